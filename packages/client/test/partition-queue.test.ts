@@ -12,9 +12,10 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { KafkaError } from '../src/errors.ts';
 import { BufferPool } from '../src/producer/buffer-pool.ts';
+import { OpenCalls } from '../src/producer/open-calls.ts';
 import { type Attempt, PartitionQueue } from '../src/producer/partition-queue.ts';
 import { ProducerBatch } from '../src/producer/producer-batch.ts';
-import { SendCall } from '../src/producer/send-call.ts';
+import { ListCall } from '../src/producer/send-call.ts';
 import { producerSettings } from '../src/producer/settings.ts';
 import type { SendOutcome } from '../src/producer/types.ts';
 
@@ -72,10 +73,11 @@ class World {
   write(timeoutMs = 1e9): void {
     const value = this.outcomes.push(undefined) - 1;
     const record = { value: String(value).padEnd(12) };
-    const call = new SendCall(
+    const call = new ListCall(
       't',
       [record],
       { nowMs: 0, startedAtMs: this.#nowMs, timeoutMs },
+      new OpenCalls(() => undefined),
       ([outcome]) => {
         expect(this.outcomes[value]).toBeUndefined();
         this.outcomes[value] = outcome;

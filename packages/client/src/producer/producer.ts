@@ -3,17 +3,11 @@ import { clientClosed } from '../errors.ts';
 import { checkArray, optionalFunction, show, timeoutOf } from '../options.ts';
 import type { CallOptions } from '../types.ts';
 import { serialize } from './check-record.ts';
-import { SendCall } from './send-call.ts';
+import { OpenCalls } from './open-calls.ts';
+import { ListCall, type SendCall, type SendTimes, SingleCall } from './send-call.ts';
 import { Sender } from './sender.ts';
 import { PRODUCER_OPTION_NAMES, producerSettings } from './settings.ts';
 import type { Bytes, ProducerOptions, ProducerRecord, SendOutcome, SendResult, Serializer } from './types.ts';
-
-interface Flush {
-  /** It waits for the calls numbered up to this. */
-  readonly lastCall: number;
-  openCalls: number;
-  readonly resolve: () => void;
-}
 
 /**
  * Writes records. It connects on the first send. Records for one partition are stored in the order of the
@@ -26,9 +20,10 @@ export class Producer<Key = Bytes, Value = Bytes> {
   readonly #deliveryTimeoutMs: number;
   readonly #keySerializer: Serializer<Key> | undefined;
   readonly #valueSerializer: Serializer<Value> | undefined;
-  readonly #flushes = new Set<Flush>();
-  #calls = 0;
-  #openCalls = 0;
+  readonly #calls = new OpenCalls((isFlushing) => {
+    this.#sender.isFlushing = isFlushing;
+    if (isFlushing) this.#sender.wake();
+  });
   #isClosing = false;
 
   constructor(options: ProducerOptions<Key, Value>) {
@@ -45,15 +40,10 @@ export class Producer<Key = Bytes, Value = Bytes> {
   /** Resolves once the record is acknowledged. Rejects with a `KafkaError`, whose `outcome` says if it may be stored. */
   send(topic: string, record: ProducerRecord<Key, Value>, options?: CallOptions): Promise<SendResult> {
     return new Promise((resolve, reject) => {
-      this.#start(topic, [record], timeoutOf('send', options, this.#deliveryTimeoutMs), ([outcome]) => {
-        if (outcome === undefined) throw new Error('A send ended without an outcome');
-        if ('error' in outcome) reject(outcome.error);
-        else
-          resolve({
-            partition: outcome.partition,
-            offset: outcome.status === 'stored' ? outcome.offset : null,
-          });
-      });
+      const timeoutMs = timeoutOf('send', options, this.#deliveryTimeoutMs);
+      checkTopic(topic);
+      const serialized = this.#hasSerializer ? this.#serialize(topic, record) : record;
+      this.#start(new SingleCall(topic, serialized, this.#times(timeoutMs), this.#calls, resolve, reject));
     });
   }
 
@@ -69,19 +59,21 @@ export class Producer<Key = Bytes, Value = Bytes> {
     return new Promise((resolve) => {
       const timeoutMs = timeoutOf('sendAll', options, this.#deliveryTimeoutMs);
       checkArray('records', records);
-      if (records.length === 0) resolve([]);
-      else this.#start(topic, records.slice(), timeoutMs, resolve);
+      if (records.length === 0) {
+        resolve([]);
+        return;
+      }
+      checkTopic(topic);
+      const serialized = this.#hasSerializer
+        ? records.map((record) => this.#serialize(topic, record))
+        : records.slice();
+      this.#start(new ListCall(topic, serialized, this.#times(timeoutMs), this.#calls, resolve));
     });
   }
 
   /** Sends lingering batches now, and resolves once every earlier send has settled, well or badly. */
   flush(): Promise<void> {
-    if (this.#openCalls === 0) return Promise.resolve();
-    return new Promise((resolve) => {
-      this.#flushes.add({ lastCall: this.#calls, openCalls: this.#openCalls, resolve });
-      this.#sender.isFlushing = true;
-      this.#sender.wake();
-    });
+    return this.#calls.flush();
   }
 
   /**
@@ -98,37 +90,26 @@ export class Producer<Key = Bytes, Value = Bytes> {
     this.#releaseCluster();
   }
 
-  #start(
-    topic: string,
-    records: readonly ProducerRecord<Key, Value>[],
-    timeoutMs: number,
-    onDone: (outcomes: SendOutcome[]) => void,
-  ): void {
-    if (typeof topic !== 'string') throw new TypeError(`A topic's name must be a string, not ${show(topic)}`);
-    // Serialized now, since the caller may change its objects while they wait for room in the pool.
-    const serialized =
-      this.#keySerializer === undefined && this.#valueSerializer === undefined
-        ? records
-        : records.map((record) => serialize(topic, record, this.#keySerializer, this.#valueSerializer));
+  get #hasSerializer(): boolean {
+    return this.#keySerializer !== undefined || this.#valueSerializer !== undefined;
+  }
+
+  /** Done during the call, since the caller may change its objects while they wait for room in the pool. */
+  #serialize(topic: string, record: ProducerRecord<Key, Value>): unknown {
+    return serialize(topic, record, this.#keySerializer, this.#valueSerializer);
+  }
+
+  #times(timeoutMs: number): SendTimes {
     const { clock } = this.#cluster.settings;
-    const times = { nowMs: clock.nowMs(), startedAtMs: clock.monotonicMs(), timeoutMs };
-    const number = ++this.#calls;
-    this.#openCalls++;
-    const call = new SendCall(topic, serialized, times, (outcomes) => {
-      onDone(outcomes);
-      this.#openCalls--;
-      if (this.#flushes.size > 0) this.#countForFlushes(number);
-    });
+    return { nowMs: clock.nowMs(), startedAtMs: clock.monotonicMs(), timeoutMs };
+  }
+
+  #start(call: SendCall): void {
     if (this.#isClosing) call.refuseRest(clientClosed());
     else this.#sender.add(call);
   }
+}
 
-  #countForFlushes(number: number): void {
-    for (const flush of this.#flushes) {
-      if (number > flush.lastCall || --flush.openCalls > 0) continue;
-      this.#flushes.delete(flush);
-      flush.resolve();
-    }
-    this.#sender.isFlushing = this.#flushes.size > 0;
-  }
+function checkTopic(topic: unknown): void {
+  if (typeof topic !== 'string') throw new TypeError(`A topic's name must be a string, not ${show(topic)}`);
 }

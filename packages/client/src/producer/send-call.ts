@@ -1,5 +1,5 @@
 import { type KafkaError, withOutcome } from '../errors.ts';
-import type { SendOutcome } from './types.ts';
+import type { SendOutcome, SendResult } from './types.ts';
 
 export interface SendTimes {
   /** The timestamp of records that bring none. */
@@ -9,54 +9,42 @@ export interface SendTimes {
   readonly timeoutMs: number;
 }
 
-/** One `send` or `sendAll`: its records on their way into batches, and their outcomes on the way back. */
-export class SendCall {
+/** Knows which calls are open. */
+export interface CallLedger {
+  /** Returns the number to end the call with. */
+  begin(): number;
+  end(number: number): void;
+}
+
+/**
+ * One `send` or `sendAll`: its records on their way into batches, and their outcomes on the way back.
+ * The records are unchecked. One that could not be serialized has its error in its place.
+ */
+export abstract class SendCall {
   readonly topic: string;
   readonly times: SendTimes;
-  readonly deadlineMs: number;
   /** The first record that is neither in a batch nor refused. */
   nextIndex = 0;
   /** The partition of that record, kept while it waits for a buffer so that it is chosen only once. */
   nextPartition: number | undefined;
-  /** Unchecked. One that could not be serialized has its error in its place. */
-  #records: readonly unknown[];
-  readonly #outcomes: SendOutcome[];
-  readonly #onDone: (outcomes: SendOutcome[]) => void;
-  #unsettled: number;
 
-  constructor(
-    topic: string,
-    records: readonly unknown[],
-    times: SendTimes,
-    onDone: (all: SendOutcome[]) => void,
-  ) {
+  constructor(topic: string, times: SendTimes) {
     this.topic = topic;
     this.times = times;
-    this.deadlineMs = times.startedAtMs + times.timeoutMs;
-    this.#records = records;
-    this.#outcomes = new Array<SendOutcome>(records.length);
-    this.#unsettled = records.length;
-    this.#onDone = onDone;
   }
 
-  get isBatched(): boolean {
-    return this.nextIndex === this.#outcomes.length;
+  get deadlineMs(): number {
+    return this.times.startedAtMs + this.times.timeoutMs;
   }
 
-  get nextRecord(): unknown {
-    return this.#records[this.nextIndex];
-  }
+  abstract get isBatched(): boolean;
 
-  advance(): void {
-    this.nextPartition = undefined;
-    // Batches hold copies, so the caller's memory need not wait for the acknowledgement.
-    if (++this.nextIndex === this.#outcomes.length) this.#records = [];
-  }
+  abstract get nextRecord(): unknown;
 
-  settle(index: number, outcome: SendOutcome): void {
-    this.#outcomes[index] = outcome;
-    if (--this.#unsettled === 0) this.#onDone(this.#outcomes);
-  }
+  /** Lets go of the records after the last. Batches hold copies, so the caller's memory need not wait. */
+  abstract advance(): void;
+
+  abstract settle(index: number, outcome: SendOutcome): void;
 
   refuseNext(error: KafkaError): void {
     this.settle(this.nextIndex, {
@@ -74,5 +62,96 @@ export class SendCall {
       this.settle(this.nextIndex, outcome);
       this.advance();
     }
+  }
+}
+
+/** A `send`. Thousands are open at once and each collection copies them all, so it has no array or closure of its own. */
+export class SingleCall extends SendCall {
+  #record: unknown;
+  readonly #ledger: CallLedger;
+  readonly #number: number;
+  readonly #resolve: (result: SendResult) => void;
+  readonly #reject: (error: KafkaError) => void;
+
+  constructor(
+    topic: string,
+    record: unknown,
+    times: SendTimes,
+    ledger: CallLedger,
+    resolve: (result: SendResult) => void,
+    reject: (error: KafkaError) => void,
+  ) {
+    super(topic, times);
+    this.#record = record;
+    this.#ledger = ledger;
+    this.#number = ledger.begin();
+    this.#resolve = resolve;
+    this.#reject = reject;
+  }
+
+  get isBatched(): boolean {
+    return this.nextIndex === 1;
+  }
+
+  get nextRecord(): unknown {
+    return this.#record;
+  }
+
+  advance(): void {
+    this.nextIndex = 1;
+    this.#record = undefined;
+  }
+
+  settle(_index: number, outcome: SendOutcome): void {
+    if (outcome.status === 'stored') this.#resolve({ partition: outcome.partition, offset: outcome.offset });
+    else if (outcome.status === 'sent') this.#resolve({ partition: outcome.partition, offset: null });
+    else this.#reject(outcome.error);
+    this.#ledger.end(this.#number);
+  }
+}
+
+/** A `sendAll` of at least one record. */
+export class ListCall extends SendCall {
+  #records: readonly unknown[];
+  readonly #outcomes: SendOutcome[];
+  readonly #ledger: CallLedger;
+  readonly #number: number;
+  readonly #resolve: (outcomes: SendOutcome[]) => void;
+  #unsettled: number;
+
+  constructor(
+    topic: string,
+    records: readonly unknown[],
+    times: SendTimes,
+    ledger: CallLedger,
+    resolve: (outcomes: SendOutcome[]) => void,
+  ) {
+    super(topic, times);
+    this.#records = records;
+    this.#outcomes = new Array<SendOutcome>(records.length);
+    this.#unsettled = records.length;
+    this.#ledger = ledger;
+    this.#number = ledger.begin();
+    this.#resolve = resolve;
+  }
+
+  get isBatched(): boolean {
+    return this.nextIndex === this.#outcomes.length;
+  }
+
+  get nextRecord(): unknown {
+    return this.#records[this.nextIndex];
+  }
+
+  advance(): void {
+    this.nextPartition = undefined;
+    if (++this.nextIndex === this.#outcomes.length) this.#records = [];
+  }
+
+  settle(index: number, outcome: SendOutcome): void {
+    this.#outcomes[index] = outcome;
+    if (--this.#unsettled > 0) return;
+    this.#resolve(this.#outcomes);
+    this.#ledger.end(this.#number);
   }
 }
