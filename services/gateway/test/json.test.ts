@@ -2,9 +2,8 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseDocument } from '../src/json/json-document.ts';
 import { compactJson, isJson, isJsonContainer } from '../src/json/json-text.ts';
-import { JsonWriter } from '../src/json/json-writer.ts';
-import { NOT_ONE_LINE_JSON, skipOneLineJson } from '../src/json/one-line-json.ts';
-import { viewOf } from '../src/json/plain-text.ts';
+import { Fragment, JsonWriter } from '../src/json/json-writer.ts';
+import { NOT_ONE_LINE_JSON, OneLineJson } from '../src/json/one-line-json.ts';
 import { MAX_JSON_DEPTH } from '../src/limits.ts';
 import { refusalOf, seeded } from './support.ts';
 
@@ -49,13 +48,48 @@ describe('the scanner', () => {
   });
 
   test('has a fast path that takes ordinary JSON whole, and no part of it', () => {
+    const fastPath = new OneLineJson();
     fc.assert(
       fc.property(fc.json({ stringUnit: 'binary', maxDepth: 8 }), fc.nat(), (text, cut) => {
         const json = Buffer.from(`{"a": [${text}, true, false, null ], "b": -0.5E+3}`);
-        expect(skipOneLineJson(viewOf(json), 0, json.length)).toBe(json.length);
-        expect(skipOneLineJson(viewOf(json), 0, cut % json.length)).toBe(NOT_ONE_LINE_JSON);
+        expect(fastPath.takesWhole(json)).toBe(true);
+        expect(fastPath.takesWhole(json.subarray(0, cut % json.length))).toBe(false);
       }),
       seeded,
+    );
+  });
+
+  test('has a fast path that takes no change of one byte that JSON.parse refuses', () => {
+    const fastPath = new OneLineJson();
+    const sample = String.raw`{"a":[-10.5e+3,0,true,false,null,{},[]],"more than sixteen bytes":"\u0aF9\n"}`;
+    const wronglyTaken: string[] = [];
+    for (let at = 0; at < sample.length; at++) {
+      for (let byte = 0; byte < 256; byte++) {
+        const text = sample.slice(0, at) + String.fromCharCode(byte) + sample.slice(at + 1);
+        if (fastPath.takesWhole(Buffer.from(text, 'latin1')) && !parsed(text)) wronglyTaken.push(text);
+      }
+    }
+    expect(fastPath.takesWhole(Buffer.from(sample))).toBe(true);
+    expect(wronglyTaken).toEqual([]);
+  });
+
+  test('has a fast path that finds the end of each value in a text longer than its window', () => {
+    const windowBytes = 128;
+    const fastPath = new OneLineJson(windowBytes);
+    let textId = 0;
+    fc.assert(
+      fc.property(fc.array(fc.json({ maxDepth: 2 })), fc.boolean(), (texts, isBackwards) => {
+        const values = texts.map((text) => Buffer.from(`[${text}]`));
+        const text = Buffer.concat(values);
+        let position = 0;
+        const spans = values.map(({ length }) => [position, (position += length)]);
+        textId++;
+        for (const [start, end] of isBackwards ? spans.reverse() : spans) {
+          const allowed = end - start <= windowBytes / 2 ? [end] : [end, NOT_ONE_LINE_JSON];
+          expect(allowed).toContain(fastPath.skipContainer(text, textId, start));
+        }
+      }),
+      { ...seeded, numRuns: 300 },
     );
   });
 
@@ -84,7 +118,9 @@ test('the writer spells strings as JSON.stringify does, however small it starts'
       (texts) => {
         const writer = new JsonWriter(1);
         for (const text of texts) writer.string(Buffer.from(text));
-        expect(writer.finish().toString()).toBe(texts.map((text) => JSON.stringify(text)).join(''));
+        for (const text of texts) writer.fragment(new Fragment(JSON.stringify(text)));
+        const expected = texts.map((text) => JSON.stringify(text)).join('');
+        expect(writer.finish().toString()).toBe(expected + expected);
       },
     ),
     seeded,
@@ -93,8 +129,9 @@ test('the writer spells strings as JSON.stringify does, however small it starts'
 
 test('the writer spells integers as String does', () => {
   const nearPowerOfTen = fc.tuple(fc.nat(15), fc.integer({ min: -2, max: 2 })).map(([n, by]) => 10 ** n + by);
+  const belowBillions = fc.integer({ min: 1, max: 9_007_199 }).map((billions) => billions * 1e9 - 1);
   fc.assert(
-    fc.property(fc.oneof(fc.maxSafeInteger(), nearPowerOfTen), (value) => {
+    fc.property(fc.oneof(fc.maxSafeInteger(), fc.nat(), nearPowerOfTen, belowBillions), (value) => {
       const writer = new JsonWriter(1);
       writer.integer(value);
       expect(writer.finish().toString()).toBe(String(value));

@@ -1,5 +1,5 @@
 import { MAX_JSON_DEPTH } from '../limits.ts';
-import { NOT_ONE_LINE_JSON, skipOneLineJson } from './one-line-json.ts';
+import { NOT_ONE_LINE_JSON, OneLineJson } from './one-line-json.ts';
 import { skipPlainText, viewOf } from './plain-text.ts';
 
 export type JsonKind = 'object' | 'array' | 'string' | 'number' | 'boolean' | 'null';
@@ -42,6 +42,9 @@ const LOWER_U = 0x75;
 const ESCAPE_LETTERS = Buffer.from('"\\/bfnrtu');
 const HEX_DIGITS = Buffer.from('0123456789abcdefABCDEF');
 
+const sharedFastPath = new OneLineJson();
+let lastTextId = 0;
+
 /**
  * Walks RFC 8259 JSON in UTF-8 bytes without building values, so that a caller can keep a value's own text.
  * `JSON.parse` cannot do that job: it rounds numbers, drops repeated names and reorders numeric ones.
@@ -57,9 +60,13 @@ export class JsonScanner {
   sawEscape = false;
   #sawLineBreak = false;
   readonly #view: DataView;
+  readonly #fastPath: OneLineJson;
+  readonly #textId = ++lastTextId;
 
-  constructor(bytes: Buffer) {
+  /** A scan that is made in the middle of another must bring its own `fastPath`. */
+  constructor(bytes: Buffer, fastPath = sharedFastPath) {
     this.bytes = bytes;
+    this.#fastPath = fastPath;
     this.end = bytes.length;
     this.#view = viewOf(bytes);
   }
@@ -201,9 +208,10 @@ export class JsonScanner {
   }
 
   #skipOnOneLine(): boolean {
-    const after = skipOneLineJson(this.#view, this.position, this.end);
-    if (after !== NOT_ONE_LINE_JSON) this.position = after;
-    return after !== NOT_ONE_LINE_JSON;
+    const after = this.#fastPath.skipContainer(this.bytes, this.#textId, this.position);
+    if (after === NOT_ONE_LINE_JSON || after > this.end) return false;
+    this.position = after;
+    return true;
   }
 
   #skipArray(depth: number): void {

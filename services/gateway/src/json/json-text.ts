@@ -1,4 +1,5 @@
 import { JsonScanner, JsonSyntaxError } from './json-scanner.ts';
+import { OneLineJson } from './one-line-json.ts';
 
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
@@ -9,9 +10,15 @@ const LF = 0x0a;
 /** In ASCII, each closing bracket comes two places after its opening one. */
 const TO_CLOSING_BRACKET = 2;
 
+const fastPath = new OneLineJson();
+
 /** Whether UTF-8 bytes are exactly one JSON value. */
 export function isJson(utf8: Buffer): boolean {
-  const scanner = new JsonScanner(utf8);
+  return fastPath.takesWhole(utf8) || scansAsJson(utf8);
+}
+
+function scansAsJson(utf8: Buffer): boolean {
+  const scanner = new JsonScanner(utf8, fastPath);
   // Every record of a topic may fail this test, and a stack trace costs more than the scan.
   const { stackTraceLimit } = Error;
   Error.stackTraceLimit = 0;

@@ -15,14 +15,32 @@ const ESCAPES = Array.from({ length: 256 }, (_, byte) => {
 });
 const MAX_ESCAPE_BYTES = '\\u0000'.length;
 
+/** The two digits of each number below 100, as a little-endian pair of bytes. */
+const DIGIT_PAIRS = Uint16Array.from({ length: 100 }, (_, pair) =>
+  Buffer.from(String(pair).padStart(2, '0')).readUInt16LE(),
+);
+
+/** JSON that is written again and again, made ready to be copied four bytes at a time. */
+export class Fragment {
+  readonly sizeBytes: number;
+  readonly words: number[] = [];
+
+  constructor(json: string) {
+    this.sizeBytes = Buffer.byteLength(json);
+    const padded = Buffer.from(`${json}   `);
+    for (let at = 0; at < this.sizeBytes; at += 4) this.words.push(padded.readInt32LE(at));
+  }
+}
+
 /** Builds JSON as bytes, so that stored text goes into an answer without being decoded or parsed. */
 export class JsonWriter {
   #buffer: Buffer;
   #view: DataView;
   #size = 0;
 
-  constructor(expectedBytes: number) {
-    this.#buffer = Buffer.allocUnsafe(expectedBytes);
+  /** `room` is a buffer to overwrite, or the size of a new one. If it runs out, the writer moves to a larger. */
+  constructor(room: Buffer | number) {
+    this.#buffer = typeof room === 'number' ? Buffer.allocUnsafe(room) : room;
     this.#view = viewOf(this.#buffer);
   }
 
@@ -47,6 +65,14 @@ export class JsonWriter {
     this.#size = size;
   }
 
+  fragment({ words, sizeBytes }: Fragment): void {
+    this.#reserve(4 * words.length);
+    const view = this.#view;
+    const start = this.#size;
+    for (let i = 0; i < words.length; i++) view.setInt32(start + 4 * i, words[i] ?? 0, true);
+    this.#size = start + sizeBytes;
+  }
+
   /** Makes no string: formatting offsets and timestamps that way took half the time of a small record. */
   integer(value: number): void {
     if (value < 0 || !Number.isSafeInteger(value)) {
@@ -54,9 +80,10 @@ export class JsonWriter {
     } else if (value < BILLION) {
       this.#digits(value, 1);
     } else {
-      const low = value % BILLION;
-      this.#digits((value - low) / BILLION, 1);
-      this.#digits(low, 9);
+      // `%` on a number this large is a slow call. No safe integer's quotient rounds up to a whole number.
+      const high = Math.floor(value / BILLION);
+      this.#digits(high, 1);
+      this.#digits(value - high * BILLION, 9);
     }
   }
 
@@ -86,15 +113,19 @@ export class JsonWriter {
     return this.#buffer.subarray(0, this.#size);
   }
 
-  #digits(belowBillion: number, minDigits: number): void {
-    let count = 1;
-    for (let bound = 10; bound <= belowBillion || count < minDigits; bound *= 10) count++;
+  #digits(belowBillion: number, minDigits: 1 | 9): void {
+    let rest = belowBillion | 0;
+    let count = minDigits;
+    if (count === 1) for (let bound = 10; bound <= rest; bound *= 10) count++;
     const buffer = this.#reserve(count);
     const start = this.#size;
-    this.#size += count;
-    for (let at = this.#size - 1, rest = belowBillion | 0; at >= start; at--, rest = (rest / 10) | 0) {
-      buffer[at] = ZERO + (rest % 10);
+    let at = (this.#size = start + count);
+    for (; at - start >= 2; at -= 2) {
+      const higher = (rest / 100) | 0;
+      this.#view.setUint16(at - 2, DIGIT_PAIRS[rest - higher * 100] ?? 0, true);
+      rest = higher;
     }
+    if (at > start) buffer[start] = ZERO + rest;
   }
 
   #escape(utf8: Uint8Array, from: number): void {
