@@ -10,6 +10,8 @@ export const MAX_OPTIONS_BODY_BYTES = MIB;
 export const MAX_BUFFERED_BYTES = 256 * MIB;
 /** The same for small ones, which have room of their own so that large ones cannot crowd them out. */
 export const MAX_SMALL_BUFFERED_BYTES = 128 * MIB;
+/** The buffers of pages that have been sent, kept for the next ones. */
+export const MAX_IDLE_ANSWER_BYTES = 16 * MIB;
 export const MAX_HEAD_BYTES = 64 * 1024;
 
 export const MAX_RECORDS_PER_PRODUCE = 1_000_000;

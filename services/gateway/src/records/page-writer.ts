@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import type { ConsumerHeader, ConsumerRecord } from '@highwater/client';
 import { isJson, isJsonContainer } from '../json/json-text.ts';
-import { JsonWriter } from '../json/json-writer.ts';
+import { Fragment, JsonWriter } from '../json/json-writer.ts';
 import { typeIn, type ValueType } from './type-header.ts';
 
 export type ReadFormat = 'auto' | 'json' | 'text' | 'base64';
@@ -9,14 +9,25 @@ export type ReadFormat = 'auto' | 'json' | 'text' | 'base64';
 /** About what a record's names and numbers take. Only a first guess: the writer grows. */
 const RECORD_OVERHEAD_BYTES = 128;
 
-/** Writes the answer to a read. Any bytes at all can be written, in base64 if in no other way. */
+const OFFSET = new Fragment(',"offset":');
+const TIMESTAMP = new Fragment(',"timestamp":');
+const NO_KEY = new Fragment(',"key":null');
+const VALUE = new Fragment(',"value":');
+const VALUE_BASE64 = new Fragment(',"valueBase64":');
+const NO_HEADERS = new Fragment(',"headers":[]}');
+
+/**
+ * Writes the answer to a read. Any bytes at all can be written, in base64 if in no other way.
+ * `allocate` gives a buffer of at least the size asked for, which the answer may be a part of.
+ */
 export function writePage(
   topic: string,
   records: readonly ConsumerRecord[],
   cursor: string,
   format: ReadFormat,
+  allocate = (sizeBytes: number): Buffer => Buffer.allocUnsafe(sizeBytes),
 ): Buffer {
-  const out = new JsonWriter(expectedBytesOf(topic, records) + cursor.length + 32);
+  const out = new JsonWriter(allocate(expectedBytesOf(topic, records) + cursor.length + 32));
   const writeRecord = recordWriter(out, topic, format);
   out.ascii('{"records":[');
   let separator = '';
@@ -44,18 +55,24 @@ export function recordWriter(
   format: ReadFormat,
   more?: (offset: number) => void,
 ): (record: ConsumerRecord) => void {
-  const opening = Buffer.from(`{"topic":${JSON.stringify(topic)},"partition":`);
+  const opening = new Fragment(`{"topic":${JSON.stringify(topic)},"partition":`);
   return ({ partition, offset, timestamp, key, value, headers }) => {
-    out.raw(opening);
+    out.fragment(opening);
     out.integer(partition);
-    out.ascii(',"offset":');
+    out.fragment(OFFSET);
     out.integer(offset);
-    out.ascii(',"timestamp":');
+    out.fragment(TIMESTAMP);
     out.integer(timestamp);
     more?.(offset);
-    writeText(out, ',"key', key);
-    writeValue(out, value, format, declaredType(headers));
-    writeHeaders(out, headers);
+    if (key === null) out.fragment(NO_KEY);
+    else writeText(out, ',"key', key);
+    if (headers.length === 0) {
+      writeValue(out, value, format, undefined);
+      out.fragment(NO_HEADERS);
+    } else {
+      writeValue(out, value, format, declaredType(headers));
+      writeHeaders(out, headers);
+    }
   };
 }
 
@@ -76,7 +93,7 @@ function writeValue(
     return;
   }
   const form = formOf(value, format, type);
-  out.ascii(form === 'base64' ? ',"valueBase64":' : ',"value":');
+  out.fragment(form === 'base64' ? VALUE_BASE64 : VALUE);
   if (form === 'base64') out.base64(value);
   else if (form === 'json') out.raw(value);
   else out.string(value);

@@ -1,11 +1,13 @@
 import type { Logger } from '@highwater/runtime';
 import type { FastifyReply } from 'fastify';
 import * as Type from 'typebox';
+import { AnswerBuffers } from '../http/answer-buffers.ts';
 import { optionsBody } from '../http/request-body.ts';
 import {
   DEFAULT_KEEP_ALIVE_MS,
   DEFAULT_READ_BYTES,
   DEFAULT_READ_RECORDS,
+  MAX_IDLE_ANSWER_BYTES,
   MAX_READ_BYTES,
   MAX_READ_PARTITIONS,
   MAX_READ_RECORDS,
@@ -139,6 +141,7 @@ export function addReadRoutes(app: App, context: RouteContext, logger: Logger): 
   const { brokers, traffic } = context;
   const steps = new Steps(brokers);
   const cohorts = new Cohorts(steps);
+  const buffers = new AnswerBuffers(MAX_IDLE_ANSWER_BYTES);
 
   async function stream(topic: string, parameters: Parameters, reply: FastifyReply): Promise<undefined> {
     const { format = 'auto', waitMs = DEFAULT_KEEP_ALIVE_MS, partition, partitions } = parameters;
@@ -153,7 +156,9 @@ export function addReadRoutes(app: App, context: RouteContext, logger: Logger): 
 
   async function read(topic: string, parameters: Parameters, reply: FastifyReply): Promise<Buffer> {
     const { records, cursor } = await readPage(context, topic, parameters, reply);
-    const page = writePage(topic, records, encodeCursor(cursor), parameters.format ?? 'auto');
+    const page = writePage(topic, records, encodeCursor(cursor), parameters.format ?? 'auto', (sizeBytes) =>
+      buffers.lend(reply.raw, sizeBytes),
+    );
     traffic.hold(reply.raw, page.length);
     reply
       .type(JSON_CONTENT_TYPE)
