@@ -1,4 +1,5 @@
 /** What the HTTP gateway costs. docs/benchmarks.md describes the method. */
+import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { MAX_STREAMS } from '../../services/gateway/src/limits.ts';
@@ -17,10 +18,16 @@ const usage = `Usage: npm run bench:gateway -- [options]
   --runs N       runs of each part (default 5)
   --brokers N    brokers, and replicas of each partition (default 3)
   --streams N    streams to open (default 5000)
+  --json FILE    also write every run's figures there
   --profile DIR  write a CPU profile of each gateway there`;
 
 const POST_RUN_MS = 3000;
 const BATCH_RUN_MIB = 128;
+
+interface Part {
+  readonly title: string;
+  readonly measure: (rig: Rig) => Promise<Figures[]>;
+}
 
 function report(title: string, runs: readonly Figures[]): void {
   const show = (value: number): string => value.toFixed(value < 10 ? 2 : 0);
@@ -39,6 +46,7 @@ await runMain(async () => {
       runs: { type: 'string' },
       brokers: { type: 'string' },
       streams: { type: 'string' },
+      json: { type: 'string' },
       profile: { type: 'string' },
       help: { type: 'boolean', default: false },
     },
@@ -51,17 +59,29 @@ await runMain(async () => {
   const runs = count('--runs', values.runs, 1000) ?? 5;
   const brokers = count('--brokers', values.brokers, 9) ?? 3;
   const streams = count('--streams', values.streams, MAX_STREAMS) ?? 5000;
-  const parts = new Map<string, (rig: Rig) => Promise<void>>([
-    ['posts', async (rig) => report('Single-record POSTs', await measurePosts(rig, runs, POST_RUN_MS))],
-    ['batches', async (rig) => report('Batches', await measureBatches(rig, runs, BATCH_RUN_MIB))],
-    ['streams', async (rig) => report(`${streams} open streams`, await measureStreams(rig, runs, streams))],
+  const parts = new Map<string, Part>([
+    ['posts', { title: 'Single-record POSTs', measure: (rig) => measurePosts(rig, runs, POST_RUN_MS) }],
+    ['batches', { title: 'Batches', measure: (rig) => measureBatches(rig, runs, BATCH_RUN_MIB) }],
+    ['streams', { title: `${streams} open streams`, measure: (rig) => measureStreams(rig, runs, streams) }],
   ]);
-  const unknown = values.part.find((name) => !parts.has(name));
-  if (unknown !== undefined) throw new Error(`There is no part "${unknown}". --help lists them.`);
+  const chosen = values.part.map((name) => {
+    const part = parts.get(name);
+    if (part === undefined) throw new Error(`There is no part "${name}". --help lists them.`);
+    return { name, ...part };
+  });
 
-  console.log(
-    `${availableParallelism()} cores of ${cpus()[0]?.model ?? 'an unknown CPU'}, Node ${process.versions.node}`,
-  );
+  const machine = {
+    cpu: `${availableParallelism()} cores of ${cpus()[0]?.model ?? 'an unknown CPU'}`,
+    node: `Node ${process.versions.node}`,
+  };
+  const results: { part: string; runs: Figures[] }[] = [];
+  const session = { date: new Date().toISOString(), machine, brokers, results };
+  const save = (): void => {
+    if (values.json !== undefined) writeFileSync(values.json, `${JSON.stringify(session, null, 2)}\n`);
+  };
+  // A path that cannot be written should fail now, not after the runs.
+  save();
+  console.log(Object.values(machine).join(', '));
   console.log(`Brokers: ${brokers}. Runs: ${runs}. Figures are median (lowest to highest).`);
   const cluster = await startProcessCluster({ brokers, redis: false });
   const rig = new Rig(
@@ -69,7 +89,12 @@ await runMain(async () => {
     values.profile === undefined ? [] : ['--cpu-prof', `--cpu-prof-dir=${values.profile}`],
   );
   try {
-    for (const name of values.part) await parts.get(name)?.(rig);
+    for (const { name, title, measure } of chosen) {
+      const figures = await measure(rig);
+      report(title, figures);
+      results.push({ part: name, runs: figures });
+      save();
+    }
   } finally {
     await rig.admin.close();
     await cluster.kill();
