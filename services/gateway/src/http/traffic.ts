@@ -18,13 +18,20 @@ interface Holding {
   owners: number;
 }
 
+/**
+ * A holding is kept on its response. A `Map` that every request enters and leaves keeps outgrowing its table,
+ * and the discarded tables carry finished requests into the old generation, where they cost far more to collect.
+ */
+const HOLDING = Symbol('holding');
+type Admitted = ServerResponse & { [HOLDING]?: Holding | undefined };
+
 /** Counts the requests in progress and what they hold, and lets them finish before the gateway closes. */
 export class Traffic {
-  readonly #holdings = new Map<ServerResponse, Holding>();
   readonly #reads = new Map<ServerResponse, AbortController>();
   readonly #streams = new Map<ServerResponse, AbortController>();
   readonly #small = { name: 'small', heldBytes: 0, maxBytes: MAX_SMALL_BUFFERED_BYTES };
   readonly #large = { name: 'large', heldBytes: 0, maxBytes: MAX_BUFFERED_BYTES };
+  #inProgress = 0;
   #draining = false;
   #onIdle: (() => void) | undefined;
 
@@ -33,9 +40,10 @@ export class Traffic {
   }
 
   /** Every request passes here first. It counts until its answer is sent or its client has gone. */
-  admit(response: ServerResponse): void {
+  admit(response: Admitted): void {
     this.#refuseIfDraining();
-    this.#holdings.set(response, { sizeBytes: 0, owners: 1 });
+    response[HOLDING] = { sizeBytes: 0, owners: 1 };
+    this.#inProgress++;
     const onClose = (): void => {
       for (const waits of [this.#reads, this.#streams]) {
         if (!response.writableEnded) waits.get(response)?.abort();
@@ -52,8 +60,8 @@ export class Traffic {
   }
 
   /** Notes that a request now holds `sizeBytes` in all. Throws if the gateway has no room for that. */
-  hold(response: ServerResponse, sizeBytes: number): void {
-    const holding = this.#holdings.get(response);
+  hold(response: Admitted, sizeBytes: number): void {
+    const holding = response[HOLDING];
     if (holding !== undefined) this.#resize(holding, sizeBytes && Math.max(sizeBytes, REQUEST_BYTES));
   }
 
@@ -61,17 +69,17 @@ export class Traffic {
    * Keeps a request counted until `release`, even if its client goes. A produce cannot be called back, so
    * clients that give up and try again would otherwise pile up bodies that no budget knows of.
    */
-  retain(response: ServerResponse): void {
-    const holding = this.#holdings.get(response);
+  retain(response: Admitted): void {
+    const holding = response[HOLDING];
     if (holding !== undefined) holding.owners++;
   }
 
-  release(response: ServerResponse): void {
-    const holding = this.#holdings.get(response);
+  release(response: Admitted): void {
+    const holding = response[HOLDING];
     if (holding === undefined || --holding.owners > 0) return;
     this.#resize(holding, 0);
-    this.#holdings.delete(response);
-    if (this.#holdings.size === 0) this.#onIdle?.();
+    response[HOLDING] = undefined;
+    if (--this.#inProgress === 0) this.#onIdle?.();
   }
 
   /** Returns a signal that aborts when the client goes or the gateway starts to close. */
@@ -88,7 +96,7 @@ export class Traffic {
   async drain(timeoutMs: number): Promise<void> {
     this.#draining = true;
     for (const wait of [...this.#reads.values(), ...this.#streams.values()]) wait.abort();
-    if (this.#holdings.size === 0) return;
+    if (this.#inProgress === 0) return;
     let timer: NodeJS.Timeout | undefined;
     await new Promise<void>((resolve) => {
       this.#onIdle = resolve;
@@ -98,13 +106,13 @@ export class Traffic {
   }
 
   #begin(
-    response: ServerResponse,
+    response: Admitted,
     waits: Map<ServerResponse, AbortController>,
     max: number,
     what: string,
   ): AbortSignal {
     this.#refuseIfDraining();
-    if (!this.#holdings.has(response)) return AbortSignal.abort();
+    if (response[HOLDING] === undefined) return AbortSignal.abort();
     if (waits.size >= max)
       throw new Problem('gateway_busy', `The gateway has ${max} ${what}. Try again shortly.`);
     const wait = new AbortController();
