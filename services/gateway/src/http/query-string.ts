@@ -1,13 +1,21 @@
 import { isUtf8 } from 'node:buffer';
 
 /** Each name's values in order. Null stands for a value that is not percent-encoded UTF-8. */
-export type RawQuery = Record<string, (string | null)[]>;
+export type RawQuery = Readonly<Record<string, readonly (string | null)[]>>;
 
 const PLAIN = /^[^%+\x80-\xff]*$/;
+
+/** A producer sends the same query with every request. */
+let last: { readonly text: string; readonly query: RawQuery } = { text: '', query: {} };
 
 /** Never throws, since the router calls it. The usual parsers pass on or replace what they cannot decode. */
 export function parseQueryString(text: string): RawQuery {
   if (text === '') return {};
+  if (text !== last.text) last = { text, query: parse(text) };
+  return last.query;
+}
+
+function parse(text: string): RawQuery {
   const query = new Map<string, (string | null)[]>();
   for (const pair of text.split('&')) {
     if (pair === '') continue;
