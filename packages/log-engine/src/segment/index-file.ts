@@ -1,17 +1,17 @@
 import { crc32c } from '@node-rs/crc32';
 import type { Disk } from '../disk/disk.ts';
+import {
+  copyOf,
+  countPassing,
+  DAMAGED,
+  type EntryTest,
+  IndexPages,
+  lastPassing,
+  NO_ENTRIES,
+  type SavedIndex,
+} from './index-pages.ts';
 
-const NO_ENTRIES = Buffer.alloc(0);
 const MIN_CAPACITY_ENTRIES = 16;
-
-/** The part of an index file that a checkpoint vouches for. Kafka's format has no checksum of its own. */
-export interface SavedIndex {
-  readonly sizeBytes: number;
-  readonly checksum: number;
-}
-
-/** True for the entries up to some point, and false for all after it. */
-export type EntryTest = (entries: Buffer, at: number) => boolean;
 
 export interface IndexSave {
   readonly saved: SavedIndex;
@@ -20,89 +20,84 @@ export interface IndexSave {
 }
 
 /**
- * Sorted entries of one size. New entries stay in memory until a checkpoint saves them. Saved ones can be
- * unloaded, so memory holds a suffix of the index that includes everything unsaved.
+ * Sorted entries of one size. New entries stay in memory until a checkpoint saves them. Saved ones are read
+ * from the file a page at a time, so neither memory nor the time of a lookup grows with the log.
  */
 export class IndexFile {
   readonly #entryBytes: number;
   /** Undefined while the file, if there is one, is not ours. */
   #saved: SavedIndex | undefined;
-  #held: Buffer = NO_ENTRIES;
-  #unloadedBytes: number;
-  #sizeBytes: number;
+  /** Covers all that is saved. Undefined until the file has been checked. */
+  #pages: IndexPages | undefined;
+  #checking: Promise<boolean> | undefined;
+  /** The entries after the saved ones, with room for more. */
+  #unsaved: Buffer = NO_ENTRIES;
+  #unsavedBytes = 0;
 
   constructor(entryBytes: number, saved?: SavedIndex) {
     this.#entryBytes = entryBytes;
     this.#saved = saved;
-    this.#sizeBytes = this.#unloadedBytes = saved?.sizeBytes ?? 0;
   }
 
   get heldBytes(): number {
-    return this.#held.length;
-  }
-
-  get isLoaded(): boolean {
-    return this.#unloadedBytes === 0;
+    return this.#unsaved.length + (this.#pages?.heldBytes ?? 0);
   }
 
   /** Appends an entry of two or three unsigned 32-bit words. */
   append(first: number, second: number, third?: number): void {
-    const at = this.#sizeBytes - this.#unloadedBytes;
-    if (at === this.#held.length) {
-      this.#held = copyOf(this.#held, Math.max(2 * at, MIN_CAPACITY_ENTRIES * this.#entryBytes));
+    const at = this.#unsavedBytes;
+    if (at === this.#unsaved.length) {
+      this.#unsaved = copyOf(this.#unsaved, Math.max(2 * at, MIN_CAPACITY_ENTRIES * this.#entryBytes));
     }
-    this.#held.writeUInt32BE(first, at);
-    this.#held.writeUInt32BE(second, at + 4);
-    if (third !== undefined) this.#held.writeUInt32BE(third, at + 8);
-    this.#sizeBytes += this.#entryBytes;
+    this.#unsaved.writeUInt32BE(first, at);
+    this.#unsaved.writeUInt32BE(second, at + 4);
+    if (third !== undefined) this.#unsaved.writeUInt32BE(third, at + 8);
+    this.#unsavedBytes += this.#entryBytes;
   }
 
-  /** Whether `findLast` can answer from what is in memory. */
-  canFind(test: EntryTest): boolean {
-    return this.isLoaded || (this.#sizeBytes > this.#unloadedBytes && test(this.#held, 0));
+  async findLast(test: EntryTest, disk: Disk, path: string): Promise<Buffer | undefined | typeof DAMAGED> {
+    for (;;) {
+      const entry = this.findLastUnsaved(test);
+      const saved = this.#saved;
+      if (entry || !saved?.sizeBytes) return entry;
+      if (this.#pages) return this.#pages.findLast(test, disk, path);
+      this.#checking ??= this.#check(saved, disk, path).finally(() => (this.#checking = undefined));
+      if (!(await this.#checking)) return DAMAGED;
+    }
   }
 
-  findLast(test: EntryTest): Buffer | undefined {
-    const end = this.#bytesPassing(test);
-    return end === 0 ? undefined : this.#held.subarray(end - this.#entryBytes, end);
+  findLastUnsaved(test: EntryTest): Buffer | undefined {
+    return lastPassing(this.#unsavedEntries(), this.#entryBytes, test);
   }
 
-  /** An unsaved copy of the entries that pass. This index must be loaded. */
-  prefix(test: EntryTest): IndexFile {
-    const prefix = new IndexFile(this.#entryBytes);
-    prefix.#held = copyOf(this.#held.subarray(0, this.#bytesPassing(test)));
-    prefix.#sizeBytes = prefix.#held.length;
-    return prefix;
+  /** A copy of the unsaved entries that pass. */
+  unsavedPrefix(test: EntryTest): IndexFile {
+    const count = countPassing(this.#unsavedEntries(), this.#entryBytes, test);
+    return this.#holding(this.#unsaved.subarray(0, count * this.#entryBytes));
   }
 
-  /** False if the file is missing or damaged. If entries were unloaded meanwhile, it has to be called again. */
-  async load(disk: Disk, path: string): Promise<boolean> {
+  /** A copy of the whole index in which every entry is unsaved. */
+  async readAll(disk: Disk, path: string): Promise<IndexFile | typeof DAMAGED> {
     const saved = this.#saved;
-    if (this.isLoaded || !saved) return true;
+    const unsaved = this.#unsavedEntries();
+    if (!saved?.sizeBytes) return this.#holding(unsaved);
     const bytes = (await disk.readFile(path))?.subarray(0, saved.sizeBytes);
-    if (bytes?.length !== saved.sizeBytes || crc32c(bytes) !== saved.checksum) return false;
-    if (this.#unloadedBytes <= bytes.length) {
-      const held = copyOf(bytes, this.#sizeBytes);
-      this.#entriesFrom(this.#unloadedBytes).copy(held, this.#unloadedBytes);
-      this.#held = held;
-      this.#unloadedBytes = 0;
-    }
-    return true;
+    if (bytes?.length !== saved.sizeBytes || crc32c(bytes) !== saved.checksum) return DAMAGED;
+    return this.#holding(Buffer.concat([bytes, unsaved]));
   }
 
+  /** The next lookup among the saved entries checks the whole file again. */
   unload(): void {
-    const savedBytes = this.#saved?.sizeBytes ?? 0;
-    this.#held = copyOf(this.#entriesFrom(savedBytes));
-    this.#unloadedBytes = savedBytes;
+    this.#pages = undefined;
   }
 
   /** Fixes what to save as of now. Appends may go on while it is written, but no other save. */
   prepareSave(): IndexSave {
     const previous = this.#saved;
-    if (previous?.sizeBytes === this.#sizeBytes) return { saved: previous, write: undefined };
+    if (previous && this.#unsavedBytes === 0) return { saved: previous, write: undefined };
     const position = previous?.sizeBytes ?? 0;
-    const entries = this.#entriesFrom(position);
-    const saved = { sizeBytes: this.#sizeBytes, checksum: crc32c(entries, previous?.checksum) };
+    const entries = this.#unsavedEntries();
+    const saved = { sizeBytes: position + entries.length, checksum: crc32c(entries, previous?.checksum) };
     const write = async (disk: Disk, path: string): Promise<void> => {
       const file = disk.open(path, 'create');
       try {
@@ -113,30 +108,30 @@ export class IndexFile {
         await file.close();
       }
       this.#saved = saved;
+      if (position === 0) this.#pages = new IndexPages(this.#entryBytes);
+      this.#pages?.extend(entries);
+      this.#unsaved = copyOf(this.#unsavedEntries().subarray(entries.length));
+      this.#unsavedBytes = this.#unsaved.length;
     };
     return { saved, write };
   }
 
-  #entriesFrom(position: number): Buffer {
-    return this.#held.subarray(position - this.#unloadedBytes, this.#sizeBytes - this.#unloadedBytes);
+  /** False if the file is missing or damaged. If more was saved meanwhile, it has to be called again. */
+  async #check(saved: SavedIndex, disk: Disk, path: string): Promise<boolean> {
+    const pages = await IndexPages.of(disk, path, this.#entryBytes, saved);
+    if (pages === DAMAGED) return false;
+    if (this.#saved === saved) this.#pages = pages;
+    return true;
   }
 
-  #bytesPassing(test: EntryTest): number {
-    let low = 0;
-    let high = (this.#sizeBytes - this.#unloadedBytes) / this.#entryBytes;
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if (test(this.#held, middle * this.#entryBytes)) low = middle + 1;
-      else high = middle;
-    }
-    return low * this.#entryBytes;
+  #unsavedEntries(): Buffer {
+    return this.#unsaved.subarray(0, this.#unsavedBytes);
   }
-}
 
-/** Never from Node's shared pool, where a small long-lived buffer would hold on to a whole slab. */
-function copyOf(bytes: Buffer, capacityBytes = bytes.length): Buffer {
-  if (capacityBytes === 0) return NO_ENTRIES;
-  const copy = Buffer.allocUnsafeSlow(capacityBytes);
-  bytes.copy(copy);
-  return copy;
+  #holding(entries: Buffer): IndexFile {
+    const index = new IndexFile(this.#entryBytes);
+    index.#unsaved = copyOf(entries);
+    index.#unsavedBytes = entries.length;
+    return index;
+  }
 }

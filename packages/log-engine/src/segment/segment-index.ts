@@ -1,5 +1,6 @@
 import { baseOffset, batchSizeBytes, hasValidCrc, lastOffset, maxTimestamp } from '../records/index.ts';
-import { IndexFile, type EntryTest, type SavedIndex } from './index-file.ts';
+import { IndexFile } from './index-file.ts';
+import type { EntryTest, SavedIndex } from './index-pages.ts';
 
 const OFFSET_ENTRY_BYTES = 8;
 const TIME_ENTRY_BYTES = 12;
@@ -112,39 +113,41 @@ export class SegmentIndex {
     return (entries, at) => timestampOf(entries, at) < timestampMs;
   }
 
-  floorPosition(test: EntryTest): number {
-    return this.offsets.findLast(test)?.readUInt32BE(4) ?? 0;
+  /** Of an entry of `offsets`. Without one, the segment's start. */
+  positionOf(entry: Buffer | undefined): number {
+    return entry?.readUInt32BE(4) ?? 0;
   }
 
-  floorOffset(test: EntryTest): number {
-    return this.facts.baseOffset + (this.times.findLast(test)?.readUInt32BE(8) ?? 0);
+  /** Of an entry of `times`. Without one, the segment's start. */
+  offsetOf(entry: Buffer | undefined): number {
+    return this.facts.baseOffset + (entry?.readUInt32BE(8) ?? 0);
   }
 
   /**
    * A copy as of the last indexed batch below `offset`, which is to be tracked again with those after it.
-   * Undefined if there is no such batch. Both indexes must be loaded.
+   * Undefined if there is no such batch. `offsets` and `times` are what `readAll` gave for each index.
    */
-  rewoundBelow(offset: number): SegmentIndex | undefined {
+  rewoundBelow(offset: number, offsets: IndexFile, times: IndexFile): SegmentIndex | undefined {
     const { baseOffset: base, damagedOffset } = this.facts;
     const test = this.notPast(offset - 1, Infinity);
-    const entry = this.offsets.findLast(test);
+    const entry = offsets.findLastUnsaved(test);
     if (!entry) return undefined;
     const relativeOffset = entry.readUInt32BE(0);
     const position = entry.readUInt32BE(4);
     const isKept: EntryTest = (entries, at) => entries.readUInt32BE(at + 8) <= relativeOffset;
-    const timeEntry = this.times.findLast(isKept);
+    const timeEntry = times.findLastUnsaved(isKept);
     const timestampMs = timeEntry && timestampOf(timeEntry, 0);
     const facts = {
       ...this.facts,
       sizeBytes: position,
       nextOffset: base,
       maxTimestampMs: timestampMs,
-      offsetOfMaxTimestamp: this.floorOffset(isKept),
+      offsetOfMaxTimestamp: this.offsetOf(timeEntry),
       indexedPosition: position,
       indexedTimestampMs: timestampMs,
       damagedOffset: (damagedOffset ?? Infinity) <= base + relativeOffset ? damagedOffset : undefined,
     };
-    return new SegmentIndex(facts, this.offsets.prefix(test), this.times.prefix(isKept));
+    return new SegmentIndex(facts, offsets.unsavedPrefix(test), times.unsavedPrefix(isKept));
   }
 
   #addEntries(offset: number, position: number): void {

@@ -5,6 +5,8 @@ import { BATCH_HEADER_BYTES, batchSizeBytes, lastOffset } from '../records/index
 import type { IndexCache } from '../store/index-cache.ts';
 import { PooledFile, type OpenFiles } from '../store/open-files.ts';
 import { SEGMENT_FILE_KINDS, segmentFilePath, type SegmentFileKind } from './file-names.ts';
+import type { IndexFile } from './index-file.ts';
+import { DAMAGED, type EntryTest } from './index-pages.ts';
 import { RecentBatches, type BatchPlace } from './recent-batches.ts';
 import { framedSize, scanBatches, type BatchVisitor } from './scan.ts';
 import { SegmentIndex, type SegmentFacts, type SegmentSummary } from './segment-index.ts';
@@ -13,6 +15,8 @@ import type { NextCut } from './slice.ts';
 /** At the default index interval, one such read holds every header between two entries. */
 const WALK_BYTES = 4096 + BATCH_HEADER_BYTES;
 const walkBuffer = Buffer.alloc(WALK_BYTES);
+
+type IndexKind = 'index' | 'timeindex';
 
 /** What the segments of one log share. */
 export interface SegmentContext {
@@ -35,7 +39,7 @@ export class Segment {
   #index: SegmentIndex;
   #recent = new RecentBatches();
   #nextCut: NextCut = {};
-  #loading: Promise<void> | undefined;
+  #rebuilding: Promise<void> | undefined;
   /** The headers of the batches appended since a running rebuild began. */
   #missedHeaders: Buffer[] | undefined;
   readonly #readers = new Set<Promise<unknown>>();
@@ -120,18 +124,14 @@ export class Segment {
     }
     const recent = this.#recent.seek(offset, maxEndPosition);
     if (recent) return recent;
-    const test = this.#index.notPast(offset, maxEndPosition);
-    while (!this.#index.offsets.canFind(test)) await this.#load('index');
-    this.#context.indexCache.touch(this.#index);
-    return this.#walk(this.#index.floorPosition(test), sizeBytes, offset, maxEndPosition);
+    const entry = await this.#findLast('index', this.#index.notPast(offset, maxEndPosition));
+    return this.#walk(this.#index.positionOf(entry), sizeBytes, offset, maxEndPosition);
   }
 
   /** An offset below which every record is earlier than `timestampMs`. */
   async offsetBeforeTime(timestampMs: number): Promise<number> {
-    const test = this.#index.earlierThan(timestampMs);
-    while (!this.#index.times.canFind(test)) await this.#load('timeindex');
-    this.#context.indexCache.touch(this.#index);
-    return this.#index.floorOffset(test);
+    const entry = await this.#findLast('timeindex', this.#index.earlierThan(timestampMs));
+    return this.#index.offsetOf(entry);
   }
 
   scan(start: number, end: number, visit: BatchVisitor): Promise<number> {
@@ -179,12 +179,12 @@ export class Segment {
 
   /** The index of the batches that end below `offset`, or of fewer if the last of them are damaged. */
   async indexBelow(offset: number): Promise<SegmentIndex> {
-    // Out of the cache, so that other logs cannot unload one index while the other is being read.
-    this.#context.indexCache.forget(this.#index);
-    while (!this.#index.offsets.isLoaded) await this.#load('index');
-    while (!this.#index.times.isLoaded) await this.#load('timeindex');
+    const readAll = (file: IndexFile, path: string): Promise<IndexFile | typeof DAMAGED> =>
+      file.readAll(this.#context.disk, path);
+    const offsets = await this.#useIndex('index', readAll);
+    const times = await this.#useIndex('timeindex', readAll);
     const limits = { skipsDamage: false, endOffset: offset };
-    const rewound = this.#index.rewoundBelow(offset);
+    const rewound = this.#index.rewoundBelow(offset, offsets, times);
     if (rewound) {
       await this.#fill(rewound, this.facts.sizeBytes, limits);
       if (rewound.facts.nextOffset > this.baseOffset) return rewound;
@@ -255,13 +255,25 @@ export class Segment {
     });
   }
 
-  /** Loads an index file, or rebuilds both if it is damaged. A load under way is shared, of whichever kind. */
-  #load(kind: 'index' | 'timeindex'): Promise<void> {
-    const loadOrRebuild = async (): Promise<void> => {
-      const indexFile = kind === 'index' ? this.#index.offsets : this.#index.times;
-      if (!(await indexFile.load(this.#context.disk, this.path(kind)))) await this.rebuildIndex();
-    };
-    return (this.#loading ??= loadOrRebuild().finally(() => (this.#loading = undefined)));
+  async #findLast(kind: IndexKind, test: EntryTest): Promise<Buffer | undefined> {
+    const { disk, indexCache } = this.#context;
+    const entry = await this.#useIndex(kind, (file, path) => file.findLast(test, disk, path));
+    indexCache.touch(this.#index);
+    return entry;
+  }
+
+  /** If the file turns out to be damaged, rebuilds both indexes and tries again. A rebuild under way is shared. */
+  async #useIndex<T>(
+    kind: IndexKind,
+    use: (file: IndexFile, path: string) => Promise<T | typeof DAMAGED>,
+  ): Promise<T> {
+    for (;;) {
+      const index = this.#index;
+      const result = await use(kind === 'index' ? index.offsets : index.times, this.path(kind));
+      if (result !== DAMAGED) return result;
+      if (index === this.#index)
+        await (this.#rebuilding ??= this.rebuildIndex().finally(() => (this.#rebuilding = undefined)));
+    }
   }
 
   /** Reads headers only, from the page cache if it can. */
