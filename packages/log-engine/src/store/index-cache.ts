@@ -1,3 +1,5 @@
+import { Link, RecencyList } from './recency-list.ts';
+
 export interface CachedIndex {
   readonly heldBytes: number;
   /** Drops the entries that can be read back from the disk. */
@@ -7,7 +9,8 @@ export interface CachedIndex {
 /** Bounds the memory of a store's indexes by unloading the least recently used. The newest always stays. */
 export class IndexCache {
   readonly #maxBytes: number;
-  readonly #bytesByIndex = new Map<CachedIndex, number>();
+  readonly #entries = new Map<CachedIndex, { readonly link: Link<CachedIndex>; sizeBytes: number }>();
+  readonly #recency = new RecencyList<CachedIndex>();
   #sizeBytes = 0;
 
   constructor(maxBytes: number) {
@@ -19,18 +22,24 @@ export class IndexCache {
   }
 
   touch(index: CachedIndex): void {
-    this.forget(index);
-    for (const oldest of this.#bytesByIndex.keys()) {
-      if (this.#sizeBytes + index.heldBytes <= this.#maxBytes) break;
+    const entry = this.#entries.get(index) ?? { link: new Link(index), sizeBytes: 0 };
+    this.#entries.set(index, entry);
+    this.#recency.makeNewest(entry.link);
+    this.#sizeBytes += index.heldBytes - entry.sizeBytes;
+    entry.sizeBytes = index.heldBytes;
+    while (this.#sizeBytes > this.#maxBytes) {
+      const { oldest } = this.#recency;
+      if (oldest === undefined || oldest === index) return;
       this.forget(oldest);
       oldest.unload();
     }
-    this.#bytesByIndex.set(index, index.heldBytes);
-    this.#sizeBytes += index.heldBytes;
   }
 
   forget(index: CachedIndex): void {
-    this.#sizeBytes -= this.#bytesByIndex.get(index) ?? 0;
-    this.#bytesByIndex.delete(index);
+    const entry = this.#entries.get(index);
+    if (!entry) return;
+    this.#entries.delete(index);
+    this.#recency.remove(entry.link);
+    this.#sizeBytes -= entry.sizeBytes;
   }
 }

@@ -1,4 +1,5 @@
 import type { Disk, DiskFile } from '../disk/disk.ts';
+import { Link, RecencyList } from './recency-list.ts';
 
 /**
  * Bounds a store's open segment files by closing the least recently used. Pinned files are never closed,
@@ -8,7 +9,7 @@ export class OpenFiles {
   readonly #disk: Disk;
   readonly #maxCount: number;
   /** Open and unpinned, least recently used first. */
-  readonly #idle = new Set<PooledFile>();
+  readonly #idle = new RecencyList<PooledFile>();
   #count = 0;
 
   constructor(disk: Disk, maxCount: number) {
@@ -28,24 +29,21 @@ export class OpenFiles {
   }
 
   onPinned(file: PooledFile): void {
-    this.#idle.delete(file);
+    this.#idle.remove(file.link);
   }
 
   onIdle(file: PooledFile): void {
-    this.#idle.add(file);
+    this.#idle.makeNewest(file.link);
     if (this.#count > this.#maxCount) this.#shrinkTo(this.#maxCount);
   }
 
   onClosed(file: PooledFile): void {
-    this.#idle.delete(file);
+    this.#idle.remove(file.link);
     this.#count--;
   }
 
   #shrinkTo(count: number): void {
-    for (const file of this.#idle) {
-      if (this.#count <= count) return;
-      file.evict();
-    }
+    while (this.#count > count && this.#idle.oldest) this.#idle.oldest.evict();
   }
 }
 
@@ -55,6 +53,7 @@ export class OpenFiles {
  */
 export class PooledFile {
   readonly path: string;
+  readonly link = new Link<PooledFile>(this);
   readonly #pool: OpenFiles;
   readonly #onCloseError: (error: unknown) => void;
   #exists: boolean;
