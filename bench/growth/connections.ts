@@ -35,11 +35,6 @@ export const connections: Kind = {
           });
         }
       },
-      async disband() {
-        for (const connection of open) connection.close();
-        // The broker takes a new connection after it has seen the others close.
-        (await connect(broker.address)).close();
-      },
     };
   },
 };

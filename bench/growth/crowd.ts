@@ -8,25 +8,26 @@ import {
   Samples,
   type Server,
   timeMs,
-  withServers,
+  withPairs,
 } from './pair.ts';
-import { residentMiB, syncFileSystem, threadCpuMs } from './system.ts';
+import { residentMiB, threadCpuMs } from './system.ts';
 
 const SETTLE_MS = 300;
 /** A whole number of heartbeats and of the broker's checks on its replicas. */
-const IDLE_MS = 2000;
+const IDLE_MS = 1000;
+const WARM_UP_UNITS = 100;
+const WARM_UP_ROUNDS = 10;
 
 /** Units that have been set up on one server. */
 export interface Crowd {
   /** Does the same with each unit, and throws at any wrong answer. */
   work(): Promise<void>;
-  disband(): Promise<void>;
 }
 
 export interface Kind {
   /** Runs once on each server, and is not measured. */
   prepare?(server: Server): Promise<void>;
-  /** `name` is new in each run. */
+  /** `name` is new on this server. */
   gather(server: Server, unitCount: number, name: string): Promise<Crowd>;
 }
 
@@ -37,7 +38,6 @@ const figures = {
   workCpu: { label: 'Server CPU for the work, ms', decimals: 0, target },
   idleCpu: { label: 'Server CPU while idle, ms a second', decimals: 1, target },
   memory: { label: 'Broker memory, MiB', decimals: 0, target },
-  addedMemory: { label: 'Of that, added since its start, MiB', decimals: 0, target },
 } satisfies Record<string, Figure>;
 
 const settings = {
@@ -50,26 +50,29 @@ function cpuMsOf({ cluster }: Server): number {
   return threadCpuMs(cluster.nodes.map(({ pid }) => pid));
 }
 
+/** Both servers get the same, or compilation would weigh on the small one and flatter the ratio. */
+async function warmUp(kind: Kind, server: Server): Promise<void> {
+  await kind.prepare?.(server);
+  const crowd = await kind.gather(server, WARM_UP_UNITS, 'warm-up');
+  for (let round = 0; round < WARM_UP_ROUNDS; round++) await crowd.work();
+}
+
 async function measureRun(
+  kind: Kind,
+  unitCount: number,
   servers: readonly Server[],
-  gather: (server: Server) => Promise<Crowd>,
   samples: Samples,
-): Promise<Crowd[]> {
-  const crowds = new Map<Server, Crowd>();
+): Promise<void> {
+  await Promise.all(servers.map((server) => warmUp(kind, server)));
+  await sleep(SETTLE_MS);
   for (const server of servers) {
-    await syncFileSystem(server.broker.dataDir);
-    const startCpuMs = cpuMsOf(server);
-    samples.add(
-      figures.setUp,
-      server.size,
-      await timeMs(async () => crowds.set(server, await gather(server))),
-    );
-    samples.add(figures.setUpCpu, server.size, cpuMsOf(server) - startCpuMs);
-  }
-  for (const [server, crowd] of crowds) {
-    const startCpuMs = cpuMsOf(server);
+    const [startMs, startCpuMs] = [performance.now(), cpuMsOf(server)];
+    const crowd = await kind.gather(server, unitCount * server.factor, 'measured');
+    samples.add(figures.setUp, server.size, performance.now() - startMs);
+    const setUpCpuMs = cpuMsOf(server);
+    samples.add(figures.setUpCpu, server.size, setUpCpuMs - startCpuMs);
     await crowd.work();
-    samples.add(figures.workCpu, server.size, cpuMsOf(server) - startCpuMs);
+    samples.add(figures.workCpu, server.size, cpuMsOf(server) - setUpCpuMs);
   }
   await sleep(SETTLE_MS);
   await Promise.all(
@@ -77,36 +80,16 @@ async function measureRun(
       const startCpuMs = cpuMsOf(server);
       const idleMs = await timeMs(() => sleep(IDLE_MS));
       samples.add(figures.idleCpu, server.size, (1000 * (cpuMsOf(server) - startCpuMs)) / idleMs);
+      samples.add(figures.memory, server.size, residentMiB(server.broker.pid));
     }),
   );
-  return [...crowds.values()];
 }
 
-/** `unitCount` is that of the small server. */
+/** `unitCount` is that of the small server. Each run has a new pair, whose end also ends its connections. */
 export async function measureCrowd(kind: Kind, unitCount: number, runs: number): Promise<Samples> {
   const samples = new Samples();
-  await withServers(settings, async (servers) => {
-    const emptyMiB = new Map(servers.map((server) => [server, residentMiB(server.broker.pid)]));
-    // Both warm up with as many units in all, or compilation would weigh on the small one and flatter the ratio.
-    for (const server of servers) {
-      await kind.prepare?.(server);
-      for (let round = 0; round < GROWTH_FACTOR / server.factor; round++) {
-        const crowd = await kind.gather(server, unitCount * server.factor, `warm-up-${round}`);
-        await crowd.work();
-        await crowd.disband();
-      }
-    }
-    for (let run = 0; run < runs; run++) {
-      const gatherOn = (server: Server): Promise<Crowd> =>
-        kind.gather(server, unitCount * server.factor, `run-${run}`);
-      const crowds = await measureRun(inTurn(servers, run), gatherOn, samples);
-      for (const [{ size, broker }, startMiB] of emptyMiB) {
-        const memoryMiB = residentMiB(broker.pid);
-        samples.add(figures.memory, size, memoryMiB);
-        samples.add(figures.addedMemory, size, memoryMiB - startMiB);
-      }
-      for (const crowd of crowds) await crowd.disband();
-    }
-  });
+  await withPairs(settings, runs, (servers, run) =>
+    measureRun(kind, unitCount, inTurn(servers, run), samples),
+  );
   return samples;
 }

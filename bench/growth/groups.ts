@@ -1,10 +1,8 @@
 import {
   type ClientConnection,
-  DeleteGroups,
   ErrorCode,
   Heartbeat,
   JoinGroup,
-  LeaveGroup,
   OffsetCommit,
   OffsetFetch,
   SyncGroup,
@@ -64,18 +62,13 @@ async function checkCommit(connection: ClientConnection, { groupId }: Member, of
     throw new Error(`Group ${groupId} committed offset ${offset}, and has ${stored.committedOffset}`);
 }
 
-async function dissolve(connection: ClientConnection, { groupId, memberId }: Member): Promise<void> {
-  accepted('Leaving', await connection.request(LeaveGroup, { groupId, members: [{ memberId }] }, patience));
-  const response = await connection.request(DeleteGroups, { groupsNames: [groupId] }, patience);
-  accepted('Deleting a group', response.results[0]);
-}
-
 /** Set-up ends when every group is stable, with one member. In the work, each sends heartbeats and commits. */
 export const groups: Kind = {
   async prepare({ admin }) {
     await admin.createTopic({ name: TOPIC, partitions: 1, replicationFactor: 1 });
-    // The first question about a group creates the offsets topic. These wait for each of its partitions.
-    for (const index of range(200)) await admin.listGroupOffsets(`probe-${index}`);
+    // The first question about a group creates the offsets topic. A listing waits for all of its partitions.
+    await admin.listGroupOffsets('probe');
+    await admin.listGroups();
   },
 
   async gather({ broker }, groupCount, name) {
@@ -93,10 +86,6 @@ export const groups: Kind = {
         for (let offset = 1; offset <= COMMITS_EACH; offset++)
           await forEach(members, (lane, member) => beatAndCommit(lane, member, offset));
         await forEach(members, (lane, member) => checkCommit(lane, member, COMMITS_EACH));
-      },
-      async disband() {
-        await forEach(members, dissolve);
-        for (const lane of lanes) lane.close();
       },
     };
   },

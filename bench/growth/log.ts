@@ -1,8 +1,10 @@
 /** Appends, seeks, memory and restarts, with one partition that is ten times as long on the large server. */
 import { randomInt } from 'node:crypto';
+import { readdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { eventually } from '../../test/support/helpers.ts';
 import { peakMemoryMiB } from '../proc.ts';
-import { atLeast, atMost, type Figure, inTurn, Samples, type Server, timeMs, withServers } from './pair.ts';
+import { atLeast, atMost, type Figure, inTurn, Samples, type Server, timeMs, withPairs } from './pair.ts';
 import { checkedRecords, recordsIn, stockShape, timestampAt } from './records.ts';
 import { deviceReadMiB, evict, residentMiB, syncFileSystem, threadCpuMs } from './system.ts';
 import { appendOnceLed, appendWhile, connect, fetchBatches, listOffset, type Place, range } from './wire.ts';
@@ -30,7 +32,7 @@ const figures = {
   peakMemory: { label: 'Peak memory, filling included, MiB', decimals: 0, target: near },
   stop: { label: 'Stop, ms', decimals: 0 },
   restart: { label: 'Spawn to first acknowledgement, ms', decimals: 0, target: underASecond },
-  firstSeeks: { label: 'Seek by time after a restart, from disk, µs', decimals: 0, target: near },
+  firstSeeks: { label: 'First seeks by time, nothing cached, µs', decimals: 0, target: near },
   restartMemory: { label: 'Memory after those seeks, MiB', decimals: 0, target: near },
 } satisfies Record<string, Figure>;
 
@@ -117,11 +119,17 @@ async function travel(trips: readonly Trip[], seek: Seek): Promise<Map<Side, num
   return meansUs;
 }
 
-function evictLogs(sides: readonly Side[]): Promise<void> {
-  return evict(sides.map(({ broker }) => broker.dataDir));
+/** Indexes are an eight-hundredth of these logs, and one that is in use stays cached. */
+async function cacheIndexesOnly(sides: readonly Side[]): Promise<void> {
+  const folders = sides.map(({ broker }) => broker.dataDir);
+  await evict(folders, '*.log');
+  for (const folder of folders) {
+    const names = await readdir(folder, { recursive: true });
+    for (const name of names.filter((name) => name.endsWith('index'))) await readFile(join(folder, name));
+  }
 }
 
-/** From disk: no file of either log is cached. Cached: the same places once more. */
+/** From disk: no segment of either log is cached. Cached: the same places once more. */
 async function seekAround(sides: readonly Side[], runs: number, samples: Samples): Promise<void> {
   const kinds = [
     { seek: seekByOffset, passes: [figures.offsetCold, figures.offsetCached] },
@@ -131,7 +139,7 @@ async function seekAround(sides: readonly Side[], runs: number, samples: Samples
   for (let run = 0; run < runs; run++) {
     const startsMiB = sides.map(({ broker }) => deviceReadMiB(broker.pid));
     for (const { seek, passes } of kinds) {
-      await evictLogs(sides);
+      await cacheIndexesOnly(sides);
       const trips = randomTrips(sides, SEEKS_PER_RUN);
       for (const figure of passes)
         for (const [{ size }, meanUs] of await travel(trips, seek)) samples.add(figure, size, meanUs);
@@ -151,7 +159,7 @@ async function restart(sides: readonly Side[], runs: number, samples: Samples): 
   for (const run of range(runs)) {
     for (const side of inTurn(sides, run)) {
       samples.add(figures.stop, side.size, await timeMs(() => side.broker.stop()));
-      await evictLogs([side]);
+      await evict([side.broker.dataDir]);
       const restartMs = await timeMs(async () => {
         await side.broker.spawn();
         side.place = await placeOn(side);
@@ -170,7 +178,7 @@ async function restart(sides: readonly Side[], runs: number, samples: Samples): 
 /** `sizeMiB` is that of the small log. */
 export async function measureLog(sizeMiB: number, runs: number): Promise<Samples> {
   const samples = new Samples();
-  await withServers({}, async (servers) => {
+  await withPairs({}, 1, async (servers) => {
     const sides: Side[] = [];
     for (const server of servers) {
       await server.admin.createTopic({ name: TOPIC, partitions: 1, replicationFactor: 1 });

@@ -1,7 +1,7 @@
 /** A small and a large server side by side, and the figures that they give as they take turns. */
 import { Admin } from '@highwater/client';
 import type { ClusterNode } from '../../test/support/cluster-node.ts';
-import { type ProcessCluster, startProcessCluster } from '../../test/support/cluster.ts';
+import { prepareProcessCluster, type ProcessCluster } from '../../test/support/cluster.ts';
 import type { Settings } from '../../test/support/kafka.ts';
 import { spread } from '../report.ts';
 import { formatMarkdown, formatSpread } from './command.ts';
@@ -92,23 +92,35 @@ export async function timeMs(task: () => Promise<unknown>): Promise<number> {
   return performance.now() - startMs;
 }
 
-export async function withServers(
+function serverOf(size: Size, cluster: ProcessCluster): Server {
+  const admin = new Admin({ bootstrap: cluster.bootstrap });
+  return { size, factor: size === 'small' ? 1 : GROWTH_FACTOR, cluster, broker: cluster.broker(1), admin };
+}
+
+/**
+ * Calls `use` with one new pair after another. No data is removed until the last has ended, because ext4 can
+ * take far longer to create a file while there are inodes that it has just freed.
+ */
+export async function withPairs(
   settings: Settings,
-  use: (servers: readonly Server[]) => Promise<void>,
+  pairCount: number,
+  use: (servers: readonly Server[], index: number) => Promise<void>,
 ): Promise<void> {
-  const servers: Server[] = [];
+  const started: Server[] = [];
   try {
-    for (const size of SIZES) {
-      const cluster = await startProcessCluster({ brokers: 1, redis: false, settings });
-      const admin = new Admin({ bootstrap: cluster.bootstrap });
-      const factor = size === 'small' ? 1 : GROWTH_FACTOR;
-      servers.push({ size, factor, cluster, broker: cluster.broker(1), admin });
+    for (let index = 0; index < pairCount; index++) {
+      const pair: Server[] = [];
+      for (const size of SIZES)
+        pair.push(serverOf(size, await prepareProcessCluster({ brokers: 1, redis: false, settings })));
+      started.push(...pair);
+      try {
+        await Promise.all(pair.map(({ cluster }) => cluster.start()));
+        await use(pair, index);
+      } finally {
+        await Promise.all(pair.flatMap(({ admin, cluster }) => [admin.close(), cluster.kill()]));
+      }
     }
-    await use(servers);
   } finally {
-    for (const { admin, cluster } of servers) {
-      await admin.close();
-      await destroy(cluster);
-    }
+    await Promise.all(started.map(({ cluster }) => destroy(cluster)));
   }
 }

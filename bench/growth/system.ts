@@ -1,10 +1,10 @@
 /** What Linux reports about single processes, and control of the page cache. */
 import { readdirSync, readFileSync } from 'node:fs';
-import { rm } from 'node:fs/promises';
 import type { ProcessCluster } from '../../test/support/cluster.ts';
 import { run } from '../../test/support/run.ts';
 
 export const MIB = 2 ** 20;
+const DISK_TIMEOUT_MS = 600_000;
 
 function procField(pid: number, file: string, name: string): number {
   const match = new RegExp(`^${name}:\\s+(\\d+)`, 'm').exec(readFileSync(`/proc/${pid}/${file}`, 'utf8'));
@@ -29,7 +29,7 @@ export function threadCpuMs(pids: readonly number[]): number {
 
 /** So that the next phase does not pay for this one's dirty pages. */
 export async function syncFileSystem(folder: string): Promise<void> {
-  await run('sync', ['--file-system', folder], { check: true, timeoutMs: 300_000 });
+  await run('sync', ['--file-system', folder], { check: true, timeoutMs: DISK_TIMEOUT_MS });
 }
 
 /** Drops the files under `folders` whose names match `pattern` from the page cache, and nothing else. */
@@ -41,5 +41,6 @@ export async function evict(folders: readonly string[], pattern = '*'): Promise<
 
 export async function destroy(cluster: ProcessCluster): Promise<void> {
   await cluster.kill();
-  for (const { dataDir } of cluster.nodes) await rm(dataDir, { recursive: true, force: true });
+  const folders = cluster.nodes.map(({ dataDir }) => dataDir);
+  await run('rm', ['-rf', '--', ...folders], { check: true, timeoutMs: DISK_TIMEOUT_MS });
 }
