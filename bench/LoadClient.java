@@ -68,6 +68,7 @@ public class LoadClient {
             case "ping" -> 0;
             case "first-record" -> firstRecord(load);
             case "create" -> create(load);
+            case "delete" -> delete(load);
             case "produce" -> produce(load);
             case "consume" -> consume(load);
             case "latency" -> latency(load);
@@ -122,6 +123,13 @@ public class LoadClient {
             createTopic(admin, load, System.nanoTime());
             consumer.assign(partitions(load));
             consumer.endOffsets(partitions(load), PATIENCE);
+            return 0;
+        }
+    }
+
+    private static double delete(Load load) throws Exception {
+        try (var admin = Admin.create(settings(load, Map.of()))) {
+            admin.deleteTopics(List.of(load.topic())).all().get();
             return 0;
         }
     }

@@ -3,7 +3,7 @@ import { JavaClient } from './java-client.ts';
 import type { Workload } from './workloads.ts';
 
 /** A topic and a stretch of the numbered records that belong in it. */
-export interface Load extends Omit<Workload, 'name' | 'brokers' | 'sizeMiB' | 'readsFromDisk'> {
+export interface Load extends Omit<Workload, 'name' | 'brokers' | 'minSizeMiB' | 'readsFromDisk'> {
   bootstrap: string;
   topic: string;
   /** How many records the topic holds before these. */
@@ -13,11 +13,18 @@ export interface Load extends Omit<Workload, 'name' | 'brokers' | 'sizeMiB' | 'r
   recordsPerSecond?: number;
 }
 
+interface Stretch {
+  bootstrap: string;
+  topic: string;
+  sizeMiB: number;
+  first?: number;
+}
+
 /** The count is rounded up, so that every producer gives every partition the same number. */
-export function loadOf(workload: Workload, bootstrap: string, topic: string, first = 0): Load {
+export function loadOf(workload: Workload, { bootstrap, topic, sizeMiB, first = 0 }: Stretch): Load {
   const { partitions, replicas, recordBytes, producers, producer, consumer } = workload;
   const roundSize = producers * partitions;
-  const records = roundSize * Math.ceil((workload.sizeMiB * 2 ** 20) / recordBytes / roundSize);
+  const records = roundSize * Math.ceil((sizeMiB * 2 ** 20) / recordBytes / roundSize);
   // The two servers' defaults differ here, and their guarantees must not.
   const topicSettings = { 'min.insync.replicas': String(Math.min(replicas, 2)), ...workload.topicSettings };
   return {
@@ -61,6 +68,10 @@ export class LoadClient {
 
   async createTopic(load: Load): Promise<void> {
     await this.#jvm.ask('create', { load });
+  }
+
+  async deleteTopic(load: Load): Promise<void> {
+    await this.#jvm.ask('delete', { load });
   }
 
   /** Returns the seconds it took. */

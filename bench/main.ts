@@ -1,69 +1,89 @@
 /** Compares Highwater with Apache Kafka. docs/benchmarks.md describes the method. */
 import { LoadClient } from './load-client.ts';
-import { type Options, parseOptions, usage } from './options.ts';
-import { formatTable, type Runs, type Summary, summarize } from './report.ts';
-import type { ServerName } from './servers.ts';
+import { followingPace, type Options, parseOptions, usage } from './options.ts';
+import { formatOverview, formatTable, type Result, type Runs, summarize } from './report.ts';
+import { prepareServer, type Server, type ServerName } from './servers.ts';
 import { beginSession, runMain } from './session.ts';
-import { type Figures, Trial } from './trial.ts';
+import { type Figures, timeStart, Trial } from './trial.ts';
 import { baseline, type Workload } from './workloads.ts';
 
-const REPEATS_START = [baseline.name, '1-broker'];
-
-interface Result {
-  workload: Workload;
-  summary: Summary;
-  runs: Runs;
-}
+/** Kafka keeps a deleted topic's files for a minute, and would remove them during the next workload. */
+const settings = { kafka: { 'log.segment.delete.delay.ms': 500 }, highwater: {} };
 
 /** Each server in turn, `count` times, swapping their order every round. */
 function* turns({ servers }: Options, count: number): Iterable<ServerName> {
   for (let round = 0; round < count; round++) yield* round % 2 === 0 ? servers : servers.toReversed();
 }
 
-async function startOnce(
+/** Times `count` starts of each server. The last of each is left running, in `servers`. */
+async function start(
   client: LoadClient,
-  server: ServerName,
+  servers: Map<ServerName, Server>,
   workload: Workload,
-): Promise<Partial<Figures>> {
-  const trial = await Trial.prepare(client, server, workload);
-  return trial.start().finally(() => trial.destroy());
+  options: Options,
+): Promise<Runs> {
+  const runs: Runs = { kafka: [], highwater: [] };
+  for (const name of turns(options, options.runs)) {
+    console.error(`${workload.name}: start, ${name}`);
+    const server = await prepareServer[name](workload.brokers, settings[name]);
+    servers.set(name, server);
+    runs[name].push({ readyMs: await timeStart(client, server, workload) });
+    if (runs[name].length < options.runs) await server.destroy();
+  }
+  return runs;
 }
 
-async function compare(client: LoadClient, workload: Workload, options: Options): Promise<Result> {
-  const runs: Runs = { kafka: [], highwater: [] };
-  const trials = new Map<ServerName, Trial>();
+async function compare(
+  trials: Map<ServerName, Trial>,
+  workload: Workload,
+  runs: Runs,
+  options: Options,
+): Promise<Result> {
   const take = async (
     what: string,
     count: number,
     step: (trial: Trial) => Promise<Partial<Figures>>,
   ): Promise<void> => {
-    for (const server of turns(options, count)) {
-      console.error(`${workload.name}: ${what}, ${server}`);
-      const trial = trials.get(server) ?? (await Trial.prepare(client, server, workload));
-      trials.set(server, trial);
-      runs[server].push(await step(trial));
+    for (const name of turns(options, count)) {
+      console.error(`${workload.name}: ${what}, ${name}`);
+      const trial = trials.get(name);
+      if (trial) runs[name].push(await step(trial));
     }
   };
-  // Starting does not depend on the load, so only one workload of each shape repeats it.
-  for (const server of turns(options, REPEATS_START.includes(workload.name) ? options.runs - 1 : 0)) {
-    runs[server].push(await startOnce(client, server, workload));
-  }
+  await take('warm-up', 1, (trial) => trial.warmUp());
+  const sizeMiB = options.sizeMiB ?? Math.min(...[...trials.values()].map((trial) => trial.fittingSizeMiB));
+  await take('throughput', options.runs, (trial) => trial.throughput(sizeMiB));
+  const { kafka, highwater } = summarize(runs).produceMiBPerSecond;
+  const offeredMiBPerSecond = ((kafka ?? highwater)?.median ?? 0) / 2;
+  await take('latency', options.runs, (trial) => trial.latency(offeredMiBPerSecond));
+  return { workload, sizeMiB, offeredMiBPerSecond, summary: summarize(runs), runs };
+}
+
+/** Workloads with the same brokers share their servers, so a JVM keeps what it has compiled. */
+async function* compareAll(client: LoadClient, shape: Workload[], options: Options): AsyncIterable<Result> {
+  const servers = new Map<ServerName, Server>();
   try {
-    await take('start', 1, (trial) => trial.start());
-    await take('warm-up', 1, (trial) => trial.warmUp());
-    await take('throughput', options.runs, (trial) => trial.throughput());
-    const { kafka, highwater } = summarize(runs).produceMiBPerSecond;
-    const offeredMiBPerSecond = ((kafka ?? highwater)?.median ?? 0) / 2;
-    await take('latency', options.runs, (trial) => trial.latency(offeredMiBPerSecond));
+    for (const [index, workload] of shape.entries()) {
+      const isFirst = index === 0;
+      const runs = isFirst ? await start(client, servers, workload, options) : { kafka: [], highwater: [] };
+      const pace = isFirst ? options.pace : followingPace(options.pace);
+      const trials = new Map(
+        [...servers].map(([name, server]) => [name, new Trial(client, server, workload, pace)]),
+      );
+      yield await compare(trials, workload, runs, options);
+      if (index < shape.length - 1) await Promise.all([...trials.values()].map((trial) => trial.end()));
+    }
   } finally {
-    await Promise.all([...trials.values()].map((trial) => trial.destroy()));
+    await Promise.all([...servers.values()].map((server) => server.destroy()));
   }
-  return { workload, summary: summarize(runs), runs };
 }
 
 /** Unrecorded starts, so that no server meets a cold client or has to read its own code from disk. */
 async function rehearse(client: LoadClient, { servers }: Options): Promise<void> {
-  for (const server of servers) await startOnce(client, server, { ...baseline, brokers: 1, replicas: 1 });
+  for (const name of servers) {
+    const server = await prepareServer[name](1);
+    await timeStart(client, server, { ...baseline, replicas: 1 }).finally(() => server.destroy());
+  }
 }
 
 async function main(): Promise<void> {
@@ -77,15 +97,18 @@ async function main(): Promise<void> {
   const client = await LoadClient.start();
   try {
     await rehearse(client, options);
-    for (const workload of options.workloads) {
-      const result = await compare(client, workload, options);
-      console.log(`\n${formatTable(`${workload.name}, ${workload.sizeMiB} MiB`, result.summary)}\n`);
-      results.push(result);
-      save(results);
+    for (const brokers of new Set(options.workloads.map((workload) => workload.brokers))) {
+      const shape = options.workloads.filter((workload) => workload.brokers === brokers);
+      for await (const result of compareAll(client, shape, options)) {
+        console.log(`\n${formatTable(`${result.workload.name}, ${result.sizeMiB} MiB`, result.summary)}\n`);
+        results.push(result);
+        save(results);
+      }
     }
   } finally {
     await client.stop();
   }
+  if (results.length > 1 && options.servers.length > 1) console.log(formatOverview(results));
 }
 
 await runMain(main);

@@ -1,13 +1,14 @@
 import { parseArgs } from 'node:util';
 import { type ServerName, serverNames } from './servers.ts';
+import type { Pace } from './trial.ts';
 import { baseline, type Workload, workloads } from './workloads.ts';
 
 export const usage = `Usage: npm run bench -- [options]
 
-  --workload NAME  repeatable; baseline unless given. One of: all, ${workloads.map(({ name }) => name).join(', ')}
+  --workload NAME  repeatable; all of them unless given. One of: ${workloads.map(({ name }) => name).join(', ')}
   --runs N         runs of each server (default 5)
-  --size-mib N     MiB of records in a run, in place of the workload's own size
-  --quick          one run at a quarter of the size
+  --size-mib N     MiB of records in a run (default: what the slower server writes in about 3 s)
+  --quick          one short run, of the baseline unless --workload is given
   --server NAME    run only ${serverNames.join(' or ')}
   --json FILE      also write every run's figures to FILE`;
 
@@ -20,6 +21,33 @@ export interface CommonOptions {
 
 export interface Options extends CommonOptions {
   workloads: Workload[];
+  sizeMiB: number | undefined;
+  pace: Pace;
+}
+
+/** On two cores, three Kafka brokers spend most of five minutes compiling. */
+const fullPace: Pace = {
+  produceSeconds: 3,
+  consumeSeconds: 1.5,
+  latencySeconds: 4,
+  minWarmUpSeconds: 30,
+  maxWarmUpSeconds: 330,
+};
+const quickPace: Pace = {
+  produceSeconds: 2,
+  consumeSeconds: 1,
+  latencySeconds: 2,
+  minWarmUpSeconds: 15,
+  maxWarmUpSeconds: 150,
+};
+
+/** The pace for servers that another workload has warmed already. */
+export function followingPace(pace: Pace): Pace {
+  return {
+    ...pace,
+    minWarmUpSeconds: pace.minWarmUpSeconds / 5,
+    maxWarmUpSeconds: pace.maxWarmUpSeconds / 10,
+  };
 }
 
 export const commonFlags = {
@@ -35,9 +63,9 @@ export function count(flag: string, text: string | undefined, max: number): numb
   throw new Error(`${flag} must be a whole number from 1 to ${max}, not "${text}"`);
 }
 
-function findWorkloads(name: string): Workload[] {
-  const found = workloads.filter((workload) => name === 'all' || name === workload.name);
-  if (found.length === 0) throw new Error(`There is no workload "${name}". --help lists them.`);
+function findWorkload(name: string): Workload {
+  const found = workloads.find((workload) => workload.name === name);
+  if (found === undefined) throw new Error(`There is no workload "${name}". --help lists them.`);
   return found;
 }
 
@@ -56,17 +84,16 @@ export function parseOptions(args: string[]): Options {
     args,
     options: {
       ...commonFlags,
-      workload: { type: 'string', multiple: true, default: [baseline.name] },
+      workload: { type: 'string', multiple: true },
       'size-mib': { type: 'string' },
       quick: { type: 'boolean', default: false },
     },
   });
-  const sizeMiB = count('--size-mib', values['size-mib'], 2 ** 20);
+  const { quick } = values;
   return {
-    ...commonOptions(values, values.quick ? 1 : 5),
-    workloads: values.workload.flatMap(findWorkloads).map((workload) => ({
-      ...workload,
-      sizeMiB: sizeMiB ?? workload.sizeMiB / (values.quick ? 4 : 1),
-    })),
+    ...commonOptions(values, quick ? 1 : 5),
+    workloads: [...new Set(values.workload?.map(findWorkload) ?? (quick ? [baseline] : workloads))],
+    sizeMiB: count('--size-mib', values['size-mib'], 2 ** 20),
+    pace: quick ? quickPace : fullPace,
   };
 }

@@ -1,18 +1,22 @@
 /** What Linux reports about processes. Every figure is summed over `pids` and all their descendants. */
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
 
 /** USER_HZ, which is 100 on every architecture that Node runs on. */
 const ticksPerSecond = 100;
 
-/** Reads a numeric field of /proc/PID/stat by its number in proc(5). Undefined if the process has ended. */
-function readStat(pid: number): ((field: number) => number) | undefined {
-  let text: string;
+function readUnlessEnded(path: string): string | undefined {
   try {
-    text = readFileSync(`/proc/${pid}/stat`, 'utf8');
+    return readFileSync(`/proc/${path}`, 'utf8');
   } catch (error) {
     if (['ENOENT', 'ESRCH'].includes((error as NodeJS.ErrnoException).code ?? '')) return undefined;
     throw error;
   }
+}
+
+/** Reads a numeric field of a process's or thread's `stat` by its number in proc(5). Undefined if it has ended. */
+function readStat(task: number | string): ((field: number) => number) | undefined {
+  const text = readUnlessEnded(`${task}/stat`);
+  if (text === undefined) return undefined;
   // Field 2 is the command's name in parentheses, and may hold spaces.
   const fields = text.slice(text.lastIndexOf(')') + 2).split(' ');
   return (field) => Number(fields[field - 3]);
@@ -41,11 +45,45 @@ export function cpuSeconds(pids: readonly number[]): number {
   });
 }
 
-/** The most resident memory that each process has ever had. */
-export function peakMemoryMiB(pids: readonly number[]): number {
+/** The part of `cpuSeconds` that went to a JVM's just-in-time compilers. */
+export function compilerCpuSeconds(pids: readonly number[]): number {
   return sum(pids, (pid) => {
-    const match = /^VmHWM:\s+(\d+) kB/m.exec(readFileSync(`/proc/${pid}/status`, 'utf8'));
-    if (!match) throw new Error(`Process ${pid} ended while it was being measured`);
-    return Number(match[1]) / 1024;
+    let ticks = 0;
+    for (const thread of readdirSync(`/proc/${pid}/task`)) {
+      const path = `${pid}/task/${thread}`;
+      const field = /^C[12] CompilerThre/.test(readUnlessEnded(`${path}/comm`) ?? '') && readStat(path);
+      if (field) ticks += field(14) + field(15);
+    }
+    return ticks / ticksPerSecond;
   });
+}
+
+function statusMiB(pid: number, name: 'VmHWM' | 'RssFile'): number {
+  const match = new RegExp(`^${name}:\\s+(\\d+) kB`, 'm').exec(readUnlessEnded(`${pid}/status`) ?? '');
+  if (!match) throw new Error(`Process ${pid} ended while it was being measured`);
+  return Number(match[1]) / 1024;
+}
+
+/** The most resident memory that each process has had, since it started or since `resetPeakMemory`. */
+export function peakMemoryMiB(pids: readonly number[]): number {
+  return sum(pids, (pid) => statusMiB(pid, 'VmHWM'));
+}
+
+export function resetPeakMemory(pids: readonly number[]): void {
+  for (const pid of withDescendants(pids)) writeFileSync(`/proc/${pid}/clear_refs`, '5');
+}
+
+/**
+ * What `peakMemoryMiB` counts more than once. Processes of one program share the pages of its files, such
+ * as its code, so only the one that maps the most of them need be counted.
+ */
+export function sharedMemoryMiB(pids: readonly number[]): number {
+  const largestMiB = new Map<string, number>();
+  const totalMiB = sum(pids, (pid) => {
+    const program = readlinkSync(`/proc/${pid}/exe`);
+    const fileMiB = statusMiB(pid, 'RssFile');
+    largestMiB.set(program, Math.max(fileMiB, largestMiB.get(program) ?? 0));
+    return fileMiB;
+  });
+  return [...largestMiB.values()].reduce((restMiB, onceMiB) => restMiB - onceMiB, totalMiB);
 }

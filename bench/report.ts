@@ -1,5 +1,6 @@
 import { type ServerName, serverNames } from './servers.ts';
 import type { Figures } from './trial.ts';
+import type { Workload } from './workloads.ts';
 
 export interface Spread {
   median: number;
@@ -11,6 +12,15 @@ export interface Spread {
 export type Comparison = Partial<Record<ServerName, Spread>> & { ratio?: number };
 export type Summary = Record<keyof Figures, Comparison>;
 export type Runs = Record<ServerName, Partial<Figures>[]>;
+
+export interface Result {
+  workload: Workload;
+  sizeMiB: number;
+  /** The rate at which latency was measured. */
+  offeredMiBPerSecond: number;
+  summary: Summary;
+  runs: Runs;
+}
 
 export interface Row {
   label: string;
@@ -25,10 +35,12 @@ const rows: Record<keyof Figures, Row> = {
   latencyP50Ms: { label: 'End to end, median, ms', decimals: 1 },
   latencyP99Ms: { label: 'End to end, p99, ms', decimals: 1 },
   peakMemoryMiB: { label: 'Peak memory, MiB', decimals: 0 },
+  peakResidentSumMiB: { label: 'The same, with shared code counted in each process', decimals: 0 },
   readyMs: { label: 'Time to first record, ms', decimals: 0 },
   produceClientCpu: { label: 'Client CPU to produce, s/GiB', decimals: 2 },
   consumeClientCpu: { label: 'Client CPU to consume, s/GiB', decimals: 2 },
-  warmUpRounds: { label: 'Warm-up rounds', decimals: 0 },
+  warmUpSeconds: { label: 'Warm-up, s', decimals: 0 },
+  compilerPercent: { label: "JVM's compilers, % of server CPU", decimals: 0 },
 };
 const figureNames = Object.keys(rows) as (keyof Figures)[];
 
@@ -56,11 +68,34 @@ export function summarize(runs: Runs): Summary {
 export function formatTable(title: string, summary: Summary): string {
   return formatRows(
     title,
-    figureNames.map((figure) => ({ ...rows[figure], ...summary[figure] })),
+    figureNames
+      .map((figure) => ({ ...rows[figure], ...summary[figure] }))
+      .filter((row) => row.kafka ?? row.highwater),
   );
 }
 
-/** A Markdown table whose columns also line up in a terminal. */
+/** The figures that have a target, by their short names. */
+export const headlineFigures = {
+  produceMiBPerSecond: 'Produce',
+  consumeMiBPerSecond: 'Consume',
+  produceServerCpu: 'CPU to produce',
+  consumeServerCpu: 'CPU to consume',
+  latencyP99Ms: 'p99',
+  peakMemoryMiB: 'Memory',
+} as const;
+
+/** Every workload's ratios. */
+export function formatOverview(results: readonly Result[]): string {
+  const figures = Object.keys(headlineFigures) as (keyof typeof headlineFigures)[];
+  return formatCells(
+    ['Highwater / Kafka', ...Object.values(headlineFigures)],
+    results.map(({ workload, summary }) => [
+      workload.name,
+      ...figures.map((figure) => summary[figure].ratio?.toFixed(2) ?? ''),
+    ]),
+  );
+}
+
 export function formatRows(title: string, figures: readonly (Row & Comparison)[]): string {
   const header = [title, 'Apache Kafka', 'Highwater', 'Ratio'];
   const body = figures.map(({ label, decimals, ...comparison }) => {
@@ -70,6 +105,11 @@ export function formatRows(title: string, figures: readonly (Row & Comparison)[]
       .map((cell) => (cell ? `${show(cell.median)} (${show(cell.min)} to ${show(cell.max)})` : ''));
     return [label, ...cells, comparison.ratio?.toFixed(2) ?? ''];
   });
+  return formatCells(header, body);
+}
+
+/** A Markdown table whose columns also line up in a terminal. */
+export function formatCells(header: readonly string[], body: readonly (readonly string[])[]): string {
   const widths = header.map((_, column) =>
     Math.max(...[header, ...body].map((row) => row[column]?.length ?? 0)),
   );

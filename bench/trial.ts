@@ -1,9 +1,11 @@
+import { readdirSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { eventually } from '../test/support/helpers.ts';
 import { run } from '../test/support/run.ts';
 import { type Load, type LoadClient, loadOf } from './load-client.ts';
-import { cpuSeconds, peakMemoryMiB } from './proc.ts';
-import { prepareServer, type Server, type ServerName } from './servers.ts';
+import { compilerCpuSeconds, cpuSeconds, peakMemoryMiB, resetPeakMemory, sharedMemoryMiB } from './proc.ts';
+import type { Server } from './servers.ts';
 import type { Workload } from './workloads.ts';
 
 /** What can be measured of one server. CPU figures are seconds per GiB of record values. */
@@ -17,129 +19,201 @@ export interface Figures {
   latencyP50Ms: number;
   latencyP99Ms: number;
   peakMemoryMiB: number;
+  peakResidentSumMiB: number;
   readyMs: number;
-  warmUpRounds: number;
+  warmUpSeconds: number;
+  compilerPercent: number;
 }
 
-/** Reading is much quicker than writing, and one pass is too short to time well. */
-const consumePasses = 3;
-const maxWarmUpRounds = 8;
-const latencySeconds = 4;
-const topic = 'measured';
+/** How long the parts of a trial last. */
+export interface Pace {
+  /** Of writing, in a round of the warm-up and in a run. */
+  readonly produceSeconds: number;
+  /** Reading is much quicker than writing, so a run's records are read again until this has passed. */
+  readonly consumeSeconds: number;
+  readonly latencySeconds: number;
+  readonly minWarmUpSeconds: number;
+  readonly maxWarmUpSeconds: number;
+}
+
+/** A JVM counts as warm once its compilers take less than this share of its CPU time. */
+const WARM_COMPILER_SHARE = 0.05;
+/** The first round only finds the size of the next. */
+const MIN_WARM_UP_ROUNDS = 2;
+/** Bounds the disk that a workload needs on a fast machine. */
+const MAX_RUN_MIB = 1024;
 
 /**
  * Lets earlier work finish so that the next phase does not pay for it: writes out dirty pages, then waits up
- * to five seconds for `pids` to go idle, which a JVM does once it has compiled its hot code.
+ * to two seconds for `pids` to go idle.
  */
 export async function settle(pids: readonly number[]): Promise<void> {
   await run('sync', ['--file-system', tmpdir()], { check: true, timeoutMs: 10 * 60_000 });
-  for (let attempt = 0; attempt < 25; attempt++) {
+  for (let attempt = 0; attempt < 10; attempt++) {
     const before = cpuSeconds(pids);
     await sleep(200);
-    if (cpuSeconds(pids) - before < 0.025) return;
+    if (cpuSeconds(pids) - before < 0.045) return;
   }
 }
 
-interface Phase {
-  mibPerSecond: number;
-  serverCpu: number;
-  clientCpu: number;
+/** Starts a server on empty storage, and returns the milliseconds until it has acknowledged a record. */
+export async function timeStart(client: LoadClient, server: Server, workload: Workload): Promise<number> {
+  const load = loadOf(
+    { ...workload, partitions: 1 },
+    { bootstrap: server.bootstrap, topic: 'first', sizeMiB: 0 },
+  );
+  await settle([client.pid]);
+  const spawnedAtMs = Date.now();
+  const [acknowledgedAtMs] = await Promise.all([client.firstRecord(load), server.start()]);
+  return acknowledgedAtMs - spawnedAtMs;
 }
 
-/** One server under one workload. It stays up for all the runs, which append to one topic. */
+/** What a phase took. */
+interface Cost {
+  gib: number;
+  seconds: number;
+  serverCpuSeconds: number;
+  clientCpuSeconds: number;
+  compilerCpuSeconds: number;
+}
+
+/** One workload on a running server. All its runs append to one topic. */
 export class Trial {
   readonly #client: LoadClient;
   readonly #server: Server;
   readonly #workload: Workload;
+  readonly #pace: Pace;
   #storedCount = 0;
+  #mibPerSecond = 0;
 
-  static async prepare(client: LoadClient, name: ServerName, workload: Workload): Promise<Trial> {
-    return new Trial(client, await prepareServer[name](workload.brokers), workload);
-  }
-
-  private constructor(client: LoadClient, server: Server, workload: Workload) {
+  constructor(client: LoadClient, server: Server, workload: Workload, pace: Pace) {
     this.#client = client;
     this.#server = server;
     this.#workload = workload;
+    this.#pace = pace;
   }
 
-  /** Starts the server on empty storage. */
-  async start(): Promise<Partial<Figures>> {
-    const load = { ...loadOf(this.#workload, this.#server.bootstrap, 'first-record'), partitions: 1 };
-    await settle([this.#client.pid]);
-    const spawnedAtMs = Date.now();
-    const [acknowledgedAtMs] = await Promise.all([this.#client.firstRecord(load), this.#server.start()]);
-    return { readyMs: acknowledgedAtMs - spawnedAtMs };
+  /** What the server writes in the time of a run, going by its last round of warm-up. */
+  get fittingSizeMiB(): number {
+    const sizeMiB = Math.round(this.#mibPerSecond * this.#pace.produceSeconds);
+    return Math.min(Math.max(sizeMiB, this.#workload.minSizeMiB), MAX_RUN_MIB);
   }
 
-  /**
-   * Repeats the workload at half size until a round saves the server less than a tenth of the CPU that the
-   * one before took. How long a JIT compiler needs depends on the machine.
-   */
+  /** Creates the topic, and repeats the workload until the server's compilers have little left to do. */
   async warmUp(): Promise<Partial<Figures>> {
     const pids = this.#server.pids();
+    resetPeakMemory(pids);
     await this.#client.createTopic(this.#nextLoad(0));
-    let previousCpu = Infinity;
+    const startedAtMs = performance.now();
     for (let round = 1; ; round++) {
-      const load = this.#nextLoad(this.#workload.sizeMiB / 2);
-      const before = cpuSeconds(pids);
-      await this.#client.produce(load);
-      await this.#client.consume(load);
-      const cpu = cpuSeconds(pids) - before;
-      if (cpu >= 0.9 * previousCpu || round === maxWarmUpRounds) return { warmUpRounds: round };
-      previousCpu = cpu;
+      const sizeMiB = this.fittingSizeMiB;
+      const load = this.#nextLoad(sizeMiB);
+      const cost = await this.#costOf(load, async () => {
+        this.#mibPerSecond = sizeMiB / (await this.#client.produce(load));
+        return this.#client.consume(load);
+      });
+      const warmUpSeconds = (performance.now() - startedAtMs) / 1000;
+      const isWarm = cost.compilerCpuSeconds <= WARM_COMPILER_SHARE * cost.serverCpuSeconds;
+      const dueSeconds = isWarm ? this.#pace.minWarmUpSeconds : this.#pace.maxWarmUpSeconds;
+      if (round >= MIN_WARM_UP_ROUNDS && warmUpSeconds >= dueSeconds) return { warmUpSeconds };
     }
   }
 
-  async throughput(): Promise<Partial<Figures>> {
-    const load = this.#nextLoad(this.#workload.sizeMiB);
-    const produce = await this.#measure('produce', load);
-    const consume = await this.#measure('consume', load);
+  async throughput(sizeMiB: number): Promise<Partial<Figures>> {
+    const load = this.#nextLoad(sizeMiB);
+    await this.#settle();
+    const produce = await this.#costOf(load, () => this.#client.produce(load));
+    await this.#settle();
+    const consume = await this.#readRepeatedly(load);
+    const pids = this.#server.pids();
+    const both = add(produce, consume);
+    const peakResidentSumMiB = peakMemoryMiB(pids);
     return {
-      produceMiBPerSecond: produce.mibPerSecond,
-      consumeMiBPerSecond: consume.mibPerSecond,
-      produceServerCpu: produce.serverCpu,
-      consumeServerCpu: consume.serverCpu,
-      produceClientCpu: produce.clientCpu,
-      consumeClientCpu: consume.clientCpu,
-      peakMemoryMiB: peakMemoryMiB(this.#server.pids()),
+      produceMiBPerSecond: (produce.gib * 1024) / produce.seconds,
+      consumeMiBPerSecond: (consume.gib * 1024) / consume.seconds,
+      produceServerCpu: produce.serverCpuSeconds / produce.gib,
+      consumeServerCpu: consume.serverCpuSeconds / consume.gib,
+      produceClientCpu: produce.clientCpuSeconds / produce.gib,
+      consumeClientCpu: consume.clientCpuSeconds / consume.gib,
+      peakMemoryMiB: peakResidentSumMiB - sharedMemoryMiB(pids),
+      peakResidentSumMiB,
+      compilerPercent: (100 * both.compilerCpuSeconds) / both.serverCpuSeconds,
     };
   }
 
   async latency(mibPerSecond: number): Promise<Partial<Figures>> {
     const recordsPerSecond = (mibPerSecond * 2 ** 20) / this.#workload.recordBytes;
-    const load = { ...this.#nextLoad(mibPerSecond * latencySeconds), recordsPerSecond };
-    await settle([this.#client.pid, ...this.#server.pids()]);
+    const load = { ...this.#nextLoad(mibPerSecond * this.#pace.latencySeconds), recordsPerSecond };
+    await this.#settle();
     const [latencyP50Ms, latencyP99Ms] = await this.#client.latency(load);
     return { latencyP50Ms, latencyP99Ms };
   }
 
-  destroy(): Promise<void> {
-    return this.#server.destroy();
+  /** Deletes the topic, and waits until its files are gone, so that the next workload does not pay for that. */
+  async end(): Promise<void> {
+    const load = this.#nextLoad(0);
+    await this.#client.deleteTopic(load);
+    const assertGone = (): void => {
+      const names = this.#server.dataDirs.flatMap((folder) =>
+        readdirSync(folder, { recursive: true, encoding: 'utf8' }),
+      );
+      const left = names.find((name) => name.includes(load.topic));
+      if (left !== undefined) throw new Error(`The server has not deleted ${left}`);
+    };
+    await eventually(assertGone, { timeoutMs: 5 * 60_000, intervalMs: 500 });
   }
 
   #nextLoad(sizeMiB: number): Load {
-    const load = loadOf({ ...this.#workload, sizeMiB }, this.#server.bootstrap, topic, this.#storedCount);
+    const { bootstrap } = this.#server;
+    const topic = `measured-${this.#workload.name}`;
+    const load = loadOf(this.#workload, { bootstrap, topic, sizeMiB, first: this.#storedCount });
     this.#storedCount += load.records;
     return load;
   }
 
-  async #measure(action: 'produce' | 'consume', load: Load): Promise<Phase> {
-    const [serverPids, clientPids] = [this.#server.pids(), [this.#client.pid]];
-    await settle([...clientPids, ...serverPids]);
-    const isCold = action === 'consume' && this.#workload.readsFromDisk;
-    if (isCold) await dropFromPageCache(this.#server.dataDirs);
-    const passes = action === 'consume' && !isCold ? consumePasses : 1;
-    const before = { server: cpuSeconds(serverPids), client: cpuSeconds(clientPids) };
-    let seconds = 0;
-    for (let pass = 0; pass < passes; pass++) seconds += await this.#client[action](load);
-    const gib = (passes * load.records * load.recordBytes) / 2 ** 30;
+  #settle(): Promise<void> {
+    return settle([this.#client.pid, ...this.#server.pids()]);
+  }
+
+  async #readRepeatedly(load: Load): Promise<Cost> {
+    let total: Cost | undefined;
+    do {
+      if (this.#workload.readsFromDisk) await dropFromPageCache(this.#server.dataDirs);
+      const cost = await this.#costOf(load, () => this.#client.consume(load));
+      total = total ? add(total, cost) : cost;
+    } while (total.seconds < this.#pace.consumeSeconds);
+    return total;
+  }
+
+  /** `work` returns the seconds that it took by the client's clock. */
+  async #costOf(load: Load, work: () => Promise<number>): Promise<Cost> {
+    const pids = this.#server.pids();
+    const read = (): [server: number, client: number, compilers: number] => [
+      cpuSeconds(pids),
+      cpuSeconds([this.#client.pid]),
+      compilerCpuSeconds(pids),
+    ];
+    const before = read();
+    const seconds = await work();
+    const after = read();
     return {
-      mibPerSecond: (gib * 1024) / seconds,
-      serverCpu: (cpuSeconds(serverPids) - before.server) / gib,
-      clientCpu: (cpuSeconds(clientPids) - before.client) / gib,
+      gib: (load.records * load.recordBytes) / 2 ** 30,
+      seconds,
+      serverCpuSeconds: after[0] - before[0],
+      clientCpuSeconds: after[1] - before[1],
+      compilerCpuSeconds: after[2] - before[2],
     };
   }
+}
+
+function add(a: Cost, b: Cost): Cost {
+  return {
+    gib: a.gib + b.gib,
+    seconds: a.seconds + b.seconds,
+    serverCpuSeconds: a.serverCpuSeconds + b.serverCpuSeconds,
+    clientCpuSeconds: a.clientCpuSeconds + b.clientCpuSeconds,
+    compilerCpuSeconds: a.compilerCpuSeconds + b.compilerCpuSeconds,
+  };
 }
 
 /** Works on pages that have been synced, and needs no privilege. */

@@ -11,8 +11,8 @@ export interface Workload {
   readsFromDisk: boolean;
   /** From 8 bytes to 1 MiB. */
   recordBytes: number;
-  /** How much one run writes and reads once the server is warm. */
-  sizeMiB: number;
+  /** A run is sized to last a few seconds, but writes no less than this. */
+  minSizeMiB: number;
   topicSettings: Settings;
   producer: Settings;
   consumer: Settings;
@@ -26,7 +26,7 @@ export const baseline: Workload = {
   producers: 1,
   readsFromDisk: false,
   recordBytes: 1024,
-  sizeMiB: 384,
+  minSizeMiB: 32,
   topicSettings: {},
   producer: { acks: 'all', 'enable.idempotence': 'true', 'batch.size': '16384', 'linger.ms': '5' },
   consumer: { 'check.crcs': 'true' },
@@ -36,25 +36,25 @@ function vary(name: string, changes: Partial<Workload>): Workload {
   return { ...baseline, ...changes, name, producer: { ...baseline.producer, ...changes.producer } };
 }
 
-/** Each differs from the baseline in one thing. The slower ones also write less. */
+/** Each differs from the baseline in one thing. */
 export const workloads: readonly Workload[] = [
   baseline,
-  vary('1-broker', { brokers: 1, replicas: 1, sizeMiB: 1024 }),
-  vary('small-records', { recordBytes: 100, sizeMiB: 192 }),
+  vary('small-records', { recordBytes: 100 }),
   vary('large-records', { recordBytes: 100 * 1024 }),
   vary('large-batches', { producer: { 'batch.size': '1048576' } }),
-  vary('lz4', { producer: { 'compression.type': 'lz4' }, sizeMiB: 256 }),
-  vary('zstd', { producer: { 'compression.type': 'zstd' }, sizeMiB: 256 }),
+  vary('lz4', { producer: { 'compression.type': 'lz4' } }),
+  vary('zstd', { producer: { 'compression.type': 'zstd' } }),
   vary('cold-cache', { readsFromDisk: true }),
-  vary('1-partition', { partitions: 1, sizeMiB: 192 }),
+  vary('flush', { topicSettings: { 'flush.messages': '1' }, minSizeMiB: 8 }),
+  vary('1-partition', { partitions: 1, minSizeMiB: 16 }),
   vary('100-partitions', { partitions: 100 }),
+  // With the default buffer each, they would not fit the client's heap.
+  vary('200-producers', { producers: 200, producer: { 'buffer.memory': String(2 ** 20) } }),
   // The default buffer has no room for a batch of each partition.
   vary('3000-partitions', {
     partitions: 3000,
     producer: { 'buffer.memory': String(128 * 2 ** 20) },
-    sizeMiB: 192,
+    minSizeMiB: 128,
   }),
-  // With the default buffer each, they would not fit the client's heap.
-  vary('200-producers', { producers: 200, producer: { 'buffer.memory': String(2 ** 20) }, sizeMiB: 128 }),
-  vary('flush', { topicSettings: { 'flush.messages': '1' }, sizeMiB: 64 }),
+  vary('1-broker', { brokers: 1, replicas: 1 }),
 ];

@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { describeWith, kcat, sharedKafka, uniqueName } from '../../test/support/index.ts';
 import { type Load, LoadClient, loadOf } from '../load-client.ts';
-import { Trial } from '../trial.ts';
+import { prepareServer } from '../servers.ts';
+import { timeStart, Trial } from '../trial.ts';
 import { baseline } from '../workloads.ts';
 
 describeWith(['kafka', 'kcat'], "the benchmark's client", () => {
@@ -14,7 +15,7 @@ describeWith(['kafka', 'kcat'], "the benchmark's client", () => {
   async function emptyTopic(): Promise<Load> {
     const { bootstrap } = await sharedKafka();
     const load = {
-      ...loadOf(baseline, bootstrap, uniqueName()),
+      ...loadOf(baseline, { bootstrap, topic: uniqueName(), sizeMiB: 0 }),
       replicas: 1,
       topicSettings: {},
       partitions: 1,
@@ -54,20 +55,29 @@ describeWith(['kafka', 'kcat'], "the benchmark's client", () => {
         replicas: 1,
         producers: 3,
         readsFromDisk: true,
-        sizeMiB: 32,
       };
-      const trial = await Trial.prepare(client, 'highwater', workload);
-      onTestFinished(() => trial.destroy());
-      const { consumeServerCpu, ...figures } = {
-        ...(await trial.start()),
+      const server = await prepareServer.highwater(1);
+      onTestFinished(() => server.destroy());
+      const pace = {
+        produceSeconds: 0,
+        consumeSeconds: 0,
+        latencySeconds: 1,
+        minWarmUpSeconds: 0,
+        maxWarmUpSeconds: 0,
+      };
+      const trial = new Trial(client, server, workload, pace);
+      const { consumeServerCpu, compilerPercent, ...figures } = {
+        readyMs: await timeStart(client, server, workload),
         ...(await trial.warmUp()),
-        ...(await trial.throughput()),
+        ...(await trial.throughput(32)),
         ...(await trial.latency(1)),
       };
-      expect(Object.keys(figures)).toHaveLength(10);
+      expect(Object.keys(figures)).toHaveLength(11);
       for (const [name, value] of Object.entries(figures)) expect(value, name).toBeGreaterThan(0);
       // So little reading may take less than one tick of the kernel's clock.
       expect(consumeServerCpu).toBeGreaterThanOrEqual(0);
+      expect(compilerPercent).toBe(0);
+      await trial.end();
     },
   );
 });

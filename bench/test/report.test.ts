@@ -12,7 +12,7 @@ function figures(readyMs: number): Partial<Figures> {
     produceClientCpu: 1,
     consumeClientCpu: 1,
     peakMemoryMiB: 1,
-    warmUpRounds: 2,
+    warmUpSeconds: 2,
     readyMs,
   };
 }
@@ -35,10 +35,10 @@ test('one server alone has no ratio', () => {
 });
 
 test('--quick shrinks only what is not given', () => {
-  expect(parseOptions(['--quick'])).toMatchObject({ runs: 1, workloads: [{ sizeMiB: 96 }] });
+  expect(parseOptions(['--quick'])).toMatchObject({ runs: 1, workloads: [{ name: 'baseline' }] });
   expect(parseOptions(['--quick', '--runs=2', '--size-mib=8'])).toMatchObject({
     runs: 2,
-    workloads: [{ sizeMiB: 8 }],
+    sizeMiB: 8,
   });
 });
 
