@@ -106,7 +106,7 @@ describe('reads', () => {
       sizeBytes: 90 * BATCH_BYTES,
       reachesLimit: true,
     });
-    expect(slice?.isCached(0, slice.sizeBytes)).toBe(true);
+    expect(slice?.cachedBytes(0, slice.sizeBytes)).toBe(slice?.sizeBytes ?? NaN);
     expect(rig.disk.counts.reads).toBe(0);
     await sliceAt(log, 500);
     expect(rig.disk.counts.reads).toBe(1);
@@ -124,13 +124,27 @@ describe('reads', () => {
     rig.disk.makeCold(fileOf(0), 0, 20 * BATCH_BYTES);
     const slice = await sliceAt(log, 10);
     const target = Buffer.alloc(BATCH_BYTES);
-    expect([slice.isCached(0, 100), slice.isCached(1000, 3000), slice.tryReadInto(target, 0)]).toEqual([
-      false,
-      true,
+    expect([slice.cachedBytes(0, 100), slice.cachedBytes(1000, 3000), slice.tryReadInto(target, 0)]).toEqual([
+      0,
+      3000,
       false,
     ]);
     await slice.readInto(target, 0);
     expect(target).toEqual(batches[10]);
+  });
+
+  test('the cached start of a range stops short of its first cold byte', async () => {
+    const rig = new Rig();
+    const count = Math.ceil(2 ** 19 / BATCH_BYTES);
+    fill(await rig.open(), count);
+    const log = await rig.restart();
+    rig.disk.makeCold(fileOf(0), 300_000, count * BATCH_BYTES);
+    const slice = await sliceAt(log, 0);
+    expect([300_000, 300_001, 500_000].map((sizeBytes) => slice.cachedBytes(0, sizeBytes))).toEqual([
+      300_000,
+      2 ** 18,
+      2 ** 18,
+    ]);
   });
 
   test('a slice knows when a truncation has reached it, even once the range is filled again', async () => {

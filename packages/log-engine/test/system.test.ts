@@ -34,16 +34,22 @@ test.runIf(process.platform === 'linux')(
     clock.advance(20_000);
     const slice = await sliceAt(log, 0);
     const bytes = Buffer.alloc(slice.sizeBytes);
-    expect([slice.isCached(0, slice.sizeBytes), slice.tryReadInto(bytes, 0)]).toEqual([true, true]);
+    expect([slice.cachedBytes(0, slice.sizeBytes), slice.tryReadInto(bytes, 0)]).toEqual([
+      bytes.length,
+      true,
+    ]);
 
     const advise = koffi.load(null).func('int posix_fadvise(int, long, long, int)');
     // A probe that misses starts read-ahead, which would race with the next probe.
     advise(slice.fd, 0, 0, POSIX_FADV_RANDOM);
     advise(slice.fd, 0, 0, POSIX_FADV_DONTNEED);
-    expect([slice.isCached(0, slice.sizeBytes), slice.tryReadInto(bytes, 0)]).toEqual([false, false]);
+    expect([slice.cachedBytes(0, slice.sizeBytes), slice.tryReadInto(bytes, 0)]).toEqual([0, false]);
     expect((await bytesAt(log, 100, 1)).equals(batches[100])).toBe(true);
     await slice.readInto(bytes.fill(0), 0);
-    expect([bytes.equals(Buffer.concat(batches)), slice.isCached(0, slice.sizeBytes)]).toEqual([true, true]);
+    expect([bytes.equals(Buffer.concat(batches)), slice.cachedBytes(0, slice.sizeBytes)]).toEqual([
+      true,
+      bytes.length,
+    ]);
     slice.release();
   },
 );
@@ -51,10 +57,10 @@ test.runIf(process.platform === 'linux')(
 test('without preadv2, only the recent tail counts as cached', async () => {
   const { clock, log } = await writtenLog(createSystemDisk(() => noLibc));
   const slice = await sliceAt(log, 500);
-  const probe = () => [slice.isCached(0, 100), slice.tryReadInto(Buffer.alloc(100), 0)];
-  expect(probe()).toEqual([true, true]);
+  const probe = () => [slice.cachedBytes(0, 100), slice.tryReadInto(Buffer.alloc(100), 0)];
+  expect(probe()).toEqual([100, true]);
   clock.advance(20_000);
-  expect(probe()).toEqual([false, false]);
+  expect(probe()).toEqual([0, false]);
   slice.release();
 });
 

@@ -74,8 +74,8 @@ export interface LogSlice {
   readonly reachesLimit: boolean;
   /** True once the log was cut below the slice's end. Its bytes must then not be used. */
   isTruncated(): boolean;
-  /** Whether reading these bytes is expected not to wait for the disk. */
-  isCached(offset: number, sizeBytes: number): boolean;
+  /** How many of these bytes, from the first on, are expected to be read without waiting for the disk. */
+  cachedBytes(offset: number, sizeBytes: number): number;
   /** Fills `target` from the page cache, or returns false. */
   tryReadInto(target: Buffer, offset: number): boolean;
   /** Fills `target` off the event loop. Rejects if the slice was truncated. */

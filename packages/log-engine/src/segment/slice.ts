@@ -46,15 +46,16 @@ export class SegmentSlice implements LogSlice {
     return false;
   }
 
-  isCached(offset: number, sizeBytes: number): boolean {
+  cachedBytes(offset: number, sizeBytes: number): number {
     const file = this.#pinned(offset, sizeBytes);
     const start = this.filePosition + offset;
-    if (sizeBytes === 0 || this.#source.isRecent(start)) return true;
-    const last = start + sizeBytes - 1;
-    for (let position = start; position < last; position += SAMPLE_STRIDE_BYTES) {
-      if (!file.tryRead(sample, position, false)) return false;
+    if (sizeBytes === 0 || this.#source.isRecent(start)) return sizeBytes;
+    for (let at = 0; ; at += SAMPLE_STRIDE_BYTES) {
+      const isLast = at >= sizeBytes - 1;
+      if (!file.tryRead(sample, start + (isLast ? sizeBytes - 1 : at), false))
+        return Math.max(0, at - SAMPLE_STRIDE_BYTES);
+      if (isLast) return sizeBytes;
     }
-    return file.tryRead(sample, last, false);
   }
 
   tryReadInto(target: Buffer, offset: number): boolean {

@@ -12,8 +12,8 @@ export interface FileRegion {
   readonly filePosition: number;
   /** True once the log was cut below the region's end. Its bytes must then not be sent. */
   isTruncated(): boolean;
-  /** Whether reading these bytes is expected not to wait for the disk. */
-  isCached(offset: number, sizeBytes: number): boolean;
+  /** How many of these bytes, from the first on, are expected to be read without waiting for the disk. */
+  cachedBytes(offset: number, sizeBytes: number): number;
   /** Fills `target` from the page cache, or returns false if that would wait for the disk. */
   tryReadInto(target: Buffer, offset: number): boolean;
   /** Fills `target` off the event loop. */

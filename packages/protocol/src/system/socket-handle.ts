@@ -4,6 +4,7 @@
  * `probeSocketHandle` tries both on a real connection, and callers fall back if it fails.
  */
 import { once } from 'node:events';
+import { writeSync, writevSync } from 'node:fs';
 import net from 'node:net';
 
 interface Handle {
@@ -29,7 +30,28 @@ export function descriptorOf(socket: WithHandle): number | undefined {
   return fd !== undefined && fd >= 0 && !socket.destroyed ? fd : undefined;
 }
 
-/** Whether this version of Node lets the two functions above work. */
+/**
+ * Writes past Node's streams, which cost a small write more than the kernel does. Returns the buffers, or the
+ * rests of them, that the socket had no room for. Node's own queue must be empty.
+ */
+export function writeNow(socketFd: number, buffers: Buffer[]): Buffer[] {
+  let takenBytes: number;
+  try {
+    const [first] = buffers;
+    takenBytes = first && buffers.length === 1 ? writeSync(socketFd, first) : writevSync(socketFd, buffers);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'EAGAIN') return buffers;
+    throw error;
+  }
+  const rests: Buffer[] = [];
+  for (const buffer of buffers) {
+    if (takenBytes < buffer.length) rests.push(buffer.subarray(Math.max(0, takenBytes)));
+    takenBytes -= buffer.length;
+  }
+  return rests;
+}
+
+/** Whether this version of Node lets the functions above work. */
 export async function probeSocketHandle(): Promise<boolean> {
   const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
   const server = net.createServer({ pauseOnConnect: true });

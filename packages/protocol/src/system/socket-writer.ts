@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import type { BufferPool } from '../net/buffer-pool.ts';
 import type { FileRegion, FramePart, RegionTally } from '../net/network.ts';
 import type { Sendfile } from './sendfile.ts';
-import { descriptorOf } from './socket-handle.ts';
+import { descriptorOf, writeNow } from './socket-handle.ts';
 
 /** Below this, copying a region into its neighbours' write is cheaper than two more system calls. */
 const MIN_SENDFILE_BYTES = 16 * 1024;
@@ -10,6 +10,8 @@ const MIN_SENDFILE_BYTES = 16 * 1024;
 const MAX_SENDFILE_BYTES = 2 * 1024 * 1024;
 /** The most file bytes that one connection holds in memory on the copying path. */
 const MAX_COPIED_BYTES = 512 * 1024;
+/** While this much is read from a cold file, the kernel reads ahead, and what follows can go by sendfile. */
+const COLD_COPY_BYTES = 128 * 1024;
 /** Node cannot wait for a socket to become writable, except by writing to it. This much is written so. */
 const WAKE_UP_BYTES = 2 * 1024;
 
@@ -119,19 +121,21 @@ export class SocketWriter {
     const sendfile = this.#sendfile;
     const socketFd =
       sendfile && region.sizeBytes >= MIN_SENDFILE_BYTES ? descriptorOf(this.#socket) : undefined;
-    const sizeBytes = Math.min(leftBytes, MAX_SENDFILE_BYTES);
-    if (sendfile && socketFd !== undefined && region.fd !== undefined && region.isCached(offset, sizeBytes)) {
+    const fileFd = region.fd;
+    const maySendfile = sendfile !== undefined && socketFd !== undefined && fileFd !== undefined;
+    const sizeBytes = maySendfile ? region.cachedBytes(offset, Math.min(leftBytes, MAX_SENDFILE_BYTES)) : 0;
+    if (maySendfile && sizeBytes > 0) {
       if (this.#write.buffers.length > 0) this.#setCork(true);
       this.#flush();
       if (!this.#canAdvance()) return false;
-      const sentBytes = sendfile.send(socketFd, region.fd, region.filePosition + offset, sizeBytes);
+      const sentBytes = sendfile.send(socketFd, fileFd, region.filePosition + offset, sizeBytes);
       this.#regionOffset += sentBytes;
       this.#tally.zeroCopyBytes += sentBytes;
       if (sentBytes === 0) this.#copy(region, Math.min(leftBytes, WAKE_UP_BYTES));
     } else if (this.#write.copiedBytes >= MAX_COPIED_BYTES) {
       this.#flush();
     } else {
-      this.#copy(region, Math.min(leftBytes, MAX_COPIED_BYTES));
+      this.#copy(region, Math.min(leftBytes, maySendfile ? COLD_COPY_BYTES : MAX_COPIED_BYTES));
     }
     return false;
   }
@@ -157,12 +161,14 @@ export class SocketWriter {
   #flush(): void {
     const write = this.#write;
     const socket = this.#socket;
-    const last = write.buffers.pop();
+    const socketFd = this.#sendfile && write.buffers.length > 0 ? descriptorOf(socket) : undefined;
+    const buffers = socketFd === undefined ? write.buffers : writeNow(socketFd, write.buffers);
+    const last = buffers.pop();
     this.#write = emptyWrite();
     if (last === undefined) return this.#finish(write, true);
     let finished = false;
     socket.cork();
-    for (const buffer of write.buffers) socket.write(buffer);
+    for (const buffer of buffers) socket.write(buffer);
     socket.write(last, (error) => {
       if (finished) return;
       if (error) this.#onError(error);

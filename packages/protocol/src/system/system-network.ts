@@ -27,6 +27,8 @@ let probed: Promise<FastPaths> | undefined;
 /** TCP through the operating system. */
 export class SystemNetwork implements Network {
   readonly #zeroCopy: boolean;
+  /** Known once it has listened, so that a mere client never loads the native library. */
+  #sendfile: Sendfile | undefined;
 
   /** With `zeroCopy` false it uses only Node's public API, as it does wherever the probe fails. */
   constructor({ zeroCopy }: { readonly zeroCopy: boolean }) {
@@ -40,6 +42,7 @@ export class SystemNetwork implements Network {
 
   async listen(address: Address, options: LinkOptions, onLink: (link: Link) => void): Promise<Listener> {
     const fastPaths = await this.#fastPaths();
+    this.#sendfile = fastPaths.sendfile;
     const server = net.createServer({ pauseOnConnect: true, allowHalfOpen: true }, (accepted) => {
       const open = (onread: net.OnReadOpts): net.Socket =>
         fastPaths.onread ? adoptWithOnread(accepted, onread) : accepted;
@@ -57,7 +60,7 @@ export class SystemNetwork implements Network {
       signal?.throwIfAborted();
       const open = (onread: net.OnReadOpts): net.Socket =>
         net.connect({ ...address, onread, lookup }).pause();
-      const link = new SocketLink(options, undefined, open);
+      const link = new SocketLink(options, this.#sendfile, open);
       const stopWaiting = (): void => {
         clearTimeout(timer);
         signal?.removeEventListener('abort', abort);

@@ -43,7 +43,7 @@ class Region implements FileRegion {
   }
 
   isTruncated = () => this.truncated;
-  isCached = () => this.cached;
+  cachedBytes = (_offset: number, sizeBytes: number) => (this.cached ? sizeBytes : 0);
   tryReadInto = (target: Buffer, offset: number) => this.cached && this.bytes.copy(target, 0, offset) > 0;
   release = () => void this.releaseCount++;
 
