@@ -31,7 +31,7 @@ const fullPace: Pace = {
   consumeSeconds: 1.5,
   latencySeconds: 4,
   minWarmUpSeconds: 30,
-  maxWarmUpSeconds: 330,
+  maxWarmUpSeconds: 300,
 };
 const quickPace: Pace = {
   produceSeconds: 2,
@@ -46,7 +46,7 @@ export function followingPace(pace: Pace): Pace {
   return {
     ...pace,
     minWarmUpSeconds: pace.minWarmUpSeconds / 5,
-    maxWarmUpSeconds: pace.maxWarmUpSeconds / 10,
+    maxWarmUpSeconds: pace.maxWarmUpSeconds / 5,
   };
 }
 

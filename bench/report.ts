@@ -40,7 +40,7 @@ const rows: Record<keyof Figures, Row> = {
   produceClientCpu: { label: 'Client CPU to produce, s/GiB', decimals: 2 },
   consumeClientCpu: { label: 'Client CPU to consume, s/GiB', decimals: 2 },
   warmUpSeconds: { label: 'Warm-up, s', decimals: 0 },
-  compilerPercent: { label: "JVM's compilers, % of server CPU", decimals: 0 },
+  compilerPercent: { label: "JVM's compilers, % of its CPU", decimals: 0 },
 };
 const figureNames = Object.keys(rows) as (keyof Figures)[];
 

@@ -38,6 +38,8 @@ export interface Pace {
 
 /** A JVM counts as warm once its compilers take less than this share of its CPU time. */
 const WARM_COMPILER_SHARE = 0.05;
+/** In a row, since the compilers work in bursts. */
+const WARM_ROUNDS = 4;
 /** The first round only finds the size of the next. */
 const MIN_WARM_UP_ROUNDS = 2;
 /** Bounds the disk that a workload needs on a fast machine. */
@@ -72,6 +74,7 @@ export async function timeStart(client: LoadClient, server: Server, workload: Wo
 interface Cost {
   gib: number;
   seconds: number;
+  /** Without `compilerCpuSeconds`, which a JVM that has run for days no longer spends. */
   serverCpuSeconds: number;
   clientCpuSeconds: number;
   compilerCpuSeconds: number;
@@ -105,7 +108,7 @@ export class Trial {
     resetPeakMemory(pids);
     await this.#client.createTopic(this.#nextLoad(0));
     const startedAtMs = performance.now();
-    for (let round = 1; ; round++) {
+    for (let round = 1, warmRounds = 0; ; round++) {
       const sizeMiB = this.fittingSizeMiB;
       const load = this.#nextLoad(sizeMiB);
       const cost = await this.#costOf(load, async () => {
@@ -113,8 +116,9 @@ export class Trial {
         return this.#client.consume(load);
       });
       const warmUpSeconds = (performance.now() - startedAtMs) / 1000;
-      const isWarm = cost.compilerCpuSeconds <= WARM_COMPILER_SHARE * cost.serverCpuSeconds;
-      const dueSeconds = isWarm ? this.#pace.minWarmUpSeconds : this.#pace.maxWarmUpSeconds;
+      warmRounds = compilerShare(cost) <= WARM_COMPILER_SHARE ? warmRounds + 1 : 0;
+      const dueSeconds =
+        warmRounds >= WARM_ROUNDS ? this.#pace.minWarmUpSeconds : this.#pace.maxWarmUpSeconds;
       if (round >= MIN_WARM_UP_ROUNDS && warmUpSeconds >= dueSeconds) return { warmUpSeconds };
     }
   }
@@ -126,7 +130,6 @@ export class Trial {
     await this.#settle();
     const consume = await this.#readRepeatedly(load);
     const pids = this.#server.pids();
-    const both = add(produce, consume);
     const peakResidentSumMiB = peakMemoryMiB(pids);
     return {
       produceMiBPerSecond: (produce.gib * 1024) / produce.seconds,
@@ -137,7 +140,7 @@ export class Trial {
       consumeClientCpu: consume.clientCpuSeconds / consume.gib,
       peakMemoryMiB: peakResidentSumMiB - sharedMemoryMiB(pids),
       peakResidentSumMiB,
-      compilerPercent: (100 * both.compilerCpuSeconds) / both.serverCpuSeconds,
+      compilerPercent: 100 * compilerShare(add(produce, consume)),
     };
   }
 
@@ -196,14 +199,20 @@ export class Trial {
     const before = read();
     const seconds = await work();
     const after = read();
+    // A compiler thread that has ended takes its time with it.
+    const compiledSeconds = Math.max(0, after[2] - before[2]);
     return {
       gib: (load.records * load.recordBytes) / 2 ** 30,
       seconds,
-      serverCpuSeconds: after[0] - before[0],
+      serverCpuSeconds: after[0] - before[0] - compiledSeconds,
       clientCpuSeconds: after[1] - before[1],
-      compilerCpuSeconds: after[2] - before[2],
+      compilerCpuSeconds: compiledSeconds,
     };
   }
+}
+
+function compilerShare({ serverCpuSeconds, compilerCpuSeconds }: Cost): number {
+  return compilerCpuSeconds && compilerCpuSeconds / (serverCpuSeconds + compilerCpuSeconds);
 }
 
 function add(a: Cost, b: Cost): Cost {
