@@ -50,7 +50,12 @@ export const ISR = [
     fault(
       'counts only a follower that is level as caught up',
       ['isr', 'always one fetch behind stays'],
-      [BROKER.tracker, 'fetchOffset >= follower.leaderEndAtLastFetch', 'false'],
+      [BROKER.tracker, 'else if (hasReachedGoal)', 'else if (false)'],
+    ),
+    fault(
+      'gives a member one fetch to catch up',
+      ['isr', 'several fetches behind stays'],
+      [BROKER.tracker, 'hasReachedGoal || !isr.includes(brokerId)', 'true'],
     ),
     fault(
       'evicts by a count of records',

@@ -83,6 +83,13 @@ describe('the high watermark', () => {
     expect(tracker.committableOffset(30, 0)).toBeLessThanOrEqual(20);
     expect(fetch(3, 20, { end: 30, hw: 20 })).toEqual([1, 2, 3]);
   });
+
+  test('does not wait for an outsider that is still several fetches behind', () => {
+    const { tracker, fetch } = lead({ isr: [1, 2] });
+    for (let offset = 0; offset < 20; offset++) fetch(3, offset, { end: offset + 8, hw: offset + 8 });
+    fetch(2, 28, { end: 28 });
+    expect(tracker.committableOffset(28, 0)).toBe(28);
+  });
 });
 
 describe('shrinking', () => {
@@ -92,6 +99,23 @@ describe('shrinking', () => {
       fetch(2, round * 1e6, { end: (round + 1) * 1e6, at: round * 400 });
       expect(shrink((round + 2) * 1e6, round * 400)).toBeUndefined();
     }
+  });
+
+  test('a follower that is always several fetches behind stays, while that is a short time', () => {
+    const { fetch, shrink } = lead({ isr: [1, 2] });
+    for (let round = 0; round < 500; round++) {
+      fetch(2, round, { end: round + 8, at: round * 50 });
+      expect(shrink(round + 9, round * 50)).toBeUndefined();
+    }
+  });
+
+  test('a follower that falls ever further behind leaves before it lacks more than the limit', () => {
+    const { fetch, shrink } = lead({ isr: [1, 2] });
+    let at = 0;
+    // The leader gains an offset a millisecond, and the follower nine tenths of that.
+    for (; at < 1e5 && !shrink(at + 1, at); at += 10) fetch(2, 0.9 * at, { end: at + 1, at });
+    expect(0.1 * at).toBeGreaterThan(MAX_LAG_MS / 3);
+    expect(0.1 * at).toBeLessThanOrEqual(MAX_LAG_MS);
   });
 
   test('a follower that fetches but never catches up leaves', () => {

@@ -7,7 +7,9 @@ export interface Follower {
   logEndOffset: number | undefined;
   logStartOffset: number | undefined;
   lastCaughtUpMs: number;
-  lastFetchMs: number;
+  /** Where the leader's log ended at `goalMs`. Once the follower gets there, it was caught up as of then. */
+  goalOffset: number;
+  goalMs: number;
   leaderEndAtLastFetch: number;
   /** How many times running it has asked again for records that were there to be sent. */
   repeatCount: number;
@@ -84,7 +86,8 @@ export class IsrTracker {
         logEndOffset: undefined,
         logStartOffset: undefined,
         lastCaughtUpMs: isInSync ? nowMs : -Infinity,
-        lastFetchMs: -Infinity,
+        goalOffset: 0,
+        goalMs: -Infinity,
         leaderEndAtLastFetch: Infinity,
         repeatCount: 0,
       });
@@ -114,22 +117,26 @@ export class IsrTracker {
     const { brokerId, fetchOffset } = fetch;
     const follower = this.#followers.get(brokerId);
     if (follower === undefined) return undefined;
+    const { isr } = this.#state;
     // Under steady writes a follower is never level with the leader, only with where the leader just was.
+    const hasReachedGoal = fetchOffset >= follower.goalOffset;
     if (fetchOffset >= leaderEndOffset) follower.lastCaughtUpMs = nowMs;
-    else if (fetchOffset >= follower.leaderEndAtLastFetch) {
-      follower.lastCaughtUpMs = Math.max(follower.lastCaughtUpMs, follower.lastFetchMs);
+    else if (hasReachedGoal) follower.lastCaughtUpMs = Math.max(follower.lastCaughtUpMs, follower.goalMs);
+    // Producers can keep more in flight than one fetch takes, so a member may need several to reach its goal.
+    // An outsider gets one, because commits wait for it as soon as it counts as keeping up.
+    if (hasReachedGoal || !isr.includes(brokerId)) {
+      follower.goalOffset = leaderEndOffset;
+      follower.goalMs = nowMs;
     }
     const isRepeat = fetchOffset === follower.logEndOffset && fetchOffset < follower.leaderEndAtLastFetch;
     follower.repeatCount = isRepeat ? follower.repeatCount + 1 : 0;
     follower.brokerEpoch = fetch.brokerEpoch;
     follower.logEndOffset = fetchOffset;
     follower.logStartOffset = fetch.logStartOffset;
-    follower.lastFetchMs = nowMs;
     follower.leaderEndAtLastFetch = leaderEndOffset;
 
     // A new leader's high watermark may lag what its predecessor committed, but its epoch's start does not.
     const isComplete = fetchOffset >= Math.max(highWatermark, this.#options.epochStartOffset);
-    const { isr } = this.#state;
     if (this.#proposal !== undefined || isr.includes(brokerId) || !isComplete) return undefined;
     if (!this.#isEligible(brokerId, follower)) return undefined;
     follower.lastCaughtUpMs = nowMs;
