@@ -1,4 +1,6 @@
 /** Compares Highwater with Apache Kafka. docs/benchmarks.md describes the method. */
+import { writeFileSync } from 'node:fs';
+import { drawChart } from './chart.ts';
 import { LoadClient } from './load-client.ts';
 import { followingPace, type Options, parseOptions, usage } from './options.ts';
 import { formatOverview, formatTable, type Result, type Runs, summarize } from './report.ts';
@@ -94,6 +96,10 @@ async function main(): Promise<void> {
   }
   const save = await beginSession(['kafka', 'redis'], options);
   const results: Result[] = [];
+  const draw = (): void => {
+    if (options.chartFile !== undefined) writeFileSync(options.chartFile, drawChart(results));
+  };
+  draw();
   const client = await LoadClient.start();
   try {
     await rehearse(client, options);
@@ -103,6 +109,7 @@ async function main(): Promise<void> {
         console.log(`\n${formatTable(`${result.workload.name}, ${result.sizeMiB} MiB`, result.summary)}\n`);
         results.push(result);
         save(results);
+        draw();
       }
     }
   } finally {

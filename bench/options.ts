@@ -10,7 +10,8 @@ export const usage = `Usage: npm run bench -- [options]
   --size-mib N     MiB of records in a run (default: what the slower server writes in about 3 s)
   --quick          one short run, of the baseline unless --workload is given
   --server NAME    run only ${serverNames.join(' or ')}
-  --json FILE      also write every run's figures to FILE`;
+  --json FILE      also write every run's figures to FILE
+  --chart FILE     also draw the ratios in FILE, as SVG`;
 
 export interface CommonOptions {
   help: boolean;
@@ -23,6 +24,7 @@ export interface Options extends CommonOptions {
   workloads: Workload[];
   sizeMiB: number | undefined;
   pace: Pace;
+  chartFile: string | undefined;
 }
 
 /** On two cores, three Kafka brokers spend most of five minutes compiling. */
@@ -86,6 +88,7 @@ export function parseOptions(args: string[]): Options {
       ...commonFlags,
       workload: { type: 'string', multiple: true },
       'size-mib': { type: 'string' },
+      chart: { type: 'string' },
       quick: { type: 'boolean', default: false },
     },
   });
@@ -95,5 +98,6 @@ export function parseOptions(args: string[]): Options {
     workloads: [...new Set(values.workload?.map(findWorkload) ?? (quick ? [baseline] : workloads))],
     sizeMiB: count('--size-mib', values['size-mib'], 2 ** 20),
     pace: quick ? quickPace : fullPace,
+    chartFile: values.chart,
   };
 }

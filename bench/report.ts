@@ -1,3 +1,4 @@
+import { markdownTable } from '../test/support/table.ts';
 import { type ServerName, serverNames } from './servers.ts';
 import type { Figures } from './trial.ts';
 import type { Workload } from './workloads.ts';
@@ -87,7 +88,7 @@ export const headlineFigures = {
 /** Every workload's ratios. */
 export function formatOverview(results: readonly Result[]): string {
   const figures = Object.keys(headlineFigures) as (keyof typeof headlineFigures)[];
-  return formatCells(
+  return markdownTable(
     ['Highwater / Kafka', ...Object.values(headlineFigures)],
     results.map(({ workload, summary }) => [
       workload.name,
@@ -105,15 +106,5 @@ export function formatRows(title: string, figures: readonly (Row & Comparison)[]
       .map((cell) => (cell ? `${show(cell.median)} (${show(cell.min)} to ${show(cell.max)})` : ''));
     return [label, ...cells, comparison.ratio?.toFixed(2) ?? ''];
   });
-  return formatCells(header, body);
-}
-
-/** A Markdown table whose columns also line up in a terminal. */
-export function formatCells(header: readonly string[], body: readonly (readonly string[])[]): string {
-  const widths = header.map((_, column) =>
-    Math.max(...[header, ...body].map((row) => row[column]?.length ?? 0)),
-  );
-  return [header, widths.map((width) => '-'.repeat(width)), ...body]
-    .map((row) => `| ${row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join(' | ')} |`)
-    .join('\n');
+  return markdownTable(header, body);
 }

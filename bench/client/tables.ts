@@ -1,3 +1,4 @@
+import { markdownTable } from '../../test/support/table.ts';
 import { spread } from '../report.ts';
 import { type ContenderName, contenders } from './contenders.ts';
 import type { Figures } from './trial.ts';
@@ -37,19 +38,13 @@ function cell({ decimals, samplesOf }: Column, runs: readonly Figures[]): string
   return found ? `${show(found.median)} (${show(found.min)} to ${show(found.max)})` : '';
 }
 
-/** Markdown, whose columns also line up in a terminal. */
 function table(rows: readonly [ContenderName, Figures[]][], columns: readonly Column[]): string {
   const header = ['Producer', ...columns.map(({ title }) => title)];
   const body = rows.map(([name, runs]) => [
     contenders[name].label,
     ...columns.map((each) => cell(each, runs)),
   ]);
-  const widths = header.map((_, index) =>
-    Math.max(...[header, ...body].map((row) => row[index]?.length ?? 0)),
-  );
-  return [header, widths.map((width) => '-'.repeat(width)), ...body]
-    .map((row) => `| ${row.map((text, index) => text.padEnd(widths[index] ?? 0)).join(' | ')} |`)
-    .join('\n');
+  return markdownTable(header, body);
 }
 
 export function formatResults(results: Results): string {

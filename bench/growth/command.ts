@@ -50,13 +50,3 @@ export function formatSpread(samples: readonly number[], decimals: number): stri
     ? show(cell.median)
     : `${show(cell.median)} (${show(cell.min)} to ${show(cell.max)})`;
 }
-
-/** A Markdown table whose columns also line up in a terminal. */
-export function formatMarkdown(header: readonly string[], body: readonly (readonly string[])[]): string {
-  const widths = header.map((_, column) =>
-    Math.max(3, ...[header, ...body].map((row) => row[column]?.length ?? 0)),
-  );
-  return [header, widths.map((width) => '-'.repeat(width)), ...body]
-    .map((row) => `| ${widths.map((width, column) => (row[column] ?? '').padEnd(width)).join(' | ')} |`)
-    .join('\n');
-}

@@ -10,7 +10,7 @@ import {
   timeMs,
   withPairs,
 } from './pair.ts';
-import { residentMiB, threadCpuMs } from './system.ts';
+import { privateMiB, threadCpuMs } from './system.ts';
 
 const SETTLE_MS = 300;
 /** A whole number of heartbeats and of the broker's checks on its replicas. */
@@ -37,7 +37,7 @@ const figures = {
   setUpCpu: { label: 'Server CPU to set up, ms', decimals: 0, target },
   workCpu: { label: 'Server CPU for the work, ms', decimals: 0, target },
   idleCpu: { label: 'Server CPU while idle, ms a second', decimals: 1, target },
-  memory: { label: 'Broker memory, MiB', decimals: 0, target },
+  memory: { label: 'Private broker memory, MiB', decimals: 0, target },
 } satisfies Record<string, Figure>;
 
 const settings = {
@@ -80,7 +80,7 @@ async function measureRun(
       const startCpuMs = cpuMsOf(server);
       const idleMs = await timeMs(() => sleep(IDLE_MS));
       samples.add(figures.idleCpu, server.size, (1000 * (cpuMsOf(server) - startCpuMs)) / idleMs);
-      samples.add(figures.memory, server.size, residentMiB(server.broker.pid));
+      samples.add(figures.memory, server.size, privateMiB(server.broker.pid));
     }),
   );
 }

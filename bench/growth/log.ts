@@ -4,9 +4,19 @@ import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { eventually } from '../../test/support/helpers.ts';
 import { peakMemoryMiB } from '../proc.ts';
-import { atLeast, atMost, type Figure, inTurn, Samples, type Server, timeMs, withPairs } from './pair.ts';
+import {
+  atLeast,
+  atMost,
+  type Figure,
+  GROWTH_FACTOR,
+  inTurn,
+  Samples,
+  type Server,
+  timeMs,
+  withPairs,
+} from './pair.ts';
 import { checkedRecords, recordsIn, stockShape, timestampAt } from './records.ts';
-import { deviceReadMiB, evict, residentMiB, syncFileSystem, threadCpuMs } from './system.ts';
+import { deviceReadMiB, evict, privateMiB, syncFileSystem, threadCpuMs } from './system.ts';
 import { appendOnceLed, appendWhile, connect, fetchBatches, listOffset, type Place, range } from './wire.ts';
 
 const TOPIC = 'log';
@@ -28,12 +38,12 @@ const figures = {
   timeCold: { label: 'Seek by time, from disk, µs', decimals: 0, target: near },
   timeCached: { label: 'Seek by time, cached, µs', decimals: 0, target: near },
   coldRead: { label: 'Read from disk for a seek, KiB', decimals: 0 },
-  memory: { label: 'Memory after the seeks, MiB', decimals: 0, target: near },
+  memory: { label: 'Private memory after the seeks, MiB', decimals: 0, target: near },
   peakMemory: { label: 'Peak memory, filling included, MiB', decimals: 0, target: near },
   stop: { label: 'Stop, ms', decimals: 0 },
   restart: { label: 'Spawn to first acknowledgement, ms', decimals: 0, target: underASecond },
   firstSeeks: { label: 'First seeks by time, nothing cached, µs', decimals: 0, target: near },
-  restartMemory: { label: 'Memory after those seeks, MiB', decimals: 0, target: near },
+  restartMemory: { label: 'Private memory after those seeks, MiB', decimals: 0, target: near },
 } satisfies Record<string, Figure>;
 
 interface Side extends Server {
@@ -76,10 +86,23 @@ async function appendUpTo(side: Side, endOffset: number): Promise<void> {
   side.endOffset = await appendWhile(side.place, side.endOffset, PIPELINE_DEPTH, (next) => next < endOffset);
 }
 
+/** V8's heap grows with the work done, so the small server writes as much as the large, and deletes the excess. */
+async function evenOutWork(side: Side, sizeMiB: number): Promise<void> {
+  for (const piece of range(GROWTH_FACTOR - side.factor)) {
+    const topic = `scratch-${piece}`;
+    await side.admin.createTopic({ name: topic, partitions: 1, replicationFactor: 1 });
+    const scratch = { ...side, place: { ...side.place, topic }, endOffset: 0 };
+    await appendOne(scratch);
+    await appendUpTo(scratch, recordsIn(stockShape, sizeMiB));
+    await side.admin.deleteTopic(topic);
+  }
+}
+
 /** The timed runs are the last stretch of each log, so that the logs end at their stated sizes. */
 async function fill(sides: readonly Side[], sizeMiB: number, runs: number, samples: Samples): Promise<void> {
   const runMiB = (TIMED_SHARE * sizeMiB) / runs;
   const runRecords = recordsIn(stockShape, runMiB);
+  for (const side of sides) await evenOutWork(side, sizeMiB);
   for (const side of sides.toReversed()) {
     await appendOne(side);
     await appendUpTo(side, recordsIn(stockShape, side.factor * sizeMiB) - runs * runRecords);
@@ -148,7 +171,7 @@ async function seekAround(sides: readonly Side[], runs: number, samples: Samples
       const readKiB = 1024 * (deviceReadMiB(broker.pid) - (startsMiB[index] ?? NaN));
       if (readKiB === 0) throw new Error('Seeks read nothing from a device. Is TMPDIR on a disk?');
       samples.add(figures.coldRead, size, readKiB / (kinds.length * SEEKS_PER_RUN));
-      samples.add(figures.memory, size, residentMiB(broker.pid));
+      samples.add(figures.memory, size, privateMiB(broker.pid));
     }
   }
   for (const { size, broker } of sides) samples.add(figures.peakMemory, size, peakMemoryMiB([broker.pid]));
@@ -170,7 +193,7 @@ async function restart(sides: readonly Side[], runs: number, samples: Samples): 
     for (const [side, meanUs] of await travel(randomTrips(sides, SEEKS_PER_RUN), seekByTime)) {
       await seekByOffset(side.place, side.endOffset - 1);
       samples.add(figures.firstSeeks, side.size, meanUs);
-      samples.add(figures.restartMemory, side.size, residentMiB(side.broker.pid));
+      samples.add(figures.restartMemory, side.size, privateMiB(side.broker.pid));
     }
   }
 }

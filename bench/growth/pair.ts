@@ -3,8 +3,9 @@ import { Admin } from '@highwater/client';
 import type { ClusterNode } from '../../test/support/cluster-node.ts';
 import { prepareProcessCluster, type ProcessCluster } from '../../test/support/cluster.ts';
 import type { Settings } from '../../test/support/kafka.ts';
+import { markdownTable } from '../../test/support/table.ts';
 import { spread } from '../report.ts';
-import { formatMarkdown, formatSpread } from './command.ts';
+import { formatSpread } from './command.ts';
 import { destroy } from './system.ts';
 
 export const GROWTH_FACTOR = 10;
@@ -77,7 +78,7 @@ export class Samples {
       formatSpread(ratios, 2),
       target === undefined ? '' : `${target}: ${isMet ? 'met' : 'MISSED'}`,
     ]);
-    return formatMarkdown([title, ...headings, 'Ratio', 'Target'], body);
+    return markdownTable([title, ...headings, 'Ratio', 'Target'], body);
   }
 }
 

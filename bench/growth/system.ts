@@ -12,8 +12,9 @@ function procField(pid: number, file: string, name: string): number {
   return Number(match[1]);
 }
 
-export function residentMiB(pid: number): number {
-  return procField(pid, 'status', 'VmRSS') / 1024;
+/** Leaves out Node's own code, whose pages the kernel drops and reloads as a log fills the page cache. */
+export function privateMiB(pid: number): number {
+  return procField(pid, 'status', 'RssAnon') / 1024;
 }
 
 /** What a process has fetched from a device. Reads that the page cache served do not count. */

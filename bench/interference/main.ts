@@ -1,7 +1,8 @@
 /** What a noisy neighbour does to a cluster and its other clients. docs/benchmarks.md describes the method. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import { begin, formatMarkdown, formatSpread, pickParts, sharedFlags } from '../growth/command.ts';
+import { markdownTable } from '../../test/support/table.ts';
+import { begin, formatSpread, pickParts, sharedFlags } from '../growth/command.ts';
 import { stockShape } from '../growth/records.ts';
 import { syncFileSystem } from '../growth/system.ts';
 import { count } from '../options.ts';
@@ -83,7 +84,7 @@ function table(name: string, runs: readonly Run[]): string {
     ...columns.map((phases) => String(sum(phases.map(pick)))),
   ];
   const ratios = runs.map(({ quiet, disturbed }) => disturbed.p99Ms / quiet.p99Ms);
-  return formatMarkdown(
+  return markdownTable(
     [name, 'Quiet', 'Disturbed'],
     [
       row('Length, s', 1, ({ seconds }) => seconds),

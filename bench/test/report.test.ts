@@ -1,7 +1,9 @@
 import { expect, test } from 'vitest';
+import { drawChart } from '../chart.ts';
 import { parseOptions } from '../options.ts';
 import { formatTable, spread, summarize } from '../report.ts';
 import type { Figures } from '../trial.ts';
+import { baseline } from '../workloads.ts';
 
 function figures(readyMs: number): Partial<Figures> {
   return {
@@ -28,6 +30,21 @@ test("the ratio is Highwater's median over Kafka's", () => {
   expect(formatTable('title', summary)).toMatch(
     /first record, ms +\| 5000 \(4000 to 9000\) +\| 500 \(400 to 600\) +\| 0\.10 /,
   );
+});
+
+test('the chart shows a loss as one, whichever way its figure counts', () => {
+  const runs = {
+    kafka: [{ produceMiBPerSecond: 2, consumeMiBPerSecond: 1, latencyP99Ms: 1, peakMemoryMiB: 4 }],
+    highwater: [{ produceMiBPerSecond: 1, consumeMiBPerSecond: 3, latencyP99Ms: 2, peakMemoryMiB: 1 }],
+  };
+  const result = { workload: baseline, sizeMiB: 1, offeredMiBPerSecond: 1, runs, summary: summarize(runs) };
+  const bars = drawChart([result]).matchAll(/<rect x.* fill="(.*)"\/>\n<text.*>(.*)</g);
+  expect([...bars].map(([, fill, ratio]) => `${ratio} ${fill}`)).toEqual([
+    '0.50 #d9822b',
+    '3.00 #1f6fb2',
+    '2.00 #d9822b',
+    '0.25 #1f6fb2',
+  ]);
 });
 
 test('one server alone has no ratio', () => {

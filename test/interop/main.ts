@@ -3,6 +3,7 @@ import { parseArgs } from 'node:util';
 import { startVitest, type TestModule } from 'vitest/node';
 import { repoRoot } from '../support/paths.ts';
 import { missingPrograms, onPath } from '../support/programs.ts';
+import { markdownTable } from '../support/table.ts';
 import { type Client, clients } from './clients.ts';
 
 const names = clients.map(({ name }) => name);
@@ -59,12 +60,7 @@ function formatResults(chosen: Client[], modules: TestModule[], server: string):
       return state ? words[state] : 'lacks it';
     }),
   ]);
-  const widths = header.map((_, column) =>
-    Math.max(...[header, ...rows].map((row) => row[column]?.length ?? 0)),
-  );
-  return [header, widths.map((width) => '-'.repeat(width)), ...rows]
-    .map((row) => `| ${row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join(' | ')} |`)
-    .join('\n');
+  return markdownTable(header, rows);
 }
 
 async function main(): Promise<void> {
