@@ -23,9 +23,17 @@ interface Write {
   readonly pooled: Buffer[];
   readonly callbacks: OnSent[];
   copiedBytes: number;
+  /** Known to be, so that a direct write would only fail, which costs an exception. */
+  isSocketFull: boolean;
 }
 
-const emptyWrite = (): Write => ({ buffers: [], pooled: [], callbacks: [], copiedBytes: 0 });
+const emptyWrite = (): Write => ({
+  buffers: [],
+  pooled: [],
+  callbacks: [],
+  copiedBytes: 0,
+  isSocketFull: false,
+});
 
 /**
  * Sends frames in order. Everything queued in one turn of the event loop leaves in one writev, except
@@ -131,7 +139,10 @@ export class SocketWriter {
       const sentBytes = sendfile.send(socketFd, fileFd, region.filePosition + offset, sizeBytes);
       this.#regionOffset += sentBytes;
       this.#tally.zeroCopyBytes += sentBytes;
-      if (sentBytes === 0) this.#copy(region, Math.min(leftBytes, WAKE_UP_BYTES));
+      if (sentBytes === 0) {
+        this.#write.isSocketFull = true;
+        this.#copy(region, Math.min(leftBytes, WAKE_UP_BYTES));
+      }
     } else if (this.#write.copiedBytes >= MAX_COPIED_BYTES) {
       this.#flush();
     } else {
@@ -161,7 +172,8 @@ export class SocketWriter {
   #flush(): void {
     const write = this.#write;
     const socket = this.#socket;
-    const socketFd = this.#sendfile && write.buffers.length > 0 ? descriptorOf(socket) : undefined;
+    const isDirect = this.#sendfile !== undefined && write.buffers.length > 0 && !write.isSocketFull;
+    const socketFd = isDirect ? descriptorOf(socket) : undefined;
     const buffers = socketFd === undefined ? write.buffers : writeNow(socketFd, write.buffers);
     const last = buffers.pop();
     this.#write = emptyWrite();
