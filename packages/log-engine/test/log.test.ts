@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { buildBatch } from '../src/index.ts';
+import { buildFiller } from '../src/records/empty-batch.ts';
 import { allBatches, BATCH_BYTES, batchOf, bytesAt, fileOf, fill, Rig, settle, sliceAt } from './fixtures.ts';
 
 const replicated = (baseOffset: number, leaderEpoch = 0, count = 1) =>
@@ -36,6 +37,7 @@ describe('appends', () => {
   test.each([
     ['checksum', replicated(1, 1).fill(7, 90, 91)],
     ['cannot come next', replicated(0, 1)],
+    ['cannot come next', replicated(2, 1)],
     ['cannot come next', replicated(1, 1).fill(0x7f, 0, 1)],
     ['leader epoch 0 after epoch 1', replicated(1, 0)],
   ])('a follower takes nothing of a bad reply: %s', async (problem, bad) => {
@@ -60,13 +62,14 @@ describe('appends', () => {
     expect(await reopened.verify(0, Infinity)).toEqual({ nextOffset: 13, checkedBytes: reopened.sizeBytes });
   });
 
-  test('offsets beyond 32 bits, and gaps that wide, survive a crash', async () => {
+  test('offsets beyond 32 bits, and fillers that span as many, survive a crash', async () => {
     const rig = new Rig({ indexIntervalBytes: 0 });
-    const batches = [0, 2 ** 40, 2 ** 40 + 1, 2 ** 40 + 2].map((offset) => replicated(offset));
+    const fillers = [0, 1, 2, 3].map((index) => buildFiller(index * 2 ** 31, (index + 1) * 2 ** 31, 0));
+    const batches = [...fillers, ...[0, 1, 2].map((delta) => replicated(2 ** 33 + delta))];
     (await rig.open()).appendAsFollower(Buffer.concat(batches), 0);
     const log = await rig.open();
     expect(await allBatches(log)).toEqual(batches);
-    expect(await bytesAt(log, 2 ** 40 + 2)).toEqual(batches[3]);
+    expect(await bytesAt(log, 2 ** 33 + 2)).toEqual(batches[6]);
   });
 
   test('a segment rolls by the span of its timestamps, or by the clock if it has none', async () => {

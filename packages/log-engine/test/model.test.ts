@@ -87,7 +87,7 @@ class Run {
 
   follow() {
     const batches = Array.from({ length: this.between(1, 12) }, () => {
-      const batch = this.newBatch(this.model.end + this.pick([0, 0, 0, 0, 3]));
+      const batch = this.newBatch(this.model.end);
       this.model.batches.push(batch);
       return batch.bytes;
     });

@@ -224,6 +224,13 @@ describe('recovery', () => {
     expect(await allBatches(repaired)).toEqual(batches);
   });
 
+  test.each([25, 30, 34])('a raised offset in batch %i, past the checkpoint, is cut off', async (offset) => {
+    const { rig, batches } = await crashedLog();
+    rig.disk.flipBit(fileOf(offset - (offset % 10)), (offset % 10) * BATCH_BYTES + 6);
+    const log = await rig.open();
+    expect([log.logEndOffset, await allBatches(log)]).toEqual([offset, batches.slice(0, offset)]);
+  });
+
   test('a short last listed segment keeps the segments started after the checkpoint', async () => {
     const { rig } = await crashedLog();
     await rig.cutFile(fileOf(20), 2 * BATCH_BYTES);

@@ -52,7 +52,10 @@ export function checkReplicated(
       return corrupt(recordSet, at, 'fails its checksum');
     const batchEpoch = partitionLeaderEpoch(recordSet, at);
     if (batchEpoch > maxLeaderEpoch) break;
-    if (!follows(recordSet, at, nextOffset, isLogEmpty && at === 0)) {
+    if (
+      baseOffset(recordSet, at) > nextOffset ||
+      !follows(recordSet, at, nextOffset, isLogEmpty && at === 0)
+    ) {
       return corrupt(recordSet, at, `cannot come next in a log that ends at ${nextOffset}`);
     }
     if (batchEpoch < epoch)

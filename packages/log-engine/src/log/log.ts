@@ -164,7 +164,7 @@ export interface Log {
   appendAsLeader(batch: Buffer, leaderEpoch: number): LeaderAppendResult;
   /**
    * Writes a leader's batches as they are, stopping before one that is incomplete or of an epoch above
-   * `maxLeaderEpoch`. Offsets must rise but may have gaps. A refusal appends nothing.
+   * `maxLeaderEpoch`. Offsets must follow on without a gap. A refusal appends nothing.
    * If the log ends inside a stretch that the leader has compacted away, it takes the rest of that stretch.
    */
   appendAsFollower(recordSet: Buffer, maxLeaderEpoch: number): FollowerAppendResult;

@@ -78,9 +78,11 @@ export class SegmentIndex {
     this.times.unload();
   }
 
-  /** Whether a batch read from the file is intact and may come next. */
+  /** Whether a batch read from the file is intact and may come next. Only skipped bytes can explain a gap. */
   accepts(buffer: Buffer, at: number, position: number): boolean {
-    return follows(buffer, at, this.facts.nextOffset, position === 0) && hasValidCrc(buffer, at);
+    const { nextOffset, sizeBytes } = this.facts;
+    if (baseOffset(buffer, at) > nextOffset && position === sizeBytes) return false;
+    return follows(buffer, at, nextOffset, position === 0) && hasValidCrc(buffer, at);
   }
 
   /** Takes in the batch that lies at `position` of the file. Bytes that were skipped are damage. */
