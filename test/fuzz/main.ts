@@ -1,0 +1,65 @@
+/** `npm run fuzz`. docs/fuzzing.md describes it. */
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { parseArgs } from 'node:util';
+import { count } from '../../bench/options.ts';
+import { runMain } from '../../bench/session.ts';
+import { targets } from './targets/index.ts';
+
+const names = Object.keys(targets);
+const usage = `Usage: npm run fuzz -- [options]
+
+  --target NAME  repeatable; all of them unless given. One of: ${names.join(', ')}
+  --seeds N      inputs for each target (default 1,000,000)
+  --from S       the first seed (default 1)`;
+
+const MAX_SILENCE_MS = 60_000;
+
+/** Prints the target's result, and returns whether it passed. */
+async function fuzz(name: string, firstSeed: number, seedCount: number): Promise<boolean> {
+  const startMs = performance.now();
+  const args = [join(import.meta.dirname, 'worker.ts'), name, String(firstSeed), String(seedCount)];
+  const worker = spawn(process.execPath, [...process.execArgv, ...args], {
+    stdio: ['ignore', 'pipe', 'inherit'],
+  });
+  const closed = once(worker, 'close');
+  const watchdog = setTimeout(() => worker.kill('SIGKILL'), MAX_SILENCE_MS);
+  let progress = { nextSeed: firstSeed, soundCount: 0, peakMiB: 0 };
+  for await (const line of createInterface({ input: worker.stdout })) {
+    progress = JSON.parse(line);
+    watchdog.refresh();
+  }
+  await closed;
+  clearTimeout(watchdog);
+  const { nextSeed, soundCount, peakMiB } = progress;
+  if (nextSeed < firstSeed + seedCount) {
+    const replay = `npm run fuzz -- --target ${name} --from ${nextSeed}`;
+    console.log(`${name} ${worker.killed ? 'hung' : 'failed'}. Replay it with: ${replay}`);
+    return false;
+  }
+  const seconds = ((performance.now() - startMs) / 1000).toFixed(0);
+  const soundPercent = ((100 * soundCount) / seedCount).toFixed(1);
+  console.log(
+    `${name} passed ${seedCount} inputs in ${seconds} s and ${peakMiB} MiB. ${soundPercent}% were sound.`,
+  );
+  return true;
+}
+
+await runMain(async () => {
+  const { values } = parseArgs({
+    options: {
+      target: { type: 'string', multiple: true, default: names },
+      seeds: { type: 'string' },
+      from: { type: 'string' },
+      help: { type: 'boolean', default: false },
+    },
+  });
+  if (values.help) return console.log(usage);
+  const seedCount = count('--seeds', values.seeds, 2 ** 30) ?? 1_000_000;
+  const firstSeed = count('--from', values.from, 2 ** 30) ?? 1;
+  const unknown = values.target.find((name) => !names.includes(name));
+  if (unknown !== undefined) throw new Error(`There is no target "${unknown}". --help lists them.`);
+  for (const name of values.target) if (!(await fuzz(name, firstSeed, seedCount))) process.exitCode = 1;
+});
