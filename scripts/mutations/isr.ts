@@ -54,7 +54,7 @@ export const ISR = [
     ),
     fault(
       'gives a member one fetch to catch up',
-      ['isr', 'several fetches behind stays'],
+      [UNIT_TESTS.tracker, 'several fetches behind stays'],
       [BROKER.tracker, 'hasReachedGoal || !isr.includes(brokerId)', 'true'],
     ),
     fault(
