@@ -58,7 +58,7 @@ export const STORAGE = [
     fault(
       'a follower takes a gap in the offsets',
       ['damage', 'a base offset that is too high'],
-      [BROKER.applyFetched, 'offset !== nextOffset && !isFirstOverlap', 'false'],
+      [LOG.appendRules, 'baseOffset(recordSet, at) > nextOffset ||', ''],
     ),
     fault(
       'a follower takes several epochs at once',

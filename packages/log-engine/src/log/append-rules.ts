@@ -52,6 +52,7 @@ export function checkReplicated(
       return corrupt(recordSet, at, 'fails its checksum');
     const batchEpoch = partitionLeaderEpoch(recordSet, at);
     if (batchEpoch > maxLeaderEpoch) break;
+    // No checksum covers the base offset, so damage there shows only as a gap. Compaction leaves none.
     if (
       baseOffset(recordSet, at) > nextOffset ||
       !follows(recordSet, at, nextOffset, isLogEmpty && at === 0)

@@ -1,11 +1,4 @@
-import {
-  BATCH_HEADER_BYTES,
-  baseOffset,
-  batchSizeBytes,
-  lastOffset,
-  type Log,
-  partitionLeaderEpoch,
-} from '@highwater/log-engine';
+import { BATCH_HEADER_BYTES, batchSizeBytes, type Log, partitionLeaderEpoch } from '@highwater/log-engine';
 import { ErrorCode, errorName, type Fetch, type ResponseOf } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
 import { ignoreLogError } from '../partition/log-errors.ts';
@@ -65,7 +58,7 @@ export function applyFetched(
   const committedOffset = Math.min(highWatermark, log.logEndOffset);
   if (records !== null && records.length > 0) {
     const batches = ofFirstEpoch(records);
-    const problem = gapIn(batches, log.logEndOffset) ?? append(log, batches, leaderEpoch);
+    const problem = append(log, batches, leaderEpoch);
     if (problem !== undefined) return { kind: 'refused', problem, isRoutine: false };
   }
   // A new leader's high watermark may lag. What was committed stays so, and only truncation lowers ours.
@@ -124,20 +117,4 @@ function ofFirstEpoch(records: Buffer): Buffer {
     position += Math.max(BATCH_HEADER_BYTES, batchSizeBytes(records, position));
   }
   return records;
-}
-
-/** A batch's checksum does not cover its base offset, so damage there shows only as a gap. Compaction leaves none. */
-function gapIn(records: Buffer, expectedOffset: number): string | undefined {
-  let nextOffset = expectedOffset;
-  for (let position = 0; position + BATCH_HEADER_BYTES <= records.length;) {
-    const offset = baseOffset(records, position);
-    // An empty log may have been started inside a batch, where the leader's records were deleted up to.
-    // Any log may end inside the filler that stands for batches which the leader has compacted away.
-    const isFirstOverlap = position === 0 && offset < nextOffset && lastOffset(records, 0) >= nextOffset;
-    if (offset !== nextOffset && !isFirstOverlap)
-      return `a batch starts at offset ${offset}, not at ${nextOffset}`;
-    nextOffset = lastOffset(records, position) + 1;
-    position += Math.max(BATCH_HEADER_BYTES, batchSizeBytes(records, position));
-  }
-  return undefined;
 }
