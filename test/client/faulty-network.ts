@@ -41,6 +41,7 @@ export class FaultyNetwork {
     this.mostLinks = Math.max(this.mostLinks, this.links.add(link).size);
     return {
       remoteAddress: link.remoteAddress,
+      limitFrames: (maxFrameBytes) => link.limitFrames(maxFrameBytes),
       pause: () => link.pause(),
       resume: () => link.resume(),
       close: (error) => link.close(error),

@@ -1,12 +1,17 @@
+export * from './acl.ts';
 export * from './errors/index.ts';
+export * from './extensions/access.ts';
 export * from './extensions/worker-offsets.ts';
 export * from './messages/index.ts';
 export * from './net/address.ts';
 export * from './net/client-connection.ts';
+export * from './net/connection-error.ts';
 export * from './net/network.ts';
+export * from './sasl/index.ts';
 export * from './schema/index.ts';
 export * from './server/handler.ts';
 export * from './server/request-server.ts';
+export type { LoginPolicy } from './server/server-login.ts';
 export * from './system/system-clock.ts';
 export * from './system/system-network.ts';
 export * from './time/clock.ts';

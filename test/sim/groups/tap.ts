@@ -40,6 +40,7 @@ export class Tap {
     const waiting: (((reply: Buffer) => void) | undefined)[] = [];
     return {
       remoteAddress: link.remoteAddress,
+      limitFrames: (maxFrameBytes) => link.limitFrames(maxFrameBytes),
       pause: () => link.pause(),
       resume: () => link.resume(),
       close: (error) => link.close(error),

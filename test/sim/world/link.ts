@@ -40,6 +40,7 @@ export class SimLink implements Link {
   readonly #outgoing: Outgoing[] = [];
   readonly #incoming: InTransit[] = [];
   #events: LinkEvents | undefined;
+  #frameLimitBytes = Infinity;
   #isPaused = true;
   #isWriting = false;
   #closed: { readonly error: Error | undefined } | undefined;
@@ -82,6 +83,10 @@ export class SimLink implements Link {
     const message = this.#describe(parts[0] as Buffer);
     this.#outgoing.push({ parts, onSent, message, stall: this.#network.ruleFor(message, 'stall') });
     if (!this.#isWriting) this.#writeSoon();
+  }
+
+  limitFrames(maxFrameBytes: number): void {
+    this.#frameLimitBytes = maxFrameBytes;
   }
 
   pause(): void {
@@ -198,7 +203,8 @@ export class SimLink implements Link {
       this.#incoming.shift();
       const { frame } = next;
       if (frame === undefined) return this.close(next.error);
-      if (frame.length > this.#options.maxFrameBytes) return this.close(new Error('the frame is too long'));
+      if (frame.length > Math.min(this.#options.maxFrameBytes, this.#frameLimitBytes))
+        return this.close(new Error('the frame is too long'));
       this.#events?.onFrame(frame);
       if (this.#options.lendFrames) frame.fill(SCRIBBLE);
     }

@@ -1,4 +1,5 @@
 import { defineApi } from '../schema/api.ts';
+import { FIRST_PRIVATE_TAG } from '../schema/field.ts';
 import { array, bool, errorCode, int8, string, throttleTimeMs } from '../schema/wire.ts';
 
 /** Reads the settings of topics and brokers. Null `configurationKeys` asks for all of them. */
@@ -16,6 +17,8 @@ export const DescribeConfigs = defineApi({
     }),
     includeSynonyms: bool.default(false),
     includeDocumentation: bool.since(3).default(false),
+    /** Highwater's own: just the settings that a producer must obey, which need no right to describe settings. */
+    onlyClientRules: bool.since(4).default(false).tagged(FIRST_PRIVATE_TAG),
   },
   response: {
     throttleTimeMs,

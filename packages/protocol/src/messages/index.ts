@@ -1,3 +1,4 @@
+export * from './acls.ts';
 export * from './alter-configs.ts';
 export * from './alter-partition-reassignments.ts';
 export * from './api-versions.ts';
@@ -27,4 +28,7 @@ export * from './offset-delete.ts';
 export * from './offset-fetch.ts';
 export * from './offset-for-leader-epoch.ts';
 export * from './produce.ts';
+export * from './sasl-authenticate.ts';
+export * from './sasl-handshake.ts';
 export * from './sync-group.ts';
+export * from './user-scram-credentials.ts';

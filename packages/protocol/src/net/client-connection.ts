@@ -1,5 +1,7 @@
 import { describeError, ErrorCode } from '../errors/index.ts';
+import { AnonymousStatus } from '../extensions/access.ts';
 import { ApiVersions } from '../messages/api-versions.ts';
+import type { Login } from '../sasl/login.ts';
 import {
   type Api,
   decodeResponse,
@@ -9,6 +11,8 @@ import {
 } from '../schema/index.ts';
 import type { Clock, Timer } from '../time/clock.ts';
 import { type Address, formatAddress } from './address.ts';
+import { ConnectionError } from './connection-error.ts';
+import { logIn } from './log-in.ts';
 import type { Link, Network } from './network.ts';
 
 /** Above the largest fetch response that a broker sends with its stock settings. */
@@ -17,37 +21,16 @@ const MAX_CORRELATION_ID = 0x7fffffff;
 /** The newest version that every broker with v2 record batches knows. */
 const API_VERSIONS_VERSION = 2;
 
-export type ConnectionErrorCode =
-  'CONNECTION_FAILED' | 'CONNECTION_CLOSED' | 'REQUEST_TIMED_OUT' | 'UNSUPPORTED_VERSION' | 'BAD_RESPONSE';
-
-export class ConnectionError extends Error {
-  override readonly name = 'ConnectionError';
-  readonly code: ConnectionErrorCode;
-
-  constructor(code: ConnectionErrorCode, message: string, cause?: unknown) {
-    super(cause instanceof Error ? `${message}: ${cause.message || String(codeOf(cause))}` : message, {
-      cause,
-    });
-    this.code = code;
-  }
-
-  /** True if the host answered that nothing listens on the port, so the process there is gone. */
-  get wasRefused(): boolean {
-    return codeOf(this.cause) === 'ECONNREFUSED';
-  }
-}
-
-function codeOf(error: unknown): unknown {
-  return error instanceof Error && 'code' in error ? error.code : undefined;
-}
-
 export interface ConnectionOptions {
   readonly network: Network;
   readonly clock: Clock;
   readonly address: Address;
   readonly clientId: string;
-  /** Bounds connecting, and again the version negotiation after it. */
+  /** Bounds connecting, and again each step of the version negotiation and login after it. */
   readonly connectTimeoutMs: number;
+  readonly login?: Login | undefined;
+  /** Opens without a login even if the server requires one, to ask for `AnonymousStatus`. */
+  readonly mayStayAnonymous?: boolean | undefined;
   /** Called once when a connection that had opened closes, for whatever reason. */
   readonly onClose?: (error: ConnectionError) => void;
   /** Decodes responses in a reused buffer. Their bytes are then valid only inside `exchange`'s callback. */
@@ -75,6 +58,7 @@ export class ClientConnection {
   readonly #options: ConnectionOptions;
   readonly #inFlight: InFlight[] = [];
   #versions: ReadonlyMap<number, { minVersion: number; maxVersion: number }> | undefined;
+  #hasOpened = false;
   #lastCorrelationId = 0;
   #closedBy: ConnectionError | undefined;
 
@@ -91,11 +75,14 @@ export class ClientConnection {
         { timeoutMs, version: API_VERSIONS_VERSION },
       );
       if (response.errorCode !== ErrorCode.NONE) throw new Error(describeError(response.errorCode));
-      if (connection.#closedBy !== undefined) throw connection.#closedBy;
       connection.#versions = new Map(response.apiKeys.map((range) => [range.apiKey, range]));
+      await connection.#maybeLogIn();
+      if (connection.#closedBy !== undefined) throw connection.#closedBy;
+      connection.#hasOpened = true;
       return connection;
     } catch (error) {
       connection?.close();
+      if (error instanceof ConnectionError && error.isAboutAccess) throw error;
       throw new ConnectionError('CONNECTION_FAILED', failure, error);
     }
   }
@@ -113,6 +100,15 @@ export class ClientConnection {
 
   get inFlightCount(): number {
     return this.#inFlight.length;
+  }
+
+  /** Only Highwater says so. Kafka just closes the connection at the first request. */
+  get requiresLogin(): boolean {
+    return this.serves(AnonymousStatus);
+  }
+
+  serves(api: Api): boolean {
+    return this.#versions?.has(api.key) === true;
   }
 
   /** The highest version of `api` that both sides know. */
@@ -163,6 +159,14 @@ export class ClientConnection {
 
   get #peer(): string {
     return formatAddress(this.address);
+  }
+
+  async #maybeLogIn(): Promise<void> {
+    const { login, mayStayAnonymous, connectTimeoutMs } = this.#options;
+    if (login !== undefined && (this.requiresLogin || !login.onlyIfRequired))
+      await logIn(this, login, connectTimeoutMs);
+    else if (this.requiresLogin && !mayStayAnonymous)
+      throw new ConnectionError('LOGIN_REQUIRED', `${this.#peer} requires a login`);
   }
 
   #send<A extends Api>(
@@ -225,6 +229,6 @@ export class ClientConnection {
       request.timer.cancel();
       request.reject(error);
     }
-    if (this.#versions !== undefined) this.#options.onClose?.(error);
+    if (this.#hasOpened) this.#options.onClose?.(error);
   }
 }

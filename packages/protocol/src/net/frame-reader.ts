@@ -37,14 +37,20 @@ export class FrameReader {
   readonly #options: LinkOptions;
   readonly #pool: BufferPool;
   readonly #onFrame: (frame: Buffer) => void;
+  #maxFrameBytes: number;
   #prefix = 0;
   #prefixBytes = 0;
   #partial: PartialFrame | undefined;
 
   constructor(options: LinkOptions, pool: BufferPool, onFrame: (frame: Buffer) => void) {
     this.#options = options;
+    this.#maxFrameBytes = options.maxFrameBytes;
     this.#pool = pool;
     this.#onFrame = onFrame;
+  }
+
+  limitFrames(maxFrameBytes: number): void {
+    this.#maxFrameBytes = Math.min(maxFrameBytes, this.#options.maxFrameBytes);
   }
 
   /** Takes the next bytes of the stream, and keeps no reference to them. Throws `FrameSizeError`. */
@@ -88,7 +94,8 @@ export class FrameReader {
   }
 
   #beginFrame(chunk: Buffer, position: number, endPosition: number): number {
-    const { maxFrameBytes, lendFrames } = this.#options;
+    const { lendFrames } = this.#options;
+    const maxFrameBytes = this.#maxFrameBytes;
     const sizeBytes = this.#prefix;
     this.#prefixBytes = 0;
     if (sizeBytes <= 0 || sizeBytes > maxFrameBytes) throw new FrameSizeError(sizeBytes, maxFrameBytes);

@@ -56,6 +56,8 @@ export interface Link {
    * operating system took them all, and with false if the link closed first.
    */
   send(parts: readonly FramePart[], onSent?: (sent: boolean) => void): void;
+  /** Holds the frames to come to this size, where it is below that of the link's options. */
+  limitFrames(maxFrameBytes: number): void;
   /** Stops and resumes `onFrame`, and with it reading, so that the peer feels the back-pressure. */
   pause(): void;
   resume(): void;

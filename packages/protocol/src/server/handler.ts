@@ -1,3 +1,4 @@
+import type { SaslAuthenticate, SaslHandshake } from '../messages/index.ts';
 import type { Address } from '../net/address.ts';
 import type { Api, RequestOf, ResponseInit } from '../schema/index.ts';
 
@@ -12,12 +13,21 @@ export type Reply<A extends Api> = ResponseInit<A> | typeof NO_RESPONSE | typeof
 export interface Peer {
   readonly address: Address;
   readonly isOpen: boolean;
+  /** Undefined until it has logged in. It never changes after that. */
+  readonly user?: string | undefined;
+}
+
+export interface LoginExchange {
+  handshake(mechanism: string, version: number): Reply<typeof SaslHandshake>;
+  authenticate(token: Buffer): Promise<Reply<typeof SaslAuthenticate>>;
 }
 
 export interface RequestContext {
   readonly version: number;
   readonly clientId: string | null;
   readonly peer: Peer;
+  /** For the SASL handlers. */
+  readonly login?: LoginExchange | undefined;
   /** Set by a handler that waits. It runs if the connection closes, or the server does, before the reply. */
   onAbandon: (() => void) | undefined;
   /** For pipelined handlers: keeps later requests from starting until the returned function is called. */
@@ -34,6 +44,10 @@ export interface Handler<A extends Api = Api> {
   readonly pipelined?: boolean;
   /** A longer request closes the connection unread. Without it, only the server's own limit applies. */
   readonly maxRequestBytes?: number;
+  /** Any other request closes a connection that has yet to log in. */
+  readonly needsNoLogin?: boolean;
+  /** Left out of ApiVersions while no login is required. */
+  readonly onlyWithLogins?: boolean;
   handle(request: RequestOf<A>, context: RequestContext): Reply<A> | Promise<Reply<A>>;
 }
 
@@ -41,7 +55,7 @@ export interface Handler<A extends Api = Api> {
 export function handler<A extends Api>(
   api: A,
   handle: Handler<A>['handle'],
-  options: { readonly pipelined?: boolean } = {},
+  options: Omit<Handler, 'api' | 'handle'> = {},
 ): Handler {
   return { api, handle, ...options };
 }

@@ -5,6 +5,7 @@ import { type Clock, repeat, type Timer } from '../time/clock.ts';
 import { apiVersionsHandler } from './api-versions-handler.ts';
 import type { Handler, Peer } from './handler.ts';
 import { type ConnectionHost, ServerConnection } from './server-connection.ts';
+import { LOGIN_HANDLERS, type LoginPolicy } from './server-login.ts';
 
 /** How long `close` lets slow readers take the replies that they are owed. */
 const DRAIN_TIMEOUT_MS = 2_000;
@@ -60,13 +61,15 @@ export class RequestServer {
     return this.#connections.size;
   }
 
-  serve(handlers: readonly Handler[]): void {
+  /** Without `logins` it does not speak SASL. */
+  serve(own: readonly Handler[], logins?: LoginPolicy): void {
+    const handlers = logins === undefined ? own : [...own, ...LOGIN_HANDLERS];
+    const apiVersions = apiVersionsHandler(handlers, () => logins?.isRequired() === true);
     const { clock, maxIdleMs, onAnswered, onHandlerError, onDisconnect } = this.#options;
     this.#host = {
       clock,
-      handlers: new Map(
-        [apiVersionsHandler(handlers), ...handlers].map((handler) => [handler.api.key, handler]),
-      ),
+      handlers: new Map([apiVersions, ...handlers].map((handler) => [handler.api.key, handler])),
+      logins,
       onAnswered,
       onHandlerError,
       onClose: (connection, error) => {
@@ -79,6 +82,11 @@ export class RequestServer {
       const sinceMs = clock.monotonicMs() - maxIdleMs;
       for (const connection of this.#connections) connection.closeIfIdleSince(sinceMs);
     });
+  }
+
+  /** Closes the connections whose credential is gone, and those that were opened under another login policy. */
+  reviewLogins(): void {
+    for (const connection of this.#connections) connection.reviewLogin();
   }
 
   /** Stops listening, answers the requests that have started, and closes every connection. */

@@ -1,4 +1,5 @@
 import { ApiVersions } from '../messages/api-versions.ts';
+import { SaslAuthenticate } from '../messages/sasl-authenticate.ts';
 import type { Address } from '../net/address.ts';
 import type { FramePart, Link } from '../net/network.ts';
 import {
@@ -8,7 +9,7 @@ import {
   decodeRequestHeader,
   encodeResponse,
 } from '../schema/index.ts';
-import type { Clock } from '../time/clock.ts';
+import type { Clock, Timer } from '../time/clock.ts';
 import { encodeUnsupportedApiVersions } from './api-versions-handler.ts';
 import {
   CLOSE_CONNECTION,
@@ -18,16 +19,21 @@ import {
   type Reply,
   type RequestContext,
 } from './handler.ts';
+import { type LoginPolicy, ServerLogin } from './server-login.ts';
 
 /** With this many replies owed or unsent, the connection is not read until some have left. */
 const MAX_PIPELINED_REQUESTS = 256;
 /** One read can bring thousands of requests. Once both of these have passed, other connections get a turn. */
 const TURN_REQUESTS = 8;
 const TURN_MS = 10;
+/** What a connection gets while it has yet to log in. */
+const LOGIN_TIMEOUT_MS = 15_000;
+const MAX_ANONYMOUS_FRAME_BYTES = 16 * 1024;
 
 export interface ConnectionHost {
   readonly handlers: ReadonlyMap<number, Handler>;
   readonly clock: Clock;
+  readonly logins?: LoginPolicy | undefined;
   /** A handler has given its reply, `durationMs` after the request started. */
   readonly onAnswered?: ((api: Api, durationMs: number) => void) | undefined;
   /** A handler threw, which is a bug of ours. The connection is closed after this. */
@@ -47,6 +53,10 @@ export class ServerConnection implements Peer {
   readonly #link: Link;
   readonly #host: ConnectionHost;
   readonly #exchanges: Exchange[] = [];
+  readonly #login: ServerLogin | undefined;
+  readonly #wasLoginRequired: boolean;
+  /** Set exactly while the connection must log in and has not. */
+  #loginTimer: Timer | undefined;
   /** A request that has to wait for earlier ones. The link is paused behind it. */
   #parkedFrame: Buffer | undefined;
   #unsentCount = 0;
@@ -61,14 +71,30 @@ export class ServerConnection implements Peer {
     this.#link = link;
     this.#host = host;
     this.#lastActiveMs = host.clock.monotonicMs();
+    this.#login = host.logins && new ServerLogin(host.logins.gate, this, () => this.#stopAwaitingLogin());
+    this.#wasLoginRequired = host.logins?.isRequired() === true;
   }
 
   start(): void {
+    if (this.#wasLoginRequired) {
+      this.#link.limitFrames(MAX_ANONYMOUS_FRAME_BYTES);
+      this.#loginTimer = this.#host.clock.schedule(LOGIN_TIMEOUT_MS, () => this.close());
+    }
     this.#link.start({ onFrame: (frame) => this.#receive(frame), onClose: (error) => this.#closed(error) });
   }
 
   get isOpen(): boolean {
     return this.#state !== 'closed';
+  }
+
+  get user(): string | undefined {
+    return this.#login?.user;
+  }
+
+  reviewLogin(): void {
+    if (this.#wasLoginRequired !== (this.#host.logins?.isRequired() === true)) this.close();
+    else if (this.#login?.isRevoked)
+      this.close(new Error("its user's credential has been removed or changed"));
   }
 
   /** Closes the connection if nothing has started or been sent on it since `sinceMs`, and no handler is at work. */
@@ -109,6 +135,7 @@ export class ServerConnection implements Peer {
   #start(frame: Buffer, pipelined: boolean): void {
     const startedAtMs = (this.#lastActiveMs = this.#host.clock.monotonicMs());
     this.#maybeEndTurn(startedAtMs);
+    if (this.#login?.expectsBareToken) return this.#startBareToken(this.#login, frame);
     let api: Api = ApiVersions;
     try {
       const header = decodeRequestHeader(frame);
@@ -120,20 +147,13 @@ export class ServerConnection implements Peer {
         return;
       }
       api = handler.api;
+      if (this.#loginTimer !== undefined && !handler.needsNoLogin)
+        return this.close(new Error(`it sent ${api.name} without logging in`));
       if (frame.length > (handler.maxRequestBytes ?? Infinity)) {
         throw new DecodeError(`${api.name} request of ${frame.length} bytes is longer than allowed`);
       }
       const request = decodeRequest(api, header, pipelined ? frame : Buffer.from(frame));
-      const exchange: Exchange = {
-        version,
-        clientId,
-        peer: this,
-        onAbandon: undefined,
-        holdLaterRequests: this.#hold,
-        pipelined,
-        reply: undefined,
-      };
-      this.#exchanges.push(exchange);
+      const exchange = this.#addExchange(version, clientId, pipelined);
       const finish = (reply: Reply<Api>): void => {
         this.#host.onAnswered?.(api, this.#host.clock.monotonicMs() - startedAtMs);
         this.#finish(
@@ -147,6 +167,35 @@ export class ServerConnection implements Peer {
     } catch (error) {
       this.#fail(error, api);
     }
+  }
+
+  #startBareToken(login: ServerLogin, frame: Buffer): void {
+    const exchange = this.#addExchange(0, null, false);
+    login
+      .answerBareToken(Buffer.from(frame))
+      .then((reply) => this.#finish(exchange, reply))
+      .catch((error: unknown) => this.#fail(error, SaslAuthenticate));
+  }
+
+  #addExchange(version: number, clientId: string | null, pipelined: boolean): Exchange {
+    const exchange: Exchange = {
+      version,
+      clientId,
+      peer: this,
+      login: this.#login,
+      onAbandon: undefined,
+      holdLaterRequests: this.#hold,
+      pipelined,
+      reply: undefined,
+    };
+    this.#exchanges.push(exchange);
+    return exchange;
+  }
+
+  #stopAwaitingLogin(): void {
+    this.#loginTimer?.cancel();
+    this.#loginTimer = undefined;
+    this.#link.limitFrames(Infinity);
   }
 
   #maybeEndTurn(nowMs: number): void {
@@ -215,6 +264,7 @@ export class ServerConnection implements Peer {
 
   #closed(error: Error | undefined): void {
     this.#state = 'closed';
+    this.#loginTimer?.cancel();
     this.#parkedFrame = undefined;
     this.#abandonWaits();
     this.#host.onClose(this, error);

@@ -70,6 +70,10 @@ export class SocketLink implements Link {
     this.#writer.send(parts, onSent);
   }
 
+  limitFrames(maxFrameBytes: number): void {
+    this.#reader.limitFrames(maxFrameBytes);
+  }
+
   pause(): void {
     this.#paused = true;
     this.socket.pause();

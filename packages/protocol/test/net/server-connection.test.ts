@@ -47,6 +47,8 @@ class FakeLink implements Link {
     this.unsent.push(onSent);
   }
 
+  limitFrames() {}
+
   pause() {
     this.#isPaused = true;
   }

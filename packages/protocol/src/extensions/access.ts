@@ -1,0 +1,26 @@
+/** Highwater's own APIs, which a server advertises only while it requires a login. */
+import { defineApi } from '../schema/api.ts';
+import { array, errorCode, int32, int8, string } from '../schema/wire.ts';
+
+const versions = { minVersion: 0, maxVersion: 0, flexibleSince: 0 };
+
+/**
+ * The one question that needs no login: can the server do its job? If not, the error says why. A client that finds
+ * this API advertised knows that it must log in, where Kafka would just close its connection.
+ */
+export const AnonymousStatus = defineApi({
+  key: 20_001,
+  name: 'AnonymousStatus',
+  ...versions,
+  request: {},
+  response: { errorCode, errorMessage: string.nullable() },
+});
+
+/** What the caller may do with each resource, whether or not it exists. For work that reaches no broker. */
+export const DescribePermissions = defineApi({
+  key: 20_002,
+  name: 'DescribePermissions',
+  ...versions,
+  request: { resources: array({ resourceType: int8, resourceName: string }) },
+  response: { authorizedOperations: array(int32) },
+});

@@ -1,0 +1,112 @@
+import { ErrorCode } from '../errors/index.ts';
+import { SaslAuthenticate } from '../messages/sasl-authenticate.ts';
+import { SaslHandshake } from '../messages/sasl-handshake.ts';
+import { type Gate, type Identity, LoginOverloadError, type LoginStep } from '../sasl/gate.ts';
+import { SASL_MECHANISMS } from '../sasl/scram.ts';
+import { LoginError } from '../sasl/tokens.ts';
+import type { ResponseInit } from '../schema/index.ts';
+import { CLOSE_CONNECTION, type Handler, handler, type Peer, type Reply } from './handler.ts';
+
+const NO_BYTES = Buffer.alloc(0);
+
+/** How one listener treats logins. */
+export interface LoginPolicy {
+  readonly gate: Gate;
+  /** Without it a client may still log in. Call `RequestServer.reviewLogins` when the answer changes. */
+  isRequired(): boolean;
+}
+
+export interface LoginConnection extends Peer {
+  /** Closes once the reply has been sent. */
+  drain(): void;
+  close(error: Error): void;
+}
+
+/** One connection's way through SASL. It gets one attempt, and a refusal closes it. */
+export class ServerLogin {
+  readonly #gate: Gate;
+  readonly #connection: LoginConnection;
+  readonly #onLoggedIn: () => void;
+  #hasBegun = false;
+  #next: LoginStep | undefined;
+  #usesBareTokens = false;
+  #identity: Identity | undefined;
+
+  constructor(gate: Gate, connection: LoginConnection, onLoggedIn: () => void) {
+    this.#gate = gate;
+    this.#connection = connection;
+    this.#onLoggedIn = onLoggedIn;
+  }
+
+  get user(): string | undefined {
+    return this.#identity?.user;
+  }
+
+  get isRevoked(): boolean {
+    return this.#identity !== undefined && !this.#gate.isCurrent(this.#identity);
+  }
+
+  /** The next frame is a token without a request header, as after version 0 of the handshake. */
+  get expectsBareToken(): boolean {
+    return this.#usesBareTokens && this.#next !== undefined;
+  }
+
+  handshake(mechanism: string, version: number): ResponseInit<typeof SaslHandshake> {
+    this.#next = this.#hasBegun ? undefined : this.#gate.begin(mechanism, this.#connection);
+    const refusal = this.#hasBegun ? ErrorCode.ILLEGAL_SASL_STATE : ErrorCode.UNSUPPORTED_SASL_MECHANISM;
+    this.#hasBegun = true;
+    this.#usesBareTokens = version === 0;
+    if (this.#next === undefined) this.#connection.drain();
+    return { errorCode: this.#next === undefined ? refusal : ErrorCode.NONE, mechanisms: SASL_MECHANISMS };
+  }
+
+  async authenticate(token: Buffer): Promise<Reply<typeof SaslAuthenticate>> {
+    const step = this.#next;
+    this.#next = undefined;
+    if (step === undefined) return this.#refuse(ErrorCode.ILLEGAL_SASL_STATE, 'no login is under way');
+    try {
+      const progress = await step(token);
+      if ('next' in progress) this.#next = progress.next;
+      else {
+        this.#identity = progress.identity;
+        this.#onLoggedIn();
+      }
+      return { authBytes: progress.answer };
+    } catch (error) {
+      if (error instanceof LoginError)
+        return this.#refuse(ErrorCode.SASL_AUTHENTICATION_FAILED, error.message);
+      if (!(error instanceof LoginOverloadError)) throw error;
+      this.#connection.close(error);
+      return CLOSE_CONNECTION;
+    }
+  }
+
+  /** Bare tokens have no room for an error, so closing is the only refusal. */
+  async answerBareToken(token: Buffer): Promise<Buffer[] | typeof CLOSE_CONNECTION> {
+    const reply = await this.authenticate(token);
+    if (typeof reply === 'symbol' || reply.errorCode !== undefined) return CLOSE_CONNECTION;
+    const lengthPrefix = Buffer.alloc(4);
+    lengthPrefix.writeInt32BE(reply.authBytes.length);
+    return [Buffer.concat([lengthPrefix, reply.authBytes])];
+  }
+
+  #refuse(errorCode: number, cause: string): ResponseInit<typeof SaslAuthenticate> {
+    this.#connection.drain();
+    return { errorCode, errorMessage: `Authentication failed: ${cause}`, authBytes: NO_BYTES };
+  }
+}
+
+export const LOGIN_HANDLERS: readonly Handler[] = [
+  handler(
+    SaslHandshake,
+    ({ mechanism }, { login, version }) => login?.handshake(mechanism, version) ?? CLOSE_CONNECTION,
+    { needsNoLogin: true },
+  ),
+  handler(
+    SaslAuthenticate,
+    ({ authBytes }, { login }) => login?.authenticate(authBytes) ?? CLOSE_CONNECTION,
+    {
+      needsNoLogin: true,
+    },
+  ),
+];
