@@ -1,4 +1,5 @@
 /** What tests import. Code that runs outside vitest imports the single files, and never suites.ts. */
+export { type Authority, type Certificate, makeAuthority, tlsArgs } from './certificates.ts';
 export { Daemon, type Exit } from './child.ts';
 export {
   prepareProcessCluster,
@@ -23,5 +24,6 @@ export { repoRoot } from './paths.ts';
 export type { Program } from './programs.ts';
 export { prepareRedis, type RedisOptions, type RedisServer, startRedis } from './redis.ts';
 export { kcat, run, runBinary, type RunOptions, type RunResult } from './run.ts';
+export { type SecureKafka, type SecureKafkaOptions, startSecureKafka } from './secure-kafka.ts';
 export { highwaterCli, sharedKafka } from './shared.ts';
 export { describeEachIoPath, describeEachServer, describeWith, type TestServer } from './suites.ts';

@@ -14,6 +14,10 @@ export interface KafkaOptions {
   settings?: Settings;
   /** Default: options for a quick start. */
   jvmOptions?: string[];
+  /** Further listeners, as `NAME://HOST:PORT,...`. Only for a single broker. */
+  moreListeners?: string;
+  /** Further arguments to `kafka-storage format`. */
+  formatArgs?: string[];
 }
 
 /** One Apache Kafka process. */
@@ -116,7 +120,13 @@ function internalTopicSettings(brokers: number): Settings {
 
 /** Formats a KRaft cluster's storage without starting it, so that a benchmark can time the start alone. */
 export async function prepareKafka(options: KafkaOptions = {}): Promise<KafkaCluster> {
-  const { brokers = 1, settings = {}, jvmOptions = quickJvmOptions } = options;
+  const {
+    brokers = 1,
+    settings = {},
+    jvmOptions = quickJvmOptions,
+    moreListeners,
+    formatArgs = [],
+  } = options;
   const folder = tempDir('kafka');
   const clusterId = randomBytes(16).toString('base64url');
   const firstPort = await freePort(2 * brokers);
@@ -131,7 +141,13 @@ export async function prepareKafka(options: KafkaOptions = {}): Promise<KafkaClu
     const properties: Settings = {
       'node.id': id,
       'process.roles': votes ? 'broker,controller' : 'broker',
-      listeners: `PLAINTEXT://${brokerAddress(id)}${votes ? `,CONTROLLER://${controllerAddress(id)}` : ''}`,
+      listeners: [
+        `PLAINTEXT://${brokerAddress(id)}`,
+        votes && `CONTROLLER://${controllerAddress(id)}`,
+        moreListeners,
+      ]
+        .filter(Boolean)
+        .join(','),
       'controller.listener.names': 'CONTROLLER',
       'controller.quorum.voters': voters.map((voter) => `${voter}@${controllerAddress(voter)}`).join(','),
       'log.dirs': dataDir,
@@ -144,7 +160,13 @@ export async function prepareKafka(options: KafkaOptions = {}): Promise<KafkaClu
       file,
       Object.entries(properties).map(([name, value]) => `${name}=${String(value)}\n`),
     );
-    await runKafkaTool('kafka.tools.StorageTool', ['format', `--cluster-id=${clusterId}`, '--config', file]);
+    await runKafkaTool('kafka.tools.StorageTool', [
+      'format',
+      `--cluster-id=${clusterId}`,
+      '--config',
+      file,
+      ...formatArgs,
+    ]);
     return new KafkaBroker(id, brokerAddress(id), dataDir, javaArgs('kafka.Kafka', [file], jvmOptions));
   };
   return new KafkaCluster(await Promise.all(ids.map(prepareBroker)), folder);

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { kafkaIsInstalled } from './kafka-jars.ts';
 
-export type Program = 'kafka' | 'kcat' | 'strace' | 'curl' | 'jq' | 'redis' | 'promtool';
+export type Program = 'kafka' | 'kcat' | 'strace' | 'curl' | 'jq' | 'redis' | 'promtool' | 'openssl';
 
 export function onPath(name: string): boolean {
   return (process.env.PATH ?? '').split(delimiter).some((folder) => existsSync(join(folder, name)));
@@ -27,6 +27,7 @@ const programs: Record<Program, { present: () => boolean; howToGet: string }> = 
   strace: { present: () => onPath('strace'), howToGet: 'apt-get install strace; Linux only' },
   curl: { present: () => onPath('curl'), howToGet: 'apt-get install curl' },
   jq: { present: () => onPath('jq'), howToGet: 'apt-get install jq, or brew install jq' },
+  openssl: { present: () => onPath('openssl'), howToGet: 'apt-get install openssl, or brew install openssl' },
   promtool: {
     present: () => onPath('promtool'),
     howToGet: 'apt-get install prometheus, or brew install prometheus',
