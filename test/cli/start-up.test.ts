@@ -109,7 +109,7 @@ describe('start-up stops with one line', () => {
 
   test.each([
     ['--listen 9092', 'expected HOST:PORT'],
-    ['--set listeners=SSL://127.0.0.1:0', 'SSL is not implemented'],
+    ['--set listeners=SSL://127.0.0.1:0', 'SSL speaks TLS, which needs --tls-cert and --tls-key'],
     ['--listen 0.0.0.0:0', 'set advertised.listeners'],
     ['--log-level warn', 'Give either --listen or the listeners setting'],
     ['--listen 127.0.0.1:0 --set auto.leader.rebalance.enable=true', 'not a setting that a Highwater broker'],

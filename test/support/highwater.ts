@@ -46,8 +46,9 @@ export class HighwaterProcess {
     const addresses = Array.from({ length: options.brokers ?? 1 }, (_, i) => `127.0.0.1:${kafkaPort + i}`);
     this.dataDir = options.dataDir ?? tempDir('data');
     this.bootstrap = addresses.join(',');
-    this.httpUrl = `http://127.0.0.1:${firstPort}`;
-    this.metricsUrl = `http://127.0.0.1:${firstPort + 1}/metrics`;
+    const scheme = options.args?.includes('--tls-cert') ? 'https' : 'http';
+    this.httpUrl = `${scheme}://127.0.0.1:${firstPort}`;
+    this.metricsUrl = `${scheme}://127.0.0.1:${firstPort + 1}/metrics`;
     this.#cli = cli;
     this.#addressArgs = ['--kafka-port', String(kafkaPort), '--http-port', String(firstPort)];
     this.#addressArgs.push('--metrics-port', String(firstPort + 1));
@@ -85,8 +86,8 @@ export class HighwaterProcess {
     const daemon = await Daemon.start(command, commandArgs, { env });
     this.#current = { daemon, pid: daemon.pid };
     try {
-      await daemon.waitForOutput(/Kafka +127\.0\.0\.1:\d+/, 50_000);
-      await daemon.waitForOutput(/HTTP +http:\/\/127\.0\.0\.1:\d+/, 50_000);
+      await daemon.waitForOutput(/Kafka +(127\.0\.0\.1|localhost):\d+/, 50_000);
+      await daemon.waitForOutput(/HTTP +https?:\/\/(127\.0\.0\.1|localhost):\d+/, 50_000);
     } catch (error) {
       await daemon.kill();
       throw error;

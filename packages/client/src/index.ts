@@ -11,7 +11,7 @@ export type * from './types.ts';
 // For Highwater's own services and tests.
 export { Cluster } from './cluster/cluster.ts';
 export { peekOffsets } from './cluster/list-offsets.ts';
-export { usingEnvironment } from './cluster/settings.ts';
+export { type Environment, usingEnvironment } from './cluster/settings.ts';
 export type * from './consumer/read-types.ts';
 export { Reader } from './consumer/reader.ts';
 export {

@@ -4,13 +4,14 @@ import { CONTROLLER_SETTINGS, startController } from '@highwater/controller';
 import { defaultMaxUnflushedBytes } from '@highwater/log-engine';
 import { checkSettings, NO_LEADER } from '@highwater/metadata';
 import { startMetrics } from '@highwater/metrics';
-import { formatAddress, Notifier } from '@highwater/protocol';
+import { Notifier } from '@highwater/protocol';
 import { type Logger, OperatorError, Resources, type Stop } from '@highwater/runtime';
+import { DEV_HOST as HOST, DevListeners } from './dev-listeners.ts';
 import { MAX_PORT, type SiteFlags } from './flags.ts';
 import { launchGateway } from './gateway.ts';
 import { type IoPath, realSystem } from './system.ts';
+import type { Tls } from './tls-flags.ts';
 
-const HOST = '127.0.0.1';
 const MAX_DEFAULT_REPLICAS = 3;
 /** Partitions whose brokers were left out stay without a leader, and must not keep the rest from being announced. */
 const LEADER_PATIENCE_MS = 5_000;
@@ -28,6 +29,7 @@ export interface DevOptions extends SiteFlags {
   readonly canaryIntervalMs: number;
   readonly io: IoPath;
   readonly settings: ReadonlyMap<string, string>;
+  readonly tls?: Tls;
   readonly logger: Logger;
 }
 
@@ -44,6 +46,8 @@ export interface DevCluster {
 export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevCluster> {
   const { dataDir, kafkaPort, httpPort, settings, logger, allowedHosts, corsOrigins } = options;
   const system = realSystem(options.io);
+  const tls = options.tls?.files;
+  const listeners = new DevListeners(tls);
   return Resources.acquire(async (resources) => {
     checkSettings(settings, [...BROKER_SETTINGS, ...CONTROLLER_SETTINGS], 'Highwater');
     if (settings.has('listeners'))
@@ -75,9 +79,9 @@ export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevClu
         ...system,
         brokerId,
         dataDir: join(dataDir, `broker-${brokerId}`),
-        listen: { host: HOST, port: kafkaPort === 0 ? 0 : kafkaPort + brokerId - 1 },
+        ...listeners.forBroker(kafkaPort === 0 ? 0 : kafkaPort + brokerId - 1, brokerSettings),
+        tlsNetwork: options.tls?.serverNetwork,
         controllers: [controller.address],
-        settings: brokerSettings,
         logger: logger.child({ service: 'broker', brokerId }),
         // A retired broker leaves the others running.
         onStop(error) {
@@ -88,9 +92,7 @@ export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevClu
       });
       brokers.push(resources.add(broker));
     }
-    const bootstrap = brokers
-      .flatMap(({ addresses }) => [...addresses.values()].map(formatAddress))
-      .join(',');
+    const bootstrap = listeners.bootstrap(brokers, 'inside');
 
     const closed = new AbortController();
     resources.defer(() => closed.abort());
@@ -99,6 +101,7 @@ export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevClu
     const gateway = await launchGateway({
       listen,
       bootstrap,
+      tls,
       allowedHosts,
       corsOrigins,
       sharedStateMib: options.sharedStateMib,
@@ -109,15 +112,16 @@ export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevClu
     const metrics = await startMetrics({
       listen: { host: HOST, port: options.metricsPort },
       bootstrap,
+      tls,
       canaryIntervalMs: options.canaryIntervalMs,
       neighbours: () => [controller, ...brokers.filter((broker) => !stopped.has(broker))],
       logger: logger.child({ service: 'metrics' }),
     });
     resources.add(metrics);
     return {
-      bootstrap,
-      httpUrl: `http://${formatAddress(gateway.address)}`,
-      metricsUrl: `http://${formatAddress(metrics.address)}/metrics`,
+      bootstrap: listeners.bootstrap(brokers, 'outside'),
+      httpUrl: listeners.url(gateway.address),
+      metricsUrl: `${listeners.url(metrics.address)}/metrics`,
       ready,
       close: () => resources.close(),
     };

@@ -1,5 +1,12 @@
 import { type Address, formatAddress } from '@highwater/protocol';
-import { type Logger, type Monitored, Resources, type Service, startAdminServer } from '@highwater/runtime';
+import {
+  type Logger,
+  type Monitored,
+  Resources,
+  type Service,
+  startAdminServer,
+  type TlsFiles,
+} from '@highwater/runtime';
 
 /**
  * Starts a broker or controller, with its health and metrics on `listen` if that is given. The port is bound
@@ -7,6 +14,7 @@ import { type Logger, type Monitored, Resources, type Service, startAdminServer 
  */
 export function startMonitored<Node extends Monitored & Service>(
   listen: Address | undefined,
+  tls: TlsFiles | undefined,
   logger: Logger,
   start: () => Promise<Node>,
 ): Promise<Service & { readonly node: Node; readonly adminAddress: string | undefined }> {
@@ -17,7 +25,7 @@ export function startMonitored<Node extends Monitored & Service>(
       whyNotReady: () => (running === undefined ? `The service is ${phase}` : running.whyNotReady()),
       metrics: () => running?.metrics() ?? [],
     };
-    const admin = listen && resources.add(await startAdminServer(listen, monitored, logger));
+    const admin = listen && resources.add(await startAdminServer(listen, monitored, logger, tls));
     const node = (running = resources.add(await start()));
     resources.defer(() => {
       running = undefined;

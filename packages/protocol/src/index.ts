@@ -14,6 +14,7 @@ export * from './server/request-server.ts';
 export type { LoginPolicy } from './server/server-login.ts';
 export * from './system/system-clock.ts';
 export * from './system/system-network.ts';
+export * from './system/tls-network.ts';
 export * from './time/clock.ts';
 export * from './uuid.ts';
 export * from './time/notifier.ts';

@@ -8,3 +8,4 @@ export { parseRedisUrl, type RedisTarget } from './redis-url.ts';
 export { Resources } from './resources.ts';
 export { readSettings } from './settings.ts';
 export { runUntilStopped, type Service, type Stop } from './shutdown.ts';
+export { TlsFiles, type TlsParts } from './tls-files.ts';

@@ -1,4 +1,5 @@
 import { OperatorError } from './operator-error.ts';
+import type { TlsFiles } from './tls-files.ts';
 
 const DEFAULT_PORT = 6379;
 
@@ -8,13 +9,15 @@ export interface RedisTarget {
   readonly host: string;
   readonly port: number;
   readonly usesTls: boolean;
+  /** Whom to trust under TLS, and the certificate to show if Redis asks for one. */
+  readonly tls?: TlsFiles | undefined;
   readonly database: number;
   /** The arguments of AUTH: none, a password, or a user name and a password. */
   readonly credentials: readonly string[];
 }
 
 /** Its errors never quote the URL, since any part of a malformed one may be the password. */
-export function parseRedisUrl(text: string): RedisTarget {
+export function parseRedisUrl(text: string, tls?: TlsFiles): RedisTarget {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url === undefined || !['redis:', 'rediss:'].includes(url.protocol) || url.hostname === '') {
     throw badUrl('it is not a Redis URL');
@@ -28,6 +31,7 @@ export function parseRedisUrl(text: string): RedisTarget {
     host,
     port,
     usesTls: url.protocol === 'rediss:',
+    tls,
     database: Number(url.pathname.slice(1)),
     credentials: credentialsOf(url),
   };

@@ -25,6 +25,8 @@ const QUIET_OUTAGE_MS = 2_000;
 
 export interface BoundListener {
   readonly name: string;
+  /** Its protocol is one of the SASL ones. */
+  readonly requiresLogin: boolean;
   readonly advertised: Address;
   readonly server: RequestServer;
 }

@@ -13,7 +13,7 @@ import { explainListenFailure, type Logger, type Monitored, Resources } from '@h
 import { type BrokerConfig, resolveBrokerConfig } from './config.ts';
 import type { BrokerContext } from './context.ts';
 import { BrokerNode, type BoundListener } from './broker-node.ts';
-import { planListeners } from './listeners.ts';
+import { type ListenerPlan, planListeners } from './listeners.ts';
 import { BrokerMetrics } from './metrics/broker-metrics.ts';
 import { BrokerStats } from './metrics/stats.ts';
 import type { Replica } from './partition/replica.ts';
@@ -30,6 +30,8 @@ export interface BrokerOptions {
   readonly random: Random;
   readonly disk: Disk;
   readonly network: Network;
+  /** Given if the broker has a certificate. */
+  readonly tlsNetwork?: Network | undefined;
   readonly logger: Logger;
   /** The broker should be closed: because of `error`, or without one because it has been retired. */
   readonly onStop: (error?: unknown) => void;
@@ -49,12 +51,15 @@ export interface Broker extends Monitored {
 
 /** Resolves once the ports are bound and the data folder is locked. The broker joins when a controller answers. */
 export function startBroker(options: BrokerOptions): Promise<Broker> {
-  const { brokerId, dataDir, controllers, settings, clock, random, disk, network, logger, onStop } = options;
+  const { brokerId, dataDir, controllers, settings, clock, random, disk, logger, onStop } = options;
   const onFailure = (error: unknown): void => onStop(error ?? new Error('The broker failed'));
   return Resources.acquire(async (resources) => {
     const config = resolveBrokerConfig(settings);
     const stats = new BrokerStats();
-    const listeners = await bindListeners(options, config, stats, resources);
+    const plans = planListeners(options.listen, config, options.tlsNetwork !== undefined);
+    // Leaders and controllers are reached as this broker's own followers reach it.
+    const network = networkOf(options, plans[0]);
+    const listeners = await bindListeners(options, plans, config, stats, resources);
     const storage = await openStorage({
       ...{ brokerId, dataDir, config, clock, random, disk, logger, onFailure },
       onSynced: (durationMs) => stats.syncSeconds.observe(durationMs / 1000),
@@ -91,18 +96,24 @@ export function startBroker(options: BrokerOptions): Promise<Broker> {
   });
 }
 
+function networkOf({ network, tlsNetwork }: BrokerOptions, plan: ListenerPlan | undefined): Network {
+  return plan?.usesTls && tlsNetwork !== undefined ? tlsNetwork : network;
+}
+
 async function bindListeners(
   options: BrokerOptions,
+  plans: readonly ListenerPlan[],
   config: BrokerConfig,
   stats: BrokerStats,
   resources: Resources,
 ): Promise<BoundListener[]> {
-  const { listen, clock, network, logger } = options;
+  const { clock, logger } = options;
   const listeners: BoundListener[] = [];
-  for (const { name, bind, advertised } of planListeners(listen, config)) {
+  for (const plan of plans) {
+    const { name, bind, advertised, requiresLogin } = plan;
     const server = await explainListenFailure('Kafka clients', bind, () =>
       RequestServer.bind({
-        network,
+        network: networkOf(options, plan),
         clock,
         address: bind,
         maxRequestBytes: config.maxRequestBytes,
@@ -122,6 +133,7 @@ async function bindListeners(
     resources.add(server);
     listeners.push({
       name,
+      requiresLogin,
       server,
       advertised: { host: advertised.host, port: advertised.port || server.address.port },
     });

@@ -71,6 +71,10 @@ const SETTINGS = {
     'inter.broker.listener.name',
     'The listener that followers use. By default the first.',
   ),
+  listenerSecurityProtocolMap: text(
+    'listener.security.protocol.map',
+    'PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL for each listener, as NAME:PROTOCOL,...',
+  ),
   listeners: text(
     'listeners',
     'The addresses to bind, as NAME://HOST:PORT,... It takes the place of --listen.',

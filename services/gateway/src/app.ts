@@ -1,3 +1,4 @@
+import type { Environment } from '@highwater/client';
 import type { Logger } from '@highwater/runtime';
 import type { FastifyInstance } from 'fastify';
 import { Brokers } from './brokers/brokers.ts';
@@ -22,6 +23,8 @@ import { addV2TopicRoutes } from './v2/topic-routes.ts';
 export interface AppOptions extends SiteOptions, StoreOptions, IdempotencyOptions {
   /** Brokers to ask first, as `host:port,host:port`. They need not be up yet. */
   readonly bootstrap: string;
+  /** Given if the brokers are reached by TLS. */
+  readonly clusterNetwork?: Environment['network'] | undefined;
   readonly logger: Logger;
 }
 
@@ -36,7 +39,7 @@ export function buildApp(options: AppOptions): GatewayApp {
   const { bootstrap, logger } = options;
   const policy = new SitePolicy(options);
   const store = openSharedStore(options, logger);
-  const brokers = new Brokers(bootstrap);
+  const brokers = new Brokers(bootstrap, options.clusterNetwork);
   const keyed = new KeyedProducer(brokers, store, options, logger);
   const traffic = new Traffic();
 

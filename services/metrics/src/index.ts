@@ -1,3 +1,4 @@
+import { type Environment, usingEnvironment } from '@highwater/client';
 import {
   type AdminServer,
   type Family,
@@ -6,6 +7,7 @@ import {
   type Monitored,
   Resources,
   startAdminServer,
+  type TlsFiles,
 } from '@highwater/runtime';
 import { Canary } from './canary/canary.ts';
 import { clusterFamilies, surveyFamilies } from './cluster-families.ts';
@@ -17,6 +19,10 @@ export interface MetricsOptions {
   readonly listen: AdminServer['address'];
   /** Brokers to ask first, as `host:port,host:port`. They need not be up yet. */
   readonly bootstrap: string;
+  /** Given if the brokers are reached by TLS. */
+  readonly clusterNetwork?: Environment['network'] | undefined;
+  /** With a certificate, `listen` speaks HTTPS. */
+  readonly tls?: TlsFiles | undefined;
   /** 0 turns the canary off, and then nothing is written to the cluster. */
   readonly canaryIntervalMs: number;
   /** Other services in this process, whose series are served too. */
@@ -28,10 +34,11 @@ export interface MetricsOptions {
 export function startMetrics(options: MetricsOptions): Promise<AdminServer> {
   const { listen, bootstrap, canaryIntervalMs, neighbours = () => [], logger } = options;
   return Resources.acquire(async (resources) => {
-    const surveyor = resources.add(new Surveyor(bootstrap, logger));
+    const access = usingEnvironment({ network: options.clusterNetwork });
+    const surveyor = resources.add(new Surveyor(bootstrap, access, logger));
     const canary =
       canaryIntervalMs > 0
-        ? resources.add(new Canary(() => surveyor.addresses(), canaryIntervalMs, logger))
+        ? resources.add(new Canary(() => surveyor.clientOptions(), canaryIntervalMs, logger))
         : undefined;
     const metrics = async (): Promise<Family[]> => {
       const startedAtMs = performance.now();
@@ -44,7 +51,9 @@ export function startMetrics(options: MetricsOptions): Promise<AdminServer> {
       ];
     };
     const whyNotReady = inRounds(() => surveyor.whyUnreachable());
-    const { address } = resources.add(await startAdminServer(listen, { metrics, whyNotReady }, logger));
+    const { address } = resources.add(
+      await startAdminServer(listen, { metrics, whyNotReady }, logger, options.tls),
+    );
     return { address, close: () => resources.close() };
   });
 }

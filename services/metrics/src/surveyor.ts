@@ -1,4 +1,11 @@
-import { KafkaError, placeKey, Survey, type SurveyedGroup, type TimeQuestion } from '@highwater/client';
+import {
+  type ClientOptions,
+  KafkaError,
+  placeKey,
+  Survey,
+  type SurveyedGroup,
+  type TimeQuestion,
+} from '@highwater/client';
 import type { Logger } from '@highwater/runtime';
 import { lagOf } from './lag.ts';
 import { addressOf, type ClusterView, type GroupView, type PartitionView } from './view.ts';
@@ -16,6 +23,7 @@ const MAX_COMMITS = 250_000;
 /** Looks at the cluster afresh for each scrape. Between two it keeps only addresses and the times of records. */
 export class Surveyor {
   readonly #bootstrap: readonly string[];
+  readonly #access: object;
   readonly #logger: Logger;
   readonly #surveys = new Set<Survey>();
   #discovered: readonly string[] = [];
@@ -24,15 +32,16 @@ export class Surveyor {
   #times = new Map<string, PartitionView['times']>();
   #condition: 'complete' | 'incomplete' | 'unreachable' = 'complete';
 
-  constructor(bootstrap: string, logger: Logger) {
+  constructor(bootstrap: string, access: object, logger: Logger) {
+    this.#access = access;
     this.#bootstrap = bootstrap.split(',');
     this.#logger = logger;
   }
 
   /** Every broker that is known. They take turns at being first, so one that lags is not believed for long. */
-  addresses(): string[] {
+  clientOptions(): ClientOptions {
     const addresses = [...new Set([...this.#discovered, ...this.#bootstrap])];
-    return rotate(addresses, this.#turn++ % addresses.length);
+    return { ...this.#access, bootstrap: rotate(addresses, this.#turn++ % addresses.length) };
   }
 
   async whyUnreachable(): Promise<string | undefined> {
@@ -54,7 +63,7 @@ export class Surveyor {
 
   async #survey<T>(timeoutMs: number, task: (survey: Survey) => Promise<T>): Promise<T | KafkaError> {
     const options = {
-      bootstrap: this.addresses(),
+      ...this.clientOptions(),
       clientId: 'highwater-metrics',
       requestTimeoutMs: REQUEST_TIMEOUT_MS,
     };

@@ -1,5 +1,5 @@
 import { type Address, formatAddress } from '@highwater/protocol';
-import { createLogger, runUntilStopped } from '@highwater/runtime';
+import { createLogger, OperatorError, runUntilStopped } from '@highwater/runtime';
 import { Command } from 'commander';
 import {
   addSettingsFlags,
@@ -15,8 +15,10 @@ import {
 } from '../flags.ts';
 import { startMonitored } from '../monitored.ts';
 import type { IoPath } from '../system.ts';
+import { addTlsFlags, openTls, type TlsFlags } from '../tls-flags.ts';
 
-type Flags = NodeFlags & { readonly listen?: Address; readonly controllers: Address[]; readonly io: IoPath };
+type Flags = NodeFlags &
+  TlsFlags & { readonly listen?: Address; readonly controllers: Address[]; readonly io: IoPath };
 
 export function brokerCommand(): Command {
   const command = new Command('broker')
@@ -26,7 +28,7 @@ export function brokerCommand(): Command {
     .addOption(adminListenFlag())
     .addOption(dataDirFlag().makeOptionMandatory())
     .addOption(controllersFlag().makeOptionMandatory());
-  return addSettingsFlags(command)
+  return addTlsFlags(addSettingsFlags(command))
     .addOption(ioFlag())
     .addOption(logLevelFlag('info'))
     .action((flags: Flags) =>
@@ -37,9 +39,12 @@ export function brokerCommand(): Command {
         ]);
         const { id: brokerId, dataDir, listen, controllers } = flags;
         const logger = createLogger({ level: flags.logLevel }).child({ service: 'broker', brokerId });
-        const system = realSystem(flags.io);
+        const { files, serverNetwork: tlsNetwork } = await openTls(flags, logger);
+        if (files?.hasCertificate === false)
+          throw new OperatorError('A broker has no use for --tls-ca without --tls-cert and --tls-key');
+        const system = { ...realSystem(flags.io), tlsNetwork };
         const settings = settingsOf(flags);
-        const broker = await startMonitored(flags.adminListen, logger, () =>
+        const broker = await startMonitored(flags.adminListen, files, logger, () =>
           startBroker({ ...system, brokerId, dataDir, listen, controllers, settings, logger, onStop: stop }),
         );
         const addresses = [...broker.node.addresses].map(

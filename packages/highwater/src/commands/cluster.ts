@@ -8,23 +8,31 @@ import {
 import {
   type Address,
   ErrorCode,
+  type Network,
   type RequestInit,
   type ResponseOf,
   sleep,
   systemClock,
   systemNetwork,
 } from '@highwater/protocol';
-import { OperatorError } from '@highwater/runtime';
+import { createLogger, OperatorError } from '@highwater/runtime';
 import { Command } from 'commander';
 import { controllersFlag, idFlag } from '../flags.ts';
+import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
 
 /** Long enough for one controller to take over from another. */
 const CALL_TIMEOUT_MS = 15_000;
 const ATTEMPT_TIMEOUT_MS = 3_000;
 const PROGRESS_INTERVAL_MS = 500;
 
-interface Flags {
+interface Flags extends TlsFlags {
   readonly controllers: Address[];
+}
+
+/** Where the controllers are, and how they are reached. */
+interface Route {
+  readonly controllers: Address[];
+  readonly network: Network;
 }
 
 export function clusterCommand(): Command {
@@ -39,16 +47,24 @@ export function clusterCommand(): Command {
     )
     .addOption(controllersFlag().makeOptionMandatory())
     .action(forceRecovery);
+  for (const command of [retire, recover]) addTlsFlags(command).addOption(clusterTlsFlag());
   return new Command('cluster')
     .description('operate on a running cluster')
     .addCommand(retire)
     .addCommand(recover);
 }
 
-async function retireBroker({ id: brokerId, controllers }: Flags & { readonly id: number }): Promise<void> {
+async function routeOf(flags: Flags): Promise<Route> {
+  const { clusterNetwork } = await openTls(flags, createLogger({ level: 'warn' }));
+  return { controllers: flags.controllers, network: clusterNetwork ?? systemNetwork };
+}
+
+async function retireBroker(flags: Flags & { readonly id: number }): Promise<void> {
+  const brokerId = flags.id;
+  const route = await routeOf(flags);
   let shownCount: number | undefined;
   while (shownCount !== 0) {
-    const response = await ask(controllers, RetireBroker, { brokerId });
+    const response = await ask(route, RetireBroker, { brokerId });
     const isRemoved = shownCount !== undefined && response.errorCode === ErrorCode.BROKER_ID_NOT_REGISTERED;
     const leftCount = isRemoved ? 0 : granted(response).replicasLeft;
     if (leftCount !== shownCount)
@@ -62,20 +78,20 @@ async function retireBroker({ id: brokerId, controllers }: Flags & { readonly id
   }
 }
 
-async function forceRecovery({ controllers }: Flags): Promise<void> {
-  const { silentBrokerIds } = granted(await ask(controllers, ForceRecovery, {}));
+async function forceRecovery(flags: Flags): Promise<void> {
+  const { silentBrokerIds } = granted(await ask(await routeOf(flags), ForceRecovery, {}));
   const without =
     silentBrokerIds.length > 0 ? `, without hearing from brokers ${silentBrokerIds.join(', ')}` : '';
   print(`The controller goes on from the newest copy that it has${without}.`);
 }
 
 async function ask<A extends ControllerApi>(
-  controllers: Address[],
+  { controllers, network }: Route,
   api: A,
   body: RequestInit<A>,
 ): Promise<ResponseOf<A>> {
   const options = {
-    network: systemNetwork,
+    network,
     clock: systemClock,
     clientId: 'highwater',
     addresses: () => controllers,

@@ -15,12 +15,14 @@ import {
   settingsOf,
 } from '../flags.ts';
 import { startMonitored } from '../monitored.ts';
+import { addTlsFlags, openTls, type TlsFlags } from '../tls-flags.ts';
 
-type Flags = NodeFlags & {
-  readonly listen: Address;
-  readonly redisUrl?: string;
-  readonly redisPrefix: string;
-};
+type Flags = NodeFlags &
+  TlsFlags & {
+    readonly listen: Address;
+    readonly redisUrl?: string;
+    readonly redisPrefix: string;
+  };
 
 export function controllerCommand(): Command {
   const command = new Command('controller')
@@ -35,7 +37,7 @@ export function controllerCommand(): Command {
       flag('--redis-url <url>', 'the Redis that the controllers share; without it, this one stands alone'),
     )
     .addOption(redisPrefixFlag());
-  return addSettingsFlags(command)
+  return addTlsFlags(addSettingsFlags(command))
     .addOption(logLevelFlag('info'))
     .action((flags: Flags) =>
       runUntilStopped(async (stop) => {
@@ -53,11 +55,13 @@ export function controllerCommand(): Command {
         } = flags;
         const logger = createLogger({ level: flags.logLevel }).child({ service: 'controller', controllerId });
         const settings = settingsOf(flags);
-        const controller = await startMonitored(flags.adminListen, logger, async () => {
+        const { files: tls, serverNetwork } = await openTls(flags, logger);
+        const controller = await startMonitored(flags.adminListen, tls, logger, async () => {
           const sharedStore =
-            url === undefined ? undefined : await RedisStore.create({ url, keyPrefix, logger });
+            url === undefined ? undefined : await RedisStore.create({ url, tls, keyPrefix, logger });
           return startController({
             ...realSystem(),
+            ...(serverNetwork && { network: serverNetwork }),
             controllerId,
             dataDir,
             listen,

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { createLogger, type LogLevel, runUntilStopped } from '@highwater/runtime';
+import { createLogger, type LogLevel, OperatorError, runUntilStopped } from '@highwater/runtime';
 import { Command } from 'commander';
 import type { DevCluster, DevOptions } from '../dev-cluster.ts';
 import {
@@ -17,10 +17,13 @@ import {
   sharedStateFlag,
   wholeNumber,
 } from '../flags.ts';
+import { addTlsFlags, openTls, type TlsFlags } from '../tls-flags.ts';
 
 const MAX_BROKERS = 32;
 
-type Flags = Omit<DevOptions, 'settings' | 'logger'> & SettingsFlags & { readonly logLevel: LogLevel };
+type Flags = Omit<DevOptions, 'settings' | 'logger' | 'tls'> &
+  SettingsFlags &
+  TlsFlags & { readonly logLevel: LogLevel };
 
 export function devCommand(): Command {
   const command = new Command('dev')
@@ -39,6 +42,7 @@ export function devCommand(): Command {
     .addOption(flag('--http-port <port>', "the gateway's port", port).default(8080))
     .addOption(flag('--metrics-port <port>', 'the port for Prometheus', port).default(9308))
     .addOption(canaryIntervalFlag());
+  addTlsFlags(command, 'the authority behind that certificate, for the commands that are printed');
   return addSiteFlags(addSettingsFlags(command))
     .addOption(sharedStateFlag())
     .addOption(idempotencyTtlFlag())
@@ -48,21 +52,22 @@ export function devCommand(): Command {
       runUntilStopped(async (stop) => {
         const { startDevCluster } = await import('../dev-cluster.ts');
         const logger = createLogger({ level: flags.logLevel });
-        const cluster = await startDevCluster({ ...flags, settings: settingsOf(flags), logger }, stop);
-        cluster.ready.then(
-          (isReady) => isReady && process.stdout.write(banner(cluster, flags.dataDir)),
-          stop,
-        );
+        const tls = await openTls(flags, logger);
+        if (tls.files?.hasCertificate === false)
+          throw new OperatorError('dev has no use for --tls-ca without --tls-cert and --tls-key');
+        const cluster = await startDevCluster({ ...flags, settings: settingsOf(flags), tls, logger }, stop);
+        cluster.ready.then((isReady) => isReady && process.stdout.write(banner(cluster, flags)), stop);
         return cluster;
       }),
     );
 }
 
-function banner({ bootstrap, httpUrl, metricsUrl }: DevCluster, dataDir: string): string {
-  const records = `${httpUrl}/v1/topics/greetings/records`;
+function banner({ bootstrap, httpUrl, metricsUrl }: DevCluster, { dataDir, tlsCa }: Flags): string {
+  const trust = tlsCa === undefined ? '' : `--cacert '${tlsCa.replaceAll("'", "'\\''")}' `;
+  const records = `${trust}${httpUrl}/v1/topics/greetings/records`;
   return `Highwater is ready.
 
-  Kafka    ${bootstrap}
+  Kafka    ${bootstrap}${httpUrl.startsWith('https:') ? ' (TLS)' : ''}
   HTTP     ${httpUrl}
   Docs     ${httpUrl}/docs
   Metrics  ${metricsUrl}

@@ -12,16 +12,18 @@ import {
   type SiteFlags,
 } from '../flags.ts';
 import { launchGateway } from '../gateway.ts';
+import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
 
-type Flags = SiteFlags & {
-  readonly listen: Address;
-  readonly bootstrap: Address[];
-  readonly redisUrl?: string;
-  readonly redisPrefix: string;
-  readonly sharedStateMib?: number;
-  readonly idempotencyTtlMs?: number;
-  readonly logLevel: LogLevel;
-};
+type Flags = SiteFlags &
+  TlsFlags & {
+    readonly listen: Address;
+    readonly bootstrap: Address[];
+    readonly redisUrl?: string;
+    readonly redisPrefix: string;
+    readonly sharedStateMib?: number;
+    readonly idempotencyTtlMs?: number;
+    readonly logLevel: LogLevel;
+  };
 
 export function gatewayCommand(): Command {
   const command = new Command('gateway')
@@ -34,13 +36,15 @@ export function gatewayCommand(): Command {
     .addOption(redisPrefixFlag())
     .addOption(sharedStateFlag())
     .addOption(idempotencyTtlFlag());
-  return addSiteFlags(command)
+  return addTlsFlags(addSiteFlags(command))
+    .addOption(clusterTlsFlag())
     .addOption(logLevelFlag('info'))
     .action(({ bootstrap, logLevel, ...options }: Flags) =>
       runUntilStopped(async () => {
         const logger = createLogger({ level: logLevel }).child({ service: 'gateway' });
         const brokers = bootstrap.map(formatAddress).join(',');
-        const gateway = await launchGateway({ ...options, bootstrap: brokers, logger });
+        const { files: tls, clusterNetwork } = await openTls(options, logger);
+        const gateway = await launchGateway({ ...options, bootstrap: brokers, tls, clusterNetwork, logger });
         logger.info({ address: formatAddress(gateway.address) }, 'listening');
         return gateway;
       }),

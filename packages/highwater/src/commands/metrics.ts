@@ -2,8 +2,9 @@ import { type Address, formatAddress, parseAddresses } from '@highwater/protocol
 import { createLogger, type LogLevel, runUntilStopped } from '@highwater/runtime';
 import { Command } from 'commander';
 import { canaryIntervalFlag, flag, listenFlag, logLevelFlag } from '../flags.ts';
+import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
 
-interface Flags {
+interface Flags extends TlsFlags {
   readonly listen: Address;
   readonly bootstrap: Address[];
   readonly canaryIntervalMs: number;
@@ -11,20 +12,30 @@ interface Flags {
 }
 
 export function metricsCommand(): Command {
-  return new Command('metrics')
+  const command = new Command('metrics')
     .description("serve a cluster's topics, lag and canary to Prometheus")
     .addOption(listenFlag('where to serve /metrics, /healthz and /readyz').makeOptionMandatory())
     .addOption(
       flag('--bootstrap <host:port,...>', 'brokers to ask first', parseAddresses).makeOptionMandatory(),
     )
-    .addOption(canaryIntervalFlag())
+    .addOption(canaryIntervalFlag());
+  return addTlsFlags(command)
+    .addOption(clusterTlsFlag())
     .addOption(logLevelFlag('info'))
-    .action(({ listen, bootstrap, canaryIntervalMs, logLevel }: Flags) =>
+    .action(({ listen, bootstrap, canaryIntervalMs, logLevel, ...flags }: Flags) =>
       runUntilStopped(async () => {
         const { startMetrics } = await import('@highwater/metrics');
         const logger = createLogger({ level: logLevel }).child({ service: 'metrics' });
         const brokers = bootstrap.map(formatAddress).join(',');
-        const metrics = await startMetrics({ listen, bootstrap: brokers, canaryIntervalMs, logger });
+        const { files: tls, clusterNetwork } = await openTls(flags, logger);
+        const metrics = await startMetrics({
+          listen,
+          bootstrap: brokers,
+          tls,
+          clusterNetwork,
+          canaryIntervalMs,
+          logger,
+        });
         logger.info({ address: formatAddress(metrics.address) }, 'listening');
         return metrics;
       }),

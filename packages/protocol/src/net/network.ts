@@ -78,3 +78,13 @@ export interface Network {
   /** `signal` gives up a connect that is still pending. It does nothing to a link that has opened. */
   connect(address: Address, options: LinkOptions, timeoutMs: number, signal?: AbortSignal): Promise<Link>;
 }
+
+/** The peer is there, and trying again will not make TLS with it work. */
+export class TlsError extends Error {
+  override readonly name = 'TlsError';
+  readonly code = 'TLS_FAILED';
+
+  constructor(message: string, cause?: unknown) {
+    super(message, cause === undefined ? undefined : { cause });
+  }
+}

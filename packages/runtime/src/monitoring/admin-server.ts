@@ -1,8 +1,9 @@
 import { once } from 'node:events';
-import type { IncomingMessage } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { IncomingMessage, RequestListener, Server } from 'node:http';
+import type { AddressInfo, Socket } from 'node:net';
 import type { Logger } from '../logger.ts';
 import { explainListenFailure } from '../operator-error.ts';
+import type { TlsFiles, TlsParts } from '../tls-files.ts';
 import type { Family } from './family.ts';
 import { METRICS_CONTENT_TYPE, scraper } from './scrape.ts';
 
@@ -31,17 +32,15 @@ interface Answer {
   readonly headers?: Readonly<Record<string, string>>;
 }
 
-/** Serves a service's health, readiness and metrics over HTTP. Port 0 picks a free one. */
+/** Serves a service's health, readiness and metrics over HTTP, or HTTPS if `tls` has a certificate. Port 0 picks a free one. */
 export async function startAdminServer(
   listen: AdminServer['address'],
   service: Monitored,
   logger: Logger,
+  tls?: TlsFiles,
 ): Promise<AdminServer> {
-  // Loaded here, since a broker without this server has no other use for it.
-  const { createServer } = await import('node:http');
   const scrape = scraper(() => service.metrics());
-  const timeouts = { headersTimeout: REQUEST_TIMEOUT_MS, requestTimeout: REQUEST_TIMEOUT_MS };
-  const server = createServer(timeouts, (request, response) => {
+  const server = await createServer(tls, (request, response) => {
     const send = ({ status, body, headers }: Answer): void => {
       const type = 'text/plain; charset=utf-8';
       const defaults = { 'content-type': type, 'x-content-type-options': 'nosniff' };
@@ -52,6 +51,9 @@ export async function startAdminServer(
       send({ status: 500, body: "The request failed. The service's log says why.\n" });
     });
   });
+  // Node's own list lacks those that are still in their TLS handshake.
+  const sockets = new Set<Socket>();
+  server.on('connection', (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
   server.maxConnections = MAX_CONNECTIONS;
   server.timeout = IDLE_TIMEOUT_MS;
   await explainListenFailure('health and metrics', listen, () => once(server.listen(listen), 'listening'));
@@ -61,9 +63,21 @@ export async function startAdminServer(
     close: () =>
       new Promise((resolve) => {
         server.close(() => resolve());
-        server.closeAllConnections();
+        for (const socket of sockets) socket.destroy();
       }),
   };
+}
+
+/** The modules are loaded here, since a broker without this server has no other use for them. */
+async function createServer(tls: TlsFiles | undefined, onRequest: RequestListener): Promise<Server> {
+  const timeouts = { headersTimeout: REQUEST_TIMEOUT_MS, requestTimeout: REQUEST_TIMEOUT_MS };
+  if (!tls?.hasCertificate) return (await import('node:http')).createServer(timeouts, onRequest);
+  const https = await import('node:https');
+  const identity = ({ cert, key }: TlsParts): object => ({ cert, key, minVersion: 'TLSv1.2' });
+  const options = { ...timeouts, ...identity(tls.current), handshakeTimeout: REQUEST_TIMEOUT_MS };
+  const server = https.createServer(options, onRequest);
+  const unsubscribe = tls.subscribe((pems) => server.setSecureContext(identity(pems)));
+  return server.on('close', unsubscribe);
 }
 
 async function answer(

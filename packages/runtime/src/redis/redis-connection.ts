@@ -54,13 +54,20 @@ export class RedisConnection {
   }
 
   private constructor(target: RedisTarget, unavailable: Unavailable) {
-    const { host, port, usesTls } = target;
+    const { host, port, usesTls, tls } = target;
     this.#target = target;
     this.#unavailable = unavailable;
     this.#client = new Redis({
       host,
       port,
-      ...(usesTls && { tls: isIP(host) === 0 ? { servername: host } : {} }),
+      ...(usesTls && {
+        tls: {
+          ...tls?.current,
+          minVersion: 'TLSv1.2',
+          rejectUnauthorized: true,
+          ...(isIP(host) === 0 && { servername: host }),
+        },
+      }),
       protocol: 2,
       lazyConnect: true,
       retryStrategy: null,
@@ -74,7 +81,7 @@ export class RedisConnection {
       disconnectTimeout: 0,
     });
     this.#client.on('error', (error: NodeJS.ErrnoException) => {
-      this.#socketProblem ??= error.message || error.code;
+      this.#socketProblem ??= describeSocketError(error, usesTls);
     });
   }
 
@@ -126,4 +133,16 @@ export class RedisConnection {
     const shown = secret === undefined ? problem : problem.replaceAll(secret, '***');
     return new this.#unavailable(`${name} is unavailable: ${shown}`);
   }
+}
+
+/** None of these is lasting: the files behind a refused certificate can be replaced while the service runs. */
+function describeSocketError({ code = '', message }: NodeJS.ErrnoException, usesTls: boolean): string {
+  if (!usesTls)
+    return code === 'ECONNRESET' ? `${message}. If it speaks TLS, write rediss://` : message || code;
+  if (/^ERR_SSL_.*_ALERT_/.test(code))
+    return `it refused the TLS session (${code}). It may want a certificate that it trusts, from --tls-cert`;
+  if (/CERT|UNABLE_TO_/.test(code)) return `its TLS certificate is not trusted (${message}). See --tls-ca`;
+  if (['ETIMEDOUT', 'ERR_SSL_WRONG_VERSION_NUMBER'].includes(code))
+    return `the TLS handshake did not finish (${code}). If it does not speak TLS, write redis://`;
+  return message || code;
 }

@@ -1,5 +1,11 @@
 import type { Entry, Item, Position, Snapshot } from '@highwater/metadata';
-import { type Logger, OperatorError, parseRedisUrl, type RedisTarget } from '@highwater/runtime';
+import {
+  type Logger,
+  OperatorError,
+  parseRedisUrl,
+  type RedisTarget,
+  type TlsFiles,
+} from '@highwater/runtime';
 import type { RedisConnection } from '@highwater/runtime/redis';
 import { type MetadataStore, StoreUnavailableError, type Writer } from './metadata-store.ts';
 import { examine, type Fitness } from './redis-fitness.ts';
@@ -9,6 +15,8 @@ type Argument = string | number | Buffer;
 
 export interface RedisStoreOptions {
   readonly url: string;
+  /** For a `rediss://` URL. */
+  readonly tls?: TlsFiles | undefined;
   /** Starts the name of each key, so that clusters can share a Redis. */
   readonly keyPrefix: string;
   readonly logger: Pick<Logger, 'warn'>;
@@ -29,7 +37,7 @@ export class RedisStore implements MetadataStore {
 
   /** Loads ioredis, which a lone controller never needs. Redis itself may still be down. */
   static async create(options: RedisStoreOptions): Promise<RedisStore> {
-    const target = parseRedisUrl(options.url);
+    const target = parseRedisUrl(options.url, options.tls);
     const { RedisConnection } = await import('@highwater/runtime/redis');
     return new RedisStore(target, options, () => RedisConnection.open(target, StoreUnavailableError));
   }

@@ -1,4 +1,13 @@
-import { Admin, BatchWriter, Cluster, Producer, Reader, WorkerOffsets } from '@highwater/client';
+import {
+  Admin,
+  BatchWriter,
+  Cluster,
+  type Environment,
+  Producer,
+  Reader,
+  usingEnvironment,
+  WorkerOffsets,
+} from '@highwater/client';
 import { BROKER_TIMEOUT_MS, MAX_RECORD_BYTES, MIB } from '../limits.ts';
 import { TopicRulesCache } from './topic-rules-cache.ts';
 
@@ -18,8 +27,9 @@ export class Brokers {
   readonly workers: WorkerOffsets;
   readonly #producers = new Map<Acks, Producer>();
 
-  constructor(bootstrap: string) {
+  constructor(bootstrap: string, network?: Environment['network']) {
     this.cluster = new Cluster({
+      ...usingEnvironment({ network }),
       bootstrap,
       clientId: 'highwater-gateway',
       connectTimeoutMs: BROKER_TIMEOUT_MS / 2,

@@ -1,4 +1,4 @@
-import { type Logger, parseRedisUrl } from '@highwater/runtime';
+import { type Logger, parseRedisUrl, type TlsFiles } from '@highwater/runtime';
 import { MIB } from '../limits.ts';
 import { MemoryBackend } from './memory-backend.ts';
 import { RedisBackend } from './redis-backend.ts';
@@ -9,6 +9,8 @@ const DEFAULT_ROOM_MIB = 512;
 export interface StoreOptions {
   /** Without it, the state is in this gateway's memory. */
   readonly redisUrl?: string | undefined;
+  /** Whom to trust at a `rediss://` URL, and the gateway's own certificate if it has one. */
+  readonly tls?: TlsFiles | undefined;
   readonly redisPrefix?: string | undefined;
   /** Bounds all of the state, of all gateways together. */
   readonly sharedStateMib?: number | undefined;
@@ -20,6 +22,12 @@ export function openSharedStore(options: StoreOptions, logger: Logger): SharedSt
   return new SharedStore((announce) =>
     redisUrl === undefined
       ? new MemoryBackend(roomBytes, announce)
-      : new RedisBackend({ target: parseRedisUrl(redisUrl), keyPrefix, roomBytes, announce, logger }),
+      : new RedisBackend({
+          target: parseRedisUrl(redisUrl, options.tls),
+          keyPrefix,
+          roomBytes,
+          announce,
+          logger,
+        }),
   );
 }

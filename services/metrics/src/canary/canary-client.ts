@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import {
   Admin,
+  type ClientOptions,
   Cluster,
   KafkaError,
   type PartitionRead,
@@ -34,8 +35,8 @@ export class CanaryClient {
   readonly #producer: Producer;
   readonly #reader: Reader;
 
-  constructor(bootstrap: readonly string[]) {
-    const cluster = new Cluster({ bootstrap, clientId: 'highwater-canary', requestTimeoutMs: TIMEOUT_MS });
+  constructor(options: ClientOptions) {
+    const cluster = new Cluster({ ...options, clientId: 'highwater-canary', requestTimeoutMs: TIMEOUT_MS });
     this.#cluster = cluster;
     this.#admin = new Admin(cluster.share());
     this.#reader = new Reader(cluster);

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { KafkaError } from '@highwater/client';
+import { type ClientOptions, KafkaError } from '@highwater/client';
 import { counter, type Family, gauge, Histogram, histogram, type Logger } from '@highwater/runtime';
 import { CanaryClient, type Probe, PROBE_RESULTS } from './canary-client.ts';
 import { ownPartitions } from './plan.ts';
@@ -26,7 +26,7 @@ class Score {
 
 /** Sends a record through every broker at an interval, as a client would, and reads it back. */
 export class Canary {
-  readonly #addresses: () => readonly string[];
+  readonly #clientOptions: () => ClientOptions;
   readonly #logger: Logger;
   /** By broker id. A broker that is down stays here, and one that is retired does not. */
   readonly #scores = new Map<number, Score>();
@@ -35,8 +35,8 @@ export class Canary {
   #client: CanaryClient | undefined;
   #failureCount = 0;
 
-  constructor(addresses: () => readonly string[], intervalMs: number, logger: Logger) {
-    this.#addresses = addresses;
+  constructor(clientOptions: () => ClientOptions, intervalMs: number, logger: Logger) {
+    this.#clientOptions = clientOptions;
     this.#logger = logger;
     this.#running = this.#run(intervalMs);
   }
@@ -81,7 +81,7 @@ export class Canary {
     const wait = (delayMs: number): Promise<boolean> => sleep(delayMs, true, { signal }).catch(() => false);
     for (let delayMs = Math.min(intervalMs, MAX_FIRST_WAIT_MS); await wait(delayMs); delayMs = intervalMs) {
       if (signal.aborted) return;
-      const client = (this.#client ??= new CanaryClient(this.#addresses()));
+      const client = (this.#client ??= new CanaryClient(this.#clientOptions()));
       const problem = await this.#round(client).catch(async (err: unknown) => {
         if (!(err instanceof KafkaError)) this.#logger.error({ err }, 'a round of the canary failed');
         for (const score of this.#scores.values()) score.isUp = false;
