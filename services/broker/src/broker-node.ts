@@ -18,6 +18,7 @@ import { Replicas } from './partition/replicas.ts';
 import { Scrubber } from './partition/scrubber.ts';
 import { startUpkeep } from './partition/upkeep.ts';
 import { Fetchers } from './replication/fetchers.ts';
+import { Guard } from './security/guard.ts';
 import type { Storage } from './storage.ts';
 
 /** Shorter gaps in contact with the controller are ordinary, at start-up and when it fails over. */
@@ -158,6 +159,8 @@ export class BrokerNode {
     const { brokers, partitions, removedBrokerIds } = item.change;
     if (this.#joining !== undefined) this.#storage.bindTo(metadata.cluster);
     this.replicas.apply(item);
+    if (item.kind === 'snapshot' || item.change.users.length > 0 || item.change.authentication !== null)
+      for (const { server } of this.#listeners) server.reviewLogins();
     const concernsThisBroker = brokers.some((broker) => broker.brokerId === brokerId);
     if (concernsThisBroker) for (const replica of this.replicas.all()) replica.reconcile();
     // The controller is waiting for this broker's word: that it has caught up, or how far its logs reach.
@@ -204,6 +207,7 @@ export class BrokerNode {
     for (const replica of replicas.all()) replica.reconcile();
     if (this.#isServing || this.#stopping.signal.aborted) return;
     this.#isServing = true;
+    const guard = new Guard(context);
     for (const { name, server } of this.#listeners) {
       server.serve(
         brokerHandlers({
@@ -213,7 +217,9 @@ export class BrokerNode {
           scrubber: this.#scrubber,
           controller: this.#requests,
           groups: this.#groups,
+          guard,
         }),
+        { gate: guard.gate, isRequired: () => guard.isAuthenticationOn },
       );
     }
     replicas

@@ -1,5 +1,5 @@
 import type { Disk } from '@highwater/log-engine';
-import { ControllerChannel, type MetadataCopy } from '@highwater/metadata';
+import { type ClusterSecret, ControllerChannel, type MetadataCopy } from '@highwater/metadata';
 import {
   type Address,
   type Clock,
@@ -26,6 +26,8 @@ export interface BrokerOptions {
   readonly listen: Address | undefined;
   readonly controllers: readonly Address[];
   readonly settings: ReadonlyMap<string, string>;
+  /** Without it, anyone who reaches the broker can act as a follower. */
+  readonly secret?: ClusterSecret | undefined;
   readonly clock: Clock;
   readonly random: Random;
   readonly disk: Disk;
@@ -69,6 +71,7 @@ export function startBroker(options: BrokerOptions): Promise<Broker> {
     const siblings = new Set<ControllerChannel>();
     const context: BrokerContext = {
       ...{ brokerId, config, settings, metadata, logs, clock, random, disk, network, logger, onFailure },
+      secret: options.secret,
       stats,
       metadataChanged: new Notifier(clock),
       openChannel: () =>
@@ -76,6 +79,7 @@ export function startBroker(options: BrokerOptions): Promise<Broker> {
           network,
           clock,
           clientId: `broker-${brokerId}`,
+          login: options.secret?.login,
           addresses: () => controllers,
           siblings,
         }),

@@ -1,5 +1,5 @@
 import type { Disk, LogStore } from '@highwater/log-engine';
-import type { ControllerChannel, MetadataCopy } from '@highwater/metadata';
+import type { ClusterSecret, ControllerChannel, MetadataCopy } from '@highwater/metadata';
 import type { Clock, Network, Notifier, Random } from '@highwater/protocol';
 import type { Logger } from '@highwater/runtime';
 import type { BrokerConfig } from './config.ts';
@@ -11,6 +11,7 @@ export interface BrokerContext {
   readonly config: BrokerConfig;
   /** The settings as they were given. */
   readonly settings: ReadonlyMap<string, string>;
+  readonly secret: ClusterSecret | undefined;
   readonly metadata: MetadataCopy;
   /** Notified after the replicas have taken in a change to the metadata. */
   readonly metadataChanged: Notifier;

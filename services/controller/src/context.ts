@@ -3,11 +3,13 @@ import type { Clock, Network, Notifier, Random } from '@highwater/protocol';
 import type { Logger } from '@highwater/runtime';
 import type { ControllerConfig } from './config.ts';
 import type { ControllerStats } from './metrics.ts';
+import type { SecurityOptions } from './security.ts';
 
 /** What all parts of one controller share. */
 export interface ControllerContext {
   readonly controllerId: number;
   readonly config: ControllerConfig;
+  readonly security: SecurityOptions;
   readonly copy: MetadataCopy;
   readonly clock: Clock;
   readonly random: Random;

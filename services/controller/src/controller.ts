@@ -20,6 +20,7 @@ import {
 import { CONTROLLER_SETTINGS, resolveControllerConfig } from './config.ts';
 import { controllerHandlers } from './handlers.ts';
 import { controllerFamilies, ControllerStats } from './metrics.ts';
+import { checkSecurity, loginPolicyOf, type SecurityOptions } from './security.ts';
 import { LocalStore } from './store/local-store.ts';
 import type { MetadataStore } from './store/metadata-store.ts';
 import { Candidacy } from './tenure/candidacy.ts';
@@ -38,6 +39,7 @@ export interface ControllerOptions {
   /** The store that several controllers share. The controller closes it. Without one, it stands alone. */
   readonly sharedStore?: MetadataStore | undefined;
   readonly settings: ReadonlyMap<string, string>;
+  readonly security?: SecurityOptions;
   readonly clock: Clock;
   readonly random: Random;
   readonly disk: Disk;
@@ -62,6 +64,8 @@ export function startController(options: ControllerOptions): Promise<Controller>
     if (sharedStore !== undefined) resources.add(sharedStore);
     checkSettings(settings, CONTROLLER_SETTINGS, 'a Highwater controller');
     const { copy, folder } = await openCopy(options, resources);
+    const { security = {} } = options;
+    checkSecurity(security, copy.cluster.security);
     const server = await explainListenFailure('brokers', listen, () =>
       RequestServer.bind({
         network,
@@ -87,6 +91,7 @@ export function startController(options: ControllerOptions): Promise<Controller>
     const context = {
       controllerId,
       config,
+      security,
       copy,
       clock,
       random,
@@ -105,7 +110,7 @@ export function startController(options: ControllerOptions): Promise<Controller>
     const candidacy = resources.add(
       new Candidacy(context, { store, address: server.address, peers: options.peers ?? [] }),
     );
-    server.serve(controllerHandlers(context, candidacy));
+    server.serve(controllerHandlers(context, candidacy), loginPolicyOf(context));
     const isActive = (): boolean => candidacy.tenure?.active !== undefined;
     const isReady = (): boolean => isActive() || candidacy.isFollowing;
     return {

@@ -12,7 +12,14 @@ import {
   RetireBroker,
   samePosition,
 } from '@highwater/metadata';
-import { ErrorCode, type Handler, handler, type RequestOf, type ResponseInit } from '@highwater/protocol';
+import {
+  AnonymousStatus,
+  ErrorCode,
+  type Handler,
+  handler,
+  type RequestOf,
+  type ResponseInit,
+} from '@highwater/protocol';
 import { decideForwarded } from './admin/forwarded.ts';
 import type { ControllerContext } from './context.ts';
 import { type Decision, type Refusal, refuse, type Situation } from './decisions/decision.ts';
@@ -55,6 +62,15 @@ export function controllerHandlers(context: ControllerContext, candidacy: Candid
   }
 
   return [
+    handler(
+      AnonymousStatus,
+      () =>
+        candidacy.tenure?.active ? {} : refuse(ErrorCode.NOT_CONTROLLER, 'The controller is not active'),
+      {
+        needsNoLogin: true,
+        onlyWithLogins: true,
+      },
+    ),
     handler(FetchMetadata, (request) => fetchMetadata(context, candidacy, request)),
     handler(BrokerHeartbeat, async (request, { peer }) => {
       const active = await whenActive();

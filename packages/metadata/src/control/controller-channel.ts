@@ -3,7 +3,9 @@ import {
   ClientConnection,
   type Clock,
   ConnectionError,
+  type ConnectionErrorCode,
   ErrorCode,
+  type Login,
   type Network,
   type RequestInit,
   type ResponseOf,
@@ -14,11 +16,21 @@ import type { ControllerApi } from './messages.ts';
 const CONNECT_TIMEOUT_MS = 1_000;
 const MIN_BACKOFF_MS = 10;
 const MAX_BACKOFF_MS = 100;
+/** A refusal lasts until an operator acts, and each one is a line in the controller's log. */
+const REFUSED_BACKOFF_MS = 1_000;
+
+const SECRET_PROBLEMS: Partial<Record<ConnectionErrorCode, string>> = {
+  LOGIN_REQUIRED: "the controller wants the cluster's secret: give --cluster-secret-file",
+  SASL_AUTHENTICATION_FAILED: 'the controller has another cluster secret',
+  UNSUPPORTED_SASL_MECHANISM: 'a cluster secret was given here, and the controller has none',
+};
 
 export interface ChannelOptions {
   readonly network: Network;
   readonly clock: Clock;
   readonly clientId: string;
+  /** The cluster's secret, if it has one. */
+  readonly login?: Login | undefined;
   /** Asked before each new connection, and never empty. */
   readonly addresses: () => readonly Address[];
   /** A node's open channels, all with the same addresses. The channel keeps itself in it. */
@@ -28,6 +40,8 @@ export interface ChannelOptions {
 /** No active controller answered. If the request was sent, it may or may not have taken effect. */
 export interface Unanswered {
   readonly unanswered: string;
+  /** A controller was reached, and the two sides do not trust each other. */
+  readonly isRefused?: boolean;
 }
 
 /**
@@ -60,6 +74,7 @@ export class ControllerChannel {
     const connecting = (this.#connecting ??= this.#connect());
     let unanswered: string;
     let isStandby = false;
+    let isRefused = false;
     try {
       const response = await (await connecting).request(api, body, { timeoutMs });
       const outcome = response as ResponseOf<ControllerApi>;
@@ -71,7 +86,8 @@ export class ControllerChannel {
       isStandby = true;
     } catch (error) {
       if (!(error instanceof ConnectionError)) throw error;
-      unanswered = error.message;
+      unanswered = SECRET_PROBLEMS[error.code] ?? error.message;
+      isRefused = error.isAboutAccess;
     }
     if (this.#connecting === connecting) {
       // A controller that has just worked gets a second try, since it fences brokers that do not come back.
@@ -80,11 +96,11 @@ export class ControllerChannel {
       this.#disconnect();
     }
     const backoffMs = Math.min(MAX_BACKOFF_MS, MIN_BACKOFF_MS * (this.#failureCount - 1));
-    await sleep(this.#options.clock, backoffMs, this.#closing.signal);
-    return { unanswered };
+    await sleep(this.#options.clock, isRefused ? REFUSED_BACKOFF_MS : backoffMs, this.#closing.signal);
+    return { unanswered, isRefused };
   }
 
-  /** Tries until a controller answers, `timeoutMs` passes or the channel closes. */
+  /** Tries until a controller answers or refuses, `timeoutMs` passes or the channel closes. */
   async callWithRetries<A extends ControllerApi>(
     api: A,
     body: RequestInit<A>,
@@ -95,7 +111,8 @@ export class ControllerChannel {
     const deadlineMs = clock.monotonicMs() + timeoutMs;
     while (true) {
       const result = await this.call(api, body, Math.min(attemptTimeoutMs, deadlineMs - clock.monotonicMs()));
-      if (!isUnanswered(result) || this.isClosed || clock.monotonicMs() >= deadlineMs) return result;
+      if (!isUnanswered(result) || result.isRefused || this.isClosed || clock.monotonicMs() >= deadlineMs)
+        return result;
     }
   }
 
@@ -121,11 +138,18 @@ export class ControllerChannel {
   }
 
   #connect(): Promise<ClientConnection> {
-    const { network, clock, clientId } = this.#options;
+    const { network, clock, clientId, login } = this.#options;
     const addresses = this.#options.addresses();
     const address = addresses[this.#addressIndex % addresses.length];
     if (address === undefined) throw new Error('A controller channel was given no address');
-    return ClientConnection.open({ network, clock, clientId, address, connectTimeoutMs: CONNECT_TIMEOUT_MS });
+    return ClientConnection.open({
+      network,
+      clock,
+      clientId,
+      login,
+      address,
+      connectTimeoutMs: CONNECT_TIMEOUT_MS,
+    });
   }
 
   #disconnect(): void {

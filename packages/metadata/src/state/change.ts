@@ -1,4 +1,5 @@
 import { wire } from '@highwater/protocol';
+import { securityFields } from '../security/records.ts';
 
 const { array, bool, int32, int64, string, uuid } = wire;
 
@@ -74,6 +75,7 @@ export const changeFields = {
   minLeaderEpoch: int32.default(0),
   /** Topic defaults that were set while the cluster ran. They outrank those that a broker was started with. */
   brokerSettings: array({ brokerId: int32, settings }).tagged(0),
+  ...securityFields,
 };
 
 type Frozen<T> = { readonly [Key in keyof T]: T[Key] extends (infer Item)[] ? readonly Item[] : T[Key] };

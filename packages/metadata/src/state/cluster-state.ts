@@ -1,3 +1,4 @@
+import { securitySnapshotOf, SecurityState, type SecurityView } from '../security/security-state.ts';
 import {
   ALL_BROKERS,
   type BrokerState,
@@ -31,6 +32,7 @@ export interface ClusterView {
   readonly nextProducerId: number;
   readonly lastBrokerEpoch: number;
   readonly minLeaderEpoch: number;
+  readonly security: SecurityView;
   /** True until the first topic is created. Until then the cluster's id gives way to one that holds data. */
   readonly isBlank: boolean;
   partition(topicId: string, index: number): PartitionState | undefined;
@@ -53,6 +55,7 @@ export class ClusterState implements ClusterView {
   nextProducerId = 0;
   lastBrokerEpoch = 0;
   minLeaderEpoch = 0;
+  security = new SecurityState();
 
   get isBlank(): boolean {
     return this.topicsById.size === 0 && this.deletedTopicIds.size === 0;
@@ -95,6 +98,7 @@ export class ClusterState implements ClusterView {
     this.nextProducerId = Math.max(this.nextProducerId, change.nextProducerId);
     this.lastBrokerEpoch = Math.max(this.lastBrokerEpoch, change.lastBrokerEpoch);
     this.minLeaderEpoch = Math.max(this.minLeaderEpoch, change.minLeaderEpoch);
+    this.security.apply(change);
   }
 
   /** Starts again from a snapshot. */
@@ -105,6 +109,7 @@ export class ClusterState implements ClusterView {
     this.deletedTopicIds.clear();
     this.clusterId = null;
     this.nextProducerId = this.lastBrokerEpoch = this.minLeaderEpoch = 0;
+    this.security = new SecurityState();
     this.apply(snapshot);
   }
 
@@ -136,6 +141,7 @@ export function snapshotOf(cluster: ClusterView): Required<ChangeInit> {
       brokerId,
       settings: settingsList(settings),
     })),
+    ...securitySnapshotOf(cluster.security),
   };
 }
 

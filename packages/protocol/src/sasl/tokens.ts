@@ -1,7 +1,7 @@
 /** Reads the tokens of PLAIN (RFC 4616) and SCRAM (RFC 5802). No error quotes one, since it may hold a password. */
 import { isUtf8 } from 'node:buffer';
 
-export const MAX_USER_NAME_CHARS = 255;
+export const MAX_USER_NAME_BYTES = 255;
 export const MAX_PASSWORD_BYTES = 4096;
 const MAX_TOKEN_BYTES = 8192;
 
@@ -77,8 +77,8 @@ function unescapeName(text: string): string {
 }
 
 function checkUser(user: string, actingAs: string | undefined): string {
-  if (user.length > MAX_USER_NAME_CHARS)
-    throw new LoginError(`a user name has at most ${MAX_USER_NAME_CHARS} characters`);
+  if (Buffer.byteLength(user) > MAX_USER_NAME_BYTES)
+    throw new LoginError(`a user name has at most ${MAX_USER_NAME_BYTES} bytes`);
   if (actingAs && actingAs !== user) throw new LoginError('one user cannot act as another');
   return user;
 }

@@ -26,6 +26,8 @@ export interface Failure {
   readonly errorMessage: string;
 }
 
+export type Forwarded<A extends Api> = { readonly response: ResponseOf<A> } | { readonly failure: Failure };
+
 /** What the broker asks of the controller on its clients' behalf. */
 export class ControllerRequests {
   readonly #context: BrokerContext;
@@ -48,7 +50,7 @@ export class ControllerRequests {
     api: A,
     request: RequestInit<A>,
     clientTimeoutMs: number,
-  ): Promise<{ readonly response: ResponseOf<A> } | { readonly failure: Failure }> {
+  ): Promise<Forwarded<A>> {
     const { clock } = this.#context;
     const timeoutMs = Math.min(Math.max(clientTimeoutMs, MIN_TIMEOUT_MS), MAX_TIMEOUT_MS);
     const deadlineMs = clock.monotonicMs() + timeoutMs;

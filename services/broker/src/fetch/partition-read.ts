@@ -118,6 +118,12 @@ export class PartitionRead {
     else traffic.consumedBytes += this.records.sizeBytes;
   }
 
+  /** Takes back what was read. */
+  deny(): void {
+    this.divergingEpoch = undefined;
+    this.#fail(ErrorCode.TOPIC_AUTHORIZATION_FAILED);
+  }
+
   release(): void {
     this.records?.release();
     this.records = undefined;

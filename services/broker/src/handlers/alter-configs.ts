@@ -4,30 +4,45 @@ import {
   type Handler,
   handler,
   IncrementalAlterConfigs,
+  type Peer,
   type ResponseInit,
 } from '@highwater/protocol';
-import type { Failure } from '../control/controller-requests.ts';
-import type { Services } from './services.ts';
+import type { Forwarded } from '../control/controller-requests.ts';
+import { splitByRefusal } from '../security/access.ts';
+import { type ConfigResource, configRefusal } from './describe-configs.ts';
+import { ADMIN_TIMEOUT_MS, type Services } from './services.ts';
 
-/** Neither request carries a timeout. This is below Java's for the whole request. */
-const TIMEOUT_MS = 20_000;
-
-type Resource = Pick<ResponseInit<typeof AlterConfigs>['responses'][number], 'resourceType' | 'resourceName'>;
-
-function failAll(resources: readonly Resource[], failure: Failure): ResponseInit<typeof AlterConfigs> {
-  return { responses: resources.map((resource) => ({ ...resource, ...failure })) };
+export function alterConfigsHandler(services: Services): Handler {
+  return handler(AlterConfigs, (request, { peer }) =>
+    alter(services, peer, request.resources, (resources) =>
+      services.controller.forward(AlterConfigs, { ...request, resources }, ADMIN_TIMEOUT_MS),
+    ),
+  );
 }
 
-export function alterConfigsHandler({ controller }: Services): Handler {
-  return handler(AlterConfigs, async (request) => {
-    const result = await controller.forward(AlterConfigs, request, TIMEOUT_MS);
-    return 'failure' in result ? failAll(request.resources, result.failure) : result.response;
-  });
+export function incrementalAlterConfigsHandler(services: Services): Handler {
+  return handler(IncrementalAlterConfigs, (request, { peer }) =>
+    alter(services, peer, request.resources, (resources) =>
+      services.controller.forward(IncrementalAlterConfigs, { ...request, resources }, ADMIN_TIMEOUT_MS),
+    ),
+  );
 }
 
-export function incrementalAlterConfigsHandler({ controller }: Services): Handler {
-  return handler(IncrementalAlterConfigs, async (request) => {
-    const result = await controller.forward(IncrementalAlterConfigs, request, TIMEOUT_MS);
-    return 'failure' in result ? failAll(request.resources, result.failure) : result.response;
-  });
+async function alter<Resource extends ConfigResource>(
+  { guard }: Services,
+  peer: Peer,
+  resources: readonly Resource[],
+  forward: (allowed: Resource[]) => Promise<Forwarded<typeof AlterConfigs>>,
+): Promise<ResponseInit<typeof AlterConfigs>> {
+  const access = guard.accessOf(peer);
+  const { allowed, refused } = splitByRefusal(resources, (resource) =>
+    configRefusal(access, 'ALTER_CONFIGS', resource),
+  );
+  if (allowed.length === 0) return { responses: refused };
+  const result = await forward(allowed);
+  const responses =
+    'failure' in result
+      ? allowed.map((resource) => ({ ...resource, ...result.failure }))
+      : result.response.responses;
+  return { responses: [...responses, ...refused] };
 }

@@ -1,10 +1,17 @@
 /** AlterPartitionReassignments, versions 0 and 1. */
 import { AlterPartitionReassignments, type Handler, handler } from '@highwater/protocol';
+import { moveRefusal } from './move-refusal.ts';
 import type { Services } from './services.ts';
 
-export function alterPartitionReassignmentsHandler({ controller }: Services): Handler {
-  return handler(AlterPartitionReassignments, async (request) => {
-    const result = await controller.forward(AlterPartitionReassignments, request, request.timeoutMs);
+export function alterPartitionReassignmentsHandler({ controller, guard }: Services): Handler {
+  return handler(AlterPartitionReassignments, async (request, { peer }) => {
+    const failure = moveRefusal(
+      guard.accessOf(peer),
+      request.topics.map(({ name }) => name),
+    );
+    const result = failure
+      ? { failure }
+      : await controller.forward(AlterPartitionReassignments, request, request.timeoutMs);
     return 'failure' in result ? { ...result.failure, responses: [] } : result.response;
   });
 }

@@ -1,13 +1,19 @@
 /** CreatePartitions, versions 0 to 3. */
 import { CreatePartitions, type Handler, handler } from '@highwater/protocol';
+import { splitByRefusal } from '../security/access.ts';
 import type { Services } from './services.ts';
 
-export function createPartitionsHandler({ controller, replicas }: Services): Handler {
-  return handler(CreatePartitions, async (request) => {
-    const result = await controller.forward(CreatePartitions, request, request.timeoutMs);
+export function createPartitionsHandler({ controller, replicas, guard }: Services): Handler {
+  return handler(CreatePartitions, async (request, { peer }) => {
+    const access = guard.accessOf(peer);
+    const { allowed: topics, refused } = splitByRefusal(request.topics, ({ name }) =>
+      access.refusal('ALTER', 'TOPIC', name),
+    );
+    if (topics.length === 0) return { results: refused };
+    const result = await controller.forward(CreatePartitions, { ...request, topics }, request.timeoutMs);
     if ('failure' in result)
-      return { results: request.topics.map(({ name }) => ({ name, ...result.failure })) };
+      return { results: [...topics.map(({ name }) => ({ name, ...result.failure })), ...refused] };
     await replicas.whenOpen();
-    return result.response;
+    return { results: [...result.response.results, ...refused] };
   });
 }

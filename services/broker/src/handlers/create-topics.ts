@@ -7,17 +7,40 @@ import {
   type RequestOf,
   type ResponseInit,
 } from '@highwater/protocol';
+import { splitByRefusal } from '../security/access.ts';
 import { describeTopicSettings } from './describe-configs.ts';
 import type { Services } from './services.ts';
 
 const USE_DEFAULT = -1;
 /** The controller creates no more partitions than this at once. */
 const MAX_TOPICS = 10_000;
+const UNDESCRIBED = {
+  topicConfigErrorCode: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+  numPartitions: -1,
+  replicationFactor: -1,
+  configs: [],
+};
 
 export function createTopicsHandler(services: Services): Handler {
-  return handler(CreateTopics, (request) => createTopics(services, request));
+  return handler(CreateTopics, async (request, { peer }) => {
+    const access = services.guard.accessOf(peer);
+    const { allowed, refused } = splitByRefusal(request.topics, ({ name }) => access.creationRefusal(name));
+    const created =
+      allowed.length === 0 ? [] : (await createTopics(services, { ...request, topics: allowed })).topics;
+    const topics = [
+      ...created.map((topic) =>
+        topic.errorCode !== ErrorCode.NONE || access.may('DESCRIBE_CONFIGS', 'TOPIC', topic.name)
+          ? topic
+          : { ...topic, ...UNDESCRIBED },
+      ),
+      ...refused.map(({ name, errorCode, errorMessage }) => ({ name, errorCode, errorMessage })),
+    ];
+    // Java's client refuses a response that names a topic twice.
+    return { topics: [...new Map(topics.map((topic) => [topic.name, topic])).values()] };
+  });
 }
 
+/** The caller has checked the client's permission. */
 export async function createTopics(
   services: Services,
   request: RequestOf<typeof CreateTopics>,
@@ -48,6 +71,5 @@ export async function createTopics(
     const settings = new Map(topics[index]?.configs.map(({ name, value }) => [name, value ?? '']));
     return { ...created, configs: describeTopicSettings(services, settings) };
   });
-  // Java's client refuses a response that names a topic twice.
-  return { topics: [...new Map(results.map((created) => [created.name, created])).values()] };
+  return { topics: results };
 }

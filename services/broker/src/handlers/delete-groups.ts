@@ -2,9 +2,11 @@
 import { DeleteGroups, ErrorCode, type Handler, handler } from '@highwater/protocol';
 import type { Services } from './services.ts';
 
-export function deleteGroupsHandler({ groups }: Services): Handler {
-  return handler(DeleteGroups, async ({ groupsNames }) => {
+export function deleteGroupsHandler({ groups, guard }: Services): Handler {
+  return handler(DeleteGroups, async ({ groupsNames }, { peer }) => {
     const results = [...new Set(groupsNames)].map(async (groupId) => {
+      const denial = guard.accessOf(peer).refusal('DELETE', 'GROUP', groupId);
+      if (denial !== undefined) return { groupId, ...denial };
       const outcome = await groups.decide<number>(groupId, (table, step, answer) => {
         const group = table.get(groupId);
         if (group === undefined) return answer(ErrorCode.GROUP_ID_NOT_FOUND);

@@ -26,6 +26,15 @@ export function deleteRecordsHandler(services: Services): Handler {
     const isFirstMention = firstMentionCheck();
     const topics = request.topics.map(async ({ name, partitions }) => {
       const topic = metadata.cluster.topicsByName.get(name);
+      const denial = services.guard.accessOf(context.peer).refusal('DELETE', 'TOPIC', name);
+      if (denial !== undefined)
+        return {
+          name,
+          partitions: partitions.map(({ partitionIndex }) => ({
+            partitionIndex,
+            ...failed(denial.errorCode),
+          })),
+        };
       const distinct = partitions.filter(({ partitionIndex }) => isFirstMention(topic, partitionIndex));
       const results = distinct.map(async ({ partitionIndex, offset }) => ({
         partitionIndex,

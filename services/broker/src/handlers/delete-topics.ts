@@ -1,6 +1,18 @@
 /** DeleteTopics, versions 1 to 6. From version 6 a topic may be named by its id. */
-import { DeleteTopics, ErrorCode, type Handler, handler, ZERO_UUID } from '@highwater/protocol';
+import {
+  DeleteTopics,
+  ErrorCode,
+  type Handler,
+  handler,
+  type RequestOf,
+  type ResponseInit,
+  ZERO_UUID,
+} from '@highwater/protocol';
+import type { Failure } from '../control/controller-requests.ts';
+import { type Access, splitByRefusal } from '../security/access.ts';
 import type { Services } from './services.ts';
+
+type Wanted = RequestOf<typeof DeleteTopics>['topics'][number];
 
 const MAX_TOPICS = 10_000;
 const TOO_MANY = {
@@ -8,17 +20,49 @@ const TOO_MANY = {
   errorMessage: `One request may delete at most ${MAX_TOPICS} topics`,
 };
 
-export function deleteTopicsHandler({ controller }: Services): Handler {
-  return handler(DeleteTopics, async ({ topics: given, topicNames, timeoutMs }) => {
+export function deleteTopicsHandler(services: Services): Handler {
+  return handler(DeleteTopics, async ({ topics: given, topicNames, timeoutMs }, { peer }) => {
     const topics = [...given, ...topicNames.map((name) => ({ name, topicId: ZERO_UUID }))];
     if (topics.length > MAX_TOPICS)
       return { responses: topics.map(({ name, topicId }) => ({ name, topicId, ...TOO_MANY })) };
-    const result = await controller.forward(DeleteTopics, { topics, timeoutMs }, timeoutMs);
-    const responses =
-      'failure' in result
-        ? topics.map((topic) => ({ ...topic, ...result.failure }))
-        : result.response.responses;
+    const access = services.guard.accessOf(peer);
+    const { allowed, refused } = splitByRefusal(topics, (topic) => refusalOf(services, access, topic));
+    const responses = [...(await deleteTopics(services, allowed, timeoutMs)), ...refused];
     // Java's client refuses a response that names a topic twice.
     return { responses: [...new Map(responses.map((one) => [one.name ?? one.topicId, one])).values()] };
   });
+}
+
+/** Only the controller knows for sure what exists, so a request goes to it only if it may delete whatever it finds. */
+function refusalOf(
+  { metadata, guard }: Services,
+  access: Access,
+  { name, topicId }: Wanted,
+): Failure | undefined {
+  const { topicsById, topicsByName } = metadata.cluster;
+  if (name === null) {
+    const topic = topicsById.get(topicId);
+    if (topic !== undefined) return access.refusal('DELETE', 'TOPIC', topic.name);
+    const unknown = {
+      errorCode: ErrorCode.UNKNOWN_TOPIC_ID,
+      errorMessage: `There is no topic with id ${topicId}`,
+    };
+    return guard.isAuthenticationOn ? unknown : undefined;
+  }
+  const refusal = access.refusal('DELETE', 'TOPIC', name);
+  if (refusal === undefined || topicsByName.has(name) || !access.may('DESCRIBE', 'TOPIC', name))
+    return refusal;
+  return { errorCode: ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, errorMessage: 'There is no such topic' };
+}
+
+async function deleteTopics(
+  { controller }: Services,
+  topics: Wanted[],
+  timeoutMs: number,
+): Promise<ResponseInit<typeof DeleteTopics>['responses']> {
+  if (topics.length === 0) return [];
+  const result = await controller.forward(DeleteTopics, { topics, timeoutMs }, timeoutMs);
+  return 'failure' in result
+    ? topics.map((topic) => ({ ...topic, ...result.failure }))
+    : result.response.responses;
 }

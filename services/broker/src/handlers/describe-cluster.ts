@@ -6,23 +6,29 @@ const BROKER_ENDPOINTS = 1;
 const CONTROLLER_ENDPOINTS = 2;
 
 export function describeClusterHandler(services: Services): Handler {
-  return handler(DescribeCluster, ({ endpointType, includeFencedBrokers }) => {
-    const { cluster } = services.metadata;
-    if (endpointType !== BROKER_ENDPOINTS) {
-      const isKnown = endpointType === CONTROLLER_ENDPOINTS;
-      const errorCode = isKnown ? ErrorCode.MISMATCHED_ENDPOINT_TYPE : ErrorCode.UNSUPPORTED_ENDPOINT_TYPE;
-      return { errorCode, errorMessage: 'A broker describes only brokers', clusterId: '', brokers: [] };
-    }
-    const brokers = [...cluster.brokers.values()].flatMap((broker) => {
-      const node = nodeOf(services, broker);
-      return node && (includeFencedBrokers || !broker.fenced)
-        ? { ...node, brokerId: node.nodeId, isFenced: broker.fenced }
-        : [];
-    });
-    return {
-      clusterId: cluster.clusterId ?? '',
-      controllerId: adminNodeId(services, liveNodes(services)),
-      brokers,
-    };
-  });
+  return handler(
+    DescribeCluster,
+    ({ endpointType, includeFencedBrokers, includeClusterAuthorizedOperations }, { peer }) => {
+      const { cluster } = services.metadata;
+      if (endpointType !== BROKER_ENDPOINTS) {
+        const isKnown = endpointType === CONTROLLER_ENDPOINTS;
+        const errorCode = isKnown ? ErrorCode.MISMATCHED_ENDPOINT_TYPE : ErrorCode.UNSUPPORTED_ENDPOINT_TYPE;
+        return { errorCode, errorMessage: 'A broker describes only brokers', clusterId: '', brokers: [] };
+      }
+      const brokers = [...cluster.brokers.values()].flatMap((broker) => {
+        const node = nodeOf(services, broker);
+        return node && (includeFencedBrokers || !broker.fenced)
+          ? { ...node, brokerId: node.nodeId, isFenced: broker.fenced }
+          : [];
+      });
+      return {
+        clusterId: cluster.clusterId ?? '',
+        controllerId: adminNodeId(services, liveNodes(services)),
+        brokers,
+        clusterAuthorizedOperations: includeClusterAuthorizedOperations
+          ? services.guard.accessOf(peer).clusterOperations()
+          : undefined,
+      };
+    },
+  );
 }

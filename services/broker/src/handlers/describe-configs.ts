@@ -18,9 +18,11 @@ import {
 } from '@highwater/protocol';
 import { BROKER_SETTINGS } from '../config.ts';
 import type { Failure } from '../control/controller-requests.ts';
+import type { Access, Operation } from '../security/access.ts';
 import type { Services } from './services.ts';
 
 type Resource = RequestOf<typeof DescribeConfigs>['resources'][number];
+export type ConfigResource = Pick<Resource, 'resourceType' | 'resourceName'>;
 type Described = ResponseOf<typeof DescribeConfigs>['results'][number]['configs'][number];
 type Source = Described['synonyms'][number];
 
@@ -28,27 +30,67 @@ const SOURCE = { topic: 1, dynamicBroker: 2, allBrokers: 3, staticBroker: 4, def
 const TYPE = { boolean: 1, string: 2, int: 3, long: 5, double: 6, list: 7 } as const;
 /** A description takes kilobytes, so a request gets one for each topic and only this many more. */
 const MAX_EXTRA_DESCRIPTIONS = 100;
+/** The settings that a producer has to obey, and could learn from its refusals anyway. */
+const CLIENT_RULES = new Set([
+  'auto.create.topics.enable',
+  'cleanup.policy',
+  'default.replication.factor',
+  'max.message.bytes',
+  'message.timestamp.after.max.ms',
+  'message.timestamp.before.max.ms',
+  'message.timestamp.type',
+  'producer.id.expiration.ms',
+  'segment.bytes',
+]);
 
 export function describeConfigsHandler(services: Services): Handler {
-  return handler(DescribeConfigs, ({ resources, includeSynonyms, includeDocumentation }) => {
-    let leftCount = services.metadata.cluster.topicsByName.size + MAX_EXTRA_DESCRIPTIONS;
-    const results = resources.map((resource) => {
-      const { resourceType, resourceName } = resource;
-      const found = leftCount > 0 ? describe(services, resource) : invalid('Too many repeated resources');
-      if (!Array.isArray(found)) return { resourceType, resourceName, configs: [], ...found };
-      leftCount--;
-      const keys = new Set(resource.configurationKeys);
-      const configs = found
-        .filter(({ name }) => keys.size === 0 || keys.has(name))
-        .map((config) => ({
-          ...config,
-          synonyms: includeSynonyms ? config.synonyms : [],
-          documentation: includeDocumentation ? config.documentation : null,
-        }));
-      return { resourceType, resourceName, configs };
-    });
-    return { results };
-  });
+  return handler(
+    DescribeConfigs,
+    ({ resources, includeSynonyms, includeDocumentation, onlyClientRules }, { peer }) => {
+      const access = services.guard.accessOf(peer);
+      let leftCount = services.metadata.cluster.topicsByName.size + MAX_EXTRA_DESCRIPTIONS;
+      const results = resources.map((resource) => {
+        const { resourceType, resourceName } = resource;
+        const denial = onlyClientRules
+          ? clientRulesRefusal(access, resource)
+          : configRefusal(access, 'DESCRIBE_CONFIGS', resource);
+        const found =
+          denial ?? (leftCount > 0 ? describe(services, resource) : invalid('Too many repeated resources'));
+        if (!Array.isArray(found)) return { resourceType, resourceName, configs: [], ...found };
+        leftCount--;
+        const keys = new Set(resource.configurationKeys);
+        const configs = found
+          .filter(
+            ({ name }) => (keys.size === 0 || keys.has(name)) && (!onlyClientRules || CLIENT_RULES.has(name)),
+          )
+          .map((config) => ({
+            ...config,
+            synonyms: includeSynonyms ? config.synonyms : [],
+            documentation: includeDocumentation ? config.documentation : null,
+          }));
+        return { resourceType, resourceName, configs };
+      });
+      return { results };
+    },
+  );
+}
+
+/** A broker's settings count as the cluster's. */
+export function configRefusal(
+  access: Access,
+  operation: Operation,
+  { resourceType, resourceName }: ConfigResource,
+): Failure | undefined {
+  return resourceType === RESOURCE_TYPE.topic
+    ? access.refusal(operation, 'TOPIC', resourceName)
+    : access.refusal(operation, 'CLUSTER');
+}
+
+function clientRulesRefusal(
+  access: Access,
+  { resourceType, resourceName }: ConfigResource,
+): Failure | undefined {
+  return resourceType === RESOURCE_TYPE.topic ? access.refusal('DESCRIBE', 'TOPIC', resourceName) : undefined;
 }
 
 export function describeTopicSettings(

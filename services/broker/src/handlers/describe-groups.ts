@@ -1,6 +1,13 @@
 /** DescribeGroups, versions 0 to 6. Subscriptions are shown only while a group is stable. */
 import { quote } from '@highwater/metadata';
-import { DescribeGroups, ErrorCode, type Handler, handler, type ResponseInit } from '@highwater/protocol';
+import {
+  DescribeGroups,
+  ErrorCode,
+  type Handler,
+  handler,
+  ResourceType,
+  type ResponseInit,
+} from '@highwater/protocol';
 import type { Group } from '../groups/group.ts';
 import { metadataOf, NO_BYTES } from '../groups/member.ts';
 import type { Services } from './services.ts';
@@ -10,15 +17,21 @@ type Described = ResponseInit<typeof DescribeGroups>['groups'][number];
 const MIN_GROUP_NOT_FOUND_VERSION = 6;
 const BLANK = { groupState: '', protocolType: '', protocolData: '', members: [] };
 
-export function describeGroupsHandler({ groups }: Services): Handler {
-  return handler(DescribeGroups, async (request, { version }) => {
+export function describeGroupsHandler({ groups, guard }: Services): Handler {
+  return handler(DescribeGroups, async (request, { version, peer }) => {
+    const access = guard.accessOf(peer);
     const described = [...new Set(request.groups)].map(async (groupId): Promise<Described> => {
+      const denial = access.refusal('DESCRIBE', 'GROUP', groupId);
+      if (denial !== undefined) return { groupId, ...BLANK, ...denial };
+      const authorizedOperations = request.includeAuthorizedOperations
+        ? access.operations(ResourceType.GROUP, groupId)
+        : undefined;
       const outcome = await groups.decide<Described | undefined>(groupId, (table, _step, answer) => {
         const group = table.get(groupId);
         answer(group && describe(group));
       });
       if ('errorCode' in outcome) return { groupId, ...BLANK, ...outcome };
-      if (outcome.reply !== undefined) return outcome.reply;
+      if (outcome.reply !== undefined) return { ...outcome.reply, authorizedOperations };
       const notFound = {
         errorCode: ErrorCode.GROUP_ID_NOT_FOUND,
         errorMessage: `There is no group ${quote(groupId)}`,

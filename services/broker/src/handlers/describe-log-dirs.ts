@@ -3,8 +3,10 @@ import { dirname, resolve } from 'node:path';
 import { DescribeLogDirs, type Handler, handler } from '@highwater/protocol';
 import type { Services } from './services.ts';
 
-export function describeLogDirsHandler({ replicas, metadata, disk }: Services): Handler {
-  return handler(DescribeLogDirs, async (request) => {
+export function describeLogDirsHandler({ replicas, metadata, disk, guard }: Services): Handler {
+  return handler(DescribeLogDirs, async (request, { peer }) => {
+    const denial = guard.accessOf(peer).refusal('DESCRIBE', 'CLUSTER');
+    if (denial !== undefined) return { ...denial, results: [] };
     const wanted =
       request.topics && new Map(request.topics.map(({ topic, partitions }) => [topic, new Set(partitions)]));
     const topics = [...metadata.cluster.topicsByName.values()].map(({ name, topicId, partitions }) => ({

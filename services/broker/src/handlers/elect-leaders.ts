@@ -1,10 +1,15 @@
 /** ElectLeaders, versions 0 to 2. Version 0 knows preferred elections only, and has no error of its own. */
 import { ElectLeaders, type Handler, handler } from '@highwater/protocol';
+import { moveRefusal } from './move-refusal.ts';
 import type { Services } from './services.ts';
 
-export function electLeadersHandler({ controller }: Services): Handler {
-  return handler(ElectLeaders, async (request) => {
-    const result = await controller.forward(ElectLeaders, request, request.timeoutMs);
+export function electLeadersHandler({ controller, guard }: Services): Handler {
+  return handler(ElectLeaders, async (request, { peer }) => {
+    const failure = moveRefusal(
+      guard.accessOf(peer),
+      request.topicPartitions?.map(({ topic }) => topic) ?? [],
+    );
+    const result = failure ? { failure } : await controller.forward(ElectLeaders, request, request.timeoutMs);
     if ('response' in result) return result.response;
     const replicaElectionResults = (request.topicPartitions ?? []).map(({ topic, partitions }) => ({
       topic,

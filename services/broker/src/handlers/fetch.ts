@@ -13,7 +13,7 @@ import {
 } from '@highwater/protocol';
 import { FollowerSessions } from '../fetch/follower-sessions.ts';
 import { longPoll } from '../fetch/long-poll.ts';
-import { type Fetcher, PartitionRead } from '../fetch/partition-read.ts';
+import { type Fetcher, PartitionRead, type PartitionRequest } from '../fetch/partition-read.ts';
 import { firstMentionCheck } from './first-mention.ts';
 import { leaderHint } from './leader-hint.ts';
 import { liveNodes, type Services } from './services.ts';
@@ -37,13 +37,18 @@ async function fetch(
   request: Request,
   context: RequestContext,
 ): Promise<ResponseInit<typeof Fetch>> {
-  const session = sessions.find(request, context.peer);
+  const { version, peer } = context;
+  const follower = followerOf(request);
+  if (follower !== undefined && !services.guard.mayFetchAsFollower(peer)) return refuseAll(request);
+  const session = sessions.find(request, peer);
   if (session === undefined && !FULL_REQUEST_EPOCHS.includes(request.sessionEpoch)) {
     return { errorCode: ErrorCode.FETCH_SESSION_ID_NOT_FOUND, responses: [] };
   }
-  const { version } = context;
+  const access = services.guard.accessOf(peer);
+  const mayRead = (topic: string): boolean =>
+    follower !== undefined || access.refusal('READ', 'TOPIC', topic) === undefined;
   session?.begin(request);
-  const named = session === undefined ? readsOf(services, request, version) : [];
+  const named = session === undefined ? readsOf(services, request, version, mayRead) : [];
   const reads = named.flatMap(({ partitions }) => partitions);
   try {
     await longPoll(services, reads, request, context, session);
@@ -54,6 +59,8 @@ async function fetch(
 
   const hintedIds = new Set<number | undefined>();
   for (const read of reads) {
+    // The permission may have been taken away during the wait.
+    if (read.topic !== undefined && !mayRead(read.topic.name)) read.deny();
     read.countSent();
     if (read.errorCode === ErrorCode.NONE) continue;
     if (version >= MIN_LEADER_HINT_VERSION)
@@ -73,15 +80,19 @@ function readsOf(
   { metadata: { cluster }, replicas }: Services,
   request: Request,
   version: number,
+  mayRead: (topic: string) => boolean,
 ): { topic: string; topicId: string; partitions: PartitionRead[] }[] {
   const follower = followerOf(request);
   const usesIds = version >= MIN_TOPIC_ID_VERSION;
   const isFirstMention = firstMentionCheck();
   return request.topics.map(({ topic: name, topicId, partitions }) => {
     const topic = usesIds ? cluster.topicsById.get(topicId) : cluster.topicsByName.get(name);
+    const isDenied = (topic !== undefined || !usesIds) && !mayRead(topic?.name ?? name);
     const distinct = partitions.filter(({ partition }) => isFirstMention(topic, partition));
     const reads = distinct.map((wanted) => {
       const { partition, currentLeaderEpoch } = wanted;
+      if (isDenied)
+        return new PartitionRead(undefined, wanted, follower, ErrorCode.TOPIC_AUTHORIZATION_FAILED);
       const found = usesIds
         ? replicas.leadershipById(topic, partition, currentLeaderEpoch)
         : replicas.leadershipOf(topic, partition, currentLeaderEpoch);
@@ -89,6 +100,18 @@ function readsOf(
     });
     return { topic: name, topicId, partitions: reads };
   });
+}
+
+function refuseAll({ topics }: Request): ResponseInit<typeof Fetch> {
+  const refuse = (wanted: PartitionRequest): PartitionRead =>
+    new PartitionRead(undefined, wanted, undefined, ErrorCode.TOPIC_AUTHORIZATION_FAILED);
+  return {
+    responses: topics.map(({ topic, topicId, partitions }) => ({
+      topic,
+      topicId,
+      partitions: partitions.map(refuse),
+    })),
+  };
 }
 
 /** Before version 15 a follower cannot give its broker epoch, so it is refused as an unknown process. */

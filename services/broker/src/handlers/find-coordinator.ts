@@ -1,11 +1,13 @@
 /** FindCoordinator, versions 0 to 6. Transactions and share groups get whatever makes their client stop and say why. */
 import { ErrorCode, FindCoordinator, type Handler, handler } from '@highwater/protocol';
+import type { Access } from '../security/access.ts';
 import { liveNodes, type Services } from './services.ts';
 
 const GROUP = 0;
 const TRANSACTION = 1;
 /** Java's client asks at this version or later. librdkafka and KafkaJS ask at earlier ones. */
 const MIN_JAVA_VERSION = 4;
+const MIN_BATCH_VERSION = 4;
 
 interface Answer {
   readonly errorCode?: number;
@@ -16,19 +18,36 @@ interface Answer {
 }
 
 export function findCoordinatorHandler(services: Services): Handler {
-  return handler(FindCoordinator, async ({ key, keyType, coordinatorKeys }, { version }) => {
-    const find = keyType === GROUP ? await groupFinder(services) : () => unserved(keyType, version);
-    return { ...find(key), coordinators: coordinatorKeys.map((each) => ({ key: each, ...find(each) })) };
+  return handler(FindCoordinator, async ({ key, keyType, coordinatorKeys }, { version, peer }) => {
+    const keys = version >= MIN_BATCH_VERSION ? coordinatorKeys : [key];
+    const find =
+      keyType === GROUP
+        ? await groupFinder(services, services.guard.accessOf(peer), keys)
+        : () => unserved(keyType, version);
+    return version >= MIN_BATCH_VERSION
+      ? { coordinators: keys.map((each) => ({ key: each, ...find(each) })) }
+      : find(key);
   });
 }
 
-async function groupFinder(services: Services): Promise<(groupId: string) => Answer> {
+async function groupFinder(
+  services: Services,
+  access: Access,
+  groupIds: readonly string[],
+): Promise<(groupId: string) => Answer> {
   const { groups } = services;
-  const problem = (await groups.ensureTopic()) ?? "The group's partition has no leader";
+  const isWanted = groupIds.some((groupId) => access.may('DESCRIBE', 'GROUP', groupId));
+  const problem =
+    (isWanted ? await groups.ensureTopic() : undefined) ?? "The group's partition has no leader";
   const nodes = new Map(liveNodes(services).map((node) => [node.nodeId, node]));
-  return (groupId) =>
-    nodes.get(groups.partitionOf(groupId)?.leader ?? -1) ??
-    refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, problem);
+  return (groupId) => {
+    const denial = access.refusal('DESCRIBE', 'GROUP', groupId);
+    if (denial !== undefined) return refusal(denial.errorCode, denial.errorMessage);
+    return (
+      nodes.get(groups.partitionOf(groupId)?.leader ?? -1) ??
+      refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, problem)
+    );
+  };
 }
 
 function unserved(keyType: number, version: number): Answer {

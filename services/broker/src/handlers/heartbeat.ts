@@ -3,8 +3,10 @@ import { ErrorCode, type Handler, handler, Heartbeat } from '@highwater/protocol
 import { heartbeat } from '../groups/membership.ts';
 import type { Services } from './services.ts';
 
-export function heartbeatHandler({ groups, clock }: Services): Handler {
-  return handler(Heartbeat, async (request) => {
+export function heartbeatHandler({ groups, clock, guard }: Services): Handler {
+  return handler(Heartbeat, async (request, { peer }) => {
+    const denial = guard.accessOf(peer).refusal('READ', 'GROUP', request.groupId);
+    if (denial !== undefined) return denial;
     if (request.groupId === '') return { errorCode: ErrorCode.INVALID_GROUP_ID };
     const table = (await groups.shardOf(request.groupId)?.table()) ?? ErrorCode.NOT_COORDINATOR;
     // As in Kafka, members carry on while their new coordinator loads.

@@ -1,6 +1,8 @@
 import type { Handler } from '@highwater/protocol';
+import { createAclsHandler, deleteAclsHandler, describeAclsHandler } from './acls.ts';
 import { alterConfigsHandler, incrementalAlterConfigsHandler } from './alter-configs.ts';
 import { alterPartitionReassignmentsHandler } from './alter-partition-reassignments.ts';
+import { anonymousStatusHandler } from './anonymous-status.ts';
 import { commitWorkerOffsetsHandler } from './commit-worker-offsets.ts';
 import { createPartitionsHandler } from './create-partitions.ts';
 import { createTopicsHandler } from './create-topics.ts';
@@ -11,6 +13,7 @@ import { describeClusterHandler } from './describe-cluster.ts';
 import { describeConfigsHandler } from './describe-configs.ts';
 import { describeGroupsHandler } from './describe-groups.ts';
 import { describeLogDirsHandler } from './describe-log-dirs.ts';
+import { describePermissionsHandler } from './describe-permissions.ts';
 import { electLeadersHandler } from './elect-leaders.ts';
 import { fetchHandler } from './fetch.ts';
 import { findCoordinatorHandler } from './find-coordinator.ts';
@@ -29,6 +32,10 @@ import { offsetForLeaderEpochHandler } from './offset-for-leader-epoch.ts';
 import { produceHandler } from './produce.ts';
 import type { Services } from './services.ts';
 import { syncGroupHandler } from './sync-group.ts';
+import {
+  alterUserScramCredentialsHandler,
+  describeUserScramCredentialsHandler,
+} from './user-scram-credentials.ts';
 
 /**
  * Only Produce carries bulk. This fits a fetch of 100,000 topics, and bounds the time that a request can
@@ -36,7 +43,7 @@ import { syncGroupHandler } from './sync-group.ts';
  */
 const MAX_OTHER_REQUEST_BYTES = 8 * 1024 * 1024;
 
-/** Every API that a broker serves. ApiVersions is derived from this list. */
+/** Every API that a broker serves, beside those of SASL. ApiVersions is derived from this list. */
 export function brokerHandlers(services: Services): Handler[] {
   const others = [
     fetchHandler(services),
@@ -68,6 +75,13 @@ export function brokerHandlers(services: Services): Handler[] {
     listPartitionReassignmentsHandler(services),
     describeClusterHandler(services),
     describeLogDirsHandler(services),
+    describeAclsHandler(services),
+    createAclsHandler(services),
+    deleteAclsHandler(services),
+    describeUserScramCredentialsHandler(services),
+    alterUserScramCredentialsHandler(services),
+    describePermissionsHandler(services),
+    anonymousStatusHandler(services),
   ];
   return [
     produceHandler(services),

@@ -4,17 +4,22 @@ import type { Services } from './services.ts';
 
 const NONE = -1;
 
-export function initProducerIdHandler({ controller }: Services): Handler {
-  return handler(InitProducerId, async ({ transactionalId, producerId: oldId, producerEpoch: oldEpoch }) => {
-    if (transactionalId === '' || (oldId === NONE) !== (oldEpoch === NONE)) {
-      return { errorCode: ErrorCode.INVALID_REQUEST, producerEpoch: NONE };
-    }
-    // Transactions are not served. Every client takes this error as final.
-    if (transactionalId !== null)
-      return { errorCode: ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, producerEpoch: NONE };
-    const producerId = await controller.nextProducerId();
-    if (producerId === undefined)
-      return { errorCode: ErrorCode.COORDINATOR_LOAD_IN_PROGRESS, producerEpoch: NONE };
-    return { producerId, producerEpoch: 0 };
-  });
+export function initProducerIdHandler({ controller, guard }: Services): Handler {
+  return handler(
+    InitProducerId,
+    async ({ transactionalId, producerId: oldId, producerEpoch: oldEpoch }, { peer }) => {
+      if (transactionalId === '' || (oldId === NONE) !== (oldEpoch === NONE)) {
+        return { errorCode: ErrorCode.INVALID_REQUEST, producerEpoch: NONE };
+      }
+      // Transactions are not served. Every client takes this error as final.
+      if (transactionalId !== null)
+        return { errorCode: ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, producerEpoch: NONE };
+      const denial = guard.accessOf(peer).producerIdRefusal();
+      if (denial !== undefined) return { ...denial, producerEpoch: NONE };
+      const producerId = await controller.nextProducerId();
+      if (producerId === undefined)
+        return { errorCode: ErrorCode.COORDINATOR_LOAD_IN_PROGRESS, producerEpoch: NONE };
+      return { producerId, producerEpoch: 0 };
+    },
+  );
 }

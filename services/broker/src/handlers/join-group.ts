@@ -8,12 +8,15 @@ const MIN_NULL_PROTOCOL_VERSION = 7;
 
 export function joinGroupHandler(services: Services): Handler {
   return handler(JoinGroup, async (request, { version, clientId, peer }) => {
-    const reply = await joinGroup(services, {
-      ...request,
-      version,
-      clientId: clientId ?? '',
-      clientHost: `/${peer.address.host}`,
-    });
+    const denial = services.guard.accessOf(peer).refusal('READ', 'GROUP', request.groupId);
+    const reply = denial
+      ? joinRefusal(denial.errorCode, '')
+      : await joinGroup(services, {
+          ...request,
+          version,
+          clientId: clientId ?? '',
+          clientHost: `/${peer.address.host}`,
+        });
     return version >= MIN_NULL_PROTOCOL_VERSION
       ? reply
       : { ...reply, protocolName: reply.protocolName ?? '' };

@@ -5,8 +5,10 @@ import type { Services } from './services.ts';
 
 const MIN_BATCH_VERSION = 3;
 
-export function leaveGroupHandler({ groups }: Services): Handler {
-  return handler(LeaveGroup, async ({ groupId, memberId, members }, { version }) => {
+export function leaveGroupHandler({ groups, guard }: Services): Handler {
+  return handler(LeaveGroup, async ({ groupId, memberId, members }, { version, peer }) => {
+    const denial = guard.accessOf(peer).refusal('READ', 'GROUP', groupId);
+    if (denial !== undefined) return denial;
     if (groupId === '') return { errorCode: ErrorCode.INVALID_GROUP_ID };
     const leavers = version >= MIN_BATCH_VERSION ? members : [{ memberId, groupInstanceId: null }];
     const outcome = await groups.decide<number[]>(groupId, (table, step, answer) => {

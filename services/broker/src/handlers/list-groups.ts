@@ -11,8 +11,9 @@ function filterOf(values: readonly string[]): (value: string) => boolean {
   return (value) => wanted.size === 0 || wanted.has(value.toLowerCase());
 }
 
-export function listGroupsHandler({ groups }: Services): Handler {
-  return handler(ListGroups, async ({ statesFilter, typesFilter }) => {
+export function listGroupsHandler({ groups, guard }: Services): Handler {
+  return handler(ListGroups, async ({ statesFilter, typesFilter }, { peer }) => {
+    const access = guard.accessOf(peer);
     const hasState = filterOf(statesFilter);
     if (!filterOf(typesFilter)(GROUP_TYPE)) return { groups: [] };
     const outcomes = await Promise.all(
@@ -32,6 +33,11 @@ export function listGroupsHandler({ groups }: Services): Handler {
     );
     const lists = outcomes.map((outcome) => (outcome && 'reply' in outcome ? outcome.reply : undefined));
     if (lists.includes(undefined)) return { errorCode: ErrorCode.COORDINATOR_LOAD_IN_PROGRESS, groups: [] };
-    return { groups: lists.flatMap((list) => list ?? []) };
+    const all = lists.flatMap((list) => list ?? []);
+    return {
+      groups: access.may('DESCRIBE', 'CLUSTER')
+        ? all
+        : all.filter(({ groupId }) => access.may('DESCRIBE', 'GROUP', groupId)),
+    };
   });
 }

@@ -23,7 +23,8 @@ const MIN_MAX_TIMESTAMP_VERSION = 7;
 const MIN_OFFSET_NOT_AVAILABLE_VERSION = 5;
 
 export function listOffsetsHandler(services: Services): Handler {
-  return handler(ListOffsets, async (request, { version }) => {
+  return handler(ListOffsets, async (request, { version, peer }) => {
+    const access = services.guard.accessOf(peer);
     const { topicsByName } = services.metadata.cluster;
     const isFirstMention = firstMentionCheck();
     const repeated = new Set<PartitionState | undefined>();
@@ -36,11 +37,14 @@ export function listOffsetsHandler(services: Services): Handler {
     const topics = [];
     for (const { name, partitions: wantedPartitions } of request.topics) {
       const topic = topicsByName.get(name);
+      const denial = access.refusal('DESCRIBE', 'TOPIC', name);
       const partitions = [];
       for (const wanted of wantedPartitions) {
-        const found = repeated.has(topic?.partitions[wanted.partitionIndex])
-          ? { errorCode: ErrorCode.INVALID_REQUEST }
-          : await listOffset(services, topic, wanted, version);
+        const found =
+          denial ??
+          (repeated.has(topic?.partitions[wanted.partitionIndex])
+            ? { errorCode: ErrorCode.INVALID_REQUEST }
+            : await listOffset(services, topic, wanted, version));
         partitions.push({ partitionIndex: wanted.partitionIndex, ...found });
       }
       topics.push({ name, partitions });

@@ -2,9 +2,12 @@
 import { type Handler, handler, ListPartitionReassignments } from '@highwater/protocol';
 import type { Services } from './services.ts';
 
-export function listPartitionReassignmentsHandler({ controller }: Services): Handler {
-  return handler(ListPartitionReassignments, async (request) => {
-    const result = await controller.forward(ListPartitionReassignments, request, request.timeoutMs);
+export function listPartitionReassignmentsHandler({ controller, guard }: Services): Handler {
+  return handler(ListPartitionReassignments, async (request, { peer }) => {
+    const failure = guard.accessOf(peer).refusal('DESCRIBE', 'CLUSTER');
+    const result = failure
+      ? { failure }
+      : await controller.forward(ListPartitionReassignments, request, request.timeoutMs);
     return 'failure' in result ? { ...result.failure, topics: [] } : result.response;
   });
 }

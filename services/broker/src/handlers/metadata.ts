@@ -13,9 +13,11 @@ import {
   handler,
   Metadata,
   type RequestOf,
+  ResourceType,
   type ResponseInit,
   ZERO_UUID,
 } from '@highwater/protocol';
+import type { Access } from '../security/access.ts';
 import { createTopics } from './create-topics.ts';
 import { adminNodeId, liveNodes, type Services } from './services.ts';
 
@@ -29,9 +31,10 @@ const MIN_LISTENER_ERROR_VERSION = 6;
 const MIN_LOOKUP_BY_ID_VERSION = 12;
 
 export function metadataHandler(services: Services): Handler {
-  return handler(Metadata, async (request, { version }) => {
+  return handler(Metadata, async (request, { version, peer }) => {
+    const access = services.guard.accessOf(peer);
     const wanted = version === 0 && request.topics?.length === 0 ? null : request.topics;
-    const creationErrors = await createMissing(services, request);
+    const creationErrors = await createMissing(services, request, access);
     const { cluster } = services.metadata;
     const brokers = liveNodes(services);
     const reachableIds = new Set(brokers.map(({ nodeId }) => nodeId));
@@ -40,6 +43,9 @@ export function metadataHandler(services: Services): Handler {
       topicId,
       isInternal: name === OFFSETS_TOPIC || name === CANARY_TOPIC,
       partitions: partitions.map((partition) => describePartition(partition, reachableIds, version)),
+      topicAuthorizedOperations: request.includeTopicAuthorizedOperations
+        ? access.operations(ResourceType.TOPIC, name)
+        : undefined,
     });
     const lookUp = ({ name, topicId }: NonNullable<Request['topics']>[number]): Topic => {
       const isById = name === null || topicId !== ZERO_UUID;
@@ -47,6 +53,9 @@ export function metadataHandler(services: Services): Handler {
         return { errorCode: ErrorCode.INVALID_REQUEST, name: name ?? '', topicId, partitions: [] };
       }
       const topic = isById ? cluster.topicsById.get(topicId) : cluster.topicsByName.get(name);
+      const knownName = isById ? topic?.name : name;
+      const denial = knownName === undefined ? undefined : access.refusal('DESCRIBE', 'TOPIC', knownName);
+      if (denial !== undefined) return { ...denial, name: isById ? null : name, topicId, partitions: [] };
       if (topic !== undefined) return describe(topic);
       if (isById) return { errorCode: ErrorCode.UNKNOWN_TOPIC_ID, name: null, topicId, partitions: [] };
       const absent = topicNameProblem(name)
@@ -60,8 +69,18 @@ export function metadataHandler(services: Services): Handler {
       new Map(wanted.map((topic) => [topic.topicId === ZERO_UUID ? topic.name : `/${topic.topicId}`, topic]));
     const topics = distinct
       ? [...distinct.values()].map(lookUp)
-      : [...cluster.topicsById.values()].map(describe);
-    return { brokers, clusterId: cluster.clusterId, controllerId: adminNodeId(services, brokers), topics };
+      : [...cluster.topicsById.values()]
+          .filter(({ name }) => access.may('DESCRIBE', 'TOPIC', name))
+          .map(describe);
+    return {
+      brokers,
+      clusterId: cluster.clusterId,
+      controllerId: adminNodeId(services, brokers),
+      topics,
+      clusterAuthorizedOperations: request.includeClusterAuthorizedOperations
+        ? access.clusterOperations()
+        : undefined,
+    };
   });
 }
 
@@ -84,13 +103,24 @@ function describePartition(
 }
 
 /** Returns the errors of the topics that were refused. One that merely timed out is reported as unknown. */
-async function createMissing(services: Services, request: Request): Promise<Map<string, number>> {
+async function createMissing(
+  services: Services,
+  request: Request,
+  access: Access,
+): Promise<Map<string, number>> {
   const { config, metadata, logger } = services;
   const errors = new Map<string, number>();
   if (!config.autoCreateTopics || !request.allowAutoTopicCreation) return errors;
   const names = new Set(
     request.topics?.flatMap(({ name, topicId }) => (topicId === ZERO_UUID ? (name ?? []) : [])),
   );
+  for (const name of names) {
+    if (metadata.cluster.topicsByName.has(name)) continue;
+    const isAllowed = access.may('DESCRIBE', 'TOPIC', name) && access.creationRefusal(name) === undefined;
+    if (isAllowed) continue;
+    names.delete(name);
+    errors.set(name, ErrorCode.TOPIC_AUTHORIZATION_FAILED);
+  }
   if (names.delete(OFFSETS_TOPIC)) await services.groups.ensureTopic();
   const topics = [...names]
     .filter((name) => !metadata.cluster.topicsByName.has(name) && topicNameProblem(name) === undefined)

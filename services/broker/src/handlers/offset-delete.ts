@@ -1,10 +1,16 @@
 /** OffsetDelete, version 0. */
 import { ErrorCode, type Handler, handler, OffsetDelete, type ResponseInit } from '@highwater/protocol';
 import { storeOffset } from '../groups/offsets.ts';
+import { splitByRefusal } from '../security/access.ts';
+import { refusePartitions } from './refuse-partitions.ts';
 import type { Services } from './services.ts';
 
-export function offsetDeleteHandler({ groups }: Services): Handler {
-  return handler(OffsetDelete, async ({ groupId, topics }) => {
+export function offsetDeleteHandler({ groups, guard }: Services): Handler {
+  return handler(OffsetDelete, async ({ groupId, topics }, { peer }) => {
+    const access = guard.accessOf(peer);
+    const denial = access.refusal('DELETE', 'GROUP', groupId);
+    if (denial !== undefined) return { ...denial, topics: [] };
+    const { allowed, refused } = splitByRefusal(topics, ({ name }) => access.refusal('READ', 'TOPIC', name));
     if (groupId === '') return { errorCode: ErrorCode.INVALID_GROUP_ID, topics: [] };
     const outcome = await groups.decide<ResponseInit<typeof OffsetDelete>>(groupId, (table, step, answer) => {
       const group = table.get(groupId);
@@ -18,15 +24,14 @@ export function offsetDeleteHandler({ groups }: Services): Handler {
         storeOffset(group, topic, index, null, step);
         return ErrorCode.NONE;
       };
-      answer({
-        topics: topics.map(({ name, partitions }) => ({
-          name,
-          partitions: partitions.map(({ partitionIndex }) => ({
-            partitionIndex,
-            errorCode: deleteOne(name, partitionIndex),
-          })),
+      const deleted = allowed.map(({ name, partitions }) => ({
+        name,
+        partitions: partitions.map(({ partitionIndex }) => ({
+          partitionIndex,
+          errorCode: deleteOne(name, partitionIndex),
         })),
-      });
+      }));
+      answer({ topics: [...refused.map(refusePartitions), ...deleted] });
     });
     return 'reply' in outcome ? outcome.reply : { ...outcome, topics: [] };
   });

@@ -10,6 +10,7 @@ import {
 } from '@highwater/protocol';
 import type { Group } from '../groups/group.ts';
 import { isCurrent } from '../groups/offsets.ts';
+import { type Access, splitByRefusal } from '../security/access.ts';
 import type { Services } from './services.ts';
 
 type Wanted = Pick<RequestOf<typeof OffsetFetch>, 'groupId' | 'topics'>;
@@ -20,15 +21,16 @@ const MIN_BATCH_VERSION = 8;
 const NO_OFFSET = { committedOffset: -1, metadata: '' };
 
 export function offsetFetchHandler(services: Services): Handler {
-  return handler(OffsetFetch, async (request, { version }) => {
+  return handler(OffsetFetch, async (request, { version, peer }) => {
+    const access = services.guard.accessOf(peer);
     if (version >= MIN_BATCH_VERSION) {
       // Asking for all of a group's offsets again and again must not multiply the response.
       const wanted = new Map(request.groups.map((group) => [group.groupId, group]));
       return {
-        groups: await Promise.all([...wanted.values()].map((group) => fetchOffsets(services, group))),
+        groups: await Promise.all([...wanted.values()].map((group) => fetchOffsets(services, access, group))),
       };
     }
-    const { errorCode = ErrorCode.NONE, topics } = await fetchOffsets(services, request);
+    const { errorCode = ErrorCode.NONE, topics } = await fetchOffsets(services, access, request);
     if (errorCode === ErrorCode.NONE || version >= MIN_GROUP_ERROR_VERSION) return { errorCode, topics };
     return {
       topics: request.topics?.map(({ name, partitionIndexes }) => ({
@@ -39,11 +41,27 @@ export function offsetFetchHandler(services: Services): Handler {
   });
 }
 
-async function fetchOffsets({ groups }: Services, { groupId, topics }: Wanted): Promise<Found> {
+async function fetchOffsets(
+  { groups }: Services,
+  access: Access,
+  { groupId, topics }: Wanted,
+): Promise<Found> {
+  const denial = access.refusal('DESCRIBE', 'GROUP', groupId);
+  if (denial !== undefined) return { groupId, topics: [], ...denial };
   const outcome = await groups.decide<Found['topics']>(groupId, (table, { cluster }, answer) => {
     answer(offsetsOf(table.get(groupId), topics, cluster));
   });
-  return 'reply' in outcome ? { groupId, topics: outcome.reply } : { groupId, topics: [], ...outcome };
+  if ('errorCode' in outcome) return { groupId, topics: [], ...outcome };
+  if (topics === null)
+    return { groupId, topics: outcome.reply.filter(({ name }) => access.may('DESCRIBE', 'TOPIC', name)) };
+  const { allowed, refused } = splitByRefusal(outcome.reply, ({ name }) =>
+    access.refusal('DESCRIBE', 'TOPIC', name),
+  );
+  const hidden = refused.map(({ name, partitions, errorCode }) => ({
+    name,
+    partitions: partitions.map(({ partitionIndex }) => ({ partitionIndex, ...NO_OFFSET, errorCode })),
+  }));
+  return { groupId, topics: [...allowed, ...hidden] };
 }
 
 function offsetsOf(

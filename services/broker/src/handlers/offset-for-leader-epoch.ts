@@ -2,11 +2,13 @@
 import { type Handler, handler, OffsetForLeaderEpoch } from '@highwater/protocol';
 import type { Services } from './services.ts';
 
-export function offsetForLeaderEpochHandler({ metadata, replicas }: Services): Handler {
-  return handler(OffsetForLeaderEpoch, (request) => ({
+export function offsetForLeaderEpochHandler({ metadata, replicas, guard }: Services): Handler {
+  return handler(OffsetForLeaderEpoch, (request, { peer }) => ({
     topics: request.topics.map(({ topic: name, partitions }) => ({
       topic: name,
       partitions: partitions.map(({ partition, currentLeaderEpoch, leaderEpoch }) => {
+        const denial = guard.accessOf(peer).refusal('DESCRIBE', 'TOPIC', name);
+        if (denial !== undefined) return { partition, ...denial };
         const leadership = replicas.leadershipOf(
           metadata.cluster.topicsByName.get(name),
           partition,

@@ -43,9 +43,12 @@ function produce(
     allowsZstd: version >= MIN_ZSTD_VERSION,
   });
   const isFirstMention = firstMentionCheck();
+  const access = services.guard.accessOf(context.peer);
   const responses = request.topicData.map(({ name, partitionData }) => {
     const topic = services.metadata.cluster.topicsByName.get(name);
+    const denial = access.refusal('WRITE', 'TOPIC', name);
     const partitionResponses = partitionData.map(({ index, records }) => {
+      if (denial !== undefined) return operation.refuse(undefined, index, denial.errorCode);
       const refusal =
         refusalOf(topic, index, acks, version) ??
         (isFirstMention(topic, index) ? undefined : ErrorCode.INVALID_REQUEST);

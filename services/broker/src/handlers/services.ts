@@ -4,6 +4,10 @@ import type { ControllerRequests } from '../control/controller-requests.ts';
 import type { GroupCoordinator } from '../groups/coordinator.ts';
 import type { Replicas } from '../partition/replicas.ts';
 import type { Scrubber } from '../partition/scrubber.ts';
+import type { Guard } from '../security/guard.ts';
+
+/** For the forwarded requests that carry no timeout. It is below Java's for the whole request. */
+export const ADMIN_TIMEOUT_MS = 20_000;
 
 /** What the handlers of one listener work with. */
 export interface Services extends BrokerContext {
@@ -12,6 +16,7 @@ export interface Services extends BrokerContext {
   readonly scrubber: Scrubber;
   readonly controller: ControllerRequests;
   readonly groups: GroupCoordinator;
+  readonly guard: Guard;
 }
 
 export interface Node {

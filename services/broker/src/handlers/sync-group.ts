@@ -6,8 +6,10 @@ import type { Services } from './services.ts';
 
 const MIN_NAMED_PROTOCOL_VERSION = 5;
 
-export function syncGroupHandler({ groups }: Services): Handler {
-  return handler(SyncGroup, async (request, { version }) => {
+export function syncGroupHandler({ groups, guard }: Services): Handler {
+  return handler(SyncGroup, async (request, { version, peer }) => {
+    const denial = guard.accessOf(peer).refusal('READ', 'GROUP', request.groupId);
+    if (denial !== undefined) return syncRefusal(denial.errorCode);
     if (
       version >= MIN_NAMED_PROTOCOL_VERSION &&
       (request.protocolType === null || request.protocolName === null)

@@ -95,6 +95,16 @@ function requestFamilies(stats: BrokerStats): Family[] {
         ),
       ),
     ),
+    counter(
+      'highwater_broker_refused_logins_total',
+      'Logins with a wrong user name or password.',
+      stats.refusedLoginCount,
+    ),
+    counter(
+      'highwater_broker_denied_operations_total',
+      'Operations that a user had no permission for.',
+      stats.denialCount,
+    ),
     counter('highwater_broker_sent_record_bytes_total', 'Bytes of records sent, by sendfile or copied.', [
       [{ path: 'zero_copy' }, stats.sentRegions.zeroCopyBytes],
       [{ path: 'copied' }, stats.sentRegions.copiedBytes],

@@ -26,6 +26,8 @@ export class Refusals {
 export class BrokerStats {
   isrShrinkCount = 0;
   isrExpandCount = 0;
+  refusedLoginCount = 0;
+  denialCount = 0;
   readonly produceRefusals = new Refusals();
   readonly fetchRefusals = new Refusals();
   readonly sentRegions: RegionTally = { zeroCopyBytes: 0, copiedBytes: 0 };

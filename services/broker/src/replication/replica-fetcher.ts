@@ -118,6 +118,7 @@ export class ReplicaFetcher {
     this.#restartSession();
     const options = {
       clientId: `follower-${brokerId}`,
+      login: this.#context.secret?.login,
       connectTimeoutMs: CONNECT_TIMEOUT_MS,
       lendResponses: true,
     };

@@ -2,11 +2,14 @@ import { type Forward, frameOf } from '@highwater/metadata';
 import {
   AlterConfigs,
   AlterPartitionReassignments,
+  AlterUserScramCredentials,
   type Api,
+  CreateAcls,
   CreatePartitions,
   CreateTopics,
   decodeRequest,
   decodeRequestHeader,
+  DeleteAcls,
   DeleteTopics,
   ElectLeaders,
   encodeResponse,
@@ -17,12 +20,14 @@ import {
   type ResponseInit,
 } from '@highwater/protocol';
 import { type Decision, refuse, type Situation } from '../decisions/decision.ts';
+import { createAcls, deleteAcls } from './acls.ts';
 import { alterConfigs, incrementalAlterConfigs } from './alter-configs.ts';
 import { createPartitions } from './create-partitions.ts';
 import { createTopics } from './create-topics.ts';
 import { deleteTopics } from './delete-topics.ts';
 import { electLeaders } from './elect-leaders.ts';
 import { alterPartitionReassignments, listPartitionReassignments } from './reassignments.ts';
+import { alterUserScramCredentials } from './users.ts';
 
 interface Route<A extends Api = Api> {
   readonly api: A;
@@ -36,8 +41,11 @@ function route<A extends Api>(api: A, decide: Route<A>['decide']): Route {
 const ROUTES = [
   route(AlterConfigs, alterConfigs),
   route(AlterPartitionReassignments, alterPartitionReassignments),
+  route(AlterUserScramCredentials, alterUserScramCredentials),
+  route(CreateAcls, createAcls),
   route(CreatePartitions, createPartitions),
   route(CreateTopics, createTopics),
+  route(DeleteAcls, deleteAcls),
   route(DeleteTopics, deleteTopics),
   route(ElectLeaders, electLeaders),
   route(IncrementalAlterConfigs, incrementalAlterConfigs),

@@ -148,6 +148,7 @@ export class Candidacy {
       network,
       clock,
       clientId: `controller-${controllerId}`,
+      login: this.#context.security.secret?.login,
       addresses,
     });
     const following = followMetadata({

@@ -1,15 +1,23 @@
-import { type ChangeInit, type ClusterView, NO_LEADER } from '@highwater/metadata';
+import { type Acl, type ChangeInit, type ClusterView, NO_LEADER } from '@highwater/metadata';
+import { AclOperation, AclPermission, PatternType, ResourceType } from '@highwater/protocol';
 import type { ControllerContext } from '../context.ts';
 
 /** A line names this many partitions, and counts the rest. */
 const MAX_NAMED_PARTITIONS = 20;
+const MAX_NAMED_ACLS = 20;
+
+interface Event {
+  readonly level: 'info' | 'warn';
+  readonly message: string;
+  readonly details: object;
+}
 
 /** Works out what operators should hear of a change. Call it before the change is applied, and its result after. */
 export function describeChange(
   cluster: ClusterView,
   change: ChangeInit,
 ): (context: Pick<ControllerContext, 'logger' | 'stats'>) => void {
-  const events: { level: 'info' | 'warn'; message: string; details: object }[] = [];
+  const events = securityEvents(change);
   for (const { brokerId, brokerEpoch, fenced, shuttingDown } of change.brokers ?? []) {
     const before = cluster.brokers.get(brokerId);
     const details = { brokerId, brokerEpoch };
@@ -48,6 +56,30 @@ export function describeChange(
     stats.uncleanElectionCount += lastResorts.length;
     for (const { level, message, details } of events) logger[level](details, message);
   };
+}
+
+function securityEvents({ authentication, users = [], acls = [], removedAcls = [] }: ChangeInit): Event[] {
+  const events = users.map(({ name, credentials }): Event => ({
+    level: 'info',
+    message: credentials.length > 0 ? 'user credentials set' : 'user removed',
+    details: { user: name },
+  }));
+  if (authentication?.isOn === true)
+    events.push({ level: 'info', message: 'authentication turned on', details: {} });
+  if (authentication?.isOn === false)
+    events.push({ level: 'warn', message: 'authentication turned off', details: {} });
+  for (const [message, list] of Object.entries({ 'ACLs created': acls, 'ACLs deleted': removedAcls })) {
+    const details = { aclCount: list.length, acls: list.slice(0, MAX_NAMED_ACLS).map(describeAcl) };
+    if (list.length > 0) events.push({ level: 'info', message, details });
+  }
+  return events;
+}
+
+function describeAcl(acl: Acl): string {
+  const nameIn = (codes: Readonly<Record<string, number>>, code: number): string =>
+    Object.keys(codes).find((name) => codes[name] === code) ?? String(code);
+  const grant = `${nameIn(AclPermission, acl.permissionType)} ${acl.principal} from ${acl.host} to ${nameIn(AclOperation, acl.operation)}`;
+  return `${grant} ${nameIn(PatternType, acl.patternType)} ${nameIn(ResourceType, acl.resourceType)} ${acl.resourceName}`;
 }
 
 function electionsIn(

@@ -11,8 +11,11 @@ import {
 import type { ControllerContext } from '../context.ts';
 import { nextUnique } from '../decisions/decision.ts';
 import { firstChange } from '../decisions/first-change.ts';
+import { provision } from '../decisions/provisioning.ts';
+import { checkSecurity, prepareProvisions } from '../security.ts';
 import { ActiveController } from './active-controller.ts';
 import { Committer } from './committer.ts';
+import { describeChange } from './describe-change.ts';
 import type { Lease } from './lease.ts';
 import { type Report, RollCall } from './roll-call.ts';
 import { catchUpFromStore } from './stored-history.ts';
@@ -97,9 +100,11 @@ export class Tenure {
    * change is part of that write, so a restored history never stands in the store without its raised epochs.
    */
   async #begin(storedPosition: Position): Promise<ActiveController | undefined> {
-    const { copy, clock, random, controllerId, logger } = this.#context;
+    const { copy, clock, random, controllerId, security, logger } = this.#context;
     const { lease, rollCall } = this;
     const { holder } = lease;
+    checkSecurity(security, copy.cluster.security);
+    const provisions = await prepareProvisions(security, copy.cluster.security, random);
     const minTerm = nextUnique(Math.max(rollCall.highestTerm, copy.position.term), clock.nowMs());
     const term = await lease.use((store) => store.beginTerm(holder, minTerm));
     if (term === undefined) return undefined;
@@ -111,7 +116,12 @@ export class Tenure {
       hasSilentBrokers: silentBrokerIds.length > 0,
       isForced: rollCall.isForced,
     };
-    const entry = makeEntry(copy.position, term, firstChange(copy.cluster, takeover, random));
+    const provided = provision(copy.cluster.security, provisions, random);
+    const report = describeChange(copy.cluster, provided);
+    const entry = makeEntry(copy.position, term, {
+      ...firstChange(copy.cluster, takeover, random),
+      ...provided,
+    });
     const state = new ClusterState();
     state.apply(copy.snapshot().change);
     state.apply(entry.change);
@@ -121,6 +131,7 @@ export class Tenure {
     await copy.append([entry]);
     await this.#context.markRestoring(false);
 
+    report(this.#context);
     const details = { term, version: copy.position.version, clusterId: copy.cluster.clusterId };
     if (isRestore)
       logger.warn(

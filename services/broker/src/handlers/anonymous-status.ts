@@ -1,0 +1,32 @@
+/** AnonymousStatus, version 0. It is Highwater's own, and tells a gateway without credentials whether a produce would succeed. */
+import { CANARY_TOPIC, NO_LEADER, OFFSETS_TOPIC, type TopicState } from '@highwater/metadata';
+import { AnonymousStatus, ErrorCode, type Handler, handler, type ResponseInit } from '@highwater/protocol';
+import { liveNodes, type Services } from './services.ts';
+
+export function anonymousStatusHandler(services: Services): Handler {
+  // Anyone may ask, so the work is done once for each state of the metadata.
+  let known: { readonly hash: string; readonly status: ResponseInit<typeof AnonymousStatus> } | undefined;
+  const answer = (): ResponseInit<typeof AnonymousStatus> => {
+    const { hash } = services.metadata.position;
+    if (known?.hash !== hash) known = { hash, status: statusOf(services) };
+    return known.status;
+  };
+  return handler(AnonymousStatus, answer, { needsNoLogin: true, onlyWithLogins: true });
+}
+
+function statusOf(services: Services): ResponseInit<typeof AnonymousStatus> {
+  const { defaultReplicationFactor: wantedCount } = services.config;
+  const brokerCount = liveNodes(services).length;
+  if (brokerCount >= wantedCount || [...services.metadata.cluster.topicsById.values()].some(takesRecords))
+    return {};
+  return {
+    errorCode: ErrorCode.BROKER_NOT_AVAILABLE,
+    errorMessage: `A new topic needs ${wantedCount} brokers (default.replication.factor) and the cluster has ${brokerCount}`,
+  };
+}
+
+function takesRecords({ name, partitions }: TopicState): boolean {
+  return (
+    name !== OFFSETS_TOPIC && name !== CANARY_TOPIC && partitions.every(({ leader }) => leader !== NO_LEADER)
+  );
+}

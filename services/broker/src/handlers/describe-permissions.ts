@@ -1,0 +1,18 @@
+/** DescribePermissions, version 0. It is Highwater's own, for the gateway's work that reaches no broker. */
+import { DescribePermissions, type Handler, handler } from '@highwater/protocol';
+import type { Services } from './services.ts';
+
+export function describePermissionsHandler({ guard }: Services): Handler {
+  return handler(
+    DescribePermissions,
+    ({ resources }, { peer }) => {
+      const access = guard.accessOf(peer);
+      return {
+        authorizedOperations: resources.map(({ resourceType, resourceName }) =>
+          access.operations(resourceType, resourceName),
+        ),
+      };
+    },
+    { onlyWithLogins: true },
+  );
+}

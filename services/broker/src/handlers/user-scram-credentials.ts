@@ -1,0 +1,46 @@
+/** DescribeUserScramCredentials and AlterUserScramCredentials, version 0. A description holds no salt and no key. */
+import {
+  AlterUserScramCredentials,
+  DescribeUserScramCredentials,
+  ErrorCode,
+  type Handler,
+  handler,
+} from '@highwater/protocol';
+import { ADMIN_TIMEOUT_MS, type Services } from './services.ts';
+
+const REPEATED = {
+  errorCode: ErrorCode.DUPLICATE_RESOURCE,
+  errorMessage: 'The request names the user twice',
+};
+const UNKNOWN = { errorCode: ErrorCode.RESOURCE_NOT_FOUND, errorMessage: 'There is no such user' };
+
+export function describeUserScramCredentialsHandler({ guard, metadata }: Services): Handler {
+  return handler(DescribeUserScramCredentials, (request, { peer }) => {
+    const refusal = guard.accessOf(peer).refusal('DESCRIBE', 'CLUSTER');
+    const { users } = metadata.cluster.security;
+    const named = request.users?.map(({ name }) => name) ?? [];
+    if (refusal !== undefined)
+      return { ...refusal, results: named.map((user) => ({ user, ...refusal, credentialInfos: [] })) };
+    const mentionCounts = new Map<string, number>();
+    for (const user of named.length > 0 ? named : users.keys())
+      mentionCounts.set(user, (mentionCounts.get(user) ?? 0) + 1);
+    const results = [...mentionCounts].map(([user, count]) => {
+      const credentialInfos = users.get(user);
+      if (count === 1 && credentialInfos !== undefined) return { user, credentialInfos };
+      return { user, ...(count > 1 ? REPEATED : UNKNOWN), credentialInfos: [] };
+    });
+    return { results };
+  });
+}
+
+export function alterUserScramCredentialsHandler({ guard, controller }: Services): Handler {
+  return handler(AlterUserScramCredentials, async (request, { peer }) => {
+    const failure = guard.accessOf(peer).refusal('ALTER', 'CLUSTER');
+    const result = failure
+      ? { failure }
+      : await controller.forward(AlterUserScramCredentials, request, ADMIN_TIMEOUT_MS);
+    if ('response' in result) return result.response;
+    const users = new Set([...request.deletions, ...request.upsertions].map(({ name }) => name));
+    return { results: [...users].map((user) => ({ user, ...result.failure })) };
+  });
+}

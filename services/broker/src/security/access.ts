@@ -1,0 +1,119 @@
+import {
+  ADMIN_USER,
+  type Caller,
+  canonicalAddress,
+  principalOf,
+  type SecurityView,
+} from '@highwater/metadata';
+import {
+  AclOperation,
+  CLUSTER_RESOURCE_NAME,
+  ErrorCode,
+  includesOperation,
+  type Peer,
+  ResourceType,
+} from '@highwater/protocol';
+import type { Failure } from '../control/controller-requests.ts';
+
+export type Operation = Exclude<keyof typeof AclOperation, 'ANY' | 'ALL' | 'CLUSTER_ACTION'>;
+export type Kind = Exclude<keyof typeof ResourceType, 'ANY'>;
+
+const bitsOf = (...operations: Operation[]): number =>
+  operations.reduce((bits, operation) => bits | (1 << AclOperation[operation]), 0);
+const COMMON_BITS = bitsOf('DESCRIBE', 'DESCRIBE_CONFIGS', 'ALTER_CONFIGS');
+
+/** The operations that Kafka has for each type of resource. */
+const BITS_BY_TYPE: ReadonlyMap<number, number> = new Map([
+  [ResourceType.TOPIC, COMMON_BITS | bitsOf('READ', 'WRITE', 'CREATE', 'DELETE', 'ALTER')],
+  [ResourceType.GROUP, COMMON_BITS | bitsOf('READ', 'DELETE')],
+  [ResourceType.CLUSTER, COMMON_BITS | bitsOf('CREATE', 'ALTER', 'IDEMPOTENT_WRITE')],
+]);
+
+export interface Denial {
+  readonly peer: Peer;
+  readonly operation: Operation;
+  readonly kind: Kind;
+  readonly name: string;
+}
+
+/** What one connection may do. Every answer comes from the metadata as it is at that moment. */
+export class Access {
+  readonly #peer: Peer;
+  readonly #security: () => SecurityView;
+  readonly #onDenial: (denial: Denial) => void;
+  #caller: Caller | undefined;
+
+  constructor(peer: Peer, security: () => SecurityView, onDenial: (denial: Denial) => void) {
+    this.#peer = peer;
+    this.#security = security;
+    this.#onDenial = onDenial;
+  }
+
+  /** Kafka's `authorizedOperations`. */
+  operations(resourceType: number, name: string): number {
+    const bits = BITS_BY_TYPE.get(resourceType) ?? 0;
+    if (this.#isUnrestricted) return bits;
+    const caller = this.#identify();
+    return caller === undefined ? 0 : bits & this.#security().acls.operations(caller, resourceType, name);
+  }
+
+  /** As in Kafka, a user who may not describe the cluster is not told this either. */
+  clusterOperations(): number {
+    return this.may('DESCRIBE', 'CLUSTER') ? this.operations(ResourceType.CLUSTER, CLUSTER_RESOURCE_NAME) : 0;
+  }
+
+  /** For leaving things out of a list. Where the client is told no, use `refusal`. */
+  may(operation: Operation, kind: Kind, name: string = CLUSTER_RESOURCE_NAME): boolean {
+    return (
+      this.#isUnrestricted ||
+      includesOperation(this.operations(ResourceType[kind], name), AclOperation[operation])
+    );
+  }
+
+  /** Undefined if it may. The refusal is the same whether or not the resource exists. */
+  refusal(operation: Operation, kind: Kind, name: string = CLUSTER_RESOURCE_NAME): Failure | undefined {
+    if (this.may(operation, kind, name)) return undefined;
+    this.#onDenial({ peer: this.#peer, operation, kind, name });
+    return {
+      errorCode: ErrorCode[`${kind}_AUTHORIZATION_FAILED`],
+      errorMessage: `The user has no ${operation} permission on the ${kind.toLowerCase()}`,
+    };
+  }
+
+  /** Create on the cluster stands for Create on every topic. */
+  creationRefusal(topic: string): Failure | undefined {
+    return this.may('CREATE', 'CLUSTER') ? undefined : this.refusal('CREATE', 'TOPIC', topic);
+  }
+
+  /** Whoever may write to any topic may have a producer id (KIP-679). */
+  producerIdRefusal(): Failure | undefined {
+    const caller = this.#isUnrestricted ? undefined : this.#identify();
+    if (caller && this.#security().acls.allowsOnSomeTopic(caller, AclOperation.WRITE)) return undefined;
+    return this.refusal('IDEMPOTENT_WRITE', 'CLUSTER');
+  }
+
+  get #isUnrestricted(): boolean {
+    return !this.#security().isAuthenticationOn || this.#peer.user === ADMIN_USER;
+  }
+
+  #identify(): Caller | undefined {
+    const { user, address } = this.#peer;
+    if (user === undefined) return undefined;
+    return (this.#caller ??= { principal: principalOf(user), address: canonicalAddress(address.host) });
+  }
+}
+
+/** Parts a request's items into those that may go on, and the others with their refusals. */
+export function splitByRefusal<Item extends object>(
+  items: readonly Item[],
+  refusalOf: (item: Item) => Failure | undefined,
+): { allowed: Item[]; refused: (Item & Failure)[] } {
+  const allowed: Item[] = [];
+  const refused: (Item & Failure)[] = [];
+  for (const item of items) {
+    const refusal = refusalOf(item);
+    if (refusal === undefined) allowed.push(item);
+    else refused.push({ ...item, ...refusal });
+  }
+  return { allowed, refused };
+}

@@ -1,0 +1,80 @@
+import { quote, type SecurityView } from '@highwater/metadata';
+import { CLUSTER_USER, formatAddress, Gate, type Peer, randomUuid } from '@highwater/protocol';
+import type { BrokerContext } from '../context.ts';
+import { Access, type Denial } from './access.ts';
+
+/** Each kind of refusal is logged once in a period, and only so many kinds. The metrics count them all. */
+const LOG_PERIOD_MS = 60_000;
+const MAX_LINES_PER_PERIOD = 100;
+
+/** A broker's logins and permissions, for all its listeners. */
+export class Guard {
+  readonly gate: Gate;
+  readonly #context: BrokerContext;
+  readonly #accesses = new WeakMap<Peer, Access>();
+  readonly #logged = new Set<string>();
+  #periodEndMs = 0;
+  #ownDecoyKey: string | undefined;
+
+  constructor(context: BrokerContext) {
+    const { secret, clock, random, stats } = context;
+    this.#context = context;
+    this.gate = new Gate({
+      accounts: {
+        credentialsOf: (user) =>
+          (user === CLUSTER_USER ? secret?.credentials : this.#security().users.get(user)) ?? [],
+        decoyKey: () => this.#security().decoyKey || (this.#ownDecoyKey ??= randomUuid(random)),
+      },
+      clock,
+      random,
+      onRefusal: (peer, user) => {
+        stats.refusedLoginCount++;
+        this.#log('refused a login', peer, { user });
+      },
+    });
+  }
+
+  get isAuthenticationOn(): boolean {
+    return this.#security().isAuthenticationOn;
+  }
+
+  accessOf(peer: Peer): Access {
+    let access = this.#accesses.get(peer);
+    if (access === undefined)
+      this.#accesses.set(peer, (access = new Access(peer, this.#security, this.#onDenial)));
+    return access;
+  }
+
+  /** A follower's fetch moves the high watermark, so no user may send one, not even `admin`. */
+  mayFetchAsFollower(peer: Peer): boolean {
+    if (peer.user === CLUSTER_USER || (this.#context.secret === undefined && !this.isAuthenticationOn))
+      return true;
+    this.#context.stats.denialCount++;
+    this.#log("refused a follower's fetch without the cluster's secret", peer, { user: peer.user });
+    return false;
+  }
+
+  readonly #security = (): SecurityView => this.#context.metadata.cluster.security;
+
+  readonly #onDenial = ({ peer, operation, kind, name }: Denial): void => {
+    this.#context.stats.denialCount++;
+    this.#log('denied an operation', peer, {
+      user: peer.user,
+      operation,
+      resource: `${kind} ${quote(name)}`,
+    });
+  };
+
+  #log(message: string, { address }: Peer, details: object): void {
+    const { clock, logger } = this.#context;
+    if (clock.monotonicMs() >= this.#periodEndMs) {
+      this.#periodEndMs = clock.monotonicMs() + LOG_PERIOD_MS;
+      this.#logged.clear();
+    }
+    if (this.#logged.size >= MAX_LINES_PER_PERIOD) return;
+    const key = JSON.stringify([message, address.host, details]);
+    if (this.#logged.has(key)) return;
+    this.#logged.add(key);
+    logger.warn({ client: formatAddress(address), ...details }, message);
+  }
+}

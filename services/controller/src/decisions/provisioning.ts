@@ -1,0 +1,75 @@
+import {
+  type Acl,
+  ADMIN_USER,
+  CANARY_TOPIC,
+  METRICS_USER,
+  principalOf,
+  type SecurityChangeInit,
+  type SecurityView,
+  WILDCARD,
+} from '@highwater/metadata';
+import {
+  AclOperation,
+  AclPermission,
+  PatternType,
+  type Random,
+  randomUuid,
+  ResourceType,
+  type ScramCredential,
+} from '@highwater/protocol';
+
+const { ALTER, CREATE, DESCRIBE, READ, WRITE } = AclOperation;
+
+/** The metrics service sees names, offsets and times. The only records that it can touch are its canary's. */
+const METRICS_ACLS: readonly Acl[] = [
+  metricsAcl(DESCRIBE, ResourceType.TOPIC, WILDCARD),
+  metricsAcl(DESCRIBE, ResourceType.GROUP, WILDCARD),
+  ...[CREATE, ALTER, READ, WRITE].map((operation) => metricsAcl(operation, ResourceType.TOPIC, CANARY_TOPIC)),
+];
+
+/** A built-in user whose password the controller was started with. */
+export interface FlagUser {
+  readonly name: string;
+  readonly credentials: readonly [ScramCredential, ...ScramCredential[]];
+  /** The password is not the one that a controller's flag gave last. */
+  readonly isNewPassword: boolean;
+}
+
+export interface Provisions {
+  readonly users: readonly FlagUser[];
+  readonly disablesAuthentication: boolean;
+}
+
+/**
+ * What a controller's flags add to the change that opens its term. Leaving a flag out changes nothing, so a
+ * forgotten one cannot open the cluster. A flag sets its password only when it is new, so one that was changed
+ * with Kafka's tools outlasts a failover. Turning authentication on sets it regardless: until then anyone could.
+ */
+export function provision(
+  security: SecurityView,
+  { users, disablesAuthentication }: Provisions,
+  random: Random,
+): SecurityChangeInit {
+  const has = (user: string): boolean => users.some(({ name }) => name === user);
+  const isOn = !disablesAuthentication && (security.isAuthenticationOn || has(ADMIN_USER));
+  const isSwitching = isOn !== security.isAuthenticationOn;
+  const due = users.filter(({ isNewPassword }) => isNewPassword || (isOn && isSwitching));
+  return {
+    authentication: isSwitching ? { isOn, decoyKey: security.decoyKey || randomUuid(random) } : null,
+    users: due,
+    flagPasswords: due.map(({ name, credentials }) => ({ name, credential: credentials[0] })),
+    acls: has(METRICS_USER) ? METRICS_ACLS.filter((acl) => !security.acls.has(acl)) : [],
+  };
+}
+
+function metricsAcl(operation: number, resourceType: number, resourceName: string): Acl {
+  return {
+    resourceType,
+    resourceName,
+    patternType: PatternType.LITERAL,
+    principal: principalOf(METRICS_USER),
+    host: WILDCARD,
+    operation,
+    permissionType: AclPermission.ALLOW,
+  };
+}

@@ -1,0 +1,87 @@
+import { ADMIN_USER, type ClusterSecret, METRICS_USER, type SecurityView } from '@highwater/metadata';
+import {
+  CLUSTER_USER,
+  formatAddress,
+  Gate,
+  type LoginPolicy,
+  matchesPassword,
+  newCredential,
+  newSalt,
+  type Random,
+  randomUuid,
+  SCRAM_SHA_256,
+  SCRAM_SHA_512,
+} from '@highwater/protocol';
+import { OperatorError } from '@highwater/runtime';
+import type { ControllerContext } from './context.ts';
+import type { FlagUser, Provisions } from './decisions/provisioning.ts';
+
+export interface SecurityOptions {
+  /** Without it, anyone who reaches the controller can act as a broker. */
+  readonly secret?: ClusterSecret | undefined;
+  /** Turns authentication on for the whole cluster, once this controller is active. */
+  readonly adminPassword?: string | undefined;
+  readonly metricsPassword?: string | undefined;
+  readonly disableAuthentication?: boolean | undefined;
+}
+
+/** Throws `OperatorError` if the controller would leave a way around authentication. */
+export function checkSecurity(options: SecurityOptions, { isAuthenticationOn }: SecurityView): void {
+  const { secret, adminPassword, disableAuthentication } = options;
+  if (disableAuthentication && adminPassword !== undefined)
+    throw new OperatorError('Give either --admin-password or --disable-authentication');
+  if (secret !== undefined || disableAuthentication || (adminPassword === undefined && !isAuthenticationOn))
+    return;
+  throw new OperatorError(
+    'With authentication on, every controller and broker needs the same --cluster-secret-file. ' +
+      'Make one with: openssl rand -hex 32',
+  );
+}
+
+/** Hashes the flags' passwords, off the event loop, and compares them with those that were given before. */
+export async function prepareProvisions(
+  options: SecurityOptions,
+  { flagPasswords }: SecurityView,
+  random: Random,
+): Promise<Provisions> {
+  const prepare = async (name: string, password: string | undefined): Promise<FlagUser | undefined> => {
+    if (password === undefined) return undefined;
+    const earlier = flagPasswords.get(name);
+    const [isSame, ...credentials] = await Promise.all([
+      earlier && matchesPassword(earlier, password),
+      newCredential(SCRAM_SHA_256, password, newSalt(random)),
+      newCredential(SCRAM_SHA_512, password, newSalt(random)),
+    ]);
+    return { name, credentials, isNewPassword: !isSame };
+  };
+  const users = [
+    await prepare(ADMIN_USER, options.adminPassword),
+    await prepare(METRICS_USER, options.metricsPassword),
+  ];
+  return {
+    users: users.filter((user) => user !== undefined),
+    disablesAuthentication: options.disableAuthentication === true,
+  };
+}
+
+/** With a secret, the controller lets in the cluster's nodes and nobody else, not even `admin`. */
+export function loginPolicyOf({
+  security: { secret },
+  clock,
+  random,
+  logger,
+}: ControllerContext): LoginPolicy | undefined {
+  if (secret === undefined) return undefined;
+  const decoyKey = randomUuid(random);
+  const gate = new Gate({
+    accounts: {
+      credentialsOf: (user) => (user === CLUSTER_USER ? secret.credentials : []),
+      decoyKey: () => decoyKey,
+    },
+    clock,
+    random,
+    onRefusal: ({ address }) =>
+      logger.warn({ client: formatAddress(address) }, "refused a caller without the cluster's secret"),
+  });
+  return { gate, isRequired: () => true };
+}
