@@ -25,5 +25,15 @@ export type { Program } from './programs.ts';
 export { prepareRedis, type RedisOptions, type RedisServer, startRedis } from './redis.ts';
 export { kcat, run, runBinary, type RunOptions, type RunResult } from './run.ts';
 export { type SecureKafka, type SecureKafkaOptions, startSecureKafka } from './secure-kafka.ts';
+export {
+  Accounts,
+  aclOf,
+  ADMIN,
+  type Endpoint,
+  type Grant,
+  logInAs,
+  startSecureHighwater,
+  type User,
+} from './security.ts';
 export { highwaterCli, sharedKafka } from './shared.ts';
 export { describeEachIoPath, describeEachServer, describeWith, type TestServer } from './suites.ts';

@@ -21,12 +21,20 @@ const commands = [
 ];
 for (const command of commands) program.addCommand(command());
 
-/** Commander puts a suggestion on a line of its own, and subcommands do not inherit its output settings. */
-function keepErrorsOnOneLine(command: Command): void {
-  command.configureOutput({ outputError: (text, write) => write(`${text.trim().replaceAll('\n', ' ')}\n`) });
-  command.commands.forEach(keepErrorsOnOneLine);
+/**
+ * Commander puts a suggestion on a line of its own, and quotes an unknown option with its value, which may be a
+ * password. Subcommands do not inherit its output settings.
+ */
+function tidyErrors(command: Command): void {
+  const tidy = (text: string): string =>
+    text
+      .trim()
+      .replaceAll('\n', ' ')
+      .replace(/(unknown option '[^=]*)=.*'/, "$1'");
+  command.configureOutput({ outputError: (text, write) => write(`${tidy(text)}\n`) });
+  command.commands.forEach(tidyErrors);
 }
-keepErrorsOnOneLine(program);
+tidyErrors(program);
 
 try {
   await program.parseAsync();

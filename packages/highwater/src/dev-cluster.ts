@@ -2,9 +2,9 @@ import { join } from 'node:path';
 import { type Broker, BROKER_SETTINGS, startBroker } from '@highwater/broker';
 import { CONTROLLER_SETTINGS, startController } from '@highwater/controller';
 import { defaultMaxUnflushedBytes } from '@highwater/log-engine';
-import { checkSettings, NO_LEADER } from '@highwater/metadata';
+import { checkSettings, NO_LEADER, prepareClusterSecret } from '@highwater/metadata';
 import { startMetrics } from '@highwater/metrics';
-import { Notifier } from '@highwater/protocol';
+import { Notifier, randomUuid } from '@highwater/protocol';
 import { type Logger, OperatorError, Resources, type Stop } from '@highwater/runtime';
 import { DEV_HOST as HOST, DevListeners } from './dev-listeners.ts';
 import { MAX_PORT, type SiteFlags } from './flags.ts';
@@ -30,6 +30,8 @@ export interface DevOptions extends SiteFlags {
   readonly io: IoPath;
   readonly settings: ReadonlyMap<string, string>;
   readonly tls?: Tls;
+  readonly adminPassword?: string | undefined;
+  readonly disableAuthentication?: boolean | undefined;
   readonly logger: Logger;
 }
 
@@ -37,6 +39,8 @@ export interface DevCluster {
   readonly bootstrap: string;
   readonly httpUrl: string;
   readonly metricsUrl: string;
+  /** Known once it is ready. */
+  readonly isAuthenticationOn: boolean;
   /** Resolves with true once records can be produced, or with false if the cluster is closed first. */
   readonly ready: Promise<boolean>;
   close(): Promise<void>;
@@ -56,12 +60,17 @@ export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevClu
       throw new OperatorError(`--kafka-port ${kafkaPort} leaves no room for the ports of the other brokers`);
     const isForController = ([name]: [string, string]): boolean =>
       CONTROLLER_SETTINGS.some((known) => known.name === name);
+    // These never leave the process, so each start makes its own.
+    const secret = await prepareClusterSecret([randomUuid(system.random)], system.random);
+    const metricsPassword = randomUuid(system.random);
+    const { adminPassword, disableAuthentication } = options;
     const controller = await startController({
       ...system,
       controllerId: 1,
       dataDir: join(dataDir, 'controller-1'),
       listen: { host: HOST, port: 0 },
       settings: new Map([...settings].filter(isForController)),
+      security: { secret, adminPassword, metricsPassword, disableAuthentication },
       logger: logger.child({ service: 'controller' }),
       onFailure: stop,
     });
@@ -82,6 +91,7 @@ export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevClu
         ...listeners.forBroker(kafkaPort === 0 ? 0 : kafkaPort + brokerId - 1, brokerSettings),
         tlsNetwork: options.tls?.serverNetwork,
         controllers: [controller.address],
+        secret,
         logger: logger.child({ service: 'broker', brokerId }),
         // A retired broker leaves the others running.
         onStop(error) {
@@ -122,6 +132,9 @@ export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevClu
       bootstrap: listeners.bootstrap(brokers, 'outside'),
       httpUrl: listeners.url(gateway.address),
       metricsUrl: `${listeners.url(metrics.address)}/metrics`,
+      get isAuthenticationOn() {
+        return controller.metadata.cluster.security.isAuthenticationOn;
+      },
       ready,
       close: () => resources.close(),
     };

@@ -1,9 +1,11 @@
 export { createLogger, LOG_LEVELS, type Logger, type LogLevel } from './logger.ts';
+export { isLoopback } from './loopback.ts';
 export { type AdminServer, type Monitored, startAdminServer } from './monitoring/admin-server.ts';
 export { counter, type Family, gauge, histogram, type Labels, withLabels } from './monitoring/family.ts';
 export { Histogram } from './monitoring/histogram.ts';
 export { inRounds, METRICS_CONTENT_TYPE, scraper } from './monitoring/scrape.ts';
 export { explainListenFailure, OperatorError } from './operator-error.ts';
+export { readText } from './read-text.ts';
 export { parseRedisUrl, type RedisTarget } from './redis-url.ts';
 export { Resources } from './resources.ts';
 export { readSettings } from './settings.ts';

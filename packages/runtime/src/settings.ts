@@ -1,12 +1,12 @@
-import { readFileSync } from 'node:fs';
 import { OperatorError } from './operator-error.ts';
+import { readText } from './read-text.ts';
 
 /**
  * Merges a properties file with `name=value` assignments, which win. Whether the names mean anything is
  * for each service to say.
  */
 export function readSettings(file: string | undefined, assignments: readonly string[]): Map<string, string> {
-  const fromFile = file === undefined ? [] : parseProperties(readText(file), file);
+  const fromFile = file === undefined ? [] : parseProperties(readText(file, 'the settings file'), file);
   return new Map([...fromFile, ...assignments.map((text) => parseAssignment(text, '--set'))]);
 }
 
@@ -31,15 +31,4 @@ function parseAssignment(text: string, origin: string): [string, string] {
     throw new OperatorError(`${origin}: expected name=value, not ${JSON.stringify(text.slice(0, 100))}`);
   }
   return [name, value.trim()];
-}
-
-/** Windows editors save with a byte order mark, and PowerShell in UTF-16. */
-function readText(file: string): string {
-  try {
-    const bytes = readFileSync(file);
-    const mark = bytes.subarray(0, 2).toString('hex');
-    return new TextDecoder({ fffe: 'utf-16le', feff: 'utf-16be' }[mark] ?? 'utf-8').decode(bytes);
-  } catch (cause) {
-    throw new OperatorError(`Cannot read the settings file ${file}: ${(cause as Error).message}`, { cause });
-  }
 }

@@ -5,7 +5,8 @@ import {
   NO_LEADER,
   resolveTopicConfig,
 } from '@highwater/metadata';
-import type { Address, RequestServer } from '@highwater/protocol';
+import { type Address, formatAddress, type RequestServer } from '@highwater/protocol';
+import { isLoopback } from '@highwater/runtime';
 import type { BrokerContext } from './context.ts';
 import { ControllerRequests } from './control/controller-requests.ts';
 import { IsrProposer } from './control/isr-proposer.ts';
@@ -28,6 +29,7 @@ export interface BoundListener {
   readonly name: string;
   /** Its protocol is one of the SASL ones. */
   readonly requiresLogin: boolean;
+  readonly bind: Address;
   readonly advertised: Address;
   readonly server: RequestServer;
 }
@@ -52,6 +54,7 @@ export class BrokerNode {
   readonly #following: Promise<void>;
   #joining: Promise<void> | undefined;
   #isServing = false;
+  #hasWarnedOfExposure = false;
   #outage: { readonly sinceMs: number; isLogged: boolean } | undefined;
 
   constructor(
@@ -159,8 +162,10 @@ export class BrokerNode {
     const { brokers, partitions, removedBrokerIds } = item.change;
     if (this.#joining !== undefined) this.#storage.bindTo(metadata.cluster);
     this.replicas.apply(item);
-    if (item.kind === 'snapshot' || item.change.users.length > 0 || item.change.authentication !== null)
+    if (item.kind === 'snapshot' || item.change.users.length > 0 || item.change.authentication !== null) {
       for (const { server } of this.#listeners) server.reviewLogins();
+      this.#maybeWarnOfExposure();
+    }
     const concernsThisBroker = brokers.some((broker) => broker.brokerId === brokerId);
     if (concernsThisBroker) for (const replica of this.replicas.all()) replica.reconcile();
     // The controller is waiting for this broker's word: that it has caught up, or how far its logs reach.
@@ -193,6 +198,20 @@ export class BrokerNode {
     logger.warn({ problem }, 'waiting for an active controller');
   }
 
+  #maybeWarnOfExposure(): void {
+    const { metadata, logger } = this.#context;
+    if (!this.#isServing || this.#hasWarnedOfExposure || metadata.cluster.security.isAuthenticationOn) return;
+    const exposed = this.#listeners.filter(
+      ({ bind, requiresLogin }) => !requiresLogin && !isLoopback(bind.host),
+    );
+    if (exposed.length === 0) return;
+    this.#hasWarnedOfExposure = true;
+    logger.warn(
+      { addresses: exposed.map(({ bind }) => formatAddress(bind)) },
+      'listening beyond loopback without authentication: anyone who reaches these ports can read, write and delete all data. Start the controllers with --admin-password',
+    );
+  }
+
   #onFork(): void {
     this.#context.logger.error(
       'the cluster has lost metadata changes that this broker acted on, so records may be lost too',
@@ -208,7 +227,8 @@ export class BrokerNode {
     if (this.#isServing || this.#stopping.signal.aborted) return;
     this.#isServing = true;
     const guard = new Guard(context);
-    for (const { name, server } of this.#listeners) {
+    this.#maybeWarnOfExposure();
+    for (const { name, server, requiresLogin } of this.#listeners) {
       server.serve(
         brokerHandlers({
           ...context,
@@ -219,7 +239,7 @@ export class BrokerNode {
           groups: this.#groups,
           guard,
         }),
-        { gate: guard.gate, isRequired: () => guard.isAuthenticationOn },
+        { gate: guard.gate, isRequired: () => requiresLogin || guard.isAuthenticationOn },
       );
     }
     replicas

@@ -138,6 +138,7 @@ async function bindListeners(
     listeners.push({
       name,
       requiresLogin,
+      bind,
       server,
       advertised: { host: advertised.host, port: advertised.port || server.address.port },
     });

@@ -4,6 +4,7 @@ import { checkSettings, MetadataCopy } from '@highwater/metadata';
 import {
   type Address,
   type Clock,
+  formatAddress,
   type Network,
   Notifier,
   type Random,
@@ -12,6 +13,7 @@ import {
 } from '@highwater/protocol';
 import {
   explainListenFailure,
+  isLoopback,
   type Logger,
   type Monitored,
   OperatorError,
@@ -79,6 +81,12 @@ export function startController(options: ControllerOptions): Promise<Controller>
       }),
     );
     resources.add(server);
+    if (security.secret === undefined && !isLoopback(listen.host)) {
+      logger.warn(
+        { address: formatAddress(server.address) },
+        'listening beyond loopback without authentication: anyone who reaches this port can change the cluster. Give every controller and broker --cluster-secret-file',
+      );
+    }
 
     const config = resolveControllerConfig(settings);
     const [changed, reported] = [new Notifier(clock), new Notifier(clock)];

@@ -25,13 +25,16 @@ export interface SecurityOptions {
   readonly disableAuthentication?: boolean | undefined;
 }
 
+/** Leaving the flags out changes nothing, so a forgotten one cannot open the cluster. */
+function wantsAuthentication(options: SecurityOptions, { isAuthenticationOn }: SecurityView): boolean {
+  return !options.disableAuthentication && (isAuthenticationOn || options.adminPassword !== undefined);
+}
+
 /** Throws `OperatorError` if the controller would leave a way around authentication. */
-export function checkSecurity(options: SecurityOptions, { isAuthenticationOn }: SecurityView): void {
-  const { secret, adminPassword, disableAuthentication } = options;
-  if (disableAuthentication && adminPassword !== undefined)
+export function checkSecurity(options: SecurityOptions, security: SecurityView): void {
+  if (options.disableAuthentication && options.adminPassword !== undefined)
     throw new OperatorError('Give either --admin-password or --disable-authentication');
-  if (secret !== undefined || disableAuthentication || (adminPassword === undefined && !isAuthenticationOn))
-    return;
+  if (options.secret !== undefined || !wantsAuthentication(options, security)) return;
   throw new OperatorError(
     'With authentication on, every controller and broker needs the same --cluster-secret-file. ' +
       'Make one with: openssl rand -hex 32',
@@ -41,12 +44,13 @@ export function checkSecurity(options: SecurityOptions, { isAuthenticationOn }: 
 /** Hashes the flags' passwords, off the event loop, and compares them with those that were given before. */
 export async function prepareProvisions(
   options: SecurityOptions,
-  { flagPasswords }: SecurityView,
+  security: SecurityView,
   random: Random,
 ): Promise<Provisions> {
+  if (!wantsAuthentication(options, security)) return { isOn: false, users: [] };
   const prepare = async (name: string, password: string | undefined): Promise<FlagUser | undefined> => {
     if (password === undefined) return undefined;
-    const earlier = flagPasswords.get(name);
+    const earlier = security.flagPasswords.get(name);
     const [isSame, ...credentials] = await Promise.all([
       earlier && matchesPassword(earlier, password),
       newCredential(SCRAM_SHA_256, password, newSalt(random)),
@@ -60,7 +64,7 @@ export async function prepareProvisions(
   ];
   return {
     users: users.filter((user) => user !== undefined),
-    disablesAuthentication: options.disableAuthentication === true,
+    isOn: true,
   };
 }
 

@@ -14,10 +14,12 @@ import {
   settingsOf,
 } from '../flags.ts';
 import { startMonitored } from '../monitored.ts';
+import { addClusterSecretFlags, type ClusterSecretFlags, clusterSecretOf } from '../secret-flags.ts';
 import type { IoPath } from '../system.ts';
 import { addTlsFlags, openTls, type TlsFlags } from '../tls-flags.ts';
 
 type Flags = NodeFlags &
+  ClusterSecretFlags &
   TlsFlags & { readonly listen?: Address; readonly controllers: Address[]; readonly io: IoPath };
 
 export function brokerCommand(): Command {
@@ -28,7 +30,7 @@ export function brokerCommand(): Command {
     .addOption(adminListenFlag())
     .addOption(dataDirFlag().makeOptionMandatory())
     .addOption(controllersFlag().makeOptionMandatory());
-  return addTlsFlags(addSettingsFlags(command))
+  return addTlsFlags(addClusterSecretFlags(addSettingsFlags(command)))
     .addOption(ioFlag())
     .addOption(logLevelFlag('info'))
     .action((flags: Flags) =>
@@ -44,8 +46,19 @@ export function brokerCommand(): Command {
           throw new OperatorError('A broker has no use for --tls-ca without --tls-cert and --tls-key');
         const system = { ...realSystem(flags.io), tlsNetwork };
         const settings = settingsOf(flags);
+        const secret = await clusterSecretOf(flags);
         const broker = await startMonitored(flags.adminListen, files, logger, () =>
-          startBroker({ ...system, brokerId, dataDir, listen, controllers, settings, logger, onStop: stop }),
+          startBroker({
+            ...system,
+            brokerId,
+            dataDir,
+            listen,
+            controllers,
+            settings,
+            secret,
+            logger,
+            onStop: stop,
+          }),
         );
         const addresses = [...broker.node.addresses].map(
           ([name, address]) => `${name}://${formatAddress(address)}`,

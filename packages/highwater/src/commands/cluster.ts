@@ -8,6 +8,7 @@ import {
 import {
   type Address,
   ErrorCode,
+  type Login,
   type Network,
   type RequestInit,
   type ResponseOf,
@@ -18,6 +19,7 @@ import {
 import { createLogger, OperatorError } from '@highwater/runtime';
 import { Command } from 'commander';
 import { controllersFlag, idFlag } from '../flags.ts';
+import { addClusterSecretFlags, type ClusterSecretFlags, clusterSecretOf } from '../secret-flags.ts';
 import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
 
 /** Long enough for one controller to take over from another. */
@@ -25,7 +27,7 @@ const CALL_TIMEOUT_MS = 15_000;
 const ATTEMPT_TIMEOUT_MS = 3_000;
 const PROGRESS_INTERVAL_MS = 500;
 
-interface Flags extends TlsFlags {
+interface Flags extends TlsFlags, ClusterSecretFlags {
   readonly controllers: Address[];
 }
 
@@ -33,6 +35,7 @@ interface Flags extends TlsFlags {
 interface Route {
   readonly controllers: Address[];
   readonly network: Network;
+  readonly login: Login | undefined;
 }
 
 export function clusterCommand(): Command {
@@ -47,7 +50,8 @@ export function clusterCommand(): Command {
     )
     .addOption(controllersFlag().makeOptionMandatory())
     .action(forceRecovery);
-  for (const command of [retire, recover]) addTlsFlags(command).addOption(clusterTlsFlag());
+  for (const command of [retire, recover])
+    addTlsFlags(addClusterSecretFlags(command)).addOption(clusterTlsFlag());
   return new Command('cluster')
     .description('operate on a running cluster')
     .addCommand(retire)
@@ -56,7 +60,8 @@ export function clusterCommand(): Command {
 
 async function routeOf(flags: Flags): Promise<Route> {
   const { clusterNetwork } = await openTls(flags, createLogger({ level: 'warn' }));
-  return { controllers: flags.controllers, network: clusterNetwork ?? systemNetwork };
+  const secret = await clusterSecretOf(flags);
+  return { controllers: flags.controllers, network: clusterNetwork ?? systemNetwork, login: secret?.login };
 }
 
 async function retireBroker(flags: Flags & { readonly id: number }): Promise<void> {
@@ -86,12 +91,13 @@ async function forceRecovery(flags: Flags): Promise<void> {
 }
 
 async function ask<A extends ControllerApi>(
-  { controllers, network }: Route,
+  { controllers, network, login }: Route,
   api: A,
   body: RequestInit<A>,
 ): Promise<ResponseOf<A>> {
   const options = {
     network,
+    login,
     clock: systemClock,
     clientId: 'highwater',
     addresses: () => controllers,

@@ -15,9 +15,23 @@ import {
   settingsOf,
 } from '../flags.ts';
 import { startMonitored } from '../monitored.ts';
+import {
+  addAuthenticationFlags,
+  addClusterSecretFlags,
+  addMetricsPasswordFlags,
+  adminPasswordOf,
+  type AuthenticationFlags,
+  type ClusterSecretFlags,
+  clusterSecretOf,
+  type MetricsPasswordFlags,
+  metricsPasswordOf,
+} from '../secret-flags.ts';
 import { addTlsFlags, openTls, type TlsFlags } from '../tls-flags.ts';
 
 type Flags = NodeFlags &
+  AuthenticationFlags &
+  ClusterSecretFlags &
+  MetricsPasswordFlags &
   TlsFlags & {
     readonly listen: Address;
     readonly redisUrl?: string;
@@ -37,7 +51,14 @@ export function controllerCommand(): Command {
       flag('--redis-url <url>', 'the Redis that the controllers share; without it, this one stands alone'),
     )
     .addOption(redisPrefixFlag());
-  return addTlsFlags(addSettingsFlags(command))
+  for (const add of [
+    addSettingsFlags,
+    addAuthenticationFlags,
+    addMetricsPasswordFlags,
+    addClusterSecretFlags,
+  ])
+    add(command);
+  return addTlsFlags(command)
     .addOption(logLevelFlag('info'))
     .action((flags: Flags) =>
       runUntilStopped(async (stop) => {
@@ -55,6 +76,12 @@ export function controllerCommand(): Command {
         } = flags;
         const logger = createLogger({ level: flags.logLevel }).child({ service: 'controller', controllerId });
         const settings = settingsOf(flags);
+        const security = {
+          secret: await clusterSecretOf(flags),
+          adminPassword: adminPasswordOf(flags),
+          metricsPassword: metricsPasswordOf(flags),
+          disableAuthentication: flags.disableAuthentication,
+        };
         const { files: tls, serverNetwork } = await openTls(flags, logger);
         const controller = await startMonitored(flags.adminListen, tls, logger, async () => {
           const sharedStore =
@@ -68,6 +95,7 @@ export function controllerCommand(): Command {
             peers,
             sharedStore,
             settings,
+            security,
             logger,
             onFailure: stop,
           });

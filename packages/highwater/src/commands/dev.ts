@@ -17,12 +17,14 @@ import {
   sharedStateFlag,
   wholeNumber,
 } from '../flags.ts';
+import { addAuthenticationFlags, adminPasswordOf, type AuthenticationFlags } from '../secret-flags.ts';
 import { addTlsFlags, openTls, type TlsFlags } from '../tls-flags.ts';
 
 const MAX_BROKERS = 32;
 
 type Flags = Omit<DevOptions, 'settings' | 'logger' | 'tls'> &
   SettingsFlags &
+  AuthenticationFlags &
   TlsFlags & { readonly logLevel: LogLevel };
 
 export function devCommand(): Command {
@@ -42,6 +44,7 @@ export function devCommand(): Command {
     .addOption(flag('--http-port <port>', "the gateway's port", port).default(8080))
     .addOption(flag('--metrics-port <port>', 'the port for Prometheus', port).default(9308))
     .addOption(canaryIntervalFlag());
+  addAuthenticationFlags(command);
   addTlsFlags(command, 'the authority behind that certificate, for the commands that are printed');
   return addSiteFlags(addSettingsFlags(command))
     .addOption(sharedStateFlag())
@@ -55,23 +58,28 @@ export function devCommand(): Command {
         const tls = await openTls(flags, logger);
         if (tls.files?.hasCertificate === false)
           throw new OperatorError('dev has no use for --tls-ca without --tls-cert and --tls-key');
-        const cluster = await startDevCluster({ ...flags, settings: settingsOf(flags), tls, logger }, stop);
+        const cluster = await startDevCluster(
+          { ...flags, adminPassword: adminPasswordOf(flags), settings: settingsOf(flags), tls, logger },
+          stop,
+        );
         cluster.ready.then((isReady) => isReady && process.stdout.write(banner(cluster, flags)), stop);
         return cluster;
       }),
     );
 }
 
-function banner({ bootstrap, httpUrl, metricsUrl }: DevCluster, { dataDir, tlsCa }: Flags): string {
+function banner(cluster: DevCluster, { dataDir, tlsCa }: Flags): string {
+  const { bootstrap, httpUrl, metricsUrl, isAuthenticationOn } = cluster;
+  const login = isAuthenticationOn ? '-u admin ' : '';
   const trust = tlsCa === undefined ? '' : `--cacert '${tlsCa.replaceAll("'", "'\\''")}' `;
-  const records = `${trust}${httpUrl}/v1/topics/greetings/records`;
+  const records = `${trust}${login}${httpUrl}/v1/topics/greetings/records`;
   return `Highwater is ready.
 
   Kafka    ${bootstrap}${httpUrl.startsWith('https:') ? ' (TLS)' : ''}
   HTTP     ${httpUrl}
   Docs     ${httpUrl}/docs
   Metrics  ${metricsUrl}
-  Data     ${resolve(dataDir)}
+  Data     ${resolve(dataDir)}${isAuthenticationOn ? '\n  Login    required; the superuser is admin' : ''}
 
 Produce a record, and read it back:
 

@@ -1,6 +1,5 @@
 import {
   type Acl,
-  ADMIN_USER,
   CANARY_TOPIC,
   METRICS_USER,
   principalOf,
@@ -37,28 +36,29 @@ export interface FlagUser {
 
 export interface Provisions {
   readonly users: readonly FlagUser[];
-  readonly disablesAuthentication: boolean;
+  /** Whether authentication is to be on. */
+  readonly isOn: boolean;
 }
 
 /**
- * What a controller's flags add to the change that opens its term. Leaving a flag out changes nothing, so a
- * forgotten one cannot open the cluster. A flag sets its password only when it is new, so one that was changed
- * with Kafka's tools outlasts a failover. Turning authentication on sets it regardless: until then anyone could.
+ * What a controller's flags add to the change that opens its term. A flag sets its password only when it is new,
+ * so one that was changed with Kafka's tools outlasts a failover. Turning authentication on sets it regardless,
+ * because until then anyone could change it.
  */
 export function provision(
   security: SecurityView,
-  { users, disablesAuthentication }: Provisions,
+  { users, isOn }: Provisions,
   random: Random,
 ): SecurityChangeInit {
-  const has = (user: string): boolean => users.some(({ name }) => name === user);
-  const isOn = !disablesAuthentication && (security.isAuthenticationOn || has(ADMIN_USER));
   const isSwitching = isOn !== security.isAuthenticationOn;
-  const due = users.filter(({ isNewPassword }) => isNewPassword || (isOn && isSwitching));
+  const due = users.filter(({ isNewPassword }) => isNewPassword || isSwitching);
   return {
     authentication: isSwitching ? { isOn, decoyKey: security.decoyKey || randomUuid(random) } : null,
     users: due,
     flagPasswords: due.map(({ name, credentials }) => ({ name, credential: credentials[0] })),
-    acls: has(METRICS_USER) ? METRICS_ACLS.filter((acl) => !security.acls.has(acl)) : [],
+    acls: users.some(({ name }) => name === METRICS_USER)
+      ? METRICS_ACLS.filter((acl) => !security.acls.has(acl))
+      : [],
   };
 }
 

@@ -1,0 +1,110 @@
+/** Passwords and the cluster's secret. No message here quotes one, which is why commander is not left to check them. */
+import { type ClusterSecret, prepareClusterSecret } from '@highwater/metadata';
+import { MAX_PASSWORD_BYTES, systemRandom } from '@highwater/protocol';
+import { OperatorError, readText } from '@highwater/runtime';
+import type { Command } from 'commander';
+import { flag } from './flags.ts';
+
+/** Nodes are not throttled when they log in, so the secret has to be beyond guessing. */
+const MIN_SECRET_CHARS = 16;
+const MAX_SECRETS = 4;
+
+export interface ClusterSecretFlags {
+  readonly clusterSecret?: string;
+  readonly clusterSecretFile?: string;
+}
+
+export interface AuthenticationFlags {
+  readonly adminPassword?: string;
+  readonly adminPasswordFile?: string;
+  readonly disableAuthentication?: boolean;
+}
+
+export interface MetricsPasswordFlags {
+  readonly metricsPassword?: string;
+  readonly metricsPasswordFile?: string;
+}
+
+export function addClusterSecretFlags(command: Command): Command {
+  return addSecretFlags(
+    command,
+    'cluster-secret',
+    "what the cluster's controllers and brokers know each other by",
+  );
+}
+
+export function addMetricsPasswordFlags(command: Command): Command {
+  return addSecretFlags(
+    command,
+    'metrics-password',
+    'the password of the user "metrics", for the metrics service',
+  );
+}
+
+export function addAuthenticationFlags(command: Command): Command {
+  const disable = flag(
+    '--disable-authentication [true|false]',
+    'turn authentication off again; users and ACLs are kept',
+    (text) => {
+      if (text === 'true' || text === 'false') return text === 'true';
+      throw new RangeError('Expected true or false');
+    },
+  );
+  return addSecretFlags(
+    command,
+    'admin-password',
+    'turn authentication on, and give the superuser "admin" this password',
+  ).addOption(disable);
+}
+
+export function adminPasswordOf(flags: AuthenticationFlags): string | undefined {
+  return passwordOf('admin-password', flags.adminPassword, flags.adminPasswordFile);
+}
+
+export function metricsPasswordOf(flags: MetricsPasswordFlags): string | undefined {
+  return passwordOf('metrics-password', flags.metricsPassword, flags.metricsPasswordFile);
+}
+
+/** Each line is a secret. A node logs in with the first, and accepts them all. */
+export async function clusterSecretOf(flags: ClusterSecretFlags): Promise<ClusterSecret | undefined> {
+  const lines = linesOf('cluster-secret', flags.clusterSecret, flags.clusterSecretFile);
+  if (lines === undefined) return undefined;
+  if (lines.length > MAX_SECRETS || lines.some((line) => line.length < MIN_SECRET_CHARS)) {
+    throw new OperatorError(
+      `The cluster secret takes 1 to ${MAX_SECRETS} lines of at least ${MIN_SECRET_CHARS} characters. Make one with: openssl rand -hex 32`,
+    );
+  }
+  return prepareClusterSecret(lines, systemRandom);
+}
+
+function addSecretFlags(command: Command, name: string, description: string): Command {
+  return command
+    .addOption(flag(`--${name} <text>`, description))
+    .addOption(flag(`--${name}-file <file>`, 'the same from a file, which keeps it out of the process list'));
+}
+
+function passwordOf(name: string, text: string | undefined, file: string | undefined): string | undefined {
+  const lines = linesOf(name, text, file);
+  if (lines !== undefined && lines.length > 1) throw new OperatorError(`--${name} takes a single line`);
+  return lines?.[0];
+}
+
+/** An empty value is an error, since it usually is a variable that was meant to be set. */
+function linesOf(
+  name: string,
+  text: string | undefined,
+  file: string | undefined,
+): [string, ...string[]] | undefined {
+  if (text !== undefined && file !== undefined)
+    throw new OperatorError(`Give either --${name} or --${name}-file`);
+  const content = file === undefined ? text : readText(file, `--${name}-file`);
+  if (content === undefined) return undefined;
+  const origin = file === undefined ? `--${name}` : `--${name}-file ${file}`;
+  const [first, ...rest] = content.split(/\r\n|\r|\n/).filter((line) => line.trim() !== '');
+  if (first === undefined) throw new OperatorError(`${origin} is empty`);
+  if (Buffer.byteLength(content) > MAX_PASSWORD_BYTES)
+    throw new OperatorError(`${origin} is longer than ${MAX_PASSWORD_BYTES} bytes`);
+  // Bytes that are not UTF-8 all decode to U+FFFD, so a file of random bytes would be a weak secret.
+  if (/[\0\uFFFD]/.test(content)) throw new OperatorError(`${origin} is not text in UTF-8`);
+  return [first, ...rest];
+}
