@@ -40,7 +40,7 @@ export class RecordsCheck {
     const { requireKeys, logAppendTime } = this.#rules;
     const stop = cursor.position + sliceBytes;
     const claimsAppendTime = isLogAppendTime(this.#batch);
-    const baseMs = claimsAppendTime ? maxTimestamp(this.#batch) : baseTimestamp(this.#batch);
+    const baseMs = baseTimestamp(this.#batch);
     const earliestMs = Math.max(
       logAppendTime ? -Infinity : this.#rules.minTimestampMs,
       Number.MIN_SAFE_INTEGER,
@@ -51,12 +51,16 @@ export class RecordsCheck {
     let hasMore = true;
 
     while (cursor.position <= stop && (hasMore = cursor.next())) {
-      const timestampMs = claimsAppendTime ? baseMs : baseMs + cursor.timestampDelta;
+      const timestampMs = baseMs + cursor.timestampDelta;
       if (timestampMs > maxMs) maxMs = timestampMs;
       if (requireKeys && !cursor.hasKey) {
         this.#keyFault ??= this.#fault('INVALID_RECORD', 'has no key, which a compacted topic requires');
       } else if (!isPlainTime || timestampMs < earliestMs || timestampMs > latestMs) {
-        this.#timestampFault ??= this.#judgeTimestamp(timestampMs, earliestMs, latestMs);
+        // Kafka judges only the claim. It is cleared here as there, which leaves the record's own time in force.
+        if (claimsAppendTime)
+          this.#timestampFault ??= this.#judgeTimestamp(maxTimestamp(this.#batch), earliestMs, latestMs);
+        if (!claimsAppendTime || timestampMs !== NO_TIMESTAMP)
+          this.#timestampFault ??= this.#judgeTimestamp(timestampMs, earliestMs, latestMs);
       }
       if (cursor.offsetDelta !== cursor.index) {
         this.#offsetFault ??= this.#fault(

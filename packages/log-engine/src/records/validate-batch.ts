@@ -1,8 +1,9 @@
 /**
  * Decides whether a produced batch may enter the log, with the error that Apache Kafka gives for the same bytes.
  *
- * It refuses four things that Kafka accepts:
+ * It refuses five things that Kafka accepts:
  * - producer ids and timestamps beyond 2^53, which a number cannot hold;
+ * - a time out of range behind a producer's claim of log append time;
  * - a batch that decompresses to more than the cap;
  * - compressed records with a wrong length, which Kafka stores and no consumer can read;
  * - stray bytes after the batch, which Kafka trims, so that an accepted buffer is exactly one batch.

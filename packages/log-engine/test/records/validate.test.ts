@@ -33,6 +33,13 @@ test("a producer's claim of log append time is cleared, or refused where the bro
   expect([isLogAppendTime(batch), maxTimestamp(batch), hasValidCrc(batch)]).toEqual([false, 5, true]);
 });
 
+test("such a claim hides no record's own time", async () => {
+  const [inRange, late] = [timed(12, 18), timed(12, 99)];
+  for (const batch of [inRange, late]) stampLogAppendTime(batch, 15);
+  expect([await verdict(inRange, range), maxTimestamp(inRange)]).toEqual([undefined, 18]);
+  expect(await verdict(late, range)).toMatchObject({ error: 'INVALID_TIMESTAMP', recordIndex: 1 });
+});
+
 test('the timestamp range includes its ends, and the fault names the first record outside it', async () => {
   expect(await verdict(timed(10, 20, -1), range)).toBeUndefined();
   expect(await verdict(timed(10, 21, 9), range)).toMatchObject({
