@@ -231,6 +231,22 @@ describe('recovery', () => {
     expect([log.logEndOffset, await allBatches(log)]).toEqual([offset, batches.slice(0, offset)]);
   });
 
+  test.each(['stop', 'crash'])(
+    "a lowered offset in a log's first batch is found after a %s",
+    async (ending) => {
+      const rig = new Rig();
+      const before = await rig.open();
+      await before.resetTo(11);
+      for (let count = 0; count < 3; count++) before.appendAsLeader(batchOf({}, [1, 2, 3]), 0);
+      if (ending === 'stop') await rig.store.close();
+      else rig.disk.kill();
+      rig.disk.flipBit(fileOf(11), 7);
+      const log = await rig.open();
+      if (ending === 'stop') expect((await log.verify(11, Infinity)).damagedOffset).toBe(11);
+      else expect([log.logEndOffset, await allBatches(log)]).toEqual([11, []]);
+    },
+  );
+
   test('a short last listed segment keeps the segments started after the checkpoint', async () => {
     const { rig } = await crashedLog();
     await rig.cutFile(fileOf(20), 2 * BATCH_BYTES);

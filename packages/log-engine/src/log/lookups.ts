@@ -160,27 +160,25 @@ export async function verifySegment(
       return { nextOffset: endOffset, damagedOffset: fromOffset, checkedBytes: 0 };
     throw error;
   }
-  // A damaged base offset looks like a gap, and shows only when the next batch does not follow.
-  const progress = {
-    nextOffset: fromOffset,
-    gapOffset: undefined as number | undefined,
-    isBudgetSpent: false,
-  };
+  // No checksum covers a base offset. One that damage has lowered shows only when the next batch does not follow.
+  const progress = { nextOffset: fromOffset, confirmedOffset: fromOffset, isBudgetSpent: false };
   const stoppedAt = await segment.scan(start, sizeBytes, (buffer, at, position) => {
     const last = lastOffset(buffer, at);
     if (last >= endOffset || !follows(buffer, at, progress.nextOffset, mayStartEarlier && position === start))
       return false;
+    if (baseOffset(buffer, at) > progress.nextOffset) return false;
+    progress.confirmedOffset = progress.nextOffset;
     progress.isBudgetSpent = position > start && position - start >= maxBytes;
     if (progress.isBudgetSpent || !hasValidCrc(buffer, at)) return false;
     if (last >= state.logStartOffset && partitionLeaderEpoch(buffer, at) !== state.epochs.epochOf(last))
       return false;
-    progress.gapOffset = baseOffset(buffer, at) > progress.nextOffset ? progress.nextOffset : undefined;
     progress.nextOffset = last + 1;
+    if (baseOffset(buffer, at) >= segment.baseOffset) progress.confirmedOffset = last + 1;
     return true;
   });
-  const { nextOffset, gapOffset, isBudgetSpent } = progress;
+  const { nextOffset, confirmedOffset, isBudgetSpent } = progress;
   const checkedBytes = stoppedAt - start;
   if (isBudgetSpent || (stoppedAt === sizeBytes && nextOffset === endOffset))
     return { nextOffset, checkedBytes };
-  return { nextOffset: endOffset, damagedOffset: gapOffset ?? nextOffset, checkedBytes };
+  return { nextOffset: endOffset, damagedOffset: confirmedOffset, checkedBytes };
 }

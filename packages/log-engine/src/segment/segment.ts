@@ -1,7 +1,7 @@
 import type { Clock } from '../clock.ts';
 import type { Disk } from '../disk/disk.ts';
 import { LogDamagedError } from '../errors.ts';
-import { BATCH_HEADER_BYTES, batchSizeBytes, lastOffset } from '../records/index.ts';
+import { baseOffset, BATCH_HEADER_BYTES, batchSizeBytes, hasValidCrc, lastOffset } from '../records/index.ts';
 import type { IndexCache } from '../store/index-cache.ts';
 import { PooledFile, type OpenFiles } from '../store/open-files.ts';
 import { SEGMENT_FILE_KINDS, segmentFilePath, type SegmentFileKind } from './file-names.ts';
@@ -241,18 +241,33 @@ export class Segment {
     this.#index = index;
   }
 
-  #fill(
+  async #fill(
     index: SegmentIndex,
     endPosition: number,
     { skipsDamage, endOffset }: AbsorbLimits,
     onBatch?: (buffer: Buffer, at: number) => void,
   ): Promise<number> {
-    return this.scan(index.facts.sizeBytes, endPosition, (buffer, at, position) => {
+    const start = index.facts.sizeBytes;
+    const isShifted = start === 0 && (await this.#startsShifted(endPosition));
+    return this.scan(start, endPosition, (buffer, at, position) => {
+      if (isShifted && position === 0) return skipsDamage;
       if (lastOffset(buffer, at) >= endOffset || !index.accepts(buffer, at, position)) return skipsDamage;
       index.track(buffer, at, position, this.#context.indexIntervalBytes);
       onBatch?.(buffer, at);
       return true;
     });
+  }
+
+  /** A first batch may start below its segment. If damage has lowered its offset, only the next batch shows it. */
+  async #startsShifted(endPosition: number): Promise<boolean> {
+    let nextOffset = 0;
+    let isShifted = false;
+    await this.scan(0, this.baseOffset > 0 ? endPosition : 0, (buffer, at, position) => {
+      if (position > 0) isShifted = baseOffset(buffer, at) > nextOffset && hasValidCrc(buffer, at);
+      nextOffset = lastOffset(buffer, at) + 1;
+      return position === 0 && baseOffset(buffer, at) < this.baseOffset;
+    });
+    return isShifted;
   }
 
   async #findLast(kind: IndexKind, test: EntryTest): Promise<Buffer | undefined> {
