@@ -17,8 +17,8 @@ interface KafkaErrorDetails {
  * `code` is stable. It is Kafka's name for a broker's refusal, such as `TOPIC_ALREADY_EXISTS`, or one of
  * the client's own: `TIMED_OUT`, `BUFFER_FULL`, `CLIENT_CLOSED`, `INVALID_RECORD`, `LOG_TRUNCATED`,
  * `TOPIC_RECREATED`, `DESERIALIZATION_FAILED`, `NO_COMMITTED_OFFSET`, `PARTITION_LOST`, `CALLBACK_FAILED`,
- * `CONNECTION_FAILED`, `CONNECTION_CLOSED`, `REQUEST_TIMED_OUT`, `UNSUPPORTED_VERSION`, `BAD_RESPONSE` and
- * `CLIENT_ERROR`.
+ * `CONNECTION_FAILED`, `CONNECTION_CLOSED`, `REQUEST_TIMED_OUT`, `UNSUPPORTED_VERSION`, `BAD_RESPONSE`,
+ * `TLS_FAILED`, `LOGIN_REQUIRED` and `CLIENT_ERROR`.
  */
 export class KafkaError extends Error {
   override readonly name = 'KafkaError';
@@ -71,8 +71,13 @@ export function asKafkaError(error: unknown): KafkaError {
   if (error instanceof KafkaError) return error;
   if (!(error instanceof ConnectionError))
     return new KafkaError('CLIENT_ERROR', messageOf(error), { cause: error });
-  const retriable = error.code !== 'UNSUPPORTED_VERSION';
+  const retriable = error.code !== 'UNSUPPORTED_VERSION' && !error.isAboutAccess;
   return new KafkaError(error.code, error.message, { retriable, cause: error });
+}
+
+/** A refused certificate, login or permission. Retrying does not cure it, though an operator may at any time. */
+export function isDenial({ code, cause }: KafkaError): boolean {
+  return code.endsWith('_AUTHORIZATION_FAILED') || (cause instanceof ConnectionError && cause.isAboutAccess);
 }
 
 export function timedOut(action: string, timeoutMs: number, cause?: Error): KafkaError {

@@ -1,5 +1,6 @@
 // The public promise: the root package exports these.
 export { Admin } from './admin/admin.ts';
+export type * from './admin/security-types.ts';
 export type * from './admin/types.ts';
 export { Consumer } from './consumer/consumer.ts';
 export type * from './consumer/types.ts';

@@ -8,6 +8,8 @@ export const CLIENT_OPTION_NAMES = [
   'connectTimeoutMs',
   'requestTimeoutMs',
   'metadataMaxAgeMs',
+  'tls',
+  'sasl',
 ] as const satisfies readonly (keyof ClientOptions)[];
 
 export function show(value: unknown): string {

@@ -10,6 +10,28 @@ export interface ClientOptions {
   readonly requestTimeoutMs?: number;
   /** How old cached metadata may grow, and so how soon new partitions are noticed. Default 30,000. */
   readonly metadataMaxAgeMs?: number;
+  /** Connects by TLS. `true` trusts the authorities that Node does. */
+  readonly tls?: boolean | TlsOptions | undefined;
+  /** Logs in on every connection. */
+  readonly sasl?: SaslOptions | undefined;
+}
+
+/** Certificates and keys are the contents of PEM files, not their paths. */
+export interface TlsOptions {
+  /** The authorities to trust, in place of Node's. */
+  readonly ca?: string | Uint8Array | readonly (string | Uint8Array)[] | undefined;
+  /** For brokers that ask their clients for a certificate. */
+  readonly cert?: string | Uint8Array | undefined;
+  readonly key?: string | Uint8Array | undefined;
+  /** The name that every broker's certificate must have. Default: the host that is connected to. */
+  readonly servername?: string | undefined;
+}
+
+export interface SaslOptions {
+  /** PLAIN sends the password itself, so use it only with `tls`. */
+  readonly mechanism: 'PLAIN' | 'SCRAM-SHA-256' | 'SCRAM-SHA-512';
+  readonly username: string;
+  readonly password: string;
 }
 
 export interface CallOptions {

@@ -13,6 +13,9 @@ const LASTING = [
   'ELIGIBLE_LEADERS_NOT_AVAILABLE',
 ];
 
+/** How long a change waits for every broker to learn of it. */
+export const PROPAGATION_MS = 1000;
+
 /** One call of `Admin`: its deadline, and the ways in which it reaches brokers. */
 export class AdminCall {
   readonly cluster: Cluster;
@@ -44,6 +47,27 @@ export class AdminCall {
       const { answeredBy } = await this.cluster.fetchMetadata([]);
       return read(await this.requestAlone(answeredBy, api, body, signal));
     });
+  }
+
+  /** For a further step, with the time that is left. */
+  rest(): AdminCall {
+    return new AdminCall(this.cluster, this.scope, this.remainingMs());
+  }
+
+  /** Gives every broker a moment to show a change, so that the next request is not contradicted. Never rejects. */
+  async awaitBrokers<A extends Api>(
+    api: A,
+    body: RequestInit<A>,
+    isCurrent: (response: ResponseOf<A>) => boolean,
+  ): Promise<void> {
+    const lagging = new KafkaError('TIMED_OUT', 'A broker has not learnt of the change', { retriable: true });
+    await Promise.allSettled(
+      this.cluster.cachedBrokers.map((broker) =>
+        this.scope.retry('Waiting for a broker', Math.min(this.remainingMs(), PROPAGATION_MS), async () => {
+          if (!isCurrent(await this.ask(broker, api, body))) throw lagging;
+        }),
+      ),
+    );
   }
 
   /** A request that may take long gets a connection of its own, where it holds up no other. */

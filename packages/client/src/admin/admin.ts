@@ -17,11 +17,13 @@ import {
   timeoutOf,
 } from '../options.ts';
 import type { CallOptions, ClientOptions, OffsetQuery, TopicPartition } from '../types.ts';
+import { createAcls, deleteAcls, listAcls } from './acls.ts';
 import { AdminCall } from './admin-call.ts';
 import { alterConfigs, describeConfigs } from './configs.ts';
 import { alterGroupOffsets, deleteGroupOffsets, listGroupOffsets } from './group-offsets.ts';
 import { deleteGroup, describeGroup, listGroups } from './groups.ts';
 import { describeLogDirs, electLeaders, listReassignments, reassignPartitions } from './replicas.ts';
+import type { Acl, AclFilter, NewAcl, NewUser, UserDescription } from './security-types.ts';
 import {
   awaitBrokers,
   awaitLeaders,
@@ -46,8 +48,9 @@ import type {
   Reassignment,
   TopicDescription,
 } from './types.ts';
+import { deleteUser, listUsers, setUser } from './users.ts';
 
-/** Manages topics, groups and replicas. Calls retry until their deadline, by default `requestTimeoutMs`. */
+/** Manages topics, groups, replicas and access. Calls retry until their deadline, by default `requestTimeoutMs`. */
 export class Admin {
   readonly #cluster: Cluster;
   readonly #releaseCluster: () => void;
@@ -72,13 +75,7 @@ export class Admin {
       (response) => checkTopicResult(topic.name, response.topics[0]),
     );
     const created = await awaitLeaders(this.#cluster, this.#scope, topic.name, topicId, remainingMs);
-    await awaitBrokers(
-      this.#cluster,
-      this.#scope,
-      topic.name,
-      (seen) => seen?.topicId === created.id,
-      remainingMs(),
-    );
+    await awaitBrokers(call, topic.name, (seen) => seen?.topicId === created.id);
     return created;
   }
 
@@ -89,13 +86,7 @@ export class Admin {
     const { topicId } = await call.change(`Deleting topic ${show(name)}`, DeleteTopics, body, (response) =>
       checkTopicResult(name, response.responses[0]),
     );
-    await awaitBrokers(
-      this.#cluster,
-      this.#scope,
-      name,
-      (seen) => seen?.topicId !== topicId,
-      call.remainingMs(),
-    );
+    await awaitBrokers(call, name, (seen) => seen?.topicId !== topicId);
     this.#cluster.forgetTopic(name);
   }
 
@@ -267,6 +258,36 @@ export class Admin {
     options?: CallOptions,
   ): Promise<void> {
     return deleteGroupOffsets(this.#call('deleteGroupOffsets', options), groupId, partitions);
+  }
+
+  /** Sorted by name. */
+  async listUsers(options?: CallOptions): Promise<UserDescription[]> {
+    return listUsers(this.#call('listUsers', options));
+  }
+
+  /** Creates a user, or replaces its password. If it rejects, Kafka may have changed one mechanism. */
+  async setUser(user: NewUser, options?: CallOptions): Promise<void> {
+    return setUser(this.#call('setUser', options), user);
+  }
+
+  /** The user's ACLs stay. Rejects with `RESOURCE_NOT_FOUND`, among others. */
+  async deleteUser(name: string, options?: CallOptions): Promise<void> {
+    return deleteUser(this.#call('deleteUser', options), name);
+  }
+
+  /** Sorted by resource. By default, every ACL. */
+  async listAcls(filter: AclFilter = {}, options?: CallOptions): Promise<Acl[]> {
+    return listAcls(this.#call('listAcls', options), filter);
+  }
+
+  /** One that exists already is left as it is. */
+  async createAcls(acls: readonly NewAcl[], options?: CallOptions): Promise<void> {
+    return createAcls(this.#call('createAcls', options), acls);
+  }
+
+  /** Deletes the ACLs that any of the filters matches, and returns them. */
+  async deleteAcls(filters: readonly AclFilter[], options?: CallOptions): Promise<Acl[]> {
+    return deleteAcls(this.#call('deleteAcls', options), filters);
   }
 
   /** Calls that are still running reject with `CLIENT_CLOSED`. */

@@ -9,8 +9,7 @@ import {
 import { checkTopicName } from '../cluster/cluster.ts';
 import { brokerError, KafkaError, nameTopic, unknownTopic } from '../errors.ts';
 import { checkNames, integer, show } from '../options.ts';
-import type { AdminCall } from './admin-call.ts';
-import { PROPAGATION_MS } from './topic-changes.ts';
+import { type AdminCall, PROPAGATION_MS } from './admin-call.ts';
 import type { ConfigChanges, ConfigEntry, ConfigResource } from './types.ts';
 
 const TOPIC_RESOURCE = 2;

@@ -18,9 +18,7 @@ import type { NewTopic, TopicDescription } from './types.ts';
 const CLUSTER_DEFAULT = -1;
 const MAX_INT16 = 2 ** 15 - 1;
 /** A broker that takes longer to learn of a change is probably down, and is not waited for. */
-export const PROPAGATION_MS = 1000;
-
-type CreatableTopic = NonNullable<RequestInit<typeof CreateTopics>['topics']>[number];
+export type CreatableTopic = NonNullable<RequestInit<typeof CreateTopics>['topics']>[number];
 
 export function creatableTopic(topic: NewTopic): CreatableTopic {
   checkNames('A new topic', topic, ['name', 'partitions', 'replicationFactor', 'config']);
@@ -65,7 +63,7 @@ export async function createPartitions(
   );
   if (validateOnly) return cluster.topic(name, { timeoutMs: remainingMs() });
   const grown = await awaitLeaders(cluster, scope, name, ZERO_UUID, remainingMs, count);
-  await awaitBrokers(cluster, scope, name, (seen) => (seen?.partitions.length ?? 0) >= count, remainingMs());
+  await awaitBrokers(call, name, (seen) => (seen?.partitions.length ?? 0) >= count);
   return grown;
 }
 
@@ -80,7 +78,14 @@ export async function awaitLeaders(
 ): Promise<TopicDescription> {
   const notReady = brokerError(ErrorCode.LEADER_NOT_AVAILABLE, nameTopic(name));
   return scope.retry(`Waiting for the leaders of topic ${show(name)}`, remainingMs(), async () => {
-    await cluster.fetchMetadata([name]);
+    const { response } = await cluster.fetchMetadata([name]);
+    const errorCode = response.topics[0]?.errorCode;
+    if (errorCode === ErrorCode.TOPIC_AUTHORIZATION_FAILED)
+      throw brokerError(
+        errorCode,
+        nameTopic(name),
+        'the change is made, but this user may not describe the topic',
+      );
     const topic = cluster.cachedTopic(name);
     if (topic === undefined || (topicId !== ZERO_UUID && topic.id !== topicId)) throw notReady;
     if (topic.partitions.length < partitionCount) throw notReady;
@@ -99,24 +104,12 @@ export async function awaitLeaders(
   });
 }
 
-/** Gives every broker a moment to learn of a change, so that the caller's next request is not contradicted. */
-export async function awaitBrokers(
-  cluster: Cluster,
-  scope: Scope,
+export function awaitBrokers(
+  call: AdminCall,
   name: string,
   isCurrent: (seen: MetadataResponse['topics'][number] | undefined) => boolean,
-  timeoutMs: number,
 ): Promise<void> {
-  const body = { topics: [{ name }], allowAutoTopicCreation: false };
-  const lagging = new KafkaError('TIMED_OUT', 'A broker has not learnt of the change', { retriable: true });
-  await Promise.allSettled(
-    cluster.cachedBrokers.map((broker) =>
-      scope.retry('Waiting for a broker', Math.min(timeoutMs, PROPAGATION_MS), async () => {
-        const { topics } = await cluster.ask(broker, (connection) =>
-          connection.request(Metadata, body, { timeoutMs: cluster.settings.requestTimeoutMs }),
-        );
-        if (!isCurrent(topics.find(({ errorCode }) => errorCode === ErrorCode.NONE))) throw lagging;
-      }),
-    ),
+  return call.awaitBrokers(Metadata, { topics: [{ name }], allowAutoTopicCreation: false }, ({ topics }) =>
+    isCurrent(topics.find(({ errorCode }) => errorCode === ErrorCode.NONE)),
   );
 }

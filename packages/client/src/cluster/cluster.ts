@@ -1,6 +1,6 @@
 import { type Address, ErrorCode, Metadata } from '@highwater/protocol';
 import type { BrokerDescription, TopicDescription } from '../admin/types.ts';
-import { asKafkaError, brokerError, KafkaError, nameTopic, unknownTopic } from '../errors.ts';
+import { asKafkaError, brokerError, isDenial, KafkaError, nameTopic, unknownTopic } from '../errors.ts';
 import { checkNames, CLIENT_OPTION_NAMES, show } from '../options.ts';
 import { ProducerTally } from '../producer/producer-tally.ts';
 import type { CallOptions, ClientOptions } from '../types.ts';
@@ -20,6 +20,9 @@ export interface LookupOptions extends CallOptions {
   /** Default: `metadataMaxAgeMs`. At 0 a broker is always asked. */
   readonly maxAgeMs?: number;
 }
+
+/** `denials` has the topics that a refresh could not learn about for want of access, if there were any. */
+type UpdateListener = (denials?: ReadonlyMap<string, KafkaError>) => void;
 
 /** The topics that the next Metadata request will ask about. */
 interface Round {
@@ -44,7 +47,7 @@ export class Cluster {
   readonly #scope: Scope;
   readonly #control: ControlConnections;
   readonly #cache = new MetadataCache();
-  readonly #listeners = new Set<() => void>();
+  readonly #listeners = new Set<UpdateListener>();
   /** Keyed by whether the round may create topics. */
   readonly #nextRounds = new Map<boolean, Round>();
   #lastRound: Promise<unknown> = Promise.resolve();
@@ -134,8 +137,8 @@ export class Cluster {
     this.#cache.markMissing(name, this.settings.clock.monotonicMs());
   }
 
-  /** Calls `listener` after each answer has been merged, until the returned function is called. */
-  onUpdate(listener: () => void): () => void {
+  /** Calls `listener` after each answer has been merged and after each denial, until the returned function is called. */
+  onUpdate(listener: UpdateListener): () => void {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);
   }
@@ -198,11 +201,18 @@ export class Cluster {
         errors.set(name, brokerError(errorCode, nameTopic(name)));
       }
       this.#lastError = undefined;
+      this.#announceDenials([...errors]);
       return errors;
     } catch (error) {
-      this.#lastError = asKafkaError(error);
-      return this.#lastError;
+      const failure = (this.#lastError = asKafkaError(error));
+      this.#announceDenials([...names].map((name) => [name, failure]));
+      return failure;
     }
+  }
+
+  #announceDenials(errors: readonly (readonly [string, KafkaError])[]): void {
+    const denials = new Map(errors.filter(([, error]) => isDenial(error)));
+    if (denials.size > 0) for (const listener of [...this.#listeners]) listener(denials);
   }
 }
 

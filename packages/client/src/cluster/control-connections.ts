@@ -1,5 +1,5 @@
 import { type Address, type ClientConnection, formatAddress, type Timer } from '@highwater/protocol';
-import { asKafkaError, clientClosed, type KafkaError } from '../errors.ts';
+import { asKafkaError, clientClosed, isDenial, type KafkaError } from '../errors.ts';
 import type { Scope } from './scope.ts';
 import type { ClusterSettings } from './settings.ts';
 
@@ -7,6 +7,8 @@ import type { ClusterSettings } from './settings.ts';
 const HEDGE_MS = 200;
 /** How long a broker that failed is asked last. */
 const SUSPECT_MS = 2000;
+/** Once one broker has denied this client, how long the silent ones get to let it in. */
+const DENIAL_GRACE_MS = 2000;
 
 export type Question<T> = (connection: ClientConnection) => Promise<T>;
 
@@ -50,6 +52,7 @@ export class ControlConnections {
   /**
    * Resolves with the first answer, and rejects once every broker has failed. A silent broker costs
    * `HEDGE_MS` at most. Brokers take turns, so one that lags behind the cluster is not believed for long.
+   * A denial is reported before any other failure, and the broker that gave it is not asked again.
    */
   askAny<T>(addresses: readonly Address[], question: Question<T>): Promise<T> {
     if (this.#scope.isClosed) return Promise.reject(clientClosed());
@@ -58,10 +61,12 @@ export class ControlConnections {
       const failed: Address[] = [];
       let pending = 0;
       let hedge: Timer | undefined;
+      let denial: { readonly error: KafkaError; readonly grace: Timer } | undefined;
       let isOver = false;
       const finish = (): void => {
         isOver = true;
         hedge?.cancel();
+        denial?.grace.cancel();
         forget();
       };
       const succeed = (answer: T): void => {
@@ -80,12 +85,14 @@ export class ControlConnections {
         if (address === undefined) return;
         pending++;
         this.#peer(address).turn = ++this.#turns;
-        this.ask(address, question).then(succeed, (error: unknown) => {
+        this.ask(address, question).then(succeed, (cause: unknown) => {
           pending--;
           if (isOver) return;
-          failed.push(address);
+          const error = asKafkaError(cause);
+          if (!isDenial(error)) failed.push(address);
+          else denial ??= { error, grace: this.#settings.clock.schedule(DENIAL_GRACE_MS, () => fail(error)) };
           if (untried.length > 0) askNext();
-          else if (pending === 0) fail(asKafkaError(error));
+          else if (pending === 0) fail(denial?.error ?? error);
         });
       };
       const forget = this.#scope.onClose(() => fail(clientClosed()));

@@ -1,6 +1,13 @@
-import { type Address, ClientConnection, type Link, type Network, type Timer } from '@highwater/protocol';
-import { asKafkaError, clientClosed, type KafkaError, timedOut } from '../errors.ts';
-import { backoffMs } from './backoff.ts';
+import {
+  type Address,
+  ClientConnection,
+  formatAddress,
+  type Link,
+  type Network,
+  type Timer,
+} from '@highwater/protocol';
+import { asKafkaError, clientClosed, isDenial, type KafkaError, timedOut } from '../errors.ts';
+import { backoffMs, DENIAL_PAUSE_MS } from './backoff.ts';
 import type { ClusterSettings } from './settings.ts';
 
 /** Owns connections and retry loops, so that one `close` leaves nothing that keeps the process alive. */
@@ -23,9 +30,25 @@ export class Scope {
     return () => this.#closers.delete(closer);
   }
 
+  /** After a denial it first waits a little, so that a caller who tries again at once causes no storm of logins. */
   async connect(address: Address, onClose?: () => void): Promise<ClientConnection> {
+    const { clock, deniedUntilMs } = this.#settings;
+    const key = formatAddress(address);
+    const pauseMs = (deniedUntilMs.get(key) ?? -Infinity) - clock.monotonicMs();
+    if (pauseMs > 0) await this.sleep(pauseMs);
+    else deniedUntilMs.delete(key);
+    try {
+      return await this.#open(address, onClose);
+    } catch (cause) {
+      const error = asKafkaError(cause);
+      if (isDenial(error)) deniedUntilMs.set(key, clock.monotonicMs() + DENIAL_PAUSE_MS);
+      throw error;
+    }
+  }
+
+  async #open(address: Address, onClose: (() => void) | undefined): Promise<ClientConnection> {
     if (this.#isClosed) throw clientClosed();
-    const { clock, clientId, connectTimeoutMs } = this.#settings;
+    const { clock, clientId, connectTimeoutMs, login } = this.#settings;
     let link: Link | undefined;
     const connecting = new AbortController();
     const forget = this.onClose(() => {
@@ -53,11 +76,12 @@ export class Scope {
         address,
         clientId,
         connectTimeoutMs,
+        login,
         onClose: closed,
       });
     } catch (error) {
       forget();
-      throw asKafkaError(error);
+      throw error;
     }
   }
 

@@ -1,6 +1,7 @@
 import {
   type Address,
   type Clock,
+  type Login,
   type Network,
   parseAddresses,
   type Random,
@@ -11,6 +12,7 @@ import {
 import { messageOf } from '../errors.ts';
 import { integer, show } from '../options.ts';
 import type { ClientOptions } from '../types.ts';
+import { loginOf, tlsNetworkOf } from './security.ts';
 
 const MAX_CLIENT_ID_LENGTH = 1000;
 
@@ -18,6 +20,8 @@ export interface Environment {
   readonly clock: Clock;
   readonly random: Random;
   readonly network: Network;
+  /** Takes the place of `sasl`, for short-lived clients that should not each salt the password anew. */
+  readonly login?: Login | undefined;
 }
 
 export interface ClusterSettings extends Environment {
@@ -26,6 +30,8 @@ export interface ClusterSettings extends Environment {
   readonly connectTimeoutMs: number;
   readonly requestTimeoutMs: number;
   readonly metadataMaxAgeMs: number;
+  /** By address, for the brokers that denied the latest connection: when the next may be tried. */
+  readonly deniedUntilMs: Map<string, number>;
 }
 
 /** A symbol keeps the option out of the public types. */
@@ -39,11 +45,18 @@ export function usingEnvironment(environment: Partial<Environment>): object {
 export function clusterSettings(
   options: ClientOptions & { readonly [ENVIRONMENT]?: Partial<Environment> },
 ): ClusterSettings {
-  const { clock = systemClock, random = systemRandom, network = systemNetwork } = options[ENVIRONMENT] ?? {};
+  const {
+    clock = systemClock,
+    random = systemRandom,
+    network = systemNetwork,
+    login,
+  } = options[ENVIRONMENT] ?? {};
   return {
     clock,
     random,
-    network,
+    network: tlsNetworkOf(options.tls) ?? network,
+    login: loginOf(options.sasl, random) ?? login,
+    deniedUntilMs: new Map(),
     bootstrap: parseBootstrap(options.bootstrap),
     clientId: checkClientId(options.clientId ?? 'highwater'),
     connectTimeoutMs: integer('connectTimeoutMs', options.connectTimeoutMs ?? 10_000, 1),

@@ -28,6 +28,8 @@ export class AssignedPartition implements TopicPartition {
   target: FetchTarget | undefined;
   /** Met after everything that is buffered. */
   problem: KafkaError | undefined;
+  /** No fetch starts before this time. */
+  notBeforeMs = -Infinity;
 
   #position: Position;
   #fetchPosition: Position;

@@ -1,5 +1,5 @@
 import { Cluster } from '../cluster/cluster.ts';
-import { clientClosed, KafkaError, namePartition, noCommittedOffset } from '../errors.ts';
+import { clientClosed, isDenial, KafkaError, namePartition, noCommittedOffset } from '../errors.ts';
 import { GroupMember } from '../group/group-member.ts';
 import { GROUP_OPTION_NAMES, groupSettings } from '../group/settings.ts';
 import { checkNames, duration, integer, oneOf, timeoutOf } from '../options.ts';
@@ -37,7 +37,7 @@ const OPTION_NAMES = [
 /**
  * Reads the partitions that you or its group assign, each in order, by `poll` or `for await`. It rides out
  * broker failures by itself. What it cannot read past is reported whenever that partition's turn comes, until
- * you seek, pause or assign.
+ * you seek, pause or assign. A refused login or permission is reported too, and then tried again.
  *
  * In a group, asking for more records says that you have finished with those you were given. Only then does
  * it commit them by itself, or change its partitions.
@@ -89,7 +89,7 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
 
   /**
    * Replaces the subscription, and joins the group in the background. A topic need not exist yet. If the
-   * group refuses the consumer, `poll` rejects until you subscribe again.
+   * group refuses the consumer, `poll` rejects until you subscribe again, unless it was for want of access.
    */
   subscribe(topics: readonly string[]): void {
     if (!this.#isReading()) throw clientClosed();
@@ -227,7 +227,8 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
       if (error !== undefined && records.length > 0) break;
       if (error === 'undecoded') return error;
       if (error !== undefined && this.#group?.takesOver(state, error)) break;
-      if (error !== undefined || !state.hasBatches) this.#prefetcher.update(state);
+      if (error !== undefined && isDenial(error)) this.#prefetcher.tryAgainLater(state);
+      else if (error !== undefined || !state.hasBatches) this.#prefetcher.update(state);
       if (error !== undefined) throw error;
     }
     return records;

@@ -56,13 +56,16 @@ export class FetchLoop {
     this.#fetcher = fetcher;
     this.#events = events;
     this.#alarm = new Alarm(fetcher.cluster.settings.clock, () => this.#dispatch());
-    this.#stopListening = fetcher.cluster.onUpdate(() => this.#alarm.setSoon());
+    this.#stopListening = fetcher.cluster.onUpdate((denials) => {
+      this.#alarm.setSoon();
+      if (denials !== undefined) this.#failStuck(denials);
+    });
   }
 
-  add(target: FetchTarget): void {
+  add(target: FetchTarget, notBeforeMs = -Infinity): void {
     this.#targets.set(target, {
       flight: undefined,
-      retryAtMs: -Infinity,
+      retryAtMs: notBeforeMs,
       failures: 0,
       goneSinceMs: undefined,
     });
@@ -170,6 +173,16 @@ export class FetchLoop {
         else this.#answer(target, result);
       }
     }, rethrow);
+  }
+
+  /** These wait for metadata that will not come. The others have a leader, which speaks for itself. */
+  #failStuck(denials: ReadonlyMap<string, KafkaError>): void {
+    for (const [target, { failures }] of [...this.#targets]) {
+      const error = denials.get(target.topic);
+      if (error === undefined || failures === 0 || !this.#targets.has(target)) continue;
+      this.remove(target);
+      this.#events.onAnswer(target, { status: 'error', error });
+    }
   }
 
   #answer(target: FetchTarget, answer: FetchAnswer): void {

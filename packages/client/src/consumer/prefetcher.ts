@@ -1,3 +1,4 @@
+import { DENIAL_PAUSE_MS } from '../cluster/backoff.ts';
 import { listOffsets } from '../cluster/list-offsets.ts';
 import type { OffsetQuery, Position } from '../types.ts';
 import type { AssignedPartition } from './assigned-partition.ts';
@@ -68,6 +69,12 @@ export class Prefetcher {
     this.update(state);
   }
 
+  /** For a denial that has been reported. Access may be granted, so the partition is tried again after a pause. */
+  tryAgainLater(state: AssignedPartition): void {
+    state.notBeforeMs = this.#fetcher.cluster.settings.clock.monotonicMs() + DENIAL_PAUSE_MS;
+    this.reset(state, state.position);
+  }
+
   /** If the lookup fails, the partition goes on from where it was. A later seek wins over this one. */
   async lookUp(state: AssignedPartition, query: OffsetQuery): Promise<void> {
     const { cluster, scope } = this.#fetcher;
@@ -116,7 +123,7 @@ export class Prefetcher {
     if (state.bufferedBytes >= this.#limits.maxPartitionBytes) return;
     state.target = state.nextTarget();
     this.#fetching.set(state.target, state);
-    this.#loop.add(state.target);
+    this.#loop.add(state.target, state.notBeforeMs);
   }
 
   #stopFetching(state: AssignedPartition): void {

@@ -1,13 +1,13 @@
 import { Notifier } from '@highwater/protocol';
 import { Alarm } from '../cluster/alarm.ts';
-import { backoffMs } from '../cluster/backoff.ts';
+import { backoffMs, DENIAL_PAUSE_MS } from '../cluster/backoff.ts';
 import { checkTopicName, type Cluster } from '../cluster/cluster.ts';
 import { Scope } from '../cluster/scope.ts';
 import type { AssignedPartition } from '../consumer/assigned-partition.ts';
 import type { Prefetcher } from '../consumer/prefetcher.ts';
 import { keyOf } from '../consumer/start-positions.ts';
 import type { GroupOffset } from '../consumer/types.ts';
-import { KafkaError, messageOf, rethrow } from '../errors.ts';
+import { isDenial, KafkaError, messageOf, rethrow } from '../errors.ts';
 import { checkArray } from '../options.ts';
 import type { TopicPartition } from '../types.ts';
 import type { CommitQueueParts } from './commit-queue.ts';
@@ -46,6 +46,10 @@ export class GroupMember {
   #topicWatch: Scope | undefined;
   #joinFailures = 0;
   #isJoining = false;
+  /** The application has heard of a denial, and the member has not yet looked whether it still holds. */
+  #wasDenied = false;
+  /** Waits for the current step. Leaving in mid-join would abandon a member id that the group then waits for. */
+  #topicDenial: KafkaError | undefined;
   /** Holds back delivery while the partitions are changing, or are about to. */
   #isChanging = false;
   #isClosing = false;
@@ -83,6 +87,7 @@ export class GroupMember {
       this.#breathedAtMs = clock.monotonicMs();
       wake();
     });
+    scope.onClose(cluster.onUpdate((denials) => denials && this.#checkSubscription(denials)));
   }
 
   subscribe(topics: readonly string[]): void {
@@ -92,6 +97,7 @@ export class GroupMember {
     // This finds the other brokers and connects to one while the coordinator is being looked for.
     for (const topic of topics) this.#parts.cluster.refresh(topic);
     this.#membership.subscribe(topics);
+    this.#topicDenial = undefined;
     this.#membership.comeBack();
     this.turns.resetAbsence();
     this.#changed.notify();
@@ -107,7 +113,7 @@ export class GroupMember {
   /** Throws what the application must hear of. */
   mayDeliver(): boolean {
     if (this.#isChanging || (this.#membership.isLost && this.#active.size > 0)) return false;
-    if (this.#membership.failure !== undefined) throw this.#membership.failure;
+    if (this.#membership.failure !== undefined) this.#report(this.#membership.failure);
     this.#commits.reportRefusal();
     if (this.#prefetcher.ready.size === 0) return false;
     const nowMs = this.#nowMs();
@@ -153,13 +159,15 @@ export class GroupMember {
 
   async #run(): Promise<void> {
     while (!this.#isClosing) {
+      if (this.#topicDenial !== undefined) this.#fail(this.#topicDenial);
+      this.#topicDenial = undefined;
       const step = this.#nextStep();
       if (step.kind !== 'start') this.#stopStarting();
       else if (this.#start(step.partitions) === 'failed') continue;
       const isChange = step.kind === 'lose' || step.kind === 'revoke' || this.#starter?.hasReady === true;
       if (this.#isChanging && !isChange) this.#parts.onChange();
       this.#isChanging = isChange;
-      if (step.kind === 'join') await this.#join();
+      if (step.kind === 'join') await (this.#wasDenied ? this.#awaitAccess() : this.#join());
       else if (!isChange || this.turns.isHolding) await this.#changed.next(Infinity);
       else if (step.kind === 'lose' || step.kind === 'revoke') await this.#giveUp(step.partitions, step.kind);
       else await this.#takeOn(this.#starter?.takeReady() ?? []);
@@ -169,6 +177,35 @@ export class GroupMember {
   #nextStep(): Step<AssignedPartition> {
     if (this.#gone.size > 0) return { kind: 'lose', partitions: [...this.#gone] };
     return this.#membership.next(this.#active);
+  }
+
+  /** A denial is reported once for each try, since access may be granted. Other failures stay. */
+  #report(failure: KafkaError): never {
+    if (isDenial(failure)) {
+      this.#wasDenied = true;
+      this.#membership.tryAgain();
+      this.#changed.notify();
+    }
+    throw failure;
+  }
+
+  /** A group would treat a topic that its leader may not see as missing, and the member would wait in silence. */
+  #checkSubscription(denials: ReadonlyMap<string, KafkaError>): void {
+    const errors = this.#membership.topics.map((topic) => denials.get(topic));
+    this.#topicDenial ??= errors.find((error) => error?.code === 'TOPIC_AUTHORIZATION_FAILED');
+    this.#changed.notify();
+  }
+
+  /** Looks the topics up for `#checkSubscription`, so that a member that is still denied causes no rebalance. */
+  async #awaitAccess(): Promise<void> {
+    const { cluster, scope } = this.#parts;
+    this.#topicWatch?.close();
+    this.#wasDenied = false;
+    this.#isJoining = true;
+    await scope.sleep(DENIAL_PAUSE_MS);
+    const topics = this.#isClosing ? [] : this.#membership.topics;
+    await Promise.allSettled(topics.map((topic) => cluster.topic(topic, { maxAgeMs: 0 })));
+    this.#isJoining = false;
   }
 
   async #join(): Promise<void> {
@@ -242,7 +279,9 @@ export class GroupMember {
 
   #fail(error: KafkaError): void {
     this.#membership.fail(error);
-    if (!this.#isClosing) this.#leave('the consumer has failed').catch(rethrow);
+    // A member that may not even leave keeps its id, or the group would wait for the old one when it comes back.
+    const mayLeave = !isDenial(error) || error.code === 'TOPIC_AUTHORIZATION_FAILED';
+    if (mayLeave && !this.#isClosing) this.#leave('the consumer has failed').catch(rethrow);
     this.#parts.onChange();
   }
 

@@ -54,9 +54,13 @@ export class Membership {
     return this.#generation;
   }
 
-  /** Why the member has given up, until the next `subscribe`. */
+  /** Why the member has given up, until the next `subscribe` or `tryAgain`. */
   get failure(): KafkaError | undefined {
     return this.#failure;
+  }
+
+  get topics(): readonly string[] {
+    return this.#topics;
   }
 
   /** True from a loss until the partitions that were being read have all been dropped. */
@@ -161,6 +165,11 @@ export class Membership {
   fail(error: KafkaError): void {
     this.#failure ??= error;
     this.#lose();
+  }
+
+  tryAgain(): void {
+    this.#failure = undefined;
+    this.#isAway = false;
   }
 
   /** Stays out until `comeBack`. Returns the member id to send LeaveGroup for, if any. */

@@ -1,12 +1,12 @@
 import type { Cluster } from '../cluster/cluster.ts';
 import { Scope } from '../cluster/scope.ts';
-import { asKafkaError, rethrow } from '../errors.ts';
+import { asKafkaError, isDenial, rethrow } from '../errors.ts';
 import type { PartitionCounts } from './assignors.ts';
 
 /** How often a topic that does not exist yet is looked for. */
 const MISSING_TOPIC_MS = 500;
 
-/** Leaves out topics that the brokers deny or refuse. Rejects if no broker answers. */
+/** Leaves out topics that the brokers deny or refuse. Rejects if no broker answers or lets us in. */
 export async function countPartitions(cluster: Cluster, topics: readonly string[]): Promise<PartitionCounts> {
   const counts = new Map<string, number>();
   const count = async (name: string): Promise<void> => {
@@ -15,6 +15,7 @@ export async function countPartitions(cluster: Cluster, topics: readonly string[
     } catch (cause) {
       const error = asKafkaError(cause);
       if (error.retriable || error.code === 'CLIENT_CLOSED') throw error;
+      if (isDenial(error) && error.code !== 'TOPIC_AUTHORIZATION_FAILED') throw error;
     }
   };
   await Promise.all(topics.map(count));

@@ -61,6 +61,11 @@ export class PartitionQueue {
     return this.#batches.length === 0;
   }
 
+  /** It has met an error since the last acknowledgement. */
+  get isFailing(): boolean {
+    return this.#lastError !== undefined;
+  }
+
   get leaderKey(): string | undefined {
     return this.#leaderKey;
   }

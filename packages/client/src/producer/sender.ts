@@ -55,7 +55,12 @@ export class Sender {
       if (error === undefined) this.wake();
       else this.#setBack([...this.#accumulator.active], error);
     });
-    this.#scope.onClose(cluster.onUpdate(this.wake));
+    this.#scope.onClose(
+      cluster.onUpdate((denials) => {
+        if (denials !== undefined) this.#failStuck(denials);
+        this.wake();
+      }),
+    );
   }
 
   add(call: SendCall): void {
@@ -208,6 +213,14 @@ export class Sender {
       this.#cluster.refresh(queue.topic);
     }
     this.wake();
+  }
+
+  /** These wait for metadata that will not come. The others have a leader, which speaks for itself. */
+  #failStuck(denials: ReadonlyMap<string, KafkaError>): void {
+    for (const queue of this.#accumulator.active) {
+      const denial = denials.get(queue.topic);
+      if (denial !== undefined && queue.isFailing) queue.failAll(denial);
+    }
   }
 
   #nowMs(): number {

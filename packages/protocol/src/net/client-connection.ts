@@ -12,8 +12,9 @@ import {
 import type { Clock, Timer } from '../time/clock.ts';
 import { type Address, formatAddress } from './address.ts';
 import { ConnectionError } from './connection-error.ts';
+import { FrameSizeError } from './frame-reader.ts';
 import { logIn } from './log-in.ts';
-import type { Link, Network } from './network.ts';
+import { type Link, type Network, TlsError } from './network.ts';
 
 /** Above the largest fetch response that a broker sends with its stock settings. */
 const MAX_RESPONSE_BYTES = 256 * 1024 * 1024;
@@ -83,6 +84,13 @@ export class ClientConnection {
     } catch (error) {
       connection?.close();
       if (error instanceof ConnectionError && error.isAboutAccess) throw error;
+      const cause = error instanceof ConnectionError ? error.cause : error;
+      if (cause instanceof TlsError) throw new ConnectionError('TLS_FAILED', failure, cause);
+      if (cause instanceof FrameSizeError && cause.isTlsAlert)
+        throw new ConnectionError(
+          'TLS_FAILED',
+          `${failure}: the port speaks TLS, and this client is not set to`,
+        );
       throw new ConnectionError('CONNECTION_FAILED', failure, error);
     }
   }

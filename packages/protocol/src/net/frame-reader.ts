@@ -12,12 +12,15 @@ const TRIAL_BYTES = 128 * 1024;
 
 export class FrameSizeError extends Error {
   readonly code = 'FRAME_SIZE';
+  /** The size is really the start of the alert with which a TLS server answers a plain client. */
+  readonly isTlsAlert: boolean;
 
   constructor(sizeBytes: number, maxFrameBytes: number) {
     super(
       `the peer announced a frame of ${sizeBytes} bytes, outside the limit of ${maxFrameBytes}; ` +
         'it may be speaking TLS or HTTP to a plain Kafka port',
     );
+    this.isTlsAlert = sizeBytes >>> 16 === 0x1503;
   }
 }
 

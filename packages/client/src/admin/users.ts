@@ -1,0 +1,118 @@
+import {
+  AlterUserScramCredentials,
+  DescribeUserScramCredentials,
+  ErrorCode,
+  MAX_ITERATIONS,
+  MIN_ITERATIONS,
+  newSalt,
+  type RequestInit,
+  type ResponseOf,
+  saltPassword,
+  SCRAM_MECHANISMS,
+  type ScramMechanism,
+} from '@highwater/protocol';
+import { checkPassword, checkSecretNames, checkUserName } from '../cluster/security.ts';
+import { brokerError, KafkaError } from '../errors.ts';
+import { checkArray, integer, oneOf, show } from '../options.ts';
+import type { AdminCall } from './admin-call.ts';
+import type { NewUser, UserDescription } from './security-types.ts';
+
+type Alteration = RequestInit<typeof AlterUserScramCredentials>;
+
+const MECHANISM_NAMES = SCRAM_MECHANISMS.map(({ name }) => name);
+
+export function listUsers(call: AdminCall): Promise<UserDescription[]> {
+  // Null means all too, but Kafka then fails to answer a caller that it would refuse.
+  return call.change('Listing users', DescribeUserScramCredentials, { users: [] }, usersIn);
+}
+
+export async function setUser(call: AdminCall, user: NewUser): Promise<void> {
+  checkSecretNames('A user', user, ['name', 'password', 'mechanisms', 'iterations']);
+  const name = checkUserName('name', user.name);
+  const password = checkPassword('password', user.password);
+  const iterations = integer('iterations', user.iterations ?? MIN_ITERATIONS, MIN_ITERATIONS, MAX_ITERATIONS);
+  const { mechanisms = MECHANISM_NAMES } = user;
+  checkArray('mechanisms', mechanisms);
+  if (mechanisms.length === 0) throw new RangeError('mechanisms must name at least one');
+  for (const mechanism of mechanisms) oneOf('Each of mechanisms', mechanism, MECHANISM_NAMES);
+
+  const alterationFor = async (mechanism: ScramMechanism): Promise<Alteration> => {
+    const subject = { name, mechanism: mechanism.code };
+    // Left alone, it would go on accepting the old password.
+    if (!mechanisms.includes(mechanism.name)) return { deletions: [subject], upsertions: [] };
+    const salting = { salt: newSalt(call.cluster.settings.random), iterations };
+    const saltedPassword = await saltPassword(mechanism, password, salting);
+    return { deletions: [], upsertions: [{ ...subject, ...salting, saltedPassword }] };
+  };
+  await alter(call, name, await Promise.all(inSafeOrder(call).map(alterationFor)));
+  await awaitUser(call, name, new Set(mechanisms).size);
+}
+
+export async function deleteUser(call: AdminCall, name: string): Promise<void> {
+  checkUserName('name', name);
+  const deletions = inSafeOrder(call).map(({ code: mechanism }) => ({
+    deletions: [{ name, mechanism }],
+    upsertions: [],
+  }));
+  if (!(await alter(call, name, deletions)))
+    throw new KafkaError('RESOURCE_NOT_FOUND', `${nameUser(name)} does not exist`);
+  await awaitUser(call, name, 0);
+}
+
+/** The mechanism that this client logs in with comes last, so that a user can finish changing itself. */
+function inSafeOrder(call: AdminCall): ScramMechanism[] {
+  const isOurs = ({ name }: ScramMechanism): number =>
+    Number(name === call.cluster.settings.login?.mechanism);
+  return SCRAM_MECHANISMS.toSorted((a, b) => isOurs(a) - isOurs(b));
+}
+
+/**
+ * Resolves with whether any had an effect. Highwater makes them all at once. Kafka refuses a request that names a
+ * user twice, and both refuse one that deletes a missing credential, so then they go one by one.
+ */
+async function alter(call: AdminCall, name: string, alterations: readonly Alteration[]): Promise<boolean> {
+  const read = ({ results: [result] }: ResponseOf<typeof AlterUserScramCredentials>): boolean => {
+    const { errorCode = ErrorCode.UNKNOWN_SERVER_ERROR, errorMessage } = result ?? {};
+    if (errorCode === ErrorCode.NONE) return true;
+    if (errorCode === ErrorCode.RESOURCE_NOT_FOUND || errorCode === ErrorCode.DUPLICATE_RESOURCE)
+      return false;
+    throw brokerError(errorCode, nameUser(name), errorMessage);
+  };
+  const send = (body: Alteration): Promise<boolean> =>
+    call.rest().change(`Changing user ${show(name)}`, AlterUserScramCredentials, body, read);
+  const deletions = alterations.flatMap((alteration) => alteration.deletions);
+  const upsertions = alterations.flatMap((alteration) => alteration.upsertions);
+  if (await send({ deletions, upsertions })) return true;
+  let hasChanged = false;
+  for (const alteration of alterations) if (await send(alteration)) hasChanged = true;
+  return hasChanged;
+}
+
+function awaitUser(call: AdminCall, name: string, credentialCount: number): Promise<void> {
+  return call.awaitBrokers(
+    DescribeUserScramCredentials,
+    { users: [{ name }] },
+    (response) => (usersIn(response)[0]?.credentials.length ?? 0) === credentialCount,
+  );
+}
+
+function usersIn(response: ResponseOf<typeof DescribeUserScramCredentials>): UserDescription[] {
+  const { errorCode, errorMessage, results } = response;
+  if (errorCode !== ErrorCode.NONE) throw brokerError(errorCode, 'Listing users', errorMessage);
+  const users = results.flatMap(({ user: name, credentialInfos, ...outcome }) => {
+    if (outcome.errorCode === ErrorCode.RESOURCE_NOT_FOUND) return [];
+    if (outcome.errorCode !== ErrorCode.NONE)
+      throw brokerError(outcome.errorCode, nameUser(name), outcome.errorMessage);
+    const credentials = SCRAM_MECHANISMS.flatMap(({ name: mechanism, code }) =>
+      credentialInfos
+        .filter((info) => info.mechanism === code)
+        .map(({ iterations }) => ({ mechanism, iterations })),
+    );
+    return { name, credentials };
+  });
+  return users.sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+function nameUser(name: string): string {
+  return `User ${JSON.stringify(name)}`;
+}

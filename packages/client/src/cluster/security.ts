@@ -1,0 +1,87 @@
+/** Checks the `tls` and `sasl` options. No message here quotes a value that could be a secret. */
+import { createPrivateKey, X509Certificate } from 'node:crypto';
+import {
+  Login,
+  MAX_PASSWORD_BYTES,
+  MAX_USER_NAME_BYTES,
+  type Random,
+  SASL_MECHANISMS,
+  TlsNetwork,
+} from '@highwater/protocol';
+import { checkNames, oneOf, show } from '../options.ts';
+import type { ClientOptions } from '../types.ts';
+
+export function tlsNetworkOf(tls: ClientOptions['tls']): TlsNetwork | undefined {
+  if (tls === undefined || tls === false) return undefined;
+  if (tls === true) return tlsNetworkOf({});
+  checkSecretNames('tls', tls, ['ca', 'cert', 'key', 'servername']);
+  const servername: unknown = tls.servername;
+  if (servername !== undefined && (typeof servername !== 'string' || !/^[\w.:-]{1,253}$/.test(servername)))
+    throw new TypeError(`tls.servername must be a host name, not ${show(servername)}`);
+  const ca =
+    tls.ca === undefined
+      ? undefined
+      : [tls.ca]
+          .flat()
+          .map((pem) => pemOf('tls.ca', pem))
+          .join('\n');
+  if (ca !== undefined) certificateOf('tls.ca', ca);
+  if (tls.cert === undefined && tls.key === undefined)
+    return new TlsNetwork({ current: { ca } }, { servername });
+
+  const [cert, key] = [pemOf('tls.cert', tls.cert), pemOf('tls.key', tls.key)];
+  if (!isKeyOf(certificateOf('tls.cert', cert), key))
+    throw new RangeError('tls.key must be the key of tls.cert, in PEM form and not encrypted');
+  return new TlsNetwork({ current: { ca, cert, key } }, { servername });
+}
+
+export function loginOf(sasl: ClientOptions['sasl'], random: Random): Login | undefined {
+  if (sasl === undefined) return undefined;
+  checkSecretNames('sasl', sasl, ['mechanism', 'username', 'password']);
+  const mechanism = oneOf('sasl.mechanism', sasl.mechanism, SASL_MECHANISMS);
+  const username = checkUserName('sasl.username', sasl.username);
+  return new Login({ mechanism, username, password: checkPassword('sasl.password', sasl.password) }, random);
+}
+
+/** Like `checkNames`, which would quote a string that was given in place of the object. */
+export function checkSecretNames(owner: string, options: unknown, known: readonly string[]): void {
+  if (typeof options !== 'object' || options === null || ArrayBuffer.isView(options))
+    throw new TypeError(`${owner} must be an object with ${known.join(', ')}`);
+  checkNames(owner, options, known);
+}
+
+/** PLAIN separates its parts by NUL. */
+export function checkUserName(name: string, value: unknown): string {
+  if (typeof value === 'string' && /^[^\0]+$/.test(value) && Buffer.byteLength(value) <= MAX_USER_NAME_BYTES)
+    return value;
+  throw new TypeError(`${name} must be a string of 1 to ${MAX_USER_NAME_BYTES} bytes, without NUL`);
+}
+
+export function checkPassword(name: string, value: unknown): string {
+  if (typeof value === 'string' && /^[^\0]+$/.test(value) && Buffer.byteLength(value) <= MAX_PASSWORD_BYTES)
+    return value;
+  throw new TypeError(`${name} must be a string of 1 to ${MAX_PASSWORD_BYTES} bytes, without NUL`);
+}
+
+function pemOf(name: string, value: unknown): string {
+  const text = value instanceof Uint8Array ? Buffer.from(value).toString() : value;
+  if (typeof text === 'string' && text.includes('-----BEGIN ')) return text;
+  throw new TypeError(`${name} must be the contents of a PEM file, as a string or bytes`);
+}
+
+function certificateOf(name: string, pem: string): X509Certificate {
+  try {
+    return new X509Certificate(pem);
+  } catch {
+    throw new RangeError(`${name} holds no certificate that can be read`);
+  }
+}
+
+function isKeyOf(certificate: X509Certificate, key: string): boolean {
+  try {
+    // With no passphrase at all, OpenSSL may ask for one on the terminal.
+    return certificate.checkPrivateKey(createPrivateKey({ key, passphrase: '' }));
+  } catch {
+    return false;
+  }
+}
