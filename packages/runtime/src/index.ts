@@ -1,3 +1,4 @@
+export { type Capacity, connectionLimit, measureCapacity, NOMINAL_CAPACITY } from './capacity.ts';
 export { createLogger, LOG_LEVELS, type Logger, type LogLevel } from './logger.ts';
 export { isLoopback } from './loopback.ts';
 export { type AdminServer, type Monitored, startAdminServer } from './monitoring/admin-server.ts';

@@ -3,16 +3,24 @@ import { type ClusterSecret, ControllerChannel, type MetadataCopy } from '@highw
 import {
   type Address,
   type Clock,
-  formatAddress,
   type Network,
   Notifier,
   type Random,
   RequestServer,
 } from '@highwater/protocol';
-import { explainListenFailure, type Logger, type Monitored, Resources } from '@highwater/runtime';
+import {
+  type Capacity,
+  explainListenFailure,
+  type Logger,
+  type Monitored,
+  NOMINAL_CAPACITY,
+  Resources,
+} from '@highwater/runtime';
 import { type BrokerConfig, resolveBrokerConfig } from './config.ts';
 import type { BrokerContext } from './context.ts';
 import { BrokerNode, type BoundListener } from './broker-node.ts';
+import { disconnectLog } from './disconnect-log.ts';
+import { type BrokerLimits, brokerLimits } from './limits.ts';
 import { type ListenerPlan, planListeners } from './listeners.ts';
 import { BrokerMetrics } from './metrics/broker-metrics.ts';
 import { BrokerStats } from './metrics/stats.ts';
@@ -31,6 +39,7 @@ export interface BrokerOptions {
   readonly clock: Clock;
   readonly random: Random;
   readonly disk: Disk;
+  readonly capacity?: Capacity;
   readonly network: Network;
   /** Given if the broker has a certificate. */
   readonly tlsNetwork?: Network | undefined;
@@ -57,11 +66,12 @@ export function startBroker(options: BrokerOptions): Promise<Broker> {
   const onFailure = (error: unknown): void => onStop(error ?? new Error('The broker failed'));
   return Resources.acquire(async (resources) => {
     const config = resolveBrokerConfig(settings);
+    const limits = brokerLimits(config, options.capacity ?? NOMINAL_CAPACITY, clock);
     const stats = new BrokerStats();
     const plans = planListeners(options.listen, config, options.tlsNetwork !== undefined);
     // Leaders and controllers are reached as this broker's own followers reach it.
     const network = networkOf(options, plans[0]);
-    const listeners = await bindListeners(options, plans, config, stats, resources);
+    const listeners = await bindListeners(options, plans, config, limits, stats, resources);
     const storage = await openStorage({
       ...{ brokerId, dataDir, config, clock, random, disk, logger, onFailure },
       onSynced: (durationMs) => stats.syncSeconds.observe(durationMs / 1000),
@@ -72,6 +82,7 @@ export function startBroker(options: BrokerOptions): Promise<Broker> {
     const context: BrokerContext = {
       ...{ brokerId, config, settings, metadata, logs, clock, random, disk, network, logger, onFailure },
       secret: options.secret,
+      limits,
       stats,
       metadataChanged: new Notifier(clock),
       openChannel: () =>
@@ -108,6 +119,7 @@ async function bindListeners(
   options: BrokerOptions,
   plans: readonly ListenerPlan[],
   config: BrokerConfig,
+  { memory, maxConnections, hosts }: BrokerLimits,
   stats: BrokerStats,
   resources: Resources,
 ): Promise<BoundListener[]> {
@@ -121,17 +133,14 @@ async function bindListeners(
         clock,
         address: bind,
         maxRequestBytes: config.maxRequestBytes,
-        maxConnections: config.maxConnections,
+        memory,
+        maxConnections,
+        hosts,
         maxIdleMs: config.connectionsMaxIdleMs,
         sentRegions: stats.sentRegions,
         onAnswered: (api, durationMs) => stats.requestSeconds(api).observe(durationMs / 1000),
         onHandlerError: (err, api) => logger.error({ err, api: api.name }, 'a request failed'),
-        onDisconnect({ address }, error) {
-          const isReset =
-            error !== undefined && 'code' in error && ['ECONNRESET', 'EPIPE'].includes(String(error.code));
-          if (error === undefined || isReset) return;
-          logger.warn({ client: formatAddress(address), problem: error.message }, 'closed a connection');
-        },
+        onDisconnect: disconnectLog(logger, clock),
       }),
     );
     resources.add(server);

@@ -54,6 +54,12 @@ const SETTINGS = {
     0,
     'How long an empty group waits for more members before it assigns.',
   ),
+  groupMaxMemoryBytes: long(
+    'group.max.memory.bytes',
+    -1,
+    -1,
+    'The memory for all groups, with their members and offsets. -1 is an eighth of memory, up to 1 GiB.',
+  ),
   groupMaxSessionTimeoutMs: int(
     'group.max.session.timeout.ms',
     1_800_000,
@@ -122,7 +128,22 @@ const SETTINGS = {
     10,
     'The pause between two checks of all stored batches.',
   ),
-  maxConnections: int('max.connections', 50_000, 1, 'The most connections to one listener.'),
+  maxConnections: int(
+    'max.connections',
+    0,
+    0,
+    'The most connections to one listener. 0 goes by memory and descriptors, up to 50,000.',
+  ),
+  maxConnectionsPerIp: int(
+    'max.connections.per.ip',
+    2 ** 31 - 1,
+    0,
+    'The most connections from one address, to all listeners together.',
+  ),
+  maxConnectionsPerIpOverrides: text(
+    'max.connections.per.ip.overrides',
+    'Other limits for some addresses, as IP-ADDRESS:COUNT,...',
+  ),
   maxDecompressedBytes: int(
     'message.max.decompressed.bytes',
     64 * MIB,
@@ -171,6 +192,12 @@ const SETTINGS = {
     86_400_000,
     1,
     "How long an idle producer's sequence is kept.",
+  ),
+  queuedMaxRequestBytes: long(
+    'queued.max.request.bytes',
+    -1,
+    -1,
+    'The memory for the requests and replies of all connections. -1 is a quarter of memory, up to 2 GiB.',
   ),
   replicaFetchMaxBytes: int(
     'replica.fetch.max.bytes',

@@ -3,12 +3,14 @@ import type { ClusterSecret, ControllerChannel, MetadataCopy } from '@highwater/
 import type { Clock, Network, Notifier, Random } from '@highwater/protocol';
 import type { Logger } from '@highwater/runtime';
 import type { BrokerConfig } from './config.ts';
+import type { BrokerLimits } from './limits.ts';
 import type { BrokerStats } from './metrics/stats.ts';
 
 /** What all parts of one broker share. */
 export interface BrokerContext {
   readonly brokerId: number;
   readonly config: BrokerConfig;
+  readonly limits: BrokerLimits;
   /** The settings as they were given. */
   readonly settings: ReadonlyMap<string, string>;
   readonly secret: ClusterSecret | undefined;

@@ -5,17 +5,22 @@ import {
   type Address,
   type Clock,
   formatAddress,
+  defaultRequestMemoryBytes,
   type Network,
   Notifier,
   type Random,
   randomUuid,
+  RequestMemory,
   RequestServer,
 } from '@highwater/protocol';
 import {
+  type Capacity,
+  connectionLimit,
   explainListenFailure,
   isLoopback,
   type Logger,
   type Monitored,
+  NOMINAL_CAPACITY,
   OperatorError,
   Resources,
 } from '@highwater/runtime';
@@ -28,9 +33,11 @@ import type { MetadataStore } from './store/metadata-store.ts';
 import { Candidacy } from './tenure/candidacy.ts';
 
 /** Above a snapshot of the largest cluster, which a broker sends when the store must be restored. */
-const MAX_REQUEST_BYTES = 64 * 1024 * 1024;
-const MAX_CONNECTIONS = 10_000;
-const MAX_IDLE_MS = 600_000;
+export const MAX_REQUEST_BYTES = 64 * 1024 * 1024;
+export const MAX_CONNECTIONS = 10_000;
+/** Above what an idle TLS connection takes. */
+const CONNECTION_BYTES = 64 * 1024;
+export const MAX_IDLE_MS = 600_000;
 
 export interface ControllerOptions {
   readonly controllerId: number;
@@ -45,6 +52,7 @@ export interface ControllerOptions {
   readonly clock: Clock;
   readonly random: Random;
   readonly disk: Disk;
+  readonly capacity?: Capacity;
   readonly network: Network;
   readonly logger: Logger;
   /** The controller cannot go on, and should be closed. */
@@ -68,13 +76,15 @@ export function startController(options: ControllerOptions): Promise<Controller>
     const { copy, folder } = await openCopy(options, resources);
     const { security = {} } = options;
     checkSecurity(security, copy.cluster.security);
+    const capacity = options.capacity ?? NOMINAL_CAPACITY;
     const server = await explainListenFailure('brokers', listen, () =>
       RequestServer.bind({
         network,
         clock,
         address: listen,
         maxRequestBytes: MAX_REQUEST_BYTES,
-        maxConnections: MAX_CONNECTIONS,
+        memory: new RequestMemory(defaultRequestMemoryBytes(capacity.memoryBytes), clock),
+        maxConnections: connectionLimit(capacity, CONNECTION_BYTES, MAX_CONNECTIONS),
         maxIdleMs: MAX_IDLE_MS,
         onHandlerError: (err, api) => logger.error({ err, api: api.name }, 'a request failed'),
         onDisconnect: (peer) => candidacy.tenure?.active?.disconnected(peer),

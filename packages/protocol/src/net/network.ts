@@ -1,3 +1,4 @@
+import type { MemoryAccount } from '../memory/request-memory.ts';
 import type { Address } from './address.ts';
 
 /**
@@ -24,9 +25,19 @@ export interface FileRegion {
 /** A piece of an outgoing frame. */
 export type FramePart = Buffer | FileRegion;
 
+/** A lent frame that has a buffer of its own, and room for it. Both go back with the last `release`. */
+export interface FrameLoan {
+  retain(): void;
+  release(): void;
+  /** The frame's request has started. */
+  handOver(): void;
+}
+
 export interface LinkEvents {
-  /** One frame, without its length prefix. Under `lendFrames` it is overwritten once this returns. */
-  onFrame(frame: Buffer): void;
+  /** Where the link counts what it holds. Without one, only the size of a frame is bounded. */
+  readonly account?: MemoryAccount | undefined;
+  /** One frame, without its length prefix. Under `lendFrames` it is overwritten once this returns, unless its `loan` is retained. */
+  onFrame(frame: Buffer, loan?: FrameLoan): void;
   /** Called once, whichever side closed. `error` is absent if the close was orderly. */
   onClose(error?: Error): void;
 }

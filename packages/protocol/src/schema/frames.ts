@@ -68,11 +68,19 @@ export function decodeRequestHeader(frame: Buffer): RequestHeader {
   };
 }
 
-export function decodeRequest<A extends Api>(api: A, header: RequestHeader, frame: Buffer): RequestOf<A> {
+/** `footprint` is raised by about what the request takes on the heap while it is handled. */
+export function decodeRequest<A extends Api>(
+  api: A,
+  header: RequestHeader,
+  frame: Buffer,
+  footprint?: { sizeBytes: number },
+): RequestOf<A> {
   const codec = api.request.forDecoding(header.apiVersion);
   const reader = codec.reader(frame, header.bodyOffset, MAX_REQUEST_ELEMENTS);
   if (codec.flexible) reader.skipTaggedFields();
-  return codec.read(reader) as RequestOf<A>;
+  const request = codec.read(reader) as RequestOf<A>;
+  if (footprint !== undefined) footprint.sizeBytes += reader.heapBytes;
+  return request;
 }
 
 /** `version` is that of the request. The caller has matched the correlation id that starts the frame. */

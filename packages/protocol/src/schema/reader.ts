@@ -5,6 +5,8 @@ export class DecodeError extends Error {
 }
 
 export const MAX_STRING_BYTES = 0x7fff;
+/** About what an array element takes on the heap, with what a handler makes of it and its part of the reply. */
+export const ELEMENT_BYTES = 512;
 
 /** A cursor over untrusted bytes. `compact` selects the varint lengths of flexible versions. */
 export class Reader {
@@ -13,6 +15,7 @@ export class Reader {
   readonly #maxElements: number;
   #position: number;
   #elements = 0;
+  #stringBytes = 0;
 
   /** `subject` names the message in errors, and `maxElements` bounds all its arrays taken together. */
   constructor(buffer: Buffer, position: number, subject: string, maxElements: number) {
@@ -28,6 +31,11 @@ export class Reader {
 
   get remainingBytes(): number {
     return this.#buffer.length - this.#position;
+  }
+
+  /** An estimate for what has been read so far. */
+  get heapBytes(): number {
+    return this.#elements * ELEMENT_BYTES + 2 * this.#stringBytes;
   }
 
   fail(cause: string): never {
@@ -94,6 +102,7 @@ export class Reader {
     if (sizeBytes < 0) return this.#null(nullable, 'a string');
     if (sizeBytes > MAX_STRING_BYTES) this.fail(`a string is longer than ${MAX_STRING_BYTES} bytes`);
     const start = this.skip(sizeBytes);
+    this.#stringBytes += sizeBytes;
     const text = this.#buffer.toString('utf8', start, start + sizeBytes);
     // Each invalid byte decodes to three. Whatever is accepted must fit in a reply that repeats it.
     if (sizeBytes * 3 > MAX_STRING_BYTES && Buffer.byteLength(text) > MAX_STRING_BYTES) {

@@ -1,6 +1,7 @@
 import type { SaslAuthenticate, SaslHandshake } from '../messages/index.ts';
 import type { Address } from '../net/address.ts';
 import type { Api, RequestOf, ResponseInit } from '../schema/index.ts';
+import type { KeptBytes } from './kept-bytes.ts';
 
 /** In place of a response: send nothing, as for Produce at acks=0. */
 export const NO_RESPONSE: unique symbol = Symbol('no response');
@@ -32,6 +33,8 @@ export interface RequestContext {
   onAbandon: (() => void) | undefined;
   /** For pipelined handlers: keeps later requests from starting until the returned function is called. */
   holdLaterRequests(): () => void;
+  /** For pipelined handlers, before they return: a way to keep lent bytes, within the bound on memory. */
+  keepBytes(): Pick<KeptBytes, 'tryKeep' | 'release'>;
 }
 
 export interface Handler<A extends Api = Api> {

@@ -1,9 +1,11 @@
+import type { RequestMemory } from '../memory/request-memory.ts';
 import type { Address } from '../net/address.ts';
 import type { Link, Listener, Network, RegionTally } from '../net/network.ts';
 import type { Api } from '../schema/index.ts';
 import { type Clock, repeat, type Timer } from '../time/clock.ts';
 import { apiVersionsHandler } from './api-versions-handler.ts';
 import type { Handler, Peer } from './handler.ts';
+import type { HostQuota } from './host-quota.ts';
 import { type ConnectionHost, ServerConnection } from './server-connection.ts';
 import { LOGIN_HANDLERS, type LoginPolicy } from './server-login.ts';
 
@@ -15,8 +17,11 @@ export interface RequestServerOptions {
   readonly clock: Clock;
   readonly address: Address;
   readonly maxRequestBytes: number;
-  /** Connections past this count are closed as they arrive. */
+  /** At this count, a new connection takes the place of the oldest stranger, or else is closed. */
   readonly maxConnections: number;
+  /** Shared by the servers of one service, as `memory` is. */
+  readonly hosts?: HostQuota;
+  readonly memory: RequestMemory;
   readonly maxIdleMs: number;
   readonly sentRegions?: RegionTally;
   readonly onAnswered?: ConnectionHost['onAnswered'];
@@ -30,6 +35,8 @@ export interface RequestServerOptions {
 export class RequestServer {
   readonly #options: RequestServerOptions;
   readonly #connections = new Set<ServerConnection>();
+  /** Oldest first. Those that have ceased to be strangers are dropped when they are next looked at. */
+  readonly #strangers = new Set<ServerConnection>();
   #listener: Listener | undefined;
   #idleTimer: Timer | undefined;
   #host: ConnectionHost | undefined;
@@ -65,15 +72,18 @@ export class RequestServer {
   serve(own: readonly Handler[], logins?: LoginPolicy): void {
     const handlers = logins === undefined ? own : [...own, ...LOGIN_HANDLERS];
     const apiVersions = apiVersionsHandler(handlers, () => logins?.isRequired() === true);
-    const { clock, maxIdleMs, onAnswered, onHandlerError, onDisconnect } = this.#options;
+    const { clock, memory, hosts, maxIdleMs, onAnswered, onHandlerError, onDisconnect } = this.#options;
     this.#host = {
       clock,
+      memory,
       handlers: new Map([apiVersions, ...handlers].map((handler) => [handler.api.key, handler])),
       logins,
       onAnswered,
       onHandlerError,
       onClose: (connection, error) => {
         this.#connections.delete(connection);
+        this.#strangers.delete(connection);
+        hosts?.leave(connection.address.host);
         onDisconnect(connection, error);
         if (this.#connections.size === 0) this.#onEmpty?.();
       },
@@ -106,15 +116,34 @@ export class RequestServer {
   }
 
   #accept(link: Link): void {
-    const { maxConnections, onDisconnect } = this.#options;
     if (this.#host === undefined) return link.close();
-    if (this.#connections.size >= maxConnections) {
+    const address = link.remoteAddress;
+    const refusal = this.#admit(address.host);
+    if (refusal !== undefined) {
       link.close();
-      const error = new Error(`the limit of ${maxConnections} connections is reached`);
-      return onDisconnect({ address: link.remoteAddress, isOpen: false }, error);
+      return this.#options.onDisconnect({ address, isOpen: false }, new Error(refusal));
     }
     const connection = new ServerConnection(link, this.#host);
     this.#connections.add(connection);
+    this.#strangers.add(connection);
     connection.start();
+  }
+
+  /** Finds a place for a connection, or returns why there is none. */
+  #admit(remoteHost: string): string | undefined {
+    const { maxConnections, hosts, memory } = this.#options;
+    if (memory.isOverrun)
+      return 'requests of closed connections are still at work (queued.max.request.bytes)';
+    const refusal = hosts?.enter(remoteHost);
+    if (refusal !== undefined || this.#connections.size < maxConnections) return refusal;
+    const full = `the limit of ${maxConnections} connections is reached (max.connections)`;
+    for (const connection of this.#strangers) {
+      this.#strangers.delete(connection);
+      if (!connection.isStranger) continue;
+      connection.close(new Error(`${full}, and it had made no use of its place`));
+      return undefined;
+    }
+    hosts?.leave(remoteHost);
+    return full;
   }
 }

@@ -1,7 +1,8 @@
+import { type MemoryAccount, MemoryLimitError, type RequestMemory } from '../memory/request-memory.ts';
 import { ApiVersions } from '../messages/api-versions.ts';
 import { SaslAuthenticate } from '../messages/sasl-authenticate.ts';
 import type { Address } from '../net/address.ts';
-import type { FramePart, Link } from '../net/network.ts';
+import type { FrameLoan, FramePart, Link } from '../net/network.ts';
 import {
   type Api,
   DecodeError,
@@ -19,20 +20,26 @@ import {
   type Reply,
   type RequestContext,
 } from './handler.ts';
+import { KeptBytes } from './kept-bytes.ts';
 import { type LoginPolicy, ServerLogin } from './server-login.ts';
 
 /** With this many replies owed or unsent, the connection is not read until some have left. */
-const MAX_PIPELINED_REQUESTS = 256;
+export const MAX_PIPELINED_REQUESTS = 256;
+/** About what a waiting request takes beside its fields. */
+const EXCHANGE_BYTES = 2 * 1024;
+/** A request that takes no more than this is never refused for want of memory. */
+const MAX_LIGHT_REQUEST_BYTES = 64 * 1024;
 /** One read can bring thousands of requests. Once both of these have passed, other connections get a turn. */
 const TURN_REQUESTS = 8;
 const TURN_MS = 10;
 /** What a connection gets while it has yet to log in. */
-const LOGIN_TIMEOUT_MS = 15_000;
-const MAX_ANONYMOUS_FRAME_BYTES = 16 * 1024;
+export const LOGIN_TIMEOUT_MS = 15_000;
+export const MAX_ANONYMOUS_FRAME_BYTES = 16 * 1024;
 
 export interface ConnectionHost {
   readonly handlers: ReadonlyMap<number, Handler>;
   readonly clock: Clock;
+  readonly memory: RequestMemory;
   readonly logins?: LoginPolicy | undefined;
   /** A handler has given its reply, `durationMs` after the request started. */
   readonly onAnswered?: ((api: Api, durationMs: number) => void) | undefined;
@@ -44,6 +51,8 @@ export interface ConnectionHost {
 /** A request that has started, and its place in the order of replies. */
 interface Exchange extends RequestContext {
   readonly pipelined: boolean;
+  /** What it counts for in the account, until its reply goes to the link. */
+  heldBytes: number;
   reply: readonly FramePart[] | typeof NO_RESPONSE | typeof CLOSE_CONNECTION | undefined;
 }
 
@@ -52,13 +61,17 @@ export class ServerConnection implements Peer {
   readonly address: Address;
   readonly #link: Link;
   readonly #host: ConnectionHost;
+  readonly #account: MemoryAccount;
   readonly #exchanges: Exchange[] = [];
   readonly #login: ServerLogin | undefined;
   readonly #wasLoginRequired: boolean;
   /** Set exactly while the connection must log in and has not. */
   #loginTimer: Timer | undefined;
   /** A request that has to wait for earlier ones. The link is paused behind it. */
-  #parkedFrame: Buffer | undefined;
+  #parked: { readonly frame: Buffer; readonly kept: KeptBytes } | undefined;
+  /** That of the request whose handler is running. */
+  #loan: FrameLoan | undefined;
+  #hasStarted = false;
   #unsentCount = 0;
   #holdCount = 0;
   #state: 'open' | 'draining' | 'closed' = 'open';
@@ -70,6 +83,7 @@ export class ServerConnection implements Peer {
     this.address = link.remoteAddress;
     this.#link = link;
     this.#host = host;
+    this.#account = host.memory.open(this);
     this.#lastActiveMs = host.clock.monotonicMs();
     this.#login = host.logins && new ServerLogin(host.logins.gate, this, () => this.#stopAwaitingLogin());
     this.#wasLoginRequired = host.logins?.isRequired() === true;
@@ -80,7 +94,11 @@ export class ServerConnection implements Peer {
       this.#link.limitFrames(MAX_ANONYMOUS_FRAME_BYTES);
       this.#loginTimer = this.#host.clock.schedule(LOGIN_TIMEOUT_MS, () => this.close());
     }
-    this.#link.start({ onFrame: (frame) => this.#receive(frame), onClose: (error) => this.#closed(error) });
+    this.#link.start({
+      account: this.#account,
+      onFrame: (frame, loan) => this.#receive(frame, loan),
+      onClose: (error) => this.#closed(error),
+    });
   }
 
   get isOpen(): boolean {
@@ -89,6 +107,16 @@ export class ServerConnection implements Peer {
 
   get user(): string | undefined {
     return this.#login?.user;
+  }
+
+  /** It has started no request, or has yet to log in. */
+  get isStranger(): boolean {
+    return !this.#hasStarted || this.#loginTimer !== undefined;
+  }
+
+  /** Its next request waits only for the disk, a decompression or followers. */
+  isBlameless(): boolean {
+    return this.#parked !== undefined && this.#unsentCount === 0 && this.#exchanges[0]?.pipelined !== false;
   }
 
   reviewLogin(): void {
@@ -115,13 +143,16 @@ export class ServerConnection implements Peer {
     this.#link.close(error);
   }
 
-  #receive(frame: Buffer): void {
+  #receive(frame: Buffer, loan: FrameLoan | undefined): void {
     const pipelined = this.#isPipelined(frame);
     if (this.#mayStart(pipelined)) {
-      this.#start(frame, pipelined);
+      this.#start(frame, loan, pipelined);
       return;
     }
-    this.#parkedFrame = Buffer.from(frame);
+    const kept = new KeptBytes(this.#account, loan);
+    const parked = { frame: kept.keep(frame), kept };
+    if (this.#state === 'closed') return kept.release();
+    this.#parked = parked;
     this.#link.pause();
   }
 
@@ -132,7 +163,9 @@ export class ServerConnection implements Peer {
     return owedCount < MAX_PIPELINED_REQUESTS && this.#exchanges[0]?.pipelined !== false;
   }
 
-  #start(frame: Buffer, pipelined: boolean): void {
+  #start(frame: Buffer, loan: FrameLoan | undefined, pipelined: boolean): void {
+    loan?.handOver();
+    this.#hasStarted = true;
     const startedAtMs = (this.#lastActiveMs = this.#host.clock.monotonicMs());
     this.#maybeEndTurn(startedAtMs);
     if (this.#login?.expectsBareToken) return this.#startBareToken(this.#login, frame);
@@ -152,7 +185,17 @@ export class ServerConnection implements Peer {
       if (frame.length > (handler.maxRequestBytes ?? Infinity)) {
         throw new DecodeError(`${api.name} request of ${frame.length} bytes is longer than allowed`);
       }
-      const request = decodeRequest(api, header, pipelined ? frame : Buffer.from(frame));
+      const footprint = {
+        sizeBytes: EXCHANGE_BYTES + 2 * (clientId?.length ?? 0) + (pipelined ? 0 : frame.length),
+      };
+      const request = decodeRequest(api, header, pipelined ? frame : Buffer.from(frame), footprint);
+      const { sizeBytes } = footprint;
+      if (sizeBytes > MAX_LIGHT_REQUEST_BYTES && !this.#account.mayTake(sizeBytes))
+        return this.close(
+          new MemoryLimitError(
+            `there is no room for a ${api.name} request that takes ${sizeBytes} bytes once decoded`,
+          ),
+        );
       const exchange = this.#addExchange(version, clientId, pipelined);
       const finish = (reply: Reply<Api>): void => {
         this.#host.onAnswered?.(api, this.#host.clock.monotonicMs() - startedAtMs);
@@ -161,12 +204,23 @@ export class ServerConnection implements Peer {
           typeof reply === 'symbol' ? reply : encodeResponse(api, version, correlationId, reply),
         );
       };
+      this.#loan = loan;
       const result = handler.handle(request, exchange);
-      if (result instanceof Promise) result.then(finish).catch((error: unknown) => this.#fail(error, api));
+      this.#loan = undefined;
+      if (result instanceof Promise) this.#await(exchange, result.then(finish), sizeBytes, api);
       else finish(result);
     } catch (error) {
       this.#fail(error, api);
     }
+  }
+
+  #await(exchange: Exchange, finished: Promise<void>, heldBytes: number, api: Api): void {
+    finished.catch((error: unknown) => {
+      this.#fail(error, api);
+      this.#finish(exchange, CLOSE_CONNECTION);
+    });
+    exchange.heldBytes = heldBytes;
+    this.#account.hold(heldBytes);
   }
 
   #startBareToken(login: ServerLogin, frame: Buffer): void {
@@ -185,7 +239,9 @@ export class ServerConnection implements Peer {
       login: this.#login,
       onAbandon: undefined,
       holdLaterRequests: this.#hold,
+      keepBytes: this.#keepBytes,
       pipelined,
+      heldBytes: 0,
       reply: undefined,
     };
     this.#exchanges.push(exchange);
@@ -213,11 +269,14 @@ export class ServerConnection implements Peer {
     };
   };
 
+  readonly #keepBytes = (): KeptBytes => new KeptBytes(this.#account, this.#loan);
+
   #finish(exchange: Exchange, reply: NonNullable<Exchange['reply']>): void {
     exchange.reply = reply;
     exchange.onAbandon = undefined;
     for (let first = this.#exchanges[0]; first?.reply !== undefined; first = this.#exchanges[0]) {
       this.#exchanges.shift();
+      this.#account.free(first.heldBytes);
       if (first.reply === CLOSE_CONNECTION) this.close();
       else if (first.reply !== NO_RESPONSE) this.#send(first.reply);
     }
@@ -233,15 +292,17 @@ export class ServerConnection implements Peer {
   readonly #onSent = (): void => {
     this.#unsentCount--;
     this.#lastActiveMs = this.#host.clock.monotonicMs();
+    this.#account.noteProgress(this.#lastActiveMs);
     this.#proceed();
   };
 
   #proceed(): void {
     if (this.#state === 'draining' && this.#exchanges.length + this.#unsentCount === 0) this.close();
-    const frame = this.#parkedFrame;
-    if (frame === undefined || !this.#mayStart(this.#isPipelined(frame))) return;
-    this.#parkedFrame = undefined;
-    this.#start(frame, this.#isPipelined(frame));
+    const parked = this.#parked;
+    if (parked === undefined || !this.#mayStart(this.#isPipelined(parked.frame))) return;
+    this.#parked = undefined;
+    this.#start(parked.frame, parked.kept.loan, this.#isPipelined(parked.frame));
+    parked.kept.release();
     if (this.#state === 'open') this.#link.resume();
   }
 
@@ -265,7 +326,9 @@ export class ServerConnection implements Peer {
   #closed(error: Error | undefined): void {
     this.#state = 'closed';
     this.#loginTimer?.cancel();
-    this.#parkedFrame = undefined;
+    this.#parked?.kept.release();
+    this.#parked = undefined;
+    this.#account.close();
     this.#abandonWaits();
     this.#host.onClose(this, error);
   }

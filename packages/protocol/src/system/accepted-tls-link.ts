@@ -97,7 +97,8 @@ export class AcceptedTlsLink implements Link {
     secured.on('_tlsError', (error: Error) => link.close(error));
     if (this.#maxFrameBytes !== undefined) link.limitFrames(this.#maxFrameBytes);
     link.start({
-      onFrame: (frame) => this.#events?.onFrame(frame),
+      account: this.#events?.account,
+      onFrame: (frame, loan) => this.#events?.onFrame(frame, loan),
       onClose: (error) => this.close(error && explainTlsFailure(error)),
     });
     if (this.#isPaused) link.pause();

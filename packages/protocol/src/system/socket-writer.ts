@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import type { MemoryAccount } from '../memory/request-memory.ts';
 import type { BufferPool } from '../net/buffer-pool.ts';
 import type { FileRegion, FramePart, RegionTally } from '../net/network.ts';
 import type { Sendfile } from './sendfile.ts';
@@ -10,6 +11,10 @@ const MIN_SENDFILE_BYTES = 16 * 1024;
 const MAX_SENDFILE_BYTES = 2 * 1024 * 1024;
 /** The most file bytes that one connection holds in memory on the copying path. */
 const MAX_COPIED_BYTES = 512 * 1024;
+/** The same while memory is tight. */
+const TIGHT_COPIED_BYTES = 32 * 1024;
+/** About what a queued part takes on the heap. */
+const PART_BYTES = 256;
 /** While this much is read from a cold file, the kernel reads ahead, and what follows can go by sendfile. */
 const COLD_COPY_BYTES = 128 * 1024;
 /** Node cannot wait for a socket to become writable, except by writing to it. This much is written so. */
@@ -26,6 +31,8 @@ interface Write {
   /** Known to be, so that a direct write would only fail, which costs an exception. */
   isSocketFull: boolean;
 }
+
+const NO_BUFFERS: readonly Buffer[] = [];
 
 const emptyWrite = (): Write => ({
   buffers: [],
@@ -48,6 +55,10 @@ export class SocketWriter {
   readonly #tally: RegionTally;
   readonly #queue: (FramePart | OnSent)[] = [];
   #write = emptyWrite();
+  /** What the socket has yet to take of the last write. */
+  #blocked: readonly Buffer[] = NO_BUFFERS;
+  #account: MemoryAccount | undefined;
+  #heldBytes = 0;
   /** How much of the region at the head of the queue has been sent or copied. */
   #regionOffset = 0;
   #waitingFor: 'nothing' | 'socket' | 'disk' = 'nothing';
@@ -69,6 +80,11 @@ export class SocketWriter {
     this.#tally = tally;
   }
 
+  /** Counts what has to wait for the peer or the disk. What leaves at once costs nothing. */
+  countIn(account: MemoryAccount): void {
+    this.#account = account;
+  }
+
   send(parts: readonly FramePart[], onSent?: OnSent): void {
     for (const part of parts) this.#queue.push(part);
     if (onSent !== undefined) this.#queue.push(onSent);
@@ -77,18 +93,21 @@ export class SocketWriter {
     process.nextTick(() => {
       this.#scheduled = false;
       if (this.#waitingFor === 'nothing') this.#resume();
+      else this.#recount();
     });
   }
 
   /** Drops what is queued. Call it once the socket is destroyed. */
   close(): void {
     this.#closed = true;
+    this.#recount();
     // A read in flight still uses the region's descriptor and a pooled buffer; its end drops the queue.
     if (this.#waitingFor !== 'disk') this.#drop();
   }
 
   readonly #resume = (): void => {
     this.#waitingFor = 'nothing';
+    this.#blocked = NO_BUFFERS;
     try {
       while (this.#canAdvance() && this.#advance());
       this.#setCork(false);
@@ -96,7 +115,29 @@ export class SocketWriter {
       this.#onError(error as Error);
     }
     if (this.#closed) this.close();
+    else this.#recount();
   };
+
+  #recount(): void {
+    const account = this.#account;
+    if (account === undefined) return;
+    const heldBytes = this.#closed || this.#waitingFor === 'nothing' ? 0 : this.#measure();
+    const addedBytes = heldBytes - this.#heldBytes;
+    this.#heldBytes = heldBytes;
+    if (addedBytes > 0) account.hold(addedBytes);
+    else if (addedBytes < 0) account.free(-addedBytes);
+  }
+
+  /** A small buffer keeps the whole slab that it is a part of. TLS keeps an encrypted copy of what is blocked. */
+  #measure(): number {
+    const slabs = new Set<ArrayBufferLike>();
+    for (const parts of [this.#blocked, this.#write.buffers, this.#queue]) {
+      for (const part of parts) if (Buffer.isBuffer(part)) slabs.add(part.buffer);
+    }
+    let sizeBytes = this.#queue.length * PART_BYTES;
+    for (const slab of slabs) sizeBytes += slab.byteLength;
+    return 'encrypted' in this.#socket ? sizeBytes + this.#socket.writableLength : sizeBytes;
+  }
 
   #canAdvance(): boolean {
     return !this.#closed && this.#waitingFor === 'nothing';
@@ -132,6 +173,7 @@ export class SocketWriter {
     const fileFd = region.fd;
     const maySendfile = sendfile !== undefined && socketFd !== undefined && fileFd !== undefined;
     const sizeBytes = maySendfile ? region.cachedBytes(offset, Math.min(leftBytes, MAX_SENDFILE_BYTES)) : 0;
+    const maxCopiedBytes = this.#account?.isTight === true ? TIGHT_COPIED_BYTES : MAX_COPIED_BYTES;
     if (maySendfile && sizeBytes > 0) {
       if (this.#write.buffers.length > 0) this.#setCork(true);
       this.#flush();
@@ -143,10 +185,10 @@ export class SocketWriter {
         this.#write.isSocketFull = true;
         this.#copy(region, Math.min(leftBytes, WAKE_UP_BYTES));
       }
-    } else if (this.#write.copiedBytes >= MAX_COPIED_BYTES) {
+    } else if (this.#write.copiedBytes >= maxCopiedBytes) {
       this.#flush();
     } else {
-      this.#copy(region, Math.min(leftBytes, maySendfile ? COLD_COPY_BYTES : MAX_COPIED_BYTES));
+      this.#copy(region, Math.min(leftBytes, maxCopiedBytes, maySendfile ? COLD_COPY_BYTES : Infinity));
     }
     return false;
   }
@@ -189,8 +231,9 @@ export class SocketWriter {
     });
     socket.uncork();
     finished = socket.writableLength === 0 && socket.errored === null && !socket.destroyed;
-    if (finished) this.#finish(write, true);
-    else this.#waitingFor = 'socket';
+    if (finished) return this.#finish(write, true);
+    this.#waitingFor = 'socket';
+    this.#blocked = [...write.buffers, last];
   }
 
   #finish(write: Write, sent: boolean): void {

@@ -12,6 +12,7 @@ import {
   NO_RESPONSE,
   type Reply,
   type RequestContext,
+  RequestMemory,
   systemClock,
   wire,
 } from '../../src/index.ts';
@@ -83,6 +84,7 @@ function open({ msPerRequest = 0 } = {}) {
   const connection = new ServerConnection(link, {
     handlers: new Map(handlers.map((one) => [one.api.key, one])),
     clock: { ...systemClock, monotonicMs: () => started.length * msPerRequest },
+    memory: new RequestMemory(2 ** 26, systemClock),
     onHandlerError: (error) => faults.push(error),
     onClose: () => {},
   });

@@ -5,6 +5,7 @@ import type { ControllerRequests } from '../control/controller-requests.ts';
 import type { Leadership } from '../partition/leadership.ts';
 import type { Replica } from '../partition/replica.ts';
 import type { Replicas } from '../partition/replicas.ts';
+import { GroupMemory } from './group-memory.ts';
 import { type Decide, type Outcome, Shard } from './shard.ts';
 
 const CREATE_TIMEOUT_MS = 2_000;
@@ -17,6 +18,7 @@ export class GroupCoordinator {
   readonly #replicas: () => Replicas;
   readonly #controller: ControllerRequests;
   readonly #shards = new WeakMap<Leadership, Shard>();
+  readonly #memory: GroupMemory;
   #creating: Promise<string | undefined> | undefined;
   #lastProblem: string | undefined;
 
@@ -24,12 +26,15 @@ export class GroupCoordinator {
     this.#context = context;
     this.#replicas = replicas;
     this.#controller = controller;
+    this.#memory = new GroupMemory(context.limits.maxGroupBytes, context.clock, () =>
+      this.shards().flatMap((shard) => [...(shard?.groups() ?? [])]),
+    );
   }
 
   /** Starts loading at once, so that sessions run and offsets expire whether or not anyone asks. */
   onLeadership(replica: Replica, leadership: Leadership): void {
     if (this.#context.metadata.cluster.topicsById.get(replica.state.topicId)?.name !== OFFSETS_TOPIC) return;
-    this.#shards.set(leadership, new Shard(this.#context, leadership, replica.name));
+    this.#shards.set(leadership, new Shard(this.#context, leadership, replica.name, this.#memory));
   }
 
   /** Kafka's choice: Java's `hashCode` of the group's id. */

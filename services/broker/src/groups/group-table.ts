@@ -5,7 +5,7 @@ import { expire, nextDeadlineMs } from './rebalance.ts';
 import type { GroupRecord } from './records.ts';
 import type { Step } from './step.ts';
 
-const MAX_GROUPS = 100_000;
+export const MAX_GROUPS = 100_000;
 
 /** The groups of one partition of the offsets topic. */
 export class GroupTable {

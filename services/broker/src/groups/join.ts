@@ -1,5 +1,6 @@
 import { ErrorCode, type JoinGroup, randomUuid, type RequestOf } from '@highwater/protocol';
 import type { Group } from './group.ts';
+import { memberBytes, textBytes } from './group-memory.ts';
 import {
   answerJoin,
   joinRefusal,
@@ -38,6 +39,13 @@ export function join(group: Group, request: Join, answer: Answer<JoinReply>, ste
   const errorCode =
     admissionError(group, request, known, step) ?? (typeof found === 'number' ? found : undefined);
   if (errorCode !== undefined) return answer(joinRefusal(errorCode, memberId));
+  const growthBytes =
+    memberBytes(request) +
+    (known ? -memberBytes(known) : 0) +
+    textBytes(request.protocolType) -
+    textBytes(group.protocolType);
+  if (!step.memory.admit(group, growthBytes))
+    return answer(joinRefusal(ErrorCode.POLICY_VIOLATION, memberId));
   if (!isNew && known !== undefined) return rejoin(group, known, request, answer, step);
 
   const prefix = (groupInstanceId ?? request.clientId)

@@ -1,6 +1,7 @@
 /** What members do once they have joined: sync, send heartbeats and leave. */
 import { ErrorCode, type Heartbeat, type RequestOf, type SyncGroup } from '@highwater/protocol';
 import type { Group, Identity } from './group.ts';
+import { ownCopy } from './group-memory.ts';
 import { MAX_GROUP_BYTES } from './join.ts';
 import { answerSync, keepAlive, NO_BYTES, syncRefusal, type SyncReply } from './member.ts';
 import { maybeCompleteJoin, rebalance, removeMember } from './rebalance.ts';
@@ -25,11 +26,9 @@ export function sync(
   if (group.state === 'PreparingRebalance') return answer(syncRefusal(ErrorCode.REBALANCE_IN_PROGRESS));
 
   const isAssigning = group.state === 'CompletingRebalance' && member.memberId === group.leaderId;
-  if (
-    isAssigning &&
-    request.assignments.reduce((sum, { assignment }) => sum + assignment.length, 0) > MAX_GROUP_BYTES
-  ) {
-    answer(syncRefusal(ErrorCode.GROUP_MAX_SIZE_REACHED));
+  const refusal = isAssigning ? assignmentRefusal(group, request, step) : undefined;
+  if (refusal !== undefined) {
+    answer(syncRefusal(refusal));
     return rebalance(group, step);
   }
   answerSync(member, syncRefusal(ErrorCode.REBALANCE_IN_PROGRESS), step.monotonicMs);
@@ -37,7 +36,7 @@ export function sync(
   member.owesSync = false;
   if (isAssigning) {
     const assignments = new Map(
-      request.assignments.map(({ memberId, assignment }) => [memberId, assignment]),
+      request.assignments.map(({ memberId, assignment }) => [memberId, ownCopy(assignment)]),
     );
     for (const each of group.members.values()) each.assignment = assignments.get(each.memberId) ?? NO_BYTES;
     group.moveTo('Stable', step.nowMs);
@@ -47,6 +46,18 @@ export function sync(
   for (const each of isAssigning ? group.members.values() : [member]) {
     answerSync(each, { protocolType, protocolName, assignment: each.assignment }, step.monotonicMs);
   }
+}
+
+function assignmentRefusal(
+  group: Group,
+  { assignments }: RequestOf<typeof SyncGroup>,
+  step: Step,
+): number | undefined {
+  const sizeOf = (all: readonly { assignment: Buffer }[]): number =>
+    all.reduce((sum, { assignment }) => sum + assignment.length, 0);
+  if (sizeOf(assignments) > MAX_GROUP_BYTES) return ErrorCode.GROUP_MAX_SIZE_REACHED;
+  const growthBytes = sizeOf(assignments) - sizeOf([...group.members.values()]);
+  return step.memory.admit(group, growthBytes) ? undefined : ErrorCode.POLICY_VIOLATION;
 }
 
 export function heartbeat(group: Group, request: RequestOf<typeof Heartbeat>, monotonicMs: number): number {

@@ -3,6 +3,8 @@ import { DecodeError, ErrorCode, Notifier, repeat, type Timer } from '@highwater
 import type { BrokerContext } from '../context.ts';
 import type { AckWaiter, Leadership } from '../partition/leadership.ts';
 import { errorCodeOf } from '../partition/log-errors.ts';
+import type { Group } from './group.ts';
+import type { GroupMemory } from './group-memory.ts';
 import { GroupTable } from './group-table.ts';
 import { nextDeadlineMs } from './rebalance.ts';
 import { decodeRecord, encodeRecord, type GroupRecord } from './records.ts';
@@ -26,6 +28,7 @@ export type Outcome<Reply> = { readonly reply: Reply } | { readonly errorCode: n
 export class Shard {
   readonly #context: BrokerContext;
   readonly #leadership: Leadership;
+  readonly #memory: GroupMemory;
   readonly #name: string;
   readonly #loaded: Notifier;
   /** Requests that a decision has yet to answer. */
@@ -36,11 +39,12 @@ export class Shard {
   #timer: Timer | undefined;
   #timerDueMs = Infinity;
 
-  constructor(context: BrokerContext, leadership: Leadership, name: string) {
+  constructor(context: BrokerContext, leadership: Leadership, name: string, memory: GroupMemory) {
     const { clock, config } = context;
     this.#context = context;
     this.#leadership = leadership;
     this.#name = name;
+    this.#memory = memory;
     this.#loaded = new Notifier(clock);
     this.#retentionTimer = repeat(clock, config.offsetsRetentionCheckIntervalMs, () => {
       this.#step((table, step) => table.applyRetention(step));
@@ -56,6 +60,11 @@ export class Shard {
   /** While too few replicas are in sync, a commit is refused before it is written. */
   get acceptsWrites(): boolean {
     return !this.#leadership.tracker.isBelowMinIsr;
+  }
+
+  /** None until the table is loaded. */
+  groups(): Iterable<Group> {
+    return this.#table?.all() ?? [];
   }
 
   /** The table, once it is loaded. Call it again after every `await`. */
@@ -100,6 +109,7 @@ export class Shard {
       random,
       config,
       cluster: metadata.cluster,
+      memory: this.#memory,
       records: [],
     };
     try {
@@ -182,6 +192,7 @@ export class Shard {
     if (leadership.hasEnded) return;
     table.startSessions(clock.monotonicMs());
     this.#table = table;
+    this.#memory.add(table.all());
     this.#wakeBy(clock.monotonicMs());
     this.#loaded.notify();
   }

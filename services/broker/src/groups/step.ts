@@ -1,6 +1,7 @@
 import type { ClusterView } from '@highwater/metadata';
 import type { Random } from '@highwater/protocol';
 import type { BrokerConfig } from '../config.ts';
+import type { GroupMemory } from './group-memory.ts';
 import type { GroupRecord } from './records.ts';
 
 /**
@@ -13,6 +14,7 @@ export interface Step {
   readonly random: Random;
   readonly config: BrokerConfig;
   readonly cluster: ClusterView;
+  readonly memory: GroupMemory;
   readonly records: GroupRecord[];
 }
 

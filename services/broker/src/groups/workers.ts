@@ -8,6 +8,7 @@ import {
   ZERO_UUID,
 } from '@highwater/protocol';
 import type { Group } from './group.ts';
+import { offsetGrowth } from './group-memory.ts';
 import { isCurrent, retentionMs, storeOffset } from './offsets.ts';
 import type { CommittedOffset } from './records.ts';
 import type { Step } from './step.ts';
@@ -26,6 +27,13 @@ export function commitAsWorker(group: Group, request: Request, step: Step): Work
     accessRefusal(group, request, step) ??
     request.commits.map((commit) => commitRefusal(group, commit, request.revision, step)).find(Boolean);
   if (refusal !== undefined) return refusal;
+  const growthBytes = request.commits.reduce(
+    (sum, { topic, partition, metadata }) =>
+      sum + Math.max(0, offsetGrowth(group, topic, partition, metadata)),
+    0,
+  );
+  if ((request.holder !== '' || growthBytes > 0) && !step.memory.admit(group, growthBytes))
+    return workerRefusal(ErrorCode.POLICY_VIOLATION, 'its coordinator has no memory left for groups');
 
   const stamp = {
     revision: request.revision,

@@ -14,6 +14,7 @@ import { describeConfigsHandler } from './describe-configs.ts';
 import { describeGroupsHandler } from './describe-groups.ts';
 import { describeLogDirsHandler } from './describe-log-dirs.ts';
 import { describePermissionsHandler } from './describe-permissions.ts';
+import { droppedOnClose } from './dropped-on-close.ts';
 import { electLeadersHandler } from './elect-leaders.ts';
 import { fetchHandler } from './fetch.ts';
 import { findCoordinatorHandler } from './find-coordinator.ts';
@@ -41,7 +42,7 @@ import {
  * Only Produce carries bulk. This fits a fetch of 100,000 topics, and bounds the time that a request can
  * spend in a Map: V8 hashes strings of 16 KiB or more by their length alone.
  */
-const MAX_OTHER_REQUEST_BYTES = 8 * 1024 * 1024;
+export const MAX_OTHER_REQUEST_BYTES = 8 * 1024 * 1024;
 
 /** Every API that a broker serves, beside those of SASL. ApiVersions is derived from this list. */
 export function brokerHandlers(services: Services): Handler[] {
@@ -53,13 +54,13 @@ export function brokerHandlers(services: Services): Handler[] {
     deleteGroupsHandler(services),
     describeGroupsHandler(services),
     heartbeatHandler(services),
-    joinGroupHandler(services),
+    droppedOnClose(joinGroupHandler(services)),
     leaveGroupHandler(services),
     listGroupsHandler(services),
     offsetCommitHandler(services),
     offsetDeleteHandler(services),
     offsetFetchHandler(services),
-    syncGroupHandler(services),
+    droppedOnClose(syncGroupHandler(services)),
     commitWorkerOffsetsHandler(services),
     createTopicsHandler(services),
     deleteTopicsHandler(services),

@@ -1,5 +1,6 @@
 /** JoinGroup, versions 0 to 9. */
 import { ErrorCode, type Handler, handler, JoinGroup } from '@highwater/protocol';
+import { ownCopy } from '../groups/group-memory.ts';
 import { type Join, join } from '../groups/join.ts';
 import { joinRefusal, type JoinReply } from '../groups/member.ts';
 import type { Services } from './services.ts';
@@ -8,6 +9,7 @@ const MIN_NULL_PROTOCOL_VERSION = 7;
 
 export function joinGroupHandler(services: Services): Handler {
   return handler(JoinGroup, async (request, { version, clientId, peer }) => {
+    for (const protocol of request.protocols) protocol.metadata = ownCopy(protocol.metadata);
     const denial = services.guard.accessOf(peer).refusal('READ', 'GROUP', request.groupId);
     const reply = denial
       ? joinRefusal(denial.errorCode, '')

@@ -73,19 +73,24 @@ function offsetsOf(
     name,
     partitionIndexes: [...offsets].filter(([, offset]) => isCurrent(offset, cluster)).map(([index]) => index),
   }));
+  // An offset can carry 4 KiB, so it is given once however often its topic is named.
+  const given = new Set<unknown>();
   return (topics ?? stored.filter(({ partitionIndexes }) => partitionIndexes.length > 0)).map(
     ({ name, partitionIndexes }) => ({
       name,
-      partitions: [...new Set(partitionIndexes)].map((partitionIndex) => {
-        const found = group?.offsets.get(name)?.get(partitionIndex);
-        if (found === undefined || !isCurrent(found, cluster)) return { partitionIndex, ...NO_OFFSET };
-        return {
-          partitionIndex,
-          committedOffset: found.offset,
-          committedLeaderEpoch: found.leaderEpoch,
-          metadata: found.metadata,
-        };
-      }),
+      partitions: [...new Set(partitionIndexes)]
+        .filter((index) => !given.has(group?.offsets.get(name)?.get(index)))
+        .map((partitionIndex) => {
+          const found = group?.offsets.get(name)?.get(partitionIndex);
+          if (found === undefined || !isCurrent(found, cluster)) return { partitionIndex, ...NO_OFFSET };
+          given.add(found);
+          return {
+            partitionIndex,
+            committedOffset: found.offset,
+            committedLeaderEpoch: found.leaderEpoch,
+            metadata: found.metadata,
+          };
+        }),
     }),
   );
 }

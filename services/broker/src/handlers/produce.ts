@@ -37,7 +37,7 @@ function produce(
 ): Reply<typeof Produce> | Promise<Reply<typeof Produce>> {
   const { acks, timeoutMs } = request;
   const { version } = context;
-  const operation = new ProduceOperation(services, {
+  const operation = new ProduceOperation(services, context, {
     acks,
     timeoutMs,
     allowsZstd: version >= MIN_ZSTD_VERSION,
@@ -68,7 +68,7 @@ function produce(
       operation.failed.some(({ currentLeader }) => currentLeader?.leaderId === nodeId);
     return { responses, nodeEndpoints: liveNodes(services).filter(({ nodeId }) => isHinted(nodeId)) };
   };
-  return operation.finish(context)?.then(reply) ?? reply();
+  return operation.finish()?.then(reply) ?? reply();
 }
 
 function refusalOf(

@@ -21,6 +21,8 @@ export function syncGroupHandler({ groups, guard }: Services): Handler {
       const group = table.get(request.groupId);
       if (group === undefined) answer(syncRefusal(ErrorCode.UNKNOWN_MEMBER_ID));
       else sync(group, request, answer, step);
+      // They are views of the frame, and this may wait for as long as the leader likes.
+      request.assignments = [];
     });
     if ('reply' in outcome) return outcome.reply;
     // Older clients take this error as fatal here. A rebalance that was under way must start again anyway.

@@ -1,5 +1,5 @@
 import type { Disk } from '@highwater/log-engine';
-import { errorName, Fetch, OffsetCommit, Produce } from '@highwater/protocol';
+import { errorName, Fetch, OffsetCommit, Produce, type RequestMemory } from '@highwater/protocol';
 import { counter, type Family, gauge, histogram, withLabels } from '@highwater/runtime';
 import type { BoundListener, BrokerNode } from '../broker-node.ts';
 import type { BrokerContext } from '../context.ts';
@@ -34,7 +34,7 @@ export class BrokerMetrics {
   }
 
   async collect(): Promise<Family[]> {
-    const { brokerId, metadata, logs, stats } = this.#context;
+    const { brokerId, metadata, logs, stats, limits } = this.#context;
     const space = await this.#space();
     return withLabels({ broker: brokerId }, [
       gauge('highwater_broker_ready', 'Whether it is registered, unfenced and serving.', this.#node.isReady),
@@ -44,6 +44,7 @@ export class BrokerMetrics {
         'Open connections of clients and followers.',
         this.#listeners.map(({ name, server }) => [{ listener: name }, server.connectionCount]),
       ),
+      ...memoryFamilies(limits.memory),
       ...requestFamilies(stats),
       ...replicaFamilies(this.#context, [...this.#node.replicas.all()]),
       histogram('highwater_broker_fsync_duration_seconds', 'Syncs of a segment.', [[{}, stats.syncSeconds]]),
@@ -68,6 +69,17 @@ export class BrokerMetrics {
       disk.space(this.#dataDir).then(finish, () => finish());
     });
   }
+}
+
+function memoryFamilies(memory: RequestMemory): Family[] {
+  return [
+    gauge('highwater_broker_request_memory_bytes', 'Held for requests and replies.', memory.usedBytes),
+    gauge('highwater_broker_request_memory_max_bytes', 'The bound on that.', memory.maxBytes),
+    gauge('highwater_broker_waiting_connections', 'Not read until there is room.', memory.waitingCount),
+    counter('highwater_broker_evicted_connections_total', 'Closed to free memory.', [
+      [{}, memory.evictionCount],
+    ]),
+  ];
 }
 
 function requestFamilies(stats: BrokerStats): Family[] {

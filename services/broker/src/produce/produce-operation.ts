@@ -42,20 +42,23 @@ interface Terms {
 
 /**
  * Stores one request's batches. On the usual path a batch is validated in the socket's buffer and appended
- * before `write` returns. One that has to wait, for the disk or for decompression, is copied, and so is each
+ * before `write` returns. One that has to wait, for the disk or for decompression, is kept, and so is each
  * after it: the connection's later requests are held until all are appended, which keeps arrival order.
  */
 export class ProduceOperation {
   readonly failed: PartitionWrite[] = [];
   readonly #services: Services;
+  readonly #context: RequestContext;
   readonly #terms: Terms;
   readonly #postponed: { readonly write: PartitionWrite; readonly batch: Buffer }[] = [];
   readonly #waiting = new Map<AckWaiter, Leadership>();
+  #kept: ReturnType<RequestContext['keepBytes']> | undefined;
   #compressedCount = 0;
   #isOver = false;
   #onSettled: (() => void) | undefined;
 
-  constructor(services: Services, terms: Terms) {
+  constructor(services: Services, context: RequestContext, terms: Terms) {
+    this.#context = context;
     this.#services = services;
     this.#terms = terms;
   }
@@ -75,13 +78,15 @@ export class ProduceOperation {
       this.#compressedCount > MAX_COMPRESSED_BATCHES_ON_LOOP ||
       !this.#services.logs.isWritable;
     const verdict = mustWait ? NEEDS_ASYNC : validateBatch(batch, this.#rulesOf(leadership));
-    if (verdict === NEEDS_ASYNC) this.#postponed.push({ write, batch: Buffer.from(batch) });
+    if (verdict === NEEDS_ASYNC) this.#postpone(write, batch);
     else this.#append(write, leadership, batch, verdict);
     return write;
   }
 
   /** Undefined if every write has its result already. */
-  finish(context: RequestContext): Promise<void> | undefined {
+  finish(): Promise<void> | undefined {
+    const context = this.#context;
+    if (this.#postponed.length === 0) this.#kept?.release();
     if (this.#postponed.length === 0 && this.#waiting.size === 0) return undefined;
     const waitsForFollowers = this.#terms.acks === -1 && this.#postponed.length === 0;
     const minTimeoutMs = waitsForFollowers ? 0 : MIN_APPEND_TIMEOUT_MS;
@@ -96,8 +101,19 @@ export class ProduceOperation {
         timer.cancel();
         resolve();
       };
-      if (release !== undefined) this.#appendPostponed().then(release, reject);
+      if (release === undefined) return;
+      // Even after a timeout, a decompression may be reading the kept bytes until this ends.
+      this.#appendPostponed()
+        .finally(() => this.#kept?.release())
+        .then(release, reject);
     });
+  }
+
+  #postpone(write: PartitionWrite, lent: Buffer): void {
+    const batch = (this.#kept ??= this.#context.keepBytes()).tryKeep(lent);
+    if (batch !== undefined) this.#postponed.push({ write, batch });
+    else
+      this.#fail(write, ErrorCode.REQUEST_TIMED_OUT, 'The batch was not stored: too many others are waiting');
   }
 
   async #appendPostponed(): Promise<void> {

@@ -1,0 +1,18 @@
+import { CLOSE_CONNECTION, type Handler } from '@highwater/protocol';
+
+/**
+ * For a handler whose wait its client decides and cannot call off, as for a rebalance. Once the connection has
+ * closed, the request stops counting as one in progress: what is left of it is its member's, and counted there.
+ */
+export function droppedOnClose(inner: Handler): Handler {
+  return {
+    ...inner,
+    handle: (request, context) =>
+      new Promise((resolve, reject) => {
+        context.onAbandon = () => {
+          if (!context.peer.isOpen) resolve(CLOSE_CONNECTION);
+        };
+        Promise.resolve(inner.handle(request, context)).then(resolve, reject);
+      }),
+  };
+}
