@@ -23,10 +23,17 @@ import { nextTurn } from './system/next-turn.ts';
 const MAX_SYNC_CHUNKS = 32;
 
 /**
- * Two at once leaves half of Node's thread pool to the disk. Each holds at most twice its cap, while its
+ * Most batches expand to less than this. One that turns out not to starts again in a lane of its own, where it
+ * holds up only its like, so that just one job at a time can take as much as the cap allows.
+ */
+const MAX_QUICK_BYTES = 8 * 1024 * 1024;
+
+/**
+ * Three at once leave one of Node's four threads to the disk. Each holds at most twice its limit, while its
  * chunks are joined. A waiting job holds only its input, which its caller has already counted.
  */
-const offLoopSlots = new Slots(2);
+const quickSlots = new Slots(2);
+const slowSlot = new Slots(1);
 
 /** Returns a new buffer, or `batch` itself for 'none'. `batch` must stay unchanged until then. */
 export async function compressBatch(batch: Buffer, compression: Compression): Promise<Buffer> {
@@ -60,17 +67,20 @@ export function recordBytesSync(batch: Buffer, maxDecompressedBytes: number): Bu
 }
 
 /** Decompresses off the event loop, and counts the output against the bound on memory until `use` is done. */
-export function withRecordBytes<T>(
+export async function withRecordBytes<T>(
   batch: Buffer,
   maxDecompressedBytes: number,
   use: (recordBytes: Buffer) => T | Promise<T>,
 ): Promise<T> {
-  return offLoopSlots.run(async () => {
+  const upTo = (limitBytes: number) => async (): Promise<{ result: T } | undefined> => {
     await nextTurn();
-    const recordBytes = await decompress(batch, maxDecompressedBytes);
-    if (!recordBytes) throw new DecompressedTooLargeError(maxDecompressedBytes);
-    return use(recordBytes);
-  });
+    const recordBytes = await decompress(batch, limitBytes);
+    return recordBytes && { result: await use(recordBytes) };
+  };
+  let done = await quickSlots.run(upTo(Math.min(maxDecompressedBytes, MAX_QUICK_BYTES)));
+  if (maxDecompressedBytes > MAX_QUICK_BYTES) done ??= await slowSlot.run(upTo(maxDecompressedBytes));
+  if (!done) throw new DecompressedTooLargeError(maxDecompressedBytes);
+  return done.result;
 }
 
 async function decompress(batch: Buffer, limitBytes: number): Promise<Buffer | undefined> {
