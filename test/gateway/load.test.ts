@@ -3,11 +3,15 @@ import { connect } from 'node:net';
 import { splitBatches } from '@highwater/log-engine/records';
 import { ClientConnection, Fetch, parseAddresses, systemClock, systemNetwork } from '@highwater/protocol';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { NOMINAL_CAPACITY } from '@highwater/runtime';
+import { boundsFor } from '../../services/gateway/src/bounds.ts';
 import { Fetcher } from '../../packages/client/src/consumer/fetcher.ts';
-import { MAX_BUFFERED_BYTES, MAX_READ_BYTES, MIB } from '../../services/gateway/src/limits.ts';
+import { MAX_READ_BYTES, MIB } from '../../services/gateway/src/limits.ts';
 import { clientsOf, range } from '../client/support.ts';
 import { eventually, type HighwaterProcess, startHighwater } from '../support/index.ts';
 import { type Api, startTestGateway, useGateway, valuesOf } from './api.ts';
+
+const MAX_BUFFERED_BYTES = boundsFor(NOMINAL_CAPACITY).largePoolBytes;
 
 let broker: HighwaterProcess;
 beforeAll(async () => {
@@ -68,24 +72,20 @@ test('long polls of one partition share fetches', async () => {
   expect(fetches.mock.calls.length).toBeLessThan(200);
 });
 
-test('past the memory budget, large requests get 429 until the clients that hold it go', async () => {
+test('past the memory budget, large uploads get 429, and those that stall make way', async () => {
   const topic = await api.createTopic();
-  const largeRead = () => api.get(topic, `maxBytes=${MAX_READ_BYTES}`);
   const part = Buffer.alloc(32 * MIB);
-  const uploads = [];
-  while ((await largeRead()).status === 200) {
-    expect(uploads.length * part.length).toBeLessThan(2 * MAX_BUFFERED_BYTES);
-    const socket = rawSocket();
-    uploads.push(socket);
+  const answers: string[] = [];
+  for (let held = 0; held <= MAX_BUFFERED_BYTES; held += part.length) {
+    const socket = rawSocket().on('data', (chunk) => answers.push(String(chunk)));
     socket.write(postHead(topic, part.length + 1));
     await new Promise((resolve) => socket.write(part, resolve));
   }
-  for (const refused of [await largeRead(), await api.post(topic, part, '', 'text/plain')]) {
-    expect(refused.body).toMatchObject({ status: 429, code: 'gateway_busy', retriable: true });
-    expect(refused.headers.get('retry-after')).toBe('1');
-  }
+  await eventually(() =>
+    expect(answers.join('')).toMatch(/^HTTP\/1.1 429 .*retry-after: 1.*"gateway_busy"/s),
+  );
   await api.store(topic, { value: 'small' });
-  for (const socket of uploads) socket.destroy();
+  const largeRead = () => api.get(topic, `maxBytes=${MAX_READ_BYTES}`);
   await eventually(async () => expect(valuesOf((await largeRead()).body.records)).toEqual(['small']));
 });
 

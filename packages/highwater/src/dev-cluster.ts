@@ -28,6 +28,7 @@ export interface DevOptions extends SiteFlags {
   readonly metricsPort: number;
   readonly canaryIntervalMs: number;
   readonly io: IoPath;
+  readonly memoryMib?: number;
   readonly settings: ReadonlyMap<string, string>;
   readonly tls?: Tls;
   readonly adminPassword?: string | undefined;
@@ -49,7 +50,7 @@ export interface DevCluster {
 /** Every service in this process. They talk over loopback, as they would between hosts. */
 export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevCluster> {
   const { dataDir, kafkaPort, httpPort, settings, logger, allowedHosts, corsOrigins } = options;
-  const system = realSystem(options.io);
+  const system = realSystem(options.io, options.memoryMib);
   const tls = options.tls?.files;
   const listeners = new DevListeners(tls);
   return Resources.acquire(async (resources) => {
@@ -86,6 +87,7 @@ export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevClu
     for (let brokerId = 1; brokerId <= brokerCount; brokerId++) {
       const broker = await startBroker({
         ...system,
+        capacity: { ...system.capacity, memoryBytes: system.capacity.memoryBytes / brokerCount },
         brokerId,
         dataDir: join(dataDir, `broker-${brokerId}`),
         ...listeners.forBroker(kafkaPort === 0 ? 0 : kafkaPort + brokerId - 1, brokerSettings),
@@ -112,6 +114,7 @@ export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevClu
       listen,
       bootstrap,
       tls,
+      capacity: system.capacity,
       allowedHosts,
       corsOrigins,
       sharedStateMib: options.sharedStateMib,

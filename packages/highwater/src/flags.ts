@@ -73,6 +73,11 @@ export function ioFlag(): Option {
   return flag('--io <path>', description).choices(['zero-copy', 'portable']).default('zero-copy');
 }
 
+export function memoryFlag(): Option {
+  const description = "the memory that limits are sized for (default: the machine's or the container's)";
+  return flag('--memory-mib <number>', description, wholeNumber(128, 2 ** 30));
+}
+
 export function redisPrefixFlag(): Option {
   return flag('--redis-prefix <text>', "what starts the names of this cluster's keys").default('highwater');
 }
@@ -135,4 +140,5 @@ export interface NodeFlags extends SettingsFlags {
   readonly logLevel: LogLevel;
   readonly controllers?: Address[];
   readonly adminListen?: Address;
+  readonly memoryMib?: number;
 }

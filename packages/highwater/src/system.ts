@@ -1,5 +1,6 @@
 import { type Disk, systemDisk } from '@highwater/log-engine';
 import { type Clock, type Random, systemClock, SystemNetwork, systemRandom } from '@highwater/protocol';
+import { type Capacity, measureCapacity } from '@highwater/runtime';
 
 export type IoPath = 'zero-copy' | 'portable';
 
@@ -8,10 +9,17 @@ export interface System {
   readonly random: Random;
   readonly disk: Disk;
   readonly network: SystemNetwork;
+  readonly capacity: Capacity;
 }
 
 /** The real clock, randomness, disk and network, as brokers and controllers take them. */
-export function realSystem(io: IoPath = 'zero-copy'): System {
+export function realSystem(io: IoPath = 'zero-copy', memoryMib?: number): System {
   const network = new SystemNetwork({ zeroCopy: io === 'zero-copy' });
-  return { clock: systemClock, random: systemRandom, disk: systemDisk, network };
+  return {
+    clock: systemClock,
+    random: systemRandom,
+    disk: systemDisk,
+    network,
+    capacity: measureCapacity(memoryMib),
+  };
 }

@@ -1,8 +1,10 @@
 import type { Environment } from '@highwater/client';
-import type { Logger } from '@highwater/runtime';
+import { type Capacity, type Logger, NOMINAL_CAPACITY } from '@highwater/runtime';
 import type { FastifyInstance } from 'fastify';
+import { boundsFor } from './bounds.ts';
 import { Brokers } from './brokers/brokers.ts';
-import { guardEntrance } from './http/guards.ts';
+import { Connections } from './http/connections.ts';
+import { countListings, guardEntrance } from './http/guards.ts';
 import { createServer } from './http/server.ts';
 import { type SiteOptions, SitePolicy } from './http/site-policy.ts';
 import { Traffic } from './http/traffic.ts';
@@ -25,6 +27,7 @@ export interface AppOptions extends SiteOptions, StoreOptions, IdempotencyOption
   readonly bootstrap: string;
   /** Given if the brokers are reached by TLS. */
   readonly clusterNetwork?: Environment['network'] | undefined;
+  readonly capacity?: Capacity;
   readonly logger: Logger;
 }
 
@@ -39,13 +42,16 @@ export function buildApp(options: AppOptions): GatewayApp {
   const { bootstrap, logger } = options;
   const policy = new SitePolicy(options);
   const store = openSharedStore(options, logger);
-  const brokers = new Brokers(bootstrap, options.clusterNetwork);
+  const bounds = boundsFor(options.capacity ?? NOMINAL_CAPACITY);
+  const brokers = new Brokers(bootstrap, bounds, options.clusterNetwork);
   const keyed = new KeyedProducer(brokers, store, options, logger);
-  const traffic = new Traffic();
+  const traffic = new Traffic(bounds);
 
   const server = createServer(logger);
   const metrics = new GatewayMetrics(server, brokers.cluster);
   server.addHook('onRequest', guardEntrance(policy, traffic));
+  server.addHook('onSend', countListings(traffic));
+  Connections.bound(server.server, traffic);
   metrics.addRoute(server, { store, traffic });
   addDocsRoutes(server, logger);
   for (const addRoutes of [

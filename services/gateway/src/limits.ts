@@ -1,4 +1,4 @@
-/** Every bound that the gateway puts on a request. The users' page on the HTTP API lists them all. */
+/** The gateway's fixed bounds. Those that follow from its memory are in bounds.ts, and docs/limits.md lists both. */
 
 export const MIB = 1024 * 1024;
 
@@ -6,13 +6,15 @@ export const MIB = 1024 * 1024;
 export const MAX_BODY_BYTES = 64 * MIB;
 /** For the bodies that carry options instead of records. */
 export const MAX_OPTIONS_BODY_BYTES = MIB;
-/** The large bodies of all requests and answers in progress, together. */
-export const MAX_BUFFERED_BYTES = 256 * MIB;
-/** The same for small ones, which have room of their own so that large ones cannot crowd them out. */
-export const MAX_SMALL_BUFFERED_BYTES = 128 * MIB;
+/** The sizes that divide bodies among the three pools. */
+export const MAX_SMALL_BODY_BYTES = 64 * 1024;
+export const MAX_MEDIUM_BODY_BYTES = 2 * MIB;
 /** The buffers of pages that have been sent, kept for the next ones. */
 export const MAX_IDLE_ANSWER_BYTES = 16 * MIB;
 export const MAX_HEAD_BYTES = 64 * 1024;
+export const MAX_HTTP_HEADERS = 256;
+/** Requests that wait behind another on one connection. */
+export const MAX_PIPELINED_REQUESTS = 256;
 
 export const MAX_RECORDS_PER_PRODUCE = 1_000_000;
 /** Holds even for a topic whose `max.message.bytes` is higher. */
@@ -44,11 +46,13 @@ export const DEFAULT_KEEP_ALIVE_MS = 10_000;
 export const MIN_FOLLOWING_WAIT_MS = 1_000;
 /** What a stream reads at a time, unless it is behind and the budget below has room for more. */
 export const SMALL_STREAM_PAGE_BYTES = 16 * 1024;
-/** The larger pages that all streams have read and not yet sent, together. */
-export const MAX_STREAM_BUFFERED_BYTES = 128 * MIB;
 
 /** For a client to send its whole request. */
 export const UPLOAD_TIMEOUT_MS = 120_000;
+/** While others need its memory or its connection, a client may stand still for this long, and must keep these paces. */
+export const MAX_STALL_MS = 1_000;
+export const MAX_UPLOAD_UNDER_PRESSURE_MS = 10_000;
+export const MIN_DOWNLOAD_BYTES_PER_SECOND = 4 * MIB;
 /** For the brokers to answer any one question. A waiting read gets its `waitMs` on top. */
 export const BROKER_TIMEOUT_MS = 5_000;
 /** For a topic to be created or deleted, which with thousands of partitions takes a while. */

@@ -6,17 +6,13 @@ import type { ReadRequest } from '@highwater/client';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import type { Brokers } from '../src/brokers/brokers.ts';
 import { prefersEvents } from '../src/http/media-type.ts';
-import {
-  MAX_STREAM_BUFFERED_BYTES,
-  MAX_STREAM_PARTITIONS,
-  MIB,
-  SMALL_STREAM_PAGE_BYTES,
-} from '../src/limits.ts';
+import { MAX_STREAM_PARTITIONS, MIB, SMALL_STREAM_PAGE_BYTES } from '../src/limits.ts';
 import { Cohorts } from '../src/stream/cohorts.ts';
 import { EventStream } from '../src/stream/event-stream.ts';
 import { eventId } from '../src/stream/events.ts';
 import { Steps } from '../src/stream/steps.ts';
 
+const MAX_STREAM_BUFFERED_BYTES = 128 * MIB;
 const logger = createLogger({ level: 'error' });
 const topicId = Buffer.alloc(16, 1).toString('base64url');
 
@@ -39,7 +35,10 @@ function streamsOf(valueBytes: number) {
     return { partitions: [{ partition: 0, status: 'ok', records, ...next }] };
   });
   const topic = async () => ({ id: topicId, partitions: [{ partition: 0 }] });
-  const steps = new Steps({ reader: { read }, cluster: { topic } } as unknown as Brokers);
+  const steps = new Steps(
+    { reader: { read }, cluster: { topic } } as unknown as Brokers,
+    MAX_STREAM_BUFFERED_BYTES,
+  );
   const cohorts = new Cohorts(steps);
 
   async function open(offset = 0) {

@@ -1,14 +1,15 @@
 import { EventEmitter } from 'node:events';
 import type { ServerResponse } from 'node:http';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { NOMINAL_CAPACITY } from '@highwater/runtime';
+import { boundsFor } from '../src/bounds.ts';
 import { Traffic } from '../src/http/traffic.ts';
-import {
-  MAX_BUFFERED_BYTES,
-  MAX_READS_IN_PROGRESS,
-  MAX_SMALL_BUFFERED_BYTES,
-  MAX_STREAMS,
-} from '../src/limits.ts';
+import { MAX_READS_IN_PROGRESS, MAX_STALL_MS, MAX_STREAMS, MIB } from '../src/limits.ts';
+import type { Problem } from '../src/problem.ts';
 import { refusalOf } from './support.ts';
+
+const bounds = boundsFor(NOMINAL_CAPACITY);
+const { largePoolBytes: MAX_BUFFERED_BYTES, smallPoolBytes: MAX_SMALL_BUFFERED_BYTES } = bounds;
 
 function admit(traffic: Traffic, fields: object = { socket: {} }) {
   const response = Object.assign(new EventEmitter(), fields) as ServerResponse;
@@ -22,7 +23,8 @@ test('large bodies share a budget, which small ones never wait for', () => {
   traffic.hold(first, MAX_BUFFERED_BYTES / 2);
   traffic.hold(first, MAX_BUFFERED_BYTES);
   traffic.hold(second, 1000);
-  expect(refusalOf(() => traffic.hold(second, 100_000))).toMatchObject({ status: 429, retriable: true });
+  traffic.hold(second, 2 * MIB);
+  expect(refusalOf(() => traffic.hold(second, 3 * MIB))).toMatchObject({ status: 429, retriable: true });
   first.emit('close');
   traffic.hold(second, MAX_BUFFERED_BYTES);
 });
@@ -76,9 +78,59 @@ test('work that outlives its client keeps its room until it is done', () => {
   traffic.hold(gone, MAX_BUFFERED_BYTES);
   traffic.retain(gone);
   gone.emit('close');
-  expect(refusalOf(() => traffic.hold(next, 100_000)).code).toBe('gateway_busy');
+  expect(refusalOf(() => traffic.hold(next, 3 * MIB)).code).toBe('gateway_busy');
   traffic.release(gone);
   traffic.hold(next, MAX_BUFFERED_BYTES);
+});
+
+/** A gateway whose large pool is full of uploads that have sent half of their 32 MiB. */
+function fullOfUploads() {
+  const time = { nowMs: 0 };
+  const traffic = new Traffic(bounds, () => time.nowMs);
+  const uploads = Array.from({ length: MAX_BUFFERED_BYTES / (16 * MIB) }, () => {
+    const upload = { response: admit(traffic), refusals: [] as Problem[] };
+    traffic.setUpload(upload.response, {
+      declaredBytes: 32 * MIB,
+      refuse: (problem) => upload.refusals.push(problem),
+    });
+    traffic.hold(upload.response, 16 * MIB);
+    return upload;
+  });
+  return { time, traffic, uploads, refused: () => uploads.filter(({ refusals }) => refusals.length > 0) };
+}
+
+test('uploads that stall or trickle lose their room, and only as many as it takes', () => {
+  const { time, traffic, uploads, refused } = fullOfUploads();
+  expect(refusalOf(() => traffic.hold(admit(traffic), 20 * MIB)).code).toBe('gateway_busy');
+  time.nowMs = 2 * MAX_STALL_MS;
+  uploads[0].response.emit('close');
+  for (const { response } of uploads) traffic.hold(response, 16 * MIB + 1);
+  traffic.hold(admit(traffic), 20 * MIB);
+  expect(refused()).toMatchObject([{ refusals: [{ code: 'gateway_busy' }] }]);
+});
+
+test('an upload that keeps pace keeps its room, unless one of half its size needs it', () => {
+  const { time, traffic, uploads, refused } = fullOfUploads();
+  const [moving, ...others] = uploads;
+  for (const { response } of others) traffic.setUpload(response, undefined);
+  others[0].response.emit('close');
+  time.nowMs = 2 * MAX_STALL_MS;
+  traffic.hold(moving.response, 31 * MIB);
+  expect(refusalOf(() => traffic.hold(admit(traffic), 20 * MIB)).code).toBe('gateway_busy');
+  traffic.hold(admit(traffic), 16 * MIB);
+  expect(refused()).toEqual([moving]);
+});
+
+test('an answer that is not taken in time loses its connection when another needs the room', () => {
+  const time = { nowMs: 0 };
+  const traffic = new Traffic(bounds, () => time.nowMs);
+  const socket = { destroy: vi.fn() };
+  traffic.hold(admit(traffic, { socket, req: { socket }, writableEnded: true }), MAX_BUFFERED_BYTES);
+  time.nowMs = 60_000;
+  expect(refusalOf(() => traffic.hold(admit(traffic), 3 * MIB)).code).toBe('gateway_busy');
+  time.nowMs = 70_000;
+  traffic.hold(admit(traffic), 3 * MIB);
+  expect(socket.destroy).toHaveBeenCalledOnce();
 });
 
 test('streams have a limit of their own', () => {

@@ -10,6 +10,7 @@ import {
   ioFlag,
   listenFlag,
   logLevelFlag,
+  memoryFlag,
   type NodeFlags,
   settingsOf,
 } from '../flags.ts';
@@ -32,6 +33,7 @@ export function brokerCommand(): Command {
     .addOption(controllersFlag().makeOptionMandatory());
   return addTlsFlags(addClusterSecretFlags(addSettingsFlags(command)))
     .addOption(ioFlag())
+    .addOption(memoryFlag())
     .addOption(logLevelFlag('info'))
     .action((flags: Flags) =>
       runUntilStopped(async (stop) => {
@@ -44,7 +46,7 @@ export function brokerCommand(): Command {
         const { files, serverNetwork: tlsNetwork } = await openTls(flags, logger);
         if (files?.hasCertificate === false)
           throw new OperatorError('A broker has no use for --tls-ca without --tls-cert and --tls-key');
-        const system = { ...realSystem(flags.io), tlsNetwork };
+        const system = { ...realSystem(flags.io, flags.memoryMib), tlsNetwork };
         const settings = settingsOf(flags);
         const secret = await clusterSecretOf(flags);
         const broker = await startMonitored(flags.adminListen, files, logger, () =>

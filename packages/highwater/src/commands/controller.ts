@@ -10,6 +10,7 @@ import {
   idFlag,
   listenFlag,
   logLevelFlag,
+  memoryFlag,
   type NodeFlags,
   redisPrefixFlag,
   settingsOf,
@@ -59,6 +60,7 @@ export function controllerCommand(): Command {
   ])
     add(command);
   return addTlsFlags(command)
+    .addOption(memoryFlag())
     .addOption(logLevelFlag('info'))
     .action((flags: Flags) =>
       runUntilStopped(async (stop) => {
@@ -87,7 +89,7 @@ export function controllerCommand(): Command {
           const sharedStore =
             url === undefined ? undefined : await RedisStore.create({ url, tls, keyPrefix, logger });
           return startController({
-            ...realSystem(),
+            ...realSystem('zero-copy', flags.memoryMib),
             ...(serverNetwork && { network: serverNetwork }),
             controllerId,
             dataDir,

@@ -11,6 +11,7 @@ import {
   idempotencyTtlFlag,
   ioFlag,
   logLevelFlag,
+  memoryFlag,
   port,
   type SettingsFlags,
   settingsOf,
@@ -50,6 +51,7 @@ export function devCommand(): Command {
     .addOption(sharedStateFlag())
     .addOption(idempotencyTtlFlag())
     .addOption(ioFlag())
+    .addOption(memoryFlag())
     .addOption(logLevelFlag('warn'))
     .action((flags: Flags) =>
       runUntilStopped(async (stop) => {

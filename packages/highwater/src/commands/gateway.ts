@@ -1,5 +1,5 @@
 import { type Address, formatAddress, parseAddresses } from '@highwater/protocol';
-import { createLogger, type LogLevel, runUntilStopped } from '@highwater/runtime';
+import { createLogger, type LogLevel, measureCapacity, runUntilStopped } from '@highwater/runtime';
 import { Command } from 'commander';
 import {
   addSiteFlags,
@@ -7,6 +7,7 @@ import {
   idempotencyTtlFlag,
   listenFlag,
   logLevelFlag,
+  memoryFlag,
   redisPrefixFlag,
   sharedStateFlag,
   type SiteFlags,
@@ -22,6 +23,7 @@ type Flags = SiteFlags &
     readonly redisPrefix: string;
     readonly sharedStateMib?: number;
     readonly idempotencyTtlMs?: number;
+    readonly memoryMib?: number;
     readonly logLevel: LogLevel;
   };
 
@@ -38,13 +40,21 @@ export function gatewayCommand(): Command {
     .addOption(idempotencyTtlFlag());
   return addTlsFlags(addSiteFlags(command))
     .addOption(clusterTlsFlag())
+    .addOption(memoryFlag())
     .addOption(logLevelFlag('info'))
-    .action(({ bootstrap, logLevel, ...options }: Flags) =>
+    .action(({ bootstrap, logLevel, memoryMib, ...options }: Flags) =>
       runUntilStopped(async () => {
         const logger = createLogger({ level: logLevel }).child({ service: 'gateway' });
         const brokers = bootstrap.map(formatAddress).join(',');
         const { files: tls, clusterNetwork } = await openTls(options, logger);
-        const gateway = await launchGateway({ ...options, bootstrap: brokers, tls, clusterNetwork, logger });
+        const gateway = await launchGateway({
+          ...options,
+          bootstrap: brokers,
+          tls,
+          clusterNetwork,
+          capacity: measureCapacity(memoryMib),
+          logger,
+        });
         logger.info({ address: formatAddress(gateway.address) }, 'listening');
         return gateway;
       }),

@@ -8,6 +8,7 @@ import {
   usingEnvironment,
   WorkerOffsets,
 } from '@highwater/client';
+import type { Bounds } from '../bounds.ts';
 import { BROKER_TIMEOUT_MS, MAX_RECORD_BYTES, MIB } from '../limits.ts';
 import { TopicRulesCache } from './topic-rules-cache.ts';
 
@@ -27,7 +28,7 @@ export class Brokers {
   readonly workers: WorkerOffsets;
   readonly #producers = new Map<Acks, Producer>();
 
-  constructor(bootstrap: string, network?: Environment['network']) {
+  constructor(bootstrap: string, { maxFetchesPerBroker }: Bounds, network?: Environment['network']) {
     this.cluster = new Cluster({
       ...usingEnvironment({ network }),
       bootstrap,
@@ -36,7 +37,7 @@ export class Brokers {
       requestTimeoutMs: BROKER_TIMEOUT_MS,
     });
     this.admin = new Admin(this.cluster.share());
-    this.reader = new Reader(this.cluster);
+    this.reader = new Reader(this.cluster, { maxConnectionsPerBroker: maxFetchesPerBroker });
     this.workers = new WorkerOffsets(this.cluster);
     this.writer = new BatchWriter(this.cluster);
     this.rules = new TopicRulesCache(this.cluster, this.admin);

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConsumerRecord, OffsetQuery, WorkerOffset } from '@highwater/client';
+import { DEFAULT_READ_BYTES } from '../limits.ts';
 import type { DeliveryCounts } from './delivery-counts.ts';
 import { keyOf, type Partition, PASSER_BY } from './leases.ts';
 import { RECHECK_MS } from './limits.ts';
@@ -18,6 +19,8 @@ export interface PollRequest extends PageLimits {
   readonly maxPartitions: number;
   readonly waitMs: number;
   readonly leaseMs: number;
+  /** Whether the gateway has set aside room for a page of this size. 0 gives the room back. */
+  readonly reserve: (sizeBytes: number) => boolean;
 }
 
 export interface Batch {
@@ -138,11 +141,15 @@ export class Poll {
     }
     if (stored === undefined) return [];
 
-    const reading = await readReserved(group.brokers, pick(stored, chosen), this.#request).catch(
+    const { maxBytes, reserve, signal } = this.#request;
+    const hasRoom = maxBytes <= DEFAULT_READ_BYTES || reserve(maxBytes);
+    const limits = { ...this.#request, maxBytes: hasRoom ? maxBytes : DEFAULT_READ_BYTES };
+    const reading = await readReserved(group.brokers, pick(stored, chosen), limits).catch(
       (error: unknown) => {
-        if (!this.#request.signal.aborted) throw error;
+        if (!signal.aborted) throw error;
       },
     );
+    if (reading === undefined || reading.pages.length === 0) reserve(0);
     if (reading === undefined) return [];
     const { pages, moves, gaps, failure } = reading;
     if (moves.length > 0 && (await group.tryCommit(call, moves)) !== undefined) this.gaps.push(...gaps);

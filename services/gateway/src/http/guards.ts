@@ -1,4 +1,5 @@
-import type { FastifyReply, FastifyRequest, HookHandlerDoneFunction } from 'fastify';
+import type { FastifyReply, FastifyRequest, HookHandlerDoneFunction, onSendHookHandler } from 'fastify';
+import { MAX_HTTP_HEADERS, MAX_SMALL_BODY_BYTES } from '../limits.ts';
 import { Problem } from '../problem.ts';
 import type { SitePolicy } from './site-policy.ts';
 import type { Traffic } from './traffic.ts';
@@ -12,6 +13,8 @@ export function guardEntrance(policy: SitePolicy, traffic: Traffic): Hook {
     if (headers.host === undefined && request.raw.httpVersion !== '1.0') {
       throw new Problem('malformed_request', 'The request has no Host header, which HTTP/1.1 requires.');
     }
+    if (request.raw.rawHeaders.length > 2 * MAX_HTTP_HEADERS)
+      throw new Problem('head_too_large', `The request has more than ${MAX_HTTP_HEADERS} headers.`);
     policy.checkHost(headers.host);
     if (policy.hasCorsOrigins) reply.header('vary', 'Origin');
     if (headers.origin !== undefined && policy.checkOrigin(headers.origin, headers.host)) {
@@ -23,6 +26,15 @@ export function guardEntrance(policy: SitePolicy, traffic: Traffic): Hook {
       }
     }
     traffic.admit(reply.raw);
+    done();
+  };
+}
+
+/** The `onSend` hook that counts long listings until they are sent. Routes count their pages of records themselves. */
+export function countListings(traffic: Traffic): onSendHookHandler {
+  return (request, reply, payload, done) => {
+    if (typeof payload === 'string' && payload.length > MAX_SMALL_BODY_BYTES && request.method === 'GET')
+      traffic.hold(reply.raw, payload.length);
     done();
   };
 }

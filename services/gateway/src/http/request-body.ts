@@ -1,32 +1,24 @@
-import type { IncomingMessage } from 'node:http';
-import { promisify } from 'node:util';
-import { brotliDecompress, gunzip, inflate } from 'node:zlib';
+import type { ServerResponse } from 'node:http';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { parseDocument } from '../json/json-document.ts';
 import { JsonScanner } from '../json/json-scanner.ts';
 import { MAX_OPTIONS_BODY_BYTES, MIB } from '../limits.ts';
-import { Problem, quote } from '../problem.ts';
+import { Problem } from '../problem.ts';
+import { type Decompress, decompressorFor } from './content-encoding.ts';
 import { parseMediaType, unsupportedMediaType } from './media-type.ts';
 import { jsonToUtf8 } from './text-encoding.ts';
 import type { Traffic } from './traffic.ts';
 
 const EMPTY = Buffer.alloc(0);
-
-const DECOMPRESSORS = new Map([
-  ['gzip', promisify(gunzip)],
-  ['x-gzip', promisify(gunzip)],
-  ['deflate', promisify(inflate)],
-  ['br', promisify(brotliDecompress)],
-]);
+/** How far a body's buffer runs ahead of what has arrived. The pages of that part are not touched. */
+const GROWTH = 16;
 
 /** Reads a whole body and undoes its content encoding. `maxBytes` bounds it both before and after. */
 export function readBody(reply: FastifyReply, traffic: Traffic, maxBytes: number): Promise<Buffer> {
-  const request = reply.request.raw;
-  const hold = (sizeBytes: number): void => traffic.hold(reply.raw, sizeBytes);
-  const encoding = request.headers['content-encoding']?.toLowerCase() ?? '';
+  const encoding = reply.request.headers['content-encoding']?.toLowerCase() ?? '';
   return encoding === '' || encoding === 'identity'
-    ? collect(request, maxBytes, hold)
-    : collectCompressed(request, encoding, maxBytes, hold);
+    ? collect(reply.raw, traffic, maxBytes)
+    : collectCompressed(reply.raw, traffic, maxBytes, decompressorFor(encoding));
 }
 
 /** A `preValidation` hook for the routes whose body is a small JSON object. No body counts as `{}`. */
@@ -44,49 +36,27 @@ export function optionsBody(
 }
 
 async function collectCompressed(
-  request: IncomingMessage,
-  encoding: string,
+  response: ServerResponse,
+  traffic: Traffic,
   maxBytes: number,
-  hold: (sizeBytes: number) => void,
+  decompress: Decompress,
 ): Promise<Buffer> {
-  const decompress = DECOMPRESSORS.get(encoding);
-  if (decompress === undefined) {
-    throw new Problem(
-      'unsupported_media_type',
-      `The content encoding ${quote(encoding)} is not supported. Use gzip, deflate, br or none.`,
-    );
+  const compressed = await collect(response, traffic, maxBytes);
+  // It stays in the queue for decompression even if its client goes.
+  traffic.retain(response);
+  try {
+    const body = await decompress(compressed, maxBytes, () => response.req.socket.destroyed);
+    if (body === undefined) throw tooLarge(maxBytes, ' once decompressed');
+    traffic.hold(response, body.length);
+    return body;
+  } finally {
+    traffic.release(response);
   }
-  const compressed = await collect(request, maxBytes, hold);
-  const body = await inTurn(() =>
-    decompress(compressed, { maxOutputLength: maxBytes, chunkSize: 64 * 1024 }),
-  ).catch((error: unknown) => {
-    if (error instanceof RangeError) throw tooLarge(maxBytes, ' once decompressed');
-    const reason = error instanceof Error ? error.message : String(error);
-    throw new Problem(
-      'invalid_encoding',
-      `The body is not valid ${encoding} (${reason}). With curl, send it with --data-binary rather than -d.`,
-    );
-  });
-  hold(body.length);
-  return body;
-}
-
-let lastDecompression: Promise<unknown> = Promise.resolve();
-
-/** A body's size is unknown until it has been decompressed, so only one at a time may be finding out. */
-function inTurn(decompress: () => Promise<Buffer>): Promise<Buffer> {
-  const result = lastDecompression.then(decompress);
-  const forget = (): void => undefined;
-  lastDecompression = result.then(forget, forget);
-  return result;
 }
 
 /** Copies into one buffer as it goes: a list of chunks would let a sender of tiny ones multiply the cost. */
-function collect(
-  request: IncomingMessage,
-  maxBytes: number,
-  hold: (sizeBytes: number) => void,
-): Promise<Buffer> {
+function collect(response: ServerResponse, traffic: Traffic, maxBytes: number): Promise<Buffer> {
+  const request = response.req;
   const declaredBytes = Number(request.headers['content-length'] ?? 0);
   return new Promise((resolve, reject) => {
     if (declaredBytes > maxBytes) throw tooLarge(maxBytes);
@@ -95,11 +65,11 @@ function collect(
     const append = (chunk: Buffer): void => {
       const needed = size + chunk.length;
       if (needed > maxBytes) throw tooLarge(maxBytes);
-      hold(needed);
+      traffic.hold(response, needed);
       if (size === 0) body = chunk;
       else {
         if (needed > body.length) {
-          const grown = Buffer.allocUnsafe(declaredBytes || Math.min(needed * 2, maxBytes));
+          const grown = Buffer.allocUnsafe(Math.min(needed * GROWTH, declaredBytes || maxBytes));
           body.copy(grown, 0, 0, size);
           body = grown;
         }
@@ -107,18 +77,27 @@ function collect(
       }
       size = needed;
     };
+    const refuse = (error: unknown): void => {
+      // The stream keeps flowing, so the rest is discarded and the client gets to read the refusal.
+      request.off('data', onData);
+      body = EMPTY;
+      traffic.setUpload(response, undefined);
+      traffic.hold(response, 0);
+      reject(error instanceof Error ? error : new Error(String(error)));
+    };
     const onData = (chunk: Buffer): void => {
       try {
         append(chunk);
       } catch (error) {
-        // The stream keeps flowing, so the rest is discarded and the client gets to read the refusal.
-        request.off('data', onData);
-        body = EMPTY;
-        reject(error instanceof Error ? error : new Error(String(error)));
+        refuse(error);
       }
     };
+    traffic.setUpload(response, { declaredBytes, refuse });
     request.on('data', onData);
-    request.on('end', () => resolve(size === body.length ? body : body.subarray(0, size)));
+    request.on('end', () => {
+      traffic.setUpload(response, undefined);
+      resolve(size === body.length ? body : body.subarray(0, size));
+    });
     request.on('error', () => reject(new Problem('malformed_request', 'The body was cut short.')));
   });
 }

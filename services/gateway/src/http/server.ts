@@ -1,6 +1,6 @@
 import type { Logger } from '@highwater/runtime';
 import Fastify, { type FastifyInstance, type FastifyServerOptions } from 'fastify';
-import { MAX_HEAD_BYTES, UPLOAD_TIMEOUT_MS } from '../limits.ts';
+import { MAX_HEAD_BYTES, MAX_HTTP_HEADERS, UPLOAD_TIMEOUT_MS } from '../limits.ts';
 import { answerClientError, answerErrors, answerRouterError } from './error-answers.ts';
 import { parseQueryString } from './query-string.ts';
 import { compileValidator } from './validation.ts';
@@ -43,6 +43,8 @@ export function createServer(logger: Logger): FastifyInstance {
     frameworkErrors: answerRouterError,
     clientErrorHandler: answerClientError,
   });
+  // Node drops further headers in silence, so it keeps enough for the entrance guard to notice.
+  app.server.maxHeadersCount = MAX_HTTP_HEADERS + 1;
   // Routes read their own bodies, once they have checked all that comes before.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', (_request, _payload, done) => done(null));

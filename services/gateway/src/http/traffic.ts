@@ -1,39 +1,30 @@
 import type { ServerResponse } from 'node:http';
-import {
-  MAX_BUFFERED_BYTES,
-  MAX_READS_IN_PROGRESS,
-  MAX_SMALL_BUFFERED_BYTES,
-  MAX_STREAMS,
-} from '../limits.ts';
+import type { Socket } from 'node:net';
+import { NOMINAL_CAPACITY } from '@highwater/runtime';
+import { type Bounds, boundsFor } from '../bounds.ts';
+import { MAX_READS_IN_PROGRESS, MAX_STREAMS } from '../limits.ts';
 import { Problem } from '../problem.ts';
+import { type Holding, Holdings, type Upload } from './holdings.ts';
 
-const SMALL_BODY_BYTES = 64 * 1024;
-/** About what a request's own objects take. Even the smallest body counts as this much. */
-const REQUEST_BYTES = 4 * 1024;
-
-/** What one request in progress holds. */
-interface Holding {
-  sizeBytes: number;
-  /** Its connection, and any work that would go on without that. */
-  owners: number;
-}
-
-/**
- * A holding is kept on its response. A `Map` that every request enters and leaves keeps outgrowing its table,
- * and the discarded tables carry finished requests into the old generation, where they cost far more to collect.
- */
+/** A holding is kept on its response, for the reason that `Holdings` gives. */
 const HOLDING = Symbol('holding');
 type Admitted = ServerResponse & { [HOLDING]?: Holding | undefined };
 
 /** Counts the requests in progress and what they hold, and lets them finish before the gateway closes. */
 export class Traffic {
+  readonly bounds: Bounds;
   readonly #reads = new Map<ServerResponse, AbortController>();
   readonly #streams = new Map<ServerResponse, AbortController>();
-  readonly #small = { name: 'small', heldBytes: 0, maxBytes: MAX_SMALL_BUFFERED_BYTES };
-  readonly #large = { name: 'large', heldBytes: 0, maxBytes: MAX_BUFFERED_BYTES };
-  #inProgress = 0;
+  readonly #holdings: Holdings;
+  readonly #nowMs: () => number;
   #draining = false;
   #onIdle: (() => void) | undefined;
+
+  constructor(bounds = boundsFor(NOMINAL_CAPACITY), nowMs = (): number => performance.now()) {
+    this.bounds = bounds;
+    this.#holdings = new Holdings(bounds, nowMs);
+    this.#nowMs = nowMs;
+  }
 
   get openStreams(): number {
     return this.#streams.size;
@@ -42,8 +33,7 @@ export class Traffic {
   /** Every request passes here first. It counts until its answer is sent or its client has gone. */
   admit(response: Admitted): void {
     this.#refuseIfDraining();
-    response[HOLDING] = { sizeBytes: 0, owners: 1 };
-    this.#inProgress++;
+    response[HOLDING] = this.#holdings.add(response);
     const onClose = (): void => {
       for (const waits of [this.#reads, this.#streams]) {
         if (!response.writableEnded) waits.get(response)?.abort();
@@ -62,7 +52,33 @@ export class Traffic {
   /** Notes that a request now holds `sizeBytes` in all. Throws if the gateway has no room for that. */
   hold(response: Admitted, sizeBytes: number): void {
     const holding = response[HOLDING];
-    if (holding !== undefined) this.#resize(holding, sizeBytes && Math.max(sizeBytes, REQUEST_BYTES));
+    if (holding !== undefined) this.#holdings.resize(holding, sizeBytes);
+  }
+
+  /** Like `hold`, for a request that can do with less. */
+  tryHold(response: Admitted, sizeBytes: number): boolean {
+    try {
+      this.hold(response, sizeBytes);
+      return true;
+    } catch (error) {
+      if (error instanceof Problem) return false;
+      throw error;
+    }
+  }
+
+  /** Notes that a request waits for its body, or with undefined that it no longer does. */
+  setUpload(response: Admitted, upload: Upload | undefined): void {
+    const holding = response[HOLDING];
+    if (holding === undefined) return;
+    holding.upload = upload;
+    holding.pacedUntilMs = this.#nowMs();
+  }
+
+  /** The connections that have a request in progress, other than one that waits for a slow client. */
+  busySockets(): Socket[] {
+    const nowMs = this.#nowMs();
+    const busy = this.#holdings.all().filter((holding) => !holding.isOverdue(nowMs));
+    return busy.filter(({ response }) => response.socket !== null).map(({ response }) => response.req.socket);
   }
 
   /**
@@ -76,10 +92,14 @@ export class Traffic {
 
   release(response: Admitted): void {
     const holding = response[HOLDING];
-    if (holding === undefined || --holding.owners > 0) return;
-    this.#resize(holding, 0);
+    if (holding === undefined) return;
+    if (--holding.owners > 0) {
+      holding.pacedUntilMs = this.#nowMs();
+      return;
+    }
+    this.#holdings.remove(holding);
     response[HOLDING] = undefined;
-    if (--this.#inProgress === 0) this.#onIdle?.();
+    if (this.#holdings.isEmpty) this.#onIdle?.();
   }
 
   /** Returns a signal that aborts when the client goes or the gateway starts to close. */
@@ -96,7 +116,7 @@ export class Traffic {
   async drain(timeoutMs: number): Promise<void> {
     this.#draining = true;
     for (const wait of [...this.#reads.values(), ...this.#streams.values()]) wait.abort();
-    if (this.#inProgress === 0) return;
+    if (this.#holdings.isEmpty) return;
     let timer: NodeJS.Timeout | undefined;
     await new Promise<void>((resolve) => {
       this.#onIdle = resolve;
@@ -118,20 +138,6 @@ export class Traffic {
     const wait = new AbortController();
     waits.set(response, wait);
     return wait.signal;
-  }
-
-  #resize(holding: Holding, sizeBytes: number): void {
-    const from = holding.sizeBytes <= SMALL_BODY_BYTES ? this.#small : this.#large;
-    const to = sizeBytes <= SMALL_BODY_BYTES ? this.#small : this.#large;
-    if (to.heldBytes - (to === from ? holding.sizeBytes : 0) + sizeBytes > to.maxBytes) {
-      throw new Problem(
-        'gateway_busy',
-        `The gateway is holding too many ${to.name} bodies. Try again shortly.`,
-      );
-    }
-    from.heldBytes -= holding.sizeBytes;
-    to.heldBytes += sizeBytes;
-    holding.sizeBytes = sizeBytes;
   }
 
   #refuseIfDraining(): void {

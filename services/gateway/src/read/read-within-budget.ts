@@ -13,10 +13,11 @@ export async function readWithinBudget(
   start: ReadStart,
   {
     maxRecords,
-    maxBytes,
+    maxBytes: askedBytes,
     waitMs,
   }: { readonly maxRecords: number; readonly maxBytes: number; readonly waitMs: number },
 ): Promise<TopicPage> {
+  const maxBytes = Math.min(askedBytes, traffic.bounds.maxBodyBytes);
   const limits = { maxRecords, maxBytes, waitMs, signal: traffic.beginRead(response) };
   const isFollowing = waitMs >= MIN_FOLLOWING_WAIT_MS;
   if (maxBytes <= DEFAULT_READ_BYTES) {

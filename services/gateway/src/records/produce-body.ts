@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { ProducerRecord } from '@highwater/client';
+import { ITEM_BYTES } from '../bounds.ts';
 import type { MediaType } from '../http/media-type.ts';
 import { hasUtf8Mark, jsonToUtf8, transcode } from '../http/text-encoding.ts';
 import { invalidJson } from '../json/json-document.ts';
@@ -26,10 +27,18 @@ export class PostedRecords {
   readonly records: ProducerRecord[] = [];
   readonly #starts: number[] = [];
   readonly #json: Buffer | undefined;
+  readonly #maxItems: number;
+  #itemCount = 0;
 
   /** `json` is undefined for a body that is itself the value. */
-  constructor(json?: Buffer) {
+  constructor(json?: Buffer, maxItems = Infinity) {
     this.#json = json;
+    this.#maxItems = maxItems;
+  }
+
+  /** About what the parsed records take beside the body, until they are answered. */
+  get heapBytes(): number {
+    return this.#itemCount * ITEM_BYTES;
   }
 
   /** Adds the record that starts at the scanner's next token. */
@@ -44,9 +53,17 @@ export class PostedRecords {
     scanner.peek();
     this.#starts.push(scanner.position);
     try {
-      this.records.push(parser.readRecord());
+      const record = parser.readRecord();
+      this.records.push(record);
+      this.#itemCount += 1 + (Array.isArray(record.headers) ? record.headers.length : 0);
     } catch (error) {
       throw error instanceof RecordError ? this.refuse(index, error.code, error.message) : error;
+    }
+    if (this.#itemCount > this.#maxItems) {
+      throw new Problem(
+        'too_many_records',
+        `A request takes ${this.#maxItems} records and headers at most, counted together. Split it into several.`,
+      );
     }
   }
 
@@ -59,7 +76,12 @@ export class PostedRecords {
 }
 
 /** Turns a produce body into records, or throws the `Problem` of its first fault. */
-export function parseProduceBody(body: Buffer, media: MediaType, options: ProduceOptions): PostedRecords {
+export function parseProduceBody(
+  body: Buffer,
+  media: MediaType,
+  options: ProduceOptions,
+  maxItems = Infinity,
+): PostedRecords {
   if (media.kind === 'text') return parseValue(transcode(body, media.charset), options);
   if (media.kind === 'bytes') return parseValue(body, options);
   if ((options.key ?? options.keyBase64 ?? options.partition) !== undefined) {
@@ -75,7 +97,9 @@ export function parseProduceBody(body: Buffer, media: MediaType, options: Produc
     throw new Problem('empty_body', 'The body is empty. Send a record, such as {"value": "hello"}.');
   }
   try {
-    return media.kind === 'ndjson' ? parseLines(json, format) : parseJson(json, format, media);
+    return media.kind === 'ndjson'
+      ? parseLines(json, format, maxItems)
+      : parseJson(json, format, media, maxItems);
   } catch (error) {
     if (!(error instanceof JsonSyntaxError)) throw error;
     throw invalidJson(json, error, SYNTAX_ADVICE[media.kind]);
@@ -90,10 +114,10 @@ const SYNTAX_ADVICE = {
     'To store the body as it is, send "Content-Type: text/plain". To post a file with curl, use --data-binary.',
 };
 
-function parseJson(json: Buffer, format: ProduceFormat, media: MediaType): PostedRecords {
+function parseJson(json: Buffer, format: ProduceFormat, media: MediaType, maxItems: number): PostedRecords {
   const scanner = new JsonScanner(json);
   const parser = new RecordParser(scanner, format);
-  const posted = new PostedRecords(json);
+  const posted = new PostedRecords(json, maxItems);
   const wrapped = enterWrapper(scanner);
   if (scanner.peek() === 'array') {
     for (let more = scanner.enterArray(); more; more = scanner.nextElement())
@@ -106,7 +130,7 @@ function parseJson(json: Buffer, format: ProduceFormat, media: MediaType): Poste
   } else {
     if (wrapped) throw badWrapper();
     posted.readFrom(scanner, parser);
-    if (media.kind === 'unlabelled' && !scanner.atEnd()) return parseLines(json, format);
+    if (media.kind === 'unlabelled' && !scanner.atEnd()) return parseLines(json, format, maxItems);
   }
   scanner.expectEnd();
   return posted;
@@ -127,10 +151,10 @@ function badWrapper(): Problem {
   );
 }
 
-function parseLines(json: Buffer, format: ProduceFormat): PostedRecords {
+function parseLines(json: Buffer, format: ProduceFormat, maxItems: number): PostedRecords {
   const scanner = new JsonScanner(json);
   const parser = new RecordParser(scanner, format);
-  const posted = new PostedRecords(json);
+  const posted = new PostedRecords(json, maxItems);
   for (let start = 0; start < json.length; start = scanner.end + 1) {
     const lineBreak = json[start] === LF ? start : json.indexOf(LF, start);
     scanner.end = lineBreak < 0 ? json.length : lineBreak;

@@ -3,13 +3,7 @@ import { produce } from '../brokers/produce.ts';
 import { parseMediaType } from '../http/media-type.ts';
 import { readBody } from '../http/request-body.ts';
 import { compileValidatorExceptBody } from '../http/validation.ts';
-import {
-  MAX_BODY_BYTES,
-  MAX_IDEMPOTENCY_KEY_CHARS,
-  MIB,
-  PRODUCE_TIMEOUT_MS,
-  PRODUCE_TIMEOUT_PER_MIB_MS,
-} from '../limits.ts';
+import { MAX_IDEMPOTENCY_KEY_CHARS, MIB, PRODUCE_TIMEOUT_MS, PRODUCE_TIMEOUT_PER_MIB_MS } from '../limits.ts';
 import { parseProduceBody } from '../records/produce-body.ts';
 import {
   type App,
@@ -143,8 +137,9 @@ export function addProduceRoute(app: App, { brokers, keyed, traffic }: RouteCont
   const options = { schema, validatorCompiler: compileValidatorExceptBody };
   app.post('/v1/topics/:topic/records', options, async (request, reply) => {
     const media = parseMediaType(request.headers['content-type']);
-    const body = await readBody(reply, traffic, MAX_BODY_BYTES);
-    const posted = parseProduceBody(body, media, request.query);
+    const body = await readBody(reply, traffic, traffic.bounds.maxBodyBytes);
+    const posted = parseProduceBody(body, media, request.query, traffic.bounds.maxItems);
+    traffic.hold(reply.raw, body.length + posted.heapBytes);
     const acks = ACKS[request.query.acks ?? 'all'];
     const timeoutMs = PRODUCE_TIMEOUT_MS + Math.floor(body.length / MIB) * PRODUCE_TIMEOUT_PER_MIB_MS;
     traffic.retain(reply.raw);

@@ -139,7 +139,7 @@ type Parameters = Type.Static<typeof ReadParameters>;
 
 export function addReadRoutes(app: App, context: RouteContext, logger: Logger): void {
   const { brokers, traffic } = context;
-  const steps = new Steps(brokers);
+  const steps = new Steps(brokers, traffic.bounds.streamPoolBytes);
   const cohorts = new Cohorts(steps);
   const buffers = new AnswerBuffers(MAX_IDLE_ANSWER_BYTES);
 

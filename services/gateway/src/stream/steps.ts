@@ -1,10 +1,5 @@
 import type { Brokers } from '../brokers/brokers.ts';
-import {
-  DEFAULT_READ_BYTES,
-  MAX_STREAM_BUFFERED_BYTES,
-  MAX_STREAM_PARTITIONS,
-  SMALL_STREAM_PAGE_BYTES,
-} from '../limits.ts';
+import { DEFAULT_READ_BYTES, MAX_STREAM_PARTITIONS, SMALL_STREAM_PAGE_BYTES } from '../limits.ts';
 import { Problem } from '../problem.ts';
 import type { Cursor } from '../read/cursor.ts';
 import type { ReadStart } from '../read/read-start.ts';
@@ -44,9 +39,11 @@ export interface Step {
 /** Reads and encodes a stream's next page, within the budget that all streams have for unsent events. */
 export class Steps {
   readonly #brokers: Brokers;
+  readonly #maxHeldBytes: number;
   #heldBytes = 0;
 
-  constructor(brokers: Brokers) {
+  constructor(brokers: Brokers, maxHeldBytes: number) {
+    this.#maxHeldBytes = maxHeldBytes;
     this.#brokers = brokers;
   }
 
@@ -60,7 +57,7 @@ export class Steps {
 
   async next({ options, cursor, id, isBehind }: Place, signal: AbortSignal): Promise<Step> {
     // Half the budget is kept for records that are too large for a small page.
-    const spareBytes = isBehind && this.#heldBytes < MAX_STREAM_BUFFERED_BYTES / 2 ? DEFAULT_READ_BYTES : 0;
+    const spareBytes = isBehind && this.#heldBytes < this.#maxHeldBytes / 2 ? DEFAULT_READ_BYTES : 0;
     const maxBytes = Math.max(spareBytes, SMALL_STREAM_PAGE_BYTES);
     const maxRecords = Math.ceil(maxBytes / (EVENT_OVERHEAD_BYTES + id.length));
     const limits = { maxBytes, maxRecords, waitMs: isBehind ? 0 : options.waitMs, isFollowing: true, signal };
@@ -85,7 +82,7 @@ export class Steps {
   /** A lone holder may exceed the budget, so that no record is too large ever to be sent. */
   #hold(sizeBytes: number): number {
     if (sizeBytes <= UNCOUNTED_BYTES) return 0;
-    if (this.#heldBytes > 0 && this.#heldBytes + sizeBytes > MAX_STREAM_BUFFERED_BYTES) {
+    if (this.#heldBytes > 0 && this.#heldBytes + sizeBytes > this.#maxHeldBytes) {
       throw new Problem(
         'gateway_busy',
         'The gateway holds too many unsent events. The stream goes on shortly.',

@@ -28,7 +28,7 @@ import { leave } from './consumers/sharing.ts';
 import { compilePattern, TopicFinder } from './consumers/topics.ts';
 import { ErrorCode } from './errors.ts';
 import { addRoute, baseUrl, type Method, queryNumber, readOptions, whenSent } from './http.ts';
-import { DEFAULT_POLL_BYTES, MAX_POLL_BYTES } from './limits.ts';
+import { DEFAULT_POLL_BYTES } from './limits.ts';
 import { recordsType } from './media.ts';
 import { writeRecords } from './records-writer.ts';
 
@@ -128,20 +128,15 @@ async function getRecords(
 ): Promise<Buffer> {
   const { request, raw: response } = reply;
   const timeoutMs = queryNumber(request, 'timeout') ?? Infinity;
-  const maxBytes = Math.min(queryNumber(request, 'max_bytes') || DEFAULT_POLL_BYTES, MAX_POLL_BYTES);
+  const maxBytes = Math.min(
+    queryNumber(request, 'max_bytes') || DEFAULT_POLL_BYTES,
+    traffic.bounds.maxBodyBytes,
+  );
   const signal = traffic.beginRead(response);
   const instance = await call.handle.load();
   const { format, waitMs } = instance.settings;
   reply.type(recordsType(request.headers.accept, format));
-  const reserve = (sizeBytes: number): boolean => {
-    try {
-      traffic.hold(response, sizeBytes);
-      return true;
-    } catch (error) {
-      if (error instanceof Problem) return false;
-      throw error;
-    }
-  };
+  const reserve = (sizeBytes: number): boolean => traffic.tryHold(response, sizeBytes);
   const delivery = await poll(call, instance, {
     maxBytes,
     waitMs: Math.min(timeoutMs, waitMs),

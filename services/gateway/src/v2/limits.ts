@@ -3,7 +3,6 @@ import { MIB } from '../limits.ts';
 
 /** Keys, values and headers in one poll. */
 export const DEFAULT_POLL_BYTES = 8 * MIB;
-export const MAX_POLL_BYTES = 64 * MIB;
 export const MAX_FETCH_MIN_BYTES = 10_000_000;
 export const DEFAULT_POLL_WAIT_MS = 1_000;
 

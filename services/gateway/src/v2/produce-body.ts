@@ -16,16 +16,21 @@ const RECORD_SHAPE = 'A record is {"key"?, "value"?, "partition"?, "headers"?}';
 const HEADER_SHAPE = 'Headers are [{"key": "name", "value": "base64"}]';
 
 /** Turns a body in UTF-8 into records, or throws its first fault. `partition` is for records that name none. */
-export function parseRecords(json: Buffer, format: Format, partition?: number): ProducerRecord[] {
+export function parseRecords(
+  json: Buffer,
+  format: Format,
+  partition?: number,
+  maxItems = Infinity,
+): PostedRecords {
   const scanner = new JsonScanner(json);
-  const posted = new PostedRecords(json);
+  const posted = new PostedRecords(json, maxItems);
   try {
     if (!scanner.atEnd()) readBody(scanner, new RecordReader(scanner, format, partition), posted);
   } catch (error) {
     throw error instanceof JsonSyntaxError ? invalidJson(json, error) : error;
   }
   if (posted.records.length === 0) throw new V2Error(422, `The body has no records. ${BODY_SHAPE}`);
-  return posted.records;
+  return posted;
 }
 
 function readBody(scanner: JsonScanner, reader: RecordReader, posted: PostedRecords): void {

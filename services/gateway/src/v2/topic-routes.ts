@@ -3,7 +3,6 @@ import type { FastifyReply } from 'fastify';
 import { readBody } from '../http/request-body.ts';
 import { jsonToUtf8 } from '../http/text-encoding.ts';
 import {
-  MAX_BODY_BYTES,
   MAX_READ_RECORDS,
   MAX_WAIT_MS,
   MIB,
@@ -16,7 +15,7 @@ import { describeMissingPartition } from '../records/topic-rules.ts';
 import type { App, RouteContext } from '../routes/shared.ts';
 import { ErrorCode, V2Error } from './errors.ts';
 import { addRoute, type Params, queryNumber } from './http.ts';
-import { DEFAULT_POLL_BYTES, DEFAULT_POLL_WAIT_MS, MAX_POLL_BYTES } from './limits.ts';
+import { DEFAULT_POLL_BYTES, DEFAULT_POLL_WAIT_MS } from './limits.ts';
 import { charsetOf, preferredFormat, producedFormat, recordsType } from './media.ts';
 import { parseRecords } from './produce-body.ts';
 import { produceEach, statusOf } from './produce.ts';
@@ -81,8 +80,10 @@ async function produce(
     throw new V2Error(400, 'Idempotency-Key works only on /v1/topics/{topic}/records. Nothing was stored.');
   }
   const format = producedFormat(headers['content-type']);
-  const body = await readBody(reply, traffic, MAX_BODY_BYTES);
-  const records = parseRecords(jsonToUtf8(body, charsetOf(headers['content-type'])), format, partition);
+  const body = await readBody(reply, traffic, traffic.bounds.maxBodyBytes);
+  const json = jsonToUtf8(body, charsetOf(headers['content-type']));
+  const { records, heapBytes } = parseRecords(json, format, partition, traffic.bounds.maxItems);
+  traffic.hold(reply.raw, body.length + heapBytes);
   const timeoutMs = PRODUCE_TIMEOUT_MS + Math.floor(body.length / MIB) * PRODUCE_TIMEOUT_PER_MIB_MS;
   traffic.retain(reply.raw);
   const offsets = await produceEach(brokers, topic, records, timeoutMs).finally(() =>
@@ -107,7 +108,7 @@ async function read(context: RouteContext, params: Params, reply: FastifyReply):
     { kind: 'offset', partition, offset },
     {
       maxRecords: MAX_READ_RECORDS,
-      maxBytes: Math.min(queryNumber(request, 'max_bytes') || DEFAULT_POLL_BYTES, MAX_POLL_BYTES),
+      maxBytes: queryNumber(request, 'max_bytes') || DEFAULT_POLL_BYTES,
       waitMs: Math.min(queryNumber(request, 'timeout') ?? DEFAULT_POLL_WAIT_MS, MAX_WAIT_MS),
     },
   );

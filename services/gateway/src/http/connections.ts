@@ -1,0 +1,94 @@
+import type { IncomingMessage, Server, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
+import { MAX_PIPELINED_REQUESTS } from '../limits.ts';
+import type { Traffic } from './traffic.ts';
+
+/** Closing this share at a time spares a search for each new connection. */
+const EVICTED_SHARE = 1 / 16;
+
+interface Connection {
+  /** The accepted socket. Under TLS, requests come on another that wraps it. */
+  readonly socket: Socket;
+  lastUsedMs: number;
+  pipelinedCount: number;
+}
+
+const CONNECTION = Symbol('connection');
+type Tracked = Socket & { [CONNECTION]?: Connection | undefined };
+
+/**
+ * Bounds a server's connections. At the bound, those that have been idle or stalled longest make way for a new
+ * one, so that nobody can lock others out by connecting and doing nothing.
+ */
+export class Connections {
+  readonly #traffic: Traffic;
+  /** By the addresses of both ends, which is all that a TLS socket shows of the one that it wraps. */
+  readonly #open = new Map<string, Connection>();
+  #pipelinedCount = 0;
+
+  static bound(server: Server, traffic: Traffic): void {
+    const connections = new Connections(traffic);
+    server.on('connection', (socket: Socket) => connections.#accept(socket));
+    server.on('secureConnection', (socket: Tracked) => {
+      socket[CONNECTION] = connections.#open.get(keyOf(socket));
+    });
+    server.prependListener('request', (request, response) => connections.#begin(request, response));
+  }
+
+  private constructor(traffic: Traffic) {
+    this.#traffic = traffic;
+  }
+
+  #accept(socket: Tracked): void {
+    const { maxConnections } = this.#traffic.bounds;
+    if (this.#open.size >= maxConnections) this.#closeIdlest(Math.ceil(maxConnections * EVICTED_SHARE));
+    if (this.#open.size >= maxConnections || socket.remotePort === undefined) {
+      socket.destroy();
+      return;
+    }
+    const key = keyOf(socket);
+    const connection = { socket, lastUsedMs: performance.now(), pipelinedCount: 0 };
+    this.#open.set(key, (socket[CONNECTION] = connection));
+    socket.once('close', () => {
+      if (this.#open.get(key) === connection) this.#open.delete(key);
+      this.#pipelinedCount -= connection.pipelinedCount;
+      connection.pipelinedCount = 0;
+    });
+  }
+
+  #closeIdlest(count: number): void {
+    const busy = new Set(this.#traffic.busySockets().map((socket: Tracked) => socket[CONNECTION]));
+    const idle = [...this.#open].filter(([, connection]) => !busy.has(connection));
+    idle.sort(([, a], [, b]) => a.lastUsedMs - b.lastUsedMs);
+    for (const [key, { socket }] of idle.slice(0, count)) {
+      this.#open.delete(key);
+      socket.destroy();
+    }
+  }
+
+  /** Node reads ahead without end while a connection's first request waits, and starts each request that it finds. */
+  #begin(request: IncomingMessage, response: ServerResponse): void {
+    const connection = (request.socket as Tracked)[CONNECTION];
+    if (connection === undefined) return;
+    connection.lastUsedMs = performance.now();
+    if (response.socket !== null || request.socket.destroyed) return;
+    if (
+      connection.pipelinedCount >= MAX_PIPELINED_REQUESTS ||
+      this.#pipelinedCount >= this.#traffic.bounds.maxConnections / 2
+    ) {
+      request.socket.destroy();
+      return;
+    }
+    connection.pipelinedCount++;
+    this.#pipelinedCount++;
+    response.once('socket', () => {
+      if (connection.pipelinedCount === 0) return;
+      connection.pipelinedCount--;
+      this.#pipelinedCount--;
+    });
+  }
+}
+
+function keyOf({ localAddress, remoteAddress, remotePort }: Socket): string {
+  return [localAddress, remoteAddress, remotePort].join(' ');
+}
