@@ -231,7 +231,7 @@ function suite(
     }
     await grant('create', { resourceName: `${topic}-2` });
     const unseen = client.createTopic({ name: `${topic}-2`, replicationFactor: 1 });
-    await expect(unseen).rejects.toThrow('the change is made, but this user may not describe the topic');
+    expect(await unseen).toMatchObject({ name: `${topic}-2`, partitions: [] });
   });
 
   test('users are set, listed and deleted', async () => {

@@ -10,11 +10,15 @@ export type * from './producer/types.ts';
 export type * from './types.ts';
 
 // For Highwater's own services and tests.
+export { describeClientRules } from './access/client-rules.ts';
+export { type LoginAnswer, LoginProbe } from './access/login-probe.ts';
+export { describePermissions, type Operation, permits, type Resource } from './access/permissions.ts';
 export { Cluster } from './cluster/cluster.ts';
 export { peekOffsets } from './cluster/list-offsets.ts';
 export { type Environment, usingEnvironment } from './cluster/settings.ts';
 export type * from './consumer/read-types.ts';
 export { Reader } from './consumer/reader.ts';
+export { newTailMemory } from './consumer/tails.ts';
 export {
   type WorkerCall,
   type WorkerCommit,
@@ -24,6 +28,7 @@ export {
 export { addedBytesOf, BatchWriter } from './producer/batch-writer.ts';
 export type { BatchOutcome, BatchWrite, StampedBatch } from './producer/batch-writer.ts';
 export { batchBytesOf } from './producer/check-record.ts';
+export { ProducerTally } from './producer/producer-tally.ts';
 export type { TimeQuestion } from './survey/find-times.ts';
 export type { SurveyedGroup } from './survey/survey-groups.ts';
 export { Survey } from './survey/survey.ts';

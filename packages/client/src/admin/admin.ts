@@ -63,7 +63,10 @@ export class Admin {
     this.#scope = new Scope(cluster.settings);
   }
 
-  /** Resolves once every partition's leader takes writes. Rejects with `TOPIC_ALREADY_EXISTS`, among others. */
+  /**
+   * Resolves once every partition's leader takes writes or, for a user who may not describe the topic, at once
+   * and with no partitions. Rejects with `TOPIC_ALREADY_EXISTS`, among others.
+   */
   async createTopic(topic: NewTopic, options?: CallOptions): Promise<TopicDescription> {
     const call = this.#call('createTopic', options);
     const { remainingMs } = call;
@@ -75,6 +78,7 @@ export class Admin {
       (response) => checkTopicResult(topic.name, response.topics[0]),
     );
     const created = await awaitLeaders(this.#cluster, this.#scope, topic.name, topicId, remainingMs);
+    if (created.partitions.length === 0) return created;
     await awaitBrokers(call, topic.name, (seen) => seen?.topicId === created.id);
     return created;
   }

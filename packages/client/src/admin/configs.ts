@@ -39,10 +39,14 @@ interface Target {
 
 type Described = ResponseOf<typeof DescribeConfigs>['results'][number]['configs'];
 
-export async function describeConfigs(call: AdminCall, resource: ConfigResource): Promise<ConfigEntry[]> {
+export async function describeConfigs(
+  call: AdminCall,
+  resource: ConfigResource,
+  { onlyClientRules = false } = {},
+): Promise<ConfigEntry[]> {
   const { cluster, scope, timeoutMs } = call;
   const target = targetOf('describeConfigs', resource);
-  const body = describing(target);
+  const body = { ...describing(target), onlyClientRules };
   const { results } = await scope.retry('Describing settings', timeoutMs, async () => {
     const response =
       target.brokerId === undefined

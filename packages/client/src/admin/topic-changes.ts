@@ -79,13 +79,9 @@ export async function awaitLeaders(
   const notReady = brokerError(ErrorCode.LEADER_NOT_AVAILABLE, nameTopic(name));
   return scope.retry(`Waiting for the leaders of topic ${show(name)}`, remainingMs(), async () => {
     const { response } = await cluster.fetchMetadata([name]);
-    const errorCode = response.topics[0]?.errorCode;
-    if (errorCode === ErrorCode.TOPIC_AUTHORIZATION_FAILED)
-      throw brokerError(
-        errorCode,
-        nameTopic(name),
-        'the change is made, but this user may not describe the topic',
-      );
+    // The right to create a topic does not include the right to look at it.
+    if (response.topics[0]?.errorCode === ErrorCode.TOPIC_AUTHORIZATION_FAILED)
+      return { name, id: topicId, isInternal: false, partitions: [] };
     const topic = cluster.cachedTopic(name);
     if (topic === undefined || (topicId !== ZERO_UUID && topic.id !== topicId)) throw notReady;
     if (topic.partitions.length < partitionCount) throw notReady;

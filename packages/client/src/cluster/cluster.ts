@@ -42,7 +42,7 @@ interface Round {
  */
 export class Cluster {
   readonly settings: ClusterSettings;
-  readonly producers = new ProducerTally();
+  readonly producers: ProducerTally;
   readonly #options: ClientOptions;
   readonly #scope: Scope;
   readonly #control: ControlConnections;
@@ -66,7 +66,8 @@ export class Cluster {
     return { cluster, release: () => cluster.close() };
   }
 
-  constructor(options: ClientOptions) {
+  constructor(options: ClientOptions, producers = new ProducerTally()) {
+    this.producers = producers;
     this.settings = clusterSettings(options);
     this.#options = { bootstrap: options.bootstrap };
     this.#scope = new Scope(this.settings);

@@ -14,9 +14,11 @@ import type { ClusterSettings } from './settings.ts';
 export class Scope {
   readonly #settings: ClusterSettings;
   readonly #closers = new Set<() => void>();
+  readonly #mayStayAnonymous: boolean;
   #isClosed = false;
 
-  constructor(settings: ClusterSettings) {
+  constructor(settings: ClusterSettings, { mayStayAnonymous = false } = {}) {
+    this.#mayStayAnonymous = mayStayAnonymous;
     this.#settings = settings;
   }
 
@@ -77,6 +79,7 @@ export class Scope {
         clientId,
         connectTimeoutMs,
         login,
+        mayStayAnonymous: this.#mayStayAnonymous,
         onClose: closed,
       });
     } catch (error) {

@@ -29,13 +29,13 @@ export class Reader {
   readonly #fetcher: Fetcher;
   readonly #tails: Tails;
 
-  constructor(cluster: Cluster, options: ReaderOptions = {}) {
+  constructor(cluster: Cluster, options: ReaderOptions = {}, tailMemory?: TailMemory) {
     checkNames('Reader', options, ['maxConnectionsPerBroker']);
     this.#fetcher = new Fetcher(
       cluster,
       integer('maxConnectionsPerBroker', options.maxConnectionsPerBroker ?? 256, 1),
     );
-    this.#tails = new Tails(this.#fetcher);
+    this.#tails = new Tails(this.#fetcher, tailMemory);
   }
 
   /** Rejects with a `KafkaError` if the topic does not exist, or no broker says whether it does. */

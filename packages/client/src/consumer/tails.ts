@@ -41,20 +41,29 @@ interface TopicTails {
   readonly byPartition: Map<number, Tail>;
 }
 
+/** Readers that are given the same one share its budget, and none of its records. */
+export function newTailMemory(): TailMemory {
+  return new TailMemory(MEMORY_BYTES);
+}
+
 /**
  * Fetches the ends of partitions once for all the reads that wait there, with one fetch for each topic and
  * leader. A tail moves on without waiting for its readers, and keeps its latest batches for those that come
  * back a moment later. One that falls further behind fetches for itself until it has caught up.
  */
 export class Tails {
-  readonly memory = new TailMemory(MEMORY_BYTES);
+  readonly memory: TailMemory;
   readonly #fetcher: Fetcher;
   readonly #topics = new Map<string, TopicTails>();
 
-  constructor(fetcher: Fetcher) {
+  constructor(fetcher: Fetcher, memory = newTailMemory()) {
+    this.memory = memory;
     this.#fetcher = fetcher;
     fetcher.scope.onClose(() => {
-      for (const { loop } of this.#topics.values()) loop.stop();
+      for (const { loop, byPartition } of this.#topics.values()) {
+        loop.stop();
+        for (const { window } of byPartition.values()) memory.dropAll(window);
+      }
       this.#topics.clear();
     });
   }

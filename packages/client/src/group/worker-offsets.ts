@@ -54,8 +54,10 @@ export class WorkerOffsets {
   readonly #scope: Scope;
   /** The least recently used first. */
   readonly #links = new Map<string, Link>();
+  readonly #maxIdleConnections: number;
 
-  constructor(cluster: Cluster) {
+  constructor(cluster: Cluster, maxIdleConnections = MAX_IDLE_CONNECTIONS) {
+    this.#maxIdleConnections = maxIdleConnections;
     this.#cluster = cluster;
     this.#scope = new Scope(cluster.settings);
   }
@@ -125,7 +127,7 @@ export class WorkerOffsets {
 
   #closeSpareLinks(): void {
     for (const [groupId, { scope, callCount }] of this.#links) {
-      if (this.#links.size <= MAX_IDLE_CONNECTIONS) return;
+      if (this.#links.size <= this.#maxIdleConnections) return;
       if (callCount > 0) continue;
       scope.close();
       this.#links.delete(groupId);

@@ -3,7 +3,6 @@ import { Alarm } from '../cluster/alarm.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { asKafkaError, KafkaError, timedOut } from '../errors.ts';
 import { show } from '../options.ts';
-import { BufferPool } from './buffer-pool.ts';
 import type { PartitionQueue } from './partition-queue.ts';
 import type { SendCall } from './send-call.ts';
 import type { ProducerSettings } from './settings.ts';
@@ -32,8 +31,7 @@ export class Accumulator {
   constructor(cluster: Cluster, settings: ProducerSettings, wake: () => void) {
     this.#cluster = cluster;
     this.#settings = settings;
-    const pool = new BufferPool(settings.bufferBytes, settings.batchBytes, wake);
-    cluster.producers.pools.add(pool);
+    const pool = cluster.producers.openPool(settings.bufferBytes, settings.batchBytes, wake);
     const refresh = (topic: string): void => cluster.refresh(topic);
     this.#context = { settings, wake, pool, refresh, active: this.active, random: cluster.settings.random };
     this.#sweep = new Alarm(cluster.settings.clock, () => this.#expire());
@@ -71,7 +69,7 @@ export class Accumulator {
 
   /** Ends every call. */
   abort(error: KafkaError): void {
-    this.#cluster.producers.pools.delete(this.#context.pool);
+    this.#cluster.producers.closePool(this.#context.pool);
     this.#sweep.cancel();
     for (const calls of this.#awaitingTopic.values()) {
       for (const call of calls) call.refuseRest(error);

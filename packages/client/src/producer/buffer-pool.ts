@@ -30,9 +30,13 @@ export class BufferPool {
   readonly #standardBytes: number;
   readonly #onRelease: () => void;
   readonly #free: Buffer[] = [];
+  readonly #source: BufferPool | undefined;
   #lentBytes = 0;
+  #isStarved = false;
 
-  constructor(capacityBytes: number, standardBytes: number, onRelease: () => void) {
+  /** With a `source`, it borrows each buffer from that pool and keeps none. */
+  constructor(capacityBytes: number, standardBytes: number, onRelease: () => void, source?: BufferPool) {
+    this.#source = source;
     this.#capacityBytes = capacityBytes;
     this.#standardBytes = standardBytes;
     this.#onRelease = onRelease;
@@ -46,15 +50,33 @@ export class BufferPool {
     return this.#lentBytes;
   }
 
+  /** Whether the source had no room at the last attempt. */
+  get isStarved(): boolean {
+    return this.#isStarved;
+  }
+
   /** Undefined if the pool has no room. The buffer holds old bytes. */
   tryLease(minBytes: number): Lease | undefined {
     const sizeBytes = Math.max(minBytes, this.#standardBytes);
     if (this.#lentBytes + sizeBytes > this.#capacityBytes) return undefined;
+    if (this.#source !== undefined) return this.#tryBorrow(this.#source, sizeBytes);
     this.#lentBytes += sizeBytes;
     const reused = sizeBytes === this.#standardBytes ? this.#free.pop() : undefined;
     const roomForFree = Math.floor((this.#capacityBytes - this.#lentBytes) / this.#standardBytes);
     if (this.#free.length > roomForFree) this.#free.length = roomForFree;
     return new Lease(reused ?? Buffer.allocUnsafeSlow(sizeBytes), this.#giveBack);
+  }
+
+  #tryBorrow(source: BufferPool, sizeBytes: number): Lease | undefined {
+    const borrowed = source.tryLease(sizeBytes);
+    this.#isStarved = borrowed === undefined;
+    if (borrowed === undefined) return undefined;
+    this.#lentBytes += borrowed.buffer.length;
+    return new Lease(borrowed.buffer, ({ length }) => {
+      this.#lentBytes -= length;
+      borrowed.release();
+      this.#onRelease();
+    });
   }
 
   readonly #giveBack = (buffer: Buffer): void => {

@@ -1,0 +1,90 @@
+import {
+  type Address,
+  AnonymousStatus,
+  type ClientConnection,
+  ErrorCode,
+  formatAddress,
+  Metadata,
+} from '@highwater/protocol';
+import { ControlConnections, type Question } from '../cluster/control-connections.ts';
+import { Scope } from '../cluster/scope.ts';
+import { type ClusterSettings, clusterSettings } from '../cluster/settings.ts';
+import { brokerError, KafkaError } from '../errors.ts';
+import type { ClientOptions } from '../types.ts';
+
+export interface LoginAnswer {
+  readonly isRequired: boolean;
+  /** By the monotonic clock. The answer held at some moment after this. */
+  readonly askedAtMs: number;
+  /** Whether the connection that it came by is still open. */
+  readonly isConnected: () => boolean;
+}
+
+/** Asks brokers what they tell a client that has not logged in. */
+export class LoginProbe {
+  readonly #settings: ClusterSettings;
+  readonly #scope: Scope;
+  readonly #control: ControlConnections;
+  #brokers: readonly Address[] = [];
+
+  constructor(options: ClientOptions) {
+    this.#settings = clusterSettings(options);
+    this.#scope = new Scope(this.#settings, { mayStayAnonymous: true });
+    this.#control = new ControlConnections(this.#settings, this.#scope);
+  }
+
+  /** The brokers that it knows of, as a new client's `bootstrap`. */
+  get bootstrap(): string[] {
+    return [...new Set(this.#addresses.map(formatAddress))];
+  }
+
+  /** Brokers that require a login name no others, so those must be learnt from a client that has logged in. */
+  learn(brokers: readonly Address[]): void {
+    if (brokers.length > 0) this.#brokers = brokers;
+  }
+
+  /** Whether a login is required now. */
+  ask(timeoutMs = this.#settings.requestTimeoutMs): Promise<LoginAnswer> {
+    const { clock } = this.#settings;
+    return this.#askAny('Asking whether the brokers require a login', timeoutMs, async (connection) => {
+      const askedAtMs = clock.monotonicMs();
+      const isRequired = connection.requiresLogin;
+      // A broker closes its connections when this changes, so any answer shows that it has not.
+      await (isRequired
+        ? connection.request(AnonymousStatus, {}, { timeoutMs })
+        : this.#confirmOpen(connection));
+      return { isRequired, askedAtMs, isConnected: () => connection.isOpen };
+    });
+  }
+
+  /** Resolves if a produce would succeed. Only for brokers that require a login. */
+  async checkReady(timeoutMs: number): Promise<void> {
+    const { errorCode, errorMessage } = await this.#askAny('Asking the brokers', timeoutMs, (connection) =>
+      connection.request(AnonymousStatus, {}, { timeoutMs }),
+    );
+    if (errorCode !== ErrorCode.NONE) throw brokerError(errorCode, 'The cluster is not ready', errorMessage);
+  }
+
+  close(): void {
+    this.#scope.close();
+  }
+
+  get #addresses(): Address[] {
+    return [...this.#brokers, ...this.#settings.bootstrap];
+  }
+
+  #askAny<T>(action: string, timeoutMs: number, question: Question<T>): Promise<T> {
+    return this.#scope.retry(action, timeoutMs, () => this.#control.askAny(this.#addresses, question));
+  }
+
+  /** A broker that knows no others has no metadata yet, and that is what says whether logins are required. */
+  async #confirmOpen(connection: ClientConnection): Promise<void> {
+    const body = { topics: [], allowAutoTopicCreation: false };
+    const { brokers } = await connection.request(Metadata, body, {
+      timeoutMs: this.#settings.requestTimeoutMs,
+    });
+    if (brokers.length === 0)
+      throw new KafkaError('BROKER_NOT_AVAILABLE', 'The cluster has no broker yet', { retriable: true });
+    this.learn(brokers.map(({ host, port }) => ({ host, port })));
+  }
+}
