@@ -1,14 +1,22 @@
-import type { Environment } from '@highwater/client';
+import type { AddressInfo } from 'node:net';
 import { type Capacity, type Logger, NOMINAL_CAPACITY } from '@highwater/runtime';
 import type { FastifyInstance } from 'fastify';
+import { AnonymousCaller } from './auth/anonymous-caller.ts';
+import { Authenticator } from './auth/authenticator.ts';
+import { CALLER } from './auth/caller.ts';
+import { Exposure } from './auth/exposure.ts';
+import { LoginRequirement } from './auth/login-requirement.ts';
+import { Logins } from './auth/logins.ts';
+import { type SessionOptions, Sessions } from './auth/sessions.ts';
 import { boundsFor } from './bounds.ts';
-import { Brokers } from './brokers/brokers.ts';
+import { Clients, type ClusterOptions } from './brokers/clients.ts';
+import { checkReadiness } from './brokers/readiness.ts';
 import { Connections } from './http/connections.ts';
 import { countListings, guardEntrance } from './http/guards.ts';
 import { createServer } from './http/server.ts';
 import { type SiteOptions, SitePolicy } from './http/site-policy.ts';
 import { Traffic } from './http/traffic.ts';
-import { type IdempotencyOptions, KeyedProducer } from './idempotency/keyed-producer.ts';
+import type { IdempotencyOptions } from './idempotency/keyed-producer.ts';
 import { DRAIN_TIMEOUT_MS } from './limits.ts';
 import { GatewayMetrics } from './metrics.ts';
 import { addDocsRoutes } from './routes/docs.ts';
@@ -22,11 +30,8 @@ import { openSharedStore, type StoreOptions } from './store/open-store.ts';
 import { addV2ConsumerRoutes } from './v2/consumer-routes.ts';
 import { addV2TopicRoutes } from './v2/topic-routes.ts';
 
-export interface AppOptions extends SiteOptions, StoreOptions, IdempotencyOptions {
-  /** Brokers to ask first, as `host:port,host:port`. They need not be up yet. */
-  readonly bootstrap: string;
-  /** Given if the brokers are reached by TLS. */
-  readonly clusterNetwork?: Environment['network'] | undefined;
+export interface AppOptions
+  extends ClusterOptions, SiteOptions, StoreOptions, IdempotencyOptions, SessionOptions {
   readonly capacity?: Capacity;
   readonly logger: Logger;
 }
@@ -39,21 +44,32 @@ export interface GatewayApp {
 
 /** Assembles the gateway without listening or connecting. */
 export function buildApp(options: AppOptions): GatewayApp {
-  const { bootstrap, logger } = options;
+  const { logger, tls } = options;
   const policy = new SitePolicy(options);
   const store = openSharedStore(options, logger);
   const bounds = boundsFor(options.capacity ?? NOMINAL_CAPACITY);
-  const brokers = new Brokers(bootstrap, bounds, options.clusterNetwork);
-  const keyed = new KeyedProducer(brokers, store, options, logger);
+  const clients = new Clients(options, bounds.maxFetchesPerBroker);
   const traffic = new Traffic(bounds);
 
-  const server = createServer(logger);
-  const metrics = new GatewayMetrics(server, brokers.cluster);
-  server.addHook('onRequest', guardEntrance(policy, traffic));
+  const exposure = new Exposure(tls?.hasCertificate === true, logger);
+  const requirement = new LoginRequirement(clients.probe, (isRequired) => exposure.note(isRequired));
+  const sessions = new Sessions((login) => clients.forUser(login), options, logger);
+  const anonymous = new AnonymousCaller({ brokers: clients.anonymous, store, traffic }, requirement);
+  const logins = new Logins(sessions, logger);
+  const authenticator = new Authenticator({ requirement, logins, anonymous, policy });
+
+  const server = createServer(logger, tls);
+  server.decorateRequest(CALLER, undefined);
+  server.server.once('listening', () =>
+    exposure.watch((server.server.address() as AddressInfo).address, requirement),
+  );
+  const metrics = new GatewayMetrics(server, clients.producers);
+  server.addHook('onRequest', guardEntrance(server.server, policy, traffic, authenticator));
   server.addHook('onSend', countListings(traffic));
   Connections.bound(server.server, traffic);
   metrics.addRoute(server, { store, traffic });
   addDocsRoutes(server, logger);
+  const context = { options, traffic, checkReady: () => checkReadiness(clients) };
   for (const addRoutes of [
     addProduceRoute,
     addReadRoutes,
@@ -64,13 +80,14 @@ export function buildApp(options: AppOptions): GatewayApp {
     addV2TopicRoutes,
     addV2ConsumerRoutes,
   ]) {
-    addRoutes(server, { brokers, keyed, store, traffic }, logger);
+    addRoutes(server, context, logger);
   }
 
   const shutDown = async (): Promise<void> => {
+    exposure.close();
     await traffic.drain(DRAIN_TIMEOUT_MS);
     await server.close();
-    await brokers.close();
+    await Promise.all([sessions.close(), clients.close()]);
     store.close();
   };
   let closing: Promise<void> | undefined;

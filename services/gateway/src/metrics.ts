@@ -1,5 +1,5 @@
 import type { Server } from 'node:http';
-import type { Cluster } from '@highwater/client';
+import type { ProducerTally } from '@highwater/client';
 import {
   counter,
   type Family,
@@ -11,8 +11,10 @@ import {
   scraper,
 } from '@highwater/runtime';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import { PUBLIC } from './auth/route-access.ts';
+import type { Traffic } from './http/traffic.ts';
 import { Problem } from './problem.ts';
-import type { RouteContext } from './routes/shared.ts';
+import type { SharedStore } from './store/shared-store.ts';
 import { wantsStream } from './stream/stream-http.ts';
 import { countConsumerInstances } from './v2/consumers/registry.ts';
 
@@ -21,7 +23,10 @@ const BATCH_BOUNDS_BYTES = Array.from({ length: 9 }, (_, power) => 128 * 4 ** po
 /** The status that nginx made customary for a client that left before it was answered. */
 const CLIENT_LEFT = 499;
 
-type Parts = Pick<RouteContext, 'store' | 'traffic'>;
+interface Parts {
+  readonly store: SharedStore;
+  readonly traffic: Traffic;
+}
 
 interface RouteStats {
   readonly labels: Labels;
@@ -29,21 +34,25 @@ interface RouteStats {
   readonly countsByStatus: Map<number, number>;
 }
 
-/** Counts requests and batches, and serves them on /metrics. docs/monitoring.md lists the series. */
+/**
+ * Counts requests and batches, and serves them on /metrics. docs/monitoring.md lists the series. They need no
+ * login, so none may name a topic, a group or a user.
+ */
 export class GatewayMetrics {
   /** Bounded: routes are patterns, never paths, and Node's parser knows a few dozen methods. */
   readonly #routes = new Map<string, Map<string, RouteStats>>();
   readonly #batchBytes = new Histogram(BATCH_BOUNDS_BYTES);
-  readonly #producers: Cluster['producers'];
+  readonly #producers: readonly ProducerTally[];
   #recordCount = 0;
 
   /** Call it before any other hook is added, so that requests which those refuse are counted too. */
-  constructor(app: FastifyInstance, { producers }: Cluster) {
+  constructor(app: FastifyInstance, producers: readonly ProducerTally[]) {
     this.#producers = producers;
-    producers.onBatch = (sizeBytes, recordCount) => {
+    const onBatch = (sizeBytes: number, recordCount: number): void => {
       this.#batchBytes.observe(sizeBytes);
       this.#recordCount += recordCount;
     };
+    for (const tally of producers) tally.onBatch = onBatch;
     app.addHook('onRequest', (request, reply, done) => {
       this.#watch(request, reply);
       done();
@@ -55,7 +64,7 @@ export class GatewayMetrics {
       ...(await sessionFamilies(parts)),
       ...(await this.#collect(app.server)),
     ]);
-    app.get('/metrics', { schema: { hide: true } }, async (_request, reply) => {
+    app.get('/metrics', { schema: { hide: true }, config: PUBLIC }, async (_request, reply) => {
       const text = await scrape();
       reply.type(METRICS_CONTENT_TYPE);
       return text;
@@ -93,7 +102,8 @@ export class GatewayMetrics {
       server.getConnections((error, count) => resolve(error ? undefined : count)),
     );
     const routes = [...this.#routes.values()].flatMap((byMethod) => [...byMethod.values()]);
-    const { poolUsedBytes, poolSizeBytes } = this.#producers;
+    const poolUsedBytes = this.#producers.reduce((sum, tally) => sum + tally.poolUsedBytes, 0);
+    const poolSizeBytes = this.#producers.reduce((sum, tally) => sum + tally.poolSizeBytes, 0);
     return [
       counter(
         'highwater_gateway_requests_total',

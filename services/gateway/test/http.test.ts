@@ -1,20 +1,22 @@
-/** What the gateway answers by itself. Its only broker address is a listener that drops every connection. */
+/** What the gateway answers by itself, once a broker has told it that no login is required. */
 import { readFileSync } from 'node:fs';
 import { type AddressInfo, connect, createServer } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import { createLogger } from '@highwater/runtime';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { type HighwaterProcess, startHighwater } from '../../../test/support/index.ts';
 import { type Gateway, type GatewayOptions, startGateway } from '../src/index.ts';
 import { MAX_BODY_BYTES, MAX_HEAD_BYTES } from '../src/limits.ts';
 import { PROBLEM_STATUS } from '../src/problem.ts';
 
 const RECORDS = '/v1/topics/t/records';
 const deadBroker = createServer((socket) => socket.destroy());
+let server: HighwaterProcess;
 let gateway: Gateway;
 
 function start(options: Partial<GatewayOptions> = {}) {
-  const bootstrap = `127.0.0.1:${(deadBroker.address() as AddressInfo).port}`;
+  const { bootstrap } = server;
   const logger = createLogger({ level: 'error' });
   return startGateway({ listen: { host: '127.0.0.1', port: 0 }, bootstrap, logger, ...options });
 }
@@ -38,10 +40,12 @@ const withHost = (host: string, to?: Gateway) =>
 
 beforeAll(async () => {
   await new Promise<void>((resolve) => deadBroker.listen(0, '127.0.0.1', resolve));
+  server = await startHighwater();
   gateway = await start();
 });
 afterAll(async () => {
   await gateway.close();
+  await server.kill();
   deadBroker.close();
 });
 
@@ -115,10 +119,17 @@ describe('refusals are problem details', () => {
   });
 
   test('with no broker, everything that needs one is 503 with Retry-After', async () => {
+    const alone = await start({ bootstrap: `127.0.0.1:${(deadBroker.address() as AddressInfo).port}` });
+    onTestFinished(() => alone.close());
+    expect((await call('/healthz', {}, alone)).status).toBe(200);
     const paths = ['/readyz', '/v1/cluster', '/v1/topics', '/v1/topics/t', RECORDS];
     const calls = [
-      ...paths.map((path) => call(path)),
-      ...[{}, { 'idempotency-key': 'k' }].map((headers) => call(RECORDS, posting('{"value":1}', headers))),
+      ...paths.map((path) => call(path, {}, alone)),
+      ...[{}, { 'idempotency-key': 'k' }].map((headers) =>
+        call(RECORDS, posting('{"value":1}', headers), alone),
+      ),
+      // It needs no broker, but without one the gateway cannot know whether it needs a login.
+      call('/v1/groups/g/release', posting('{}'), alone),
     ];
     for (const response of await Promise.all(calls)) {
       expect(await response.json()).toMatchObject({

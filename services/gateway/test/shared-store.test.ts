@@ -12,10 +12,10 @@ function open(options) {
 }
 
 /** Writes 10 kB values until one is refused, and returns how many were taken. */
-async function fill(store, space, ttlMs = HOUR.ttlMs) {
+async function fill(store, space, ttlMs = HOUR.ttlMs, prefix = 'fill') {
   for (let count = 0; count < 1000; count++) {
     const refusal = await store
-      .swap(space, `fill-${count}`, undefined, { text: 'x'.repeat(10_000), ttlMs })
+      .swap(space, `${prefix}-${count}`, undefined, { text: 'x'.repeat(10_000), ttlMs })
       .then(
         () => undefined,
         (error) => error,
@@ -67,6 +67,21 @@ function contract(openPair) {
     expect(await fill(b, 'consumers')).toBe(9);
     await b.swap('groups', 'fill-0', grown, { text: undefined, ...HOUR });
     expect(await a.swap('groups', 'new', undefined, { text: 'x'.repeat(10_000), ...HOUR })).toBeTruthy();
+  });
+
+  test('a user gets half of the room that others left, and gets it back as keys go or change hands', async () => {
+    const [a, b] = openPair();
+    const fillAs = (store, user, prefix) => fill(store.of(user), 'idempotency', HOUR.ttlMs, prefix);
+    const rewrite = async (store, key, text) =>
+      store.swap('idempotency', key, await store.get('idempotency', key), { text, ...HOUR });
+    expect([await fillAs(a, 'alice', 'a'), await fillAs(b, 'bob', 'b')]).toEqual([35, 17]);
+    await rewrite(a.of('alice'), 'a-0', 'x'.repeat(20_000));
+    await expect(rewrite(a.of('alice'), 'a-0', 'x'.repeat(100_000))).rejects.toThrow(/This user's share/);
+
+    for (let index = 0; index < 35; index++)
+      await rewrite(b.of('bob'), `a-${index}`, index < 30 ? undefined : '');
+    for (let index = 0; index < 17; index++) await rewrite(a, `b-${index}`, undefined);
+    expect(await fillAs(b, 'alice', 'again')).toBe(35);
   });
 
   test('a key expires, and gives its room back', async () => {

@@ -7,6 +7,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import type { Brokers } from '../src/brokers/brokers.ts';
 import { prefersEvents } from '../src/http/media-type.ts';
 import { MAX_STREAM_PARTITIONS, MIB, SMALL_STREAM_PAGE_BYTES } from '../src/limits.ts';
+import { Shares } from '../src/shares.ts';
 import { Cohorts } from '../src/stream/cohorts.ts';
 import { EventStream } from '../src/stream/event-stream.ts';
 import { eventId } from '../src/stream/events.ts';
@@ -36,8 +37,8 @@ function streamsOf(valueBytes: number) {
   });
   const topic = async () => ({ id: topicId, partitions: [{ partition: 0 }] });
   const steps = new Steps(
-    { reader: { read }, cluster: { topic } } as unknown as Brokers,
-    MAX_STREAM_BUFFERED_BYTES,
+    { user: null, reader: { read }, cluster: { topic } } as unknown as Brokers,
+    new Shares(MAX_STREAM_BUFFERED_BYTES),
   );
   const cohorts = new Cohorts(steps);
 

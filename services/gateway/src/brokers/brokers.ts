@@ -1,46 +1,52 @@
 import {
   Admin,
   BatchWriter,
-  Cluster,
-  type Environment,
+  type Cluster,
+  type newTailMemory,
   Producer,
   Reader,
-  usingEnvironment,
   WorkerOffsets,
 } from '@highwater/client';
-import type { Bounds } from '../bounds.ts';
-import { BROKER_TIMEOUT_MS, MAX_RECORD_BYTES, MIB } from '../limits.ts';
+import { MAX_RECORD_BYTES } from '../limits.ts';
 import { TopicRulesCache } from './topic-rules-cache.ts';
 
 export type Acks = 0 | 1 | 'all';
 
 /** Larger than the client's default, because the gateway's batches carry the records of many callers. */
-const BATCH_BYTES = 128 * 1024;
-const POOL_BYTES = 64 * MIB;
+export const BATCH_BYTES = 128 * 1024;
 
-/** The gateway's clients, over one metadata cache. Nothing connects until a request needs it. */
+/** What one `Brokers` may hold. */
+export interface ClientRoom {
+  /** For each of its producers. */
+  readonly poolBytes: number;
+  readonly maxFetchesPerBroker: number;
+  readonly maxIdleGroupConnections?: number;
+  readonly tailMemory: ReturnType<typeof newTailMemory>;
+}
+
+/** One user's clients, over one metadata cache. Nothing connects until a request needs it. */
 export class Brokers {
+  /** Null for those that serve everybody while authentication is off. */
+  readonly user: string | null;
   readonly cluster: Cluster;
   readonly admin: Admin;
   readonly reader: Reader;
   readonly writer: BatchWriter;
   readonly rules: TopicRulesCache;
   readonly workers: WorkerOffsets;
+  readonly #poolBytes: number;
   readonly #producers = new Map<Acks, Producer>();
 
-  constructor(bootstrap: string, { maxFetchesPerBroker }: Bounds, network?: Environment['network']) {
-    this.cluster = new Cluster({
-      ...usingEnvironment({ network }),
-      bootstrap,
-      clientId: 'highwater-gateway',
-      connectTimeoutMs: BROKER_TIMEOUT_MS / 2,
-      requestTimeoutMs: BROKER_TIMEOUT_MS,
-    });
-    this.admin = new Admin(this.cluster.share());
-    this.reader = new Reader(this.cluster, { maxConnectionsPerBroker: maxFetchesPerBroker });
-    this.workers = new WorkerOffsets(this.cluster);
-    this.writer = new BatchWriter(this.cluster);
-    this.rules = new TopicRulesCache(this.cluster, this.admin);
+  /** It closes `cluster` with the rest. */
+  constructor(user: string | null, cluster: Cluster, room: ClientRoom) {
+    this.user = user;
+    this.cluster = cluster;
+    this.admin = new Admin(cluster.share());
+    this.reader = new Reader(cluster, { maxConnectionsPerBroker: room.maxFetchesPerBroker }, room.tailMemory);
+    this.workers = new WorkerOffsets(cluster, room.maxIdleGroupConnections);
+    this.writer = new BatchWriter(cluster);
+    this.rules = new TopicRulesCache(cluster);
+    this.#poolBytes = room.poolBytes;
   }
 
   producer(acks: Acks): Producer {
@@ -50,7 +56,7 @@ export class Brokers {
         ...this.cluster.share(),
         acks,
         batchBytes: BATCH_BYTES,
-        bufferBytes: POOL_BYTES,
+        bufferBytes: this.#poolBytes,
         maxRequestBytes: MAX_RECORD_BYTES,
       });
       this.#producers.set(acks, producer);
@@ -67,4 +73,14 @@ export class Brokers {
     await this.admin.close();
     this.cluster.close();
   }
+}
+
+/** For whatever remembers what brokers have said. Each user gets one of their own, which goes with their clients. */
+export function perClient<Part>(make: (brokers: Brokers) => Part): (brokers: Brokers) => Part {
+  const parts = new WeakMap<Brokers, Part>();
+  return (brokers) => {
+    let part = parts.get(brokers);
+    if (part === undefined) parts.set(brokers, (part = make(brokers)));
+    return part;
+  };
 }

@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type ConfigChanges, KafkaError, type TopicDescription } from '@highwater/client';
+import { type Caller, may } from '../auth/caller.ts';
+import { type Need, onCluster, onTopic } from '../auth/needs.ts';
 import { CHANGE_TIMEOUT_MS } from '../limits.ts';
 import { Problem } from '../problem.ts';
 import type { Brokers } from './brokers.ts';
@@ -18,11 +20,33 @@ const CHECK = { ...CHANGE, validateOnly: true };
 const SETTLE_MS = 3_000;
 const SETTLE_POLL_MS = 50;
 
+/** Resolves with the topic as it then is, unless the caller may change its settings and yet not describe it. */
+export async function changeTopic(
+  caller: Caller,
+  name: string,
+  change: TopicChange,
+): Promise<TopicDescription | undefined> {
+  const { config = {}, partitions, replicationFactor } = change;
+  const describing = onTopic('Describe', name);
+  const hasConfig = Object.keys(config).length > 0;
+  const needs: Need[] = hasConfig ? [onTopic('AlterConfigs', name)] : [];
+  if (partitions !== undefined) needs.push(onTopic('Alter', name));
+  if (replicationFactor !== undefined) needs.push(onCluster('Alter'), describing);
+  // Only a look at the topic can tell whether it is internal.
+  if (needs.length === 0 || name.startsWith('__')) needs.push(describing);
+  await caller.require(needs);
+  if (!hasConfig || needs.length > 1 || (await may(caller, describing))) {
+    return checkAndChange(caller.brokers, name, change);
+  }
+  await caller.brokers.admin.alterConfigs({ topic: name }, config, CHANGE);
+  return undefined;
+}
+
 /**
  * Checks every part of a change, and then makes them one by one, since the brokers cannot make them together.
  * Each names a state to reach, so a change that failed halfway can be sent again.
  */
-export async function changeTopic(
+async function checkAndChange(
   brokers: Brokers,
   name: string,
   change: TopicChange,

@@ -1,4 +1,5 @@
 import type { KafkaError } from '@highwater/client';
+import { loginRefused, loginRequired } from '../auth/basic.ts';
 import { Problem, type ProblemCode } from '../problem.ts';
 
 const NOT_FOUND = ['topic_not_found', 'Check the name, or create the topic with POST /v1/topics.'] as const;
@@ -25,6 +26,7 @@ const BY_KAFKA_CODE: Readonly<Record<string, readonly [code: ProblemCode, remedy
   INVALID_CONFIG: BAD_SETTINGS,
   POLICY_VIOLATION: BAD_SETTINGS,
   TOPIC_AUTHORIZATION_FAILED: NOT_AUTHORIZED,
+  GROUP_AUTHORIZATION_FAILED: NOT_AUTHORIZED,
   CLUSTER_AUTHORIZATION_FAILED: NOT_AUTHORIZED,
   TOPIC_DELETION_DISABLED: ['not_authorized', 'The brokers have delete.topic.enable off.'],
   MESSAGE_TOO_LARGE: TOO_LARGE,
@@ -32,6 +34,7 @@ const BY_KAFKA_CODE: Readonly<Record<string, readonly [code: ProblemCode, remedy
   INVALID_RECORD: REFUSED,
   INVALID_TIMESTAMP: REFUSED,
   BUFFER_FULL: ['gateway_busy', 'Records are arriving faster than the brokers take them. Try again.'],
+  TLS_FAILED: ['brokers_unavailable', "Check the gateway's --tls-ca and --cluster-tls."],
   CLIENT_CLOSED: ['shutting_down', 'Try again, or use another gateway.'],
   // Kafka counts this as retriable for a produce, but a damaged log does not heal by being read again.
   CORRUPT_MESSAGE: UNEXPECTED,
@@ -39,6 +42,8 @@ const BY_KAFKA_CODE: Readonly<Record<string, readonly [code: ProblemCode, remedy
 
 /** Only for failures that stored no record: some of these answers invite a retry. */
 export function kafkaProblem(error: KafkaError): Problem {
+  if (error.code === 'LOGIN_REQUIRED') return loginRequired();
+  if (error.code === 'SASL_AUTHENTICATION_FAILED') return loginRefused();
   return withRemedy(error, BY_KAFKA_CODE[error.code] ?? (error.retriable ? UNAVAILABLE : UNEXPECTED));
 }
 

@@ -1,4 +1,4 @@
-import { type Admin, type Cluster, KafkaError, type TopicDescription } from '@highwater/client';
+import { type Cluster, describeClientRules, KafkaError, type TopicDescription } from '@highwater/client';
 import { CHANGE_TIMEOUT_MS } from '../limits.ts';
 import { Problem } from '../problem.ts';
 import { rulesOf, type TopicRules } from '../records/topic-rules.ts';
@@ -10,14 +10,12 @@ const MAX_TOPICS = 10_000;
 /** Spares each produce two questions to the brokers. */
 export class TopicRulesCache {
   readonly #cluster: Cluster;
-  readonly #admin: Admin;
   /** Oldest first. */
   readonly #entries = new Map<string, { rules: TopicRules; expiresAtMs: number }>();
   readonly #loading = new Map<string, Promise<TopicRules>>();
 
-  constructor(cluster: Cluster, admin: Admin) {
+  constructor(cluster: Cluster) {
     this.#cluster = cluster;
-    this.#admin = admin;
   }
 
   cached(topic: string): TopicRules | undefined {
@@ -41,7 +39,7 @@ export class TopicRulesCache {
 
   async #fetch(topic: string): Promise<TopicRules> {
     const description = await this.#findOrCreate(topic);
-    const rules = rulesOf(description, await this.#admin.describeConfigs({ topic }));
+    const rules = rulesOf(description, await describeClientRules(this.#cluster, { topic }));
     this.forget(topic);
     for (const oldest of this.#entries.keys()) {
       if (this.#entries.size < MAX_TOPICS) break;
@@ -58,7 +56,7 @@ export class TopicRulesCache {
       if (!(error instanceof KafkaError) || error.code !== 'UNKNOWN_TOPIC_OR_PARTITION') throw error;
     }
     // Asked to create a topic, a broker that will not answers just like one that has not finished.
-    if ((await brokerSetting(this.#cluster, this.#admin, 'auto.create.topics.enable')) === 'false') {
+    if ((await brokerSetting(this.#cluster, 'auto.create.topics.enable')) === 'false') {
       throw new Problem(
         'topic_not_found',
         `Topic "${topic}" does not exist, and the brokers have auto.create.topics.enable off. Create it with POST /v1/topics.`,

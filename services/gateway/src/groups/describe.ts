@@ -1,7 +1,7 @@
 /** A group's members, offsets and lag, whichever protocol it is used through. */
 import { KafkaError, type TopicPartition } from '@highwater/client';
-import type { Brokers } from '../brokers/brokers.ts';
-import type { SharedStore } from '../store/shared-store.ts';
+import type { Caller } from '../auth/caller.ts';
+import { onTopic } from '../auth/needs.ts';
 import { ledPartitions, peek } from './survey.ts';
 import { WorkerGroup } from './worker-group.ts';
 
@@ -34,19 +34,19 @@ type Bounds = ReadonlyMap<number, { readonly startOffset: number; readonly highW
 
 /** Describes groups for one request, looking each topic up once. */
 export class GroupDescriber {
-  readonly #context: { brokers: Brokers; store: SharedStore };
+  readonly #caller: Caller;
   readonly #bounds = new Map<string, Promise<Bounds>>();
 
-  constructor(context: { brokers: Brokers; store: SharedStore }) {
-    this.#context = context;
+  constructor(caller: Caller) {
+    this.#caller = caller;
   }
 
   async describe(name: string): Promise<GroupView> {
-    const { admin } = this.#context.brokers;
+    const { admin } = this.#caller.brokers;
     const [{ state, members }, committed, leases] = await Promise.all([
       admin.describeGroup(name),
       admin.listGroupOffsets(name),
-      new WorkerGroup(this.#context, name).leases(),
+      new WorkerGroup(this.#caller, name).leases(),
     ]);
     const offsets = await Promise.all(
       committed.map(async ({ topic, partition, offset }): Promise<OffsetView> => {
@@ -59,11 +59,15 @@ export class GroupDescriber {
     const kafkaMembers = members.map(({ memberId: id, clientId, clientHost, assignment }): MemberView => {
       return { id, protocol: 'kafka', clientId, clientHost, partitions: [...assignment] };
     });
+    const leased = new Set(leases.live.flatMap(({ partitions }) => partitions.map(({ topic }) => topic)));
+    const visible = new Set(await this.#caller.filter([...leased], (topic) => onTopic('Describe', topic)));
     const workers = leases.live.map(({ serial, expiresAtMs, partitions }): MemberView => ({
       id: `lease-${serial}`,
       protocol: 'http',
       leaseExpiresAt: new Date(expiresAtMs).toISOString(),
-      partitions: partitions.map(({ topic, partition }) => ({ topic, partition })),
+      partitions: partitions.flatMap(({ topic, partition }) =>
+        visible.has(topic) ? { topic, partition } : [],
+      ),
     }));
     const lag = offsets.reduce((sum, each) => sum + (each.lag ?? 0), 0);
     return {
@@ -94,7 +98,7 @@ export class GroupDescriber {
   }
 
   async #findBounds(name: string): Promise<Bounds> {
-    const { brokers } = this.#context;
+    const { brokers } = this.#caller;
     const topic = await brokers.cluster
       .topic(name, { maxAgeMs: 0 })
       .catch(ignoring('UNKNOWN_TOPIC_OR_PARTITION'));

@@ -29,6 +29,8 @@ export interface Delivery extends Partition {
 export interface Lease {
   readonly serial: number;
   readonly token: string;
+  /** Who polled, if authentication was on. The receipt works for nobody else. */
+  readonly user?: string | undefined;
   expiresAtMs: number;
   /** Until when Kafka-protocol members are kept out for it. For a reservation that is beyond its expiry. */
   holdsUntilMs: number;
@@ -71,10 +73,11 @@ export class Leases {
   readonly #state: State;
   readonly #counts: Map<string, DeliveryCounts>;
   readonly #nowMs: number;
+  readonly #user: string | undefined;
   #hasFreed = false;
 
-  /** `newEra` is used if there is no `text`. */
-  constructor(text: string | undefined, nowMs: number, newEra: string) {
+  /** `newEra` is used if there is no `text`. `user` is who acts. */
+  constructor(text: string | undefined, nowMs: number, newEra: string, user?: string) {
     const blank = { leases: [], unacknowledged: [], counts: [], turns: [], waiters: [] };
     this.#state =
       text === undefined
@@ -82,6 +85,7 @@ export class Leases {
         : (JSON.parse(text) as State);
     this.#counts = new Map(this.#state.counts);
     this.#nowMs = nowMs;
+    this.#user = user;
     this.#state.waiters = this.#state.waiters.filter(([, untilMs]) => untilMs > nowMs);
     this.#revoke(({ expiresAtMs }) => expiresAtMs + MAX_LEASE_MS < nowMs);
   }
@@ -124,7 +128,7 @@ export class Leases {
     const state = this.#state;
     if (era !== state.era || serial >= state.nextSerial) return 'lost';
     const lease = state.leases.find((each) => each.serial === serial);
-    if (lease !== undefined) return lease.token === token ? lease : 'lost';
+    if (lease !== undefined) return lease.token === token && lease.user === this.#user ? lease : 'lost';
     const ending = state.unacknowledged.find(([ended]) => ended === serial)?.[1];
     return ending ?? (serial > state.forgottenThroughSerial ? 'acknowledged' : 'lost');
   }
@@ -149,6 +153,7 @@ export class Leases {
     state.leases.push({
       serial,
       token,
+      user: this.#user,
       expiresAtMs: this.#nowMs + RESERVATION_MS,
       holdsUntilMs: this.#nowMs + appetite.leaseMs,
       partitions,

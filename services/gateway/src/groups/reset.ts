@@ -1,4 +1,5 @@
 import type { OffsetQuery, WorkerCommit } from '@highwater/client';
+import { onTopic } from '../auth/needs.ts';
 import type { Brokers } from '../brokers/brokers.ts';
 import { Problem, quote } from '../problem.ts';
 import { describeMissingPartition } from '../records/topic-rules.ts';
@@ -17,10 +18,13 @@ export async function resetOffsets(group: WorkerGroup, target: ResetTarget): Pro
   const { brokers, name: groupId } = group;
   // If the store is down, this fails before anything has changed.
   const hadWorkers = (await group.leases()).live.length > 0;
+  const topics =
+    'offsets' in target ? [...byTopic(target.offsets).keys()] : (target.topics ?? (await topicsOf(group)));
+  await group.caller.require(topics.map((topic) => onTopic('Read', topic)));
   const commits =
     'offsets' in target
       ? await checkOffsets(brokers, target.offsets)
-      : await findOffsets(brokers, target.topics ?? (await topicsOf(group)), target.to);
+      : await findOffsets(brokers, topics, target.to);
   // From here the coordinator refuses the commits of the old leases. Ending them only spares others the wait.
   await brokers.workers.commit({ groupId, topics: [] }, commits);
   await group.changeLeases((leases) => leases.reset(commits));

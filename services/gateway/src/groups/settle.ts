@@ -1,5 +1,6 @@
 /** What a worker can do with a receipt. */
 import type { TopicPartition, WorkerCommit } from '@highwater/client';
+import { onTopics } from '../auth/needs.ts';
 import { Problem, quote } from '../problem.ts';
 import { type Delivery, type Ending, keyOf } from './leases.ts';
 import type { Receipt } from './receipt.ts';
@@ -7,6 +8,13 @@ import type { WorkerGroup } from './worker-group.ts';
 
 export interface RecordPlace extends TopicPartition {
   readonly offset: number;
+}
+
+/** Call it before a receipt that a caller sent is used. A lease changes in the store, where no broker sees it. */
+export async function checkAccess(group: WorkerGroup, receipt: Receipt): Promise<void> {
+  const { caller } = group;
+  const lease = caller.user === null ? undefined : (await group.leases()).find(receipt);
+  await caller.require(typeof lease === 'object' ? onTopics('Read', lease.partitions) : []);
 }
 
 /** Commits all that was delivered, or only through `upTo`, and ends the lease. */
@@ -86,7 +94,7 @@ function commitsFor(
 const CAUSES: Readonly<Record<Ending, string>> = {
   acknowledged: 'The lease ended when it was acknowledged.',
   released: 'The lease ended when it was released.',
-  lost: "The lease expired and passed to another worker, or the group's offsets were changed, or it is not this group's.",
+  lost: "The lease expired and passed to another worker, or the group's offsets were changed, or it is not this group's or this user's.",
 };
 
 function leaseEnded(ending: Ending): Problem {

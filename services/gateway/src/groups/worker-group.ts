@@ -1,4 +1,5 @@
 import { KafkaError, type WorkerCommit, type WorkerOffset } from '@highwater/client';
+import type { Caller } from '../auth/caller.ts';
 import type { Brokers } from '../brokers/brokers.ts';
 import { Problem } from '../problem.ts';
 import type { SharedStore } from '../store/shared-store.ts';
@@ -16,13 +17,15 @@ export interface OffsetsCall {
 /** One group, as a request reaches it: its leases in the shared store, and its offsets at the coordinator. */
 export class WorkerGroup {
   readonly name: string;
+  readonly caller: Caller;
   readonly brokers: Brokers;
   readonly #store: SharedStore;
 
-  constructor({ brokers, store }: { brokers: Brokers; store: SharedStore }, name: string) {
+  constructor(caller: Caller, name: string) {
     this.name = name;
-    this.brokers = brokers;
-    this.#store = store;
+    this.caller = caller;
+    this.brokers = caller.brokers;
+    this.#store = caller.store;
   }
 
   async leases(): Promise<Leases> {
@@ -83,6 +86,7 @@ export class WorkerGroup {
   }
 
   #open(text: string | undefined): Leases {
-    return new Leases(text, Date.now(), text === undefined ? this.brokers.workers.newRevision() : '');
+    const newEra = text === undefined ? this.brokers.workers.newRevision() : '';
+    return new Leases(text, Date.now(), newEra, this.caller.user ?? undefined);
   }
 }

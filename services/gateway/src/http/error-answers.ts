@@ -4,6 +4,8 @@ import { finished } from 'node:stream/promises';
 import { KafkaError } from '@highwater/client';
 import type { Logger } from '@highwater/runtime';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import { BASIC_CHALLENGE } from '../auth/basic.ts';
+import { THROTTLE_SECONDS } from '../auth/throttle.ts';
 import { kafkaProblem } from '../brokers/kafka-problem.ts';
 import { MAX_HEAD_BYTES, UPLOAD_TIMEOUT_MS } from '../limits.ts';
 import { Problem, PROBLEM_CONTENT_TYPE, quote } from '../problem.ts';
@@ -65,7 +67,11 @@ export function answerClientError(error: NodeJS.ErrnoException, socket: Socket):
 }
 
 function sendProblem(reply: FastifyReply, problem: Problem | V2Error): FastifyReply {
-  if (problem.status === 429 || problem.status === 503) reply.header('retry-after', RETRY_AFTER_SECONDS);
+  if (problem.status === 429 || problem.status === 503) {
+    const isThrottled = problem instanceof Problem && problem.code === 'login_throttled';
+    reply.header('retry-after', isThrottled ? THROTTLE_SECONDS : RETRY_AFTER_SECONDS);
+  }
+  if (problem.status === 401) reply.header('www-authenticate', BASIC_CHALLENGE);
   if (problem instanceof Problem && problem.code === 'shutting_down') reply.header('connection', 'close');
   reply.header('x-content-type-options', 'nosniff');
   if (problem instanceof V2Error || isV2Request(reply.request.raw)) {

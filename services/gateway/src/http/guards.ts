@@ -1,4 +1,7 @@
+import type { Server, ServerResponse } from 'node:http';
 import type { FastifyReply, FastifyRequest, HookHandlerDoneFunction, onSendHookHandler } from 'fastify';
+import type { Authenticator } from '../auth/authenticator.ts';
+import { CALLER, type Caller, type Identified } from '../auth/caller.ts';
 import { MAX_HTTP_HEADERS, MAX_SMALL_BODY_BYTES } from '../limits.ts';
 import { Problem } from '../problem.ts';
 import type { SitePolicy } from './site-policy.ts';
@@ -7,7 +10,23 @@ import type { Traffic } from './traffic.ts';
 type Hook = (request: FastifyRequest, reply: FastifyReply, done: HookHandlerDoneFunction) => void;
 
 /** The `onRequest` hook that decides whether a request may come in at all. It also answers CORS preflights. */
-export function guardEntrance(policy: SitePolicy, traffic: Traffic): Hook {
+export function guardEntrance(
+  server: Server,
+  policy: SitePolicy,
+  traffic: Traffic,
+  authenticator: Authenticator,
+): Hook {
+  // By itself, Node tells a client that asks to go ahead with its body before anyone has looked at its head.
+  const awaitingLeave = new WeakSet<ServerResponse>();
+  server.on('checkContinue', (request, response) => {
+    awaitingLeave.add(response);
+    server.emit('request', request, response);
+  });
+  const letIn = ({ request, raw: response }: FastifyReply, caller: Caller | undefined): void => {
+    (request as Identified)[CALLER] = caller;
+    if (request.headers.expect !== undefined && awaitingLeave.has(response)) response.writeContinue();
+  };
+
   return (request, reply, done) => {
     const { headers } = request;
     if (headers.host === undefined && request.raw.httpVersion !== '1.0') {
@@ -15,17 +34,25 @@ export function guardEntrance(policy: SitePolicy, traffic: Traffic): Hook {
     }
     if (request.raw.rawHeaders.length > 2 * MAX_HTTP_HEADERS)
       throw new Problem('head_too_large', `The request has more than ${MAX_HTTP_HEADERS} headers.`);
-    policy.checkHost(headers.host);
     if (policy.hasCorsOrigins) reply.header('vary', 'Origin');
     if (headers.origin !== undefined && policy.checkOrigin(headers.origin, headers.host)) {
       reply.header('access-control-allow-origin', headers.origin);
-      reply.header('access-control-expose-headers', 'Location, Retry-After');
+      reply.header('access-control-expose-headers', 'Location, Retry-After, WWW-Authenticate');
       if (request.method === 'OPTIONS' && headers['access-control-request-method'] !== undefined) {
         answerPreflight(reply);
         return;
       }
     }
     traffic.admit(reply.raw);
+    const caller = authenticator.identify(reply);
+    if (caller instanceof Promise) {
+      caller.then((found) => {
+        letIn(reply, found);
+        done();
+      }, done);
+      return;
+    }
+    letIn(reply, caller);
     done();
   };
 }
@@ -41,7 +68,8 @@ export function countListings(traffic: Traffic): onSendHookHandler {
 
 function answerPreflight(reply: FastifyReply): void {
   reply.header('access-control-allow-methods', 'GET, POST, PUT, PATCH, DELETE');
-  reply.header('access-control-allow-headers', '*');
+  // The wildcard covers every header but this one.
+  reply.header('access-control-allow-headers', '*, Authorization');
   reply.header('access-control-max-age', 600);
   reply.code(204).send();
 }

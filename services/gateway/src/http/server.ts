@@ -1,7 +1,8 @@
-import type { Logger } from '@highwater/runtime';
+import type { Logger, TlsFiles } from '@highwater/runtime';
 import Fastify, { type FastifyInstance, type FastifyServerOptions } from 'fastify';
 import { MAX_HEAD_BYTES, MAX_HTTP_HEADERS, UPLOAD_TIMEOUT_MS } from '../limits.ts';
 import { answerClientError, answerErrors, answerRouterError } from './error-answers.ts';
+import { httpsOptions, tendHttps } from './https.ts';
 import { parseQueryString } from './query-string.ts';
 import { compileValidator } from './validation.ts';
 
@@ -16,8 +17,16 @@ const compilersFactory = {
   buildSerializer: () => () => JSON.stringify,
 } as unknown as Compilers;
 
-/** Fastify with the gateway's bounds, validation and error answers, and no routes. */
-export function createServer(logger: Logger): FastifyInstance {
+const HTTP_OPTIONS = {
+  maxHeaderSize: MAX_HEAD_BYTES,
+  // Node's own refusal has no body, so the entrance guard makes this check.
+  requireHostHeader: false,
+  headersTimeout: UPLOAD_TIMEOUT_MS,
+  connectionsCheckingInterval: 5_000,
+};
+
+/** Fastify with the gateway's bounds, validation and error answers, and no routes. It speaks HTTPS if `tls` has a certificate. */
+export function createServer(logger: Logger, tls?: TlsFiles): FastifyInstance {
   const app = Fastify({
     schemaController: { compilersFactory },
     routerOptions: {
@@ -26,14 +35,7 @@ export function createServer(logger: Logger): FastifyInstance {
       // So that an overlong topic name reaches the check that can explain it.
       maxParamLength: MAX_HEAD_BYTES,
     },
-    http: {
-      maxHeaderSize: MAX_HEAD_BYTES,
-      // Node's own refusal has no body, so the entrance guard makes this check.
-      requireHostHeader: false,
-
-      headersTimeout: UPLOAD_TIMEOUT_MS,
-      connectionsCheckingInterval: 5_000,
-    },
+    ...(tls?.hasCertificate ? { https: { ...HTTP_OPTIONS, ...httpsOptions(tls) } } : { http: HTTP_OPTIONS }),
     requestTimeout: UPLOAD_TIMEOUT_MS,
     // Longer than any request may take, so it only ends connections whose client has stopped reading.
     connectionTimeout: UPLOAD_TIMEOUT_MS + 10_000,
@@ -45,6 +47,7 @@ export function createServer(logger: Logger): FastifyInstance {
   });
   // Node drops further headers in silence, so it keeps enough for the entrance guard to notice.
   app.server.maxHeadersCount = MAX_HTTP_HEADERS + 1;
+  if (tls?.hasCertificate) tendHttps(app, tls);
   // Routes read their own bodies, once they have checked all that comes before.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', (_request, _payload, done) => done(null));

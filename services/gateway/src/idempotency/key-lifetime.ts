@@ -1,4 +1,4 @@
-import { KafkaError } from '@highwater/client';
+import { describeClientRules, KafkaError } from '@highwater/client';
 import type { Logger } from '@highwater/runtime';
 import type { Brokers } from '../brokers/brokers.ts';
 import { unavailable } from '../brokers/kafka-problem.ts';
@@ -34,8 +34,8 @@ export class KeyLifetime {
 
   /** The first broker to answer stands for them all, so that one which has just died delays nothing. */
   async #check(): Promise<void> {
-    const { cluster, admin } = this.#brokers;
-    const asked = cluster.cachedBrokers.map(({ id }) => admin.describeConfigs({ broker: id }));
+    const { cluster } = this.#brokers;
+    const asked = cluster.cachedBrokers.map(({ id }) => describeClientRules(cluster, { broker: id }));
     const config = await Promise.any(asked).catch((error: unknown) => {
       const cause: unknown = (error as AggregateError).errors[0];
       throw cause instanceof KafkaError ? unavailable(cause) : error;

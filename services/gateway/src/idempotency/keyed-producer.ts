@@ -1,19 +1,20 @@
 import { randomInt } from 'node:crypto';
 import type { Logger } from '@highwater/runtime';
+import type { Caller } from '../auth/caller.ts';
 import type { Brokers } from '../brokers/brokers.ts';
 import { blameMissingBrokers } from '../brokers/produce.ts';
 import type { MediaType } from '../http/media-type.ts';
-import { DEFAULT_IDEMPOTENCY_TTL_MS, MAX_KEYED_IN_PROGRESS, MIB } from '../limits.ts';
+import { DEFAULT_IDEMPOTENCY_TTL_MS, MIB } from '../limits.ts';
 import { Problem } from '../problem.ts';
 import type { PostedRecords, ProduceOptions } from '../records/produce-body.ts';
 import { findRefusal, type TopicRules } from '../records/topic-rules.ts';
+import type { Shares } from '../shares.ts';
 import { KeyLifetime } from './key-lifetime.ts';
 import { type KeyedRequest, type KeyedWorld, KeyedWrite } from './keyed-write.ts';
 import type { LayoutTerms } from './layout.ts';
 import type { Place } from './outcome.ts';
 import { ProducerIds } from './producer-ids.ts';
 import { entryNameOf, fingerprintOf, parseIdempotencyKey } from './request-key.ts';
-import type { EntryStore } from './saved-entry.ts';
 
 /** Larger batches would save little, and every reader would have to fetch them whole. */
 const MAX_BATCH_BYTES = MIB;
@@ -34,17 +35,17 @@ export interface KeyedProduce {
   readonly timeoutMs: number;
 }
 
-/** Serves the produces that have an Idempotency-Key. They share no batch with any other request. */
+/** Serves one client's produces that have an Idempotency-Key. They share no batch with any other request. */
 export class KeyedProducer {
   readonly #brokers: Brokers;
-  readonly #store: EntryStore;
   readonly #ids: ProducerIds;
   readonly #lifetime: KeyLifetime;
-  #inProgress = 0;
+  /** Of all users. */
+  readonly #inProgress: Shares;
 
-  constructor(brokers: Brokers, store: EntryStore, options: IdempotencyOptions, logger: Logger) {
+  constructor(brokers: Brokers, inProgress: Shares, options: IdempotencyOptions, logger: Logger) {
     this.#brokers = brokers;
-    this.#store = store;
+    this.#inProgress = inProgress;
     this.#ids = new ProducerIds({
       clusterId: () => brokers.cluster.id,
       newProducerId: () => brokers.writer.newProducerId(),
@@ -53,7 +54,7 @@ export class KeyedProducer {
   }
 
   /** Returns the answer's JSON, or throws a `Problem`. */
-  async produce(request: KeyedProduce): Promise<string> {
+  async produce(caller: Caller, request: KeyedProduce): Promise<string> {
     const key = parseIdempotencyKey(request.header);
     if ((request.query.acks ?? 'all') !== 'all') {
       throw new Problem(
@@ -61,21 +62,22 @@ export class KeyedProducer {
         'An Idempotency-Key needs acks=all, since a record that only its leader holds can be lost. Leave out "acks".',
       );
     }
-    if (this.#inProgress >= MAX_KEYED_IN_PROGRESS) {
+    if (this.#inProgress.roomFor(caller.user) < 1) {
       throw new Problem(
         'gateway_busy',
         'Too many requests with an Idempotency-Key are in progress. Try again shortly.',
       );
     }
-    this.#inProgress++;
+    this.#inProgress.add(caller.user, 1);
     try {
-      return JSON.stringify({ records: await this.#write(key, request) });
+      return JSON.stringify({ records: await this.#write(caller, key, request) });
     } finally {
-      this.#inProgress--;
+      this.#inProgress.add(caller.user, -1);
     }
   }
 
   async #write(
+    { user, store }: Caller,
     key: string,
     { topic, body, media, query, posted, timeoutMs }: KeyedProduce,
   ): Promise<Place[]> {
@@ -84,13 +86,13 @@ export class KeyedProducer {
     const lifetimeMs = await this.#lifetime.get();
     const { topicId } = rules;
     const world: KeyedWorld = {
-      store: this.#store,
+      store,
       ids: this.#ids,
       send: (batches, leftMs) => this.#brokers.writer.write({ topic, topicId, batches, timeoutMs: leftMs }),
       nowMs: Date.now,
     };
     const request: KeyedRequest = {
-      entryName: entryNameOf({ user: null, topicId }, key),
+      entryName: entryNameOf({ user, topicId }, key),
       fingerprint: fingerprintOf(body, media, query),
       records: posted.records,
       timeoutMs,

@@ -1,13 +1,12 @@
 import type { ServerResponse } from 'node:http';
-import type { Brokers } from '../brokers/brokers.ts';
-import type { Traffic } from '../http/traffic.ts';
+import { type Caller, throwIfRevoked } from '../auth/caller.ts';
 import { DEFAULT_READ_BYTES, MIN_FOLLOWING_WAIT_MS } from '../limits.ts';
 import type { ReadStart } from './read-start.ts';
-import { readTopic, type TopicPage } from './read-topic.ts';
+import { type ReadLimits, readTopic, type TopicPage } from './read-topic.ts';
 
 /** Reads one page for one request, within the gateway's bounds on reads and on memory. */
 export async function readWithinBudget(
-  { brokers, traffic }: { readonly brokers: Brokers; readonly traffic: Traffic },
+  caller: Caller,
   response: ServerResponse,
   topic: string,
   start: ReadStart,
@@ -17,8 +16,21 @@ export async function readWithinBudget(
     waitMs,
   }: { readonly maxRecords: number; readonly maxBytes: number; readonly waitMs: number },
 ): Promise<TopicPage> {
-  const maxBytes = Math.min(askedBytes, traffic.bounds.maxBodyBytes);
-  const limits = { maxRecords, maxBytes, waitMs, signal: traffic.beginRead(response) };
+  const maxBytes = Math.min(askedBytes, caller.traffic.bounds.maxBodyBytes);
+  const signal = caller.beginRead(response);
+  const page = await readWithRoom(caller, response, topic, start, { maxRecords, maxBytes, waitMs, signal });
+  throwIfRevoked(signal);
+  return page;
+}
+
+async function readWithRoom(
+  { brokers, traffic }: Caller,
+  response: ServerResponse,
+  topic: string,
+  start: ReadStart,
+  limits: ReadLimits,
+): Promise<TopicPage> {
+  const { maxBytes, waitMs } = limits;
   const isFollowing = waitMs >= MIN_FOLLOWING_WAIT_MS;
   if (maxBytes <= DEFAULT_READ_BYTES) {
     return readTopic(brokers, topic, start, {

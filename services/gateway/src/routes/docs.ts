@@ -1,5 +1,6 @@
 import type { Logger } from '@highwater/runtime';
 import type { FastifyInstance, RouteOptions } from 'fastify';
+import { PUBLIC } from '../auth/route-access.ts';
 import { createServer } from '../http/server.ts';
 
 /** Swagger UI sets inline styles and draws its icons from data URLs. Nothing may come from another host. */
@@ -15,6 +16,17 @@ const OPENAPI = {
       'Store and read records in a Kafka-compatible log over HTTP. Errors are RFC 9457 problem details.',
   },
   tags: [{ name: 'Records' }, { name: 'Groups' }, { name: 'Topics' }, { name: 'Status' }],
+  components: {
+    securitySchemes: {
+      basic: {
+        type: 'http' as const,
+        scheme: 'basic',
+        description:
+          "One of the cluster's users. Needed while authentication is on, and ignored while it is off.",
+      },
+    },
+  },
+  security: [{ basic: [] }, {}] as Record<string, string[]>[],
 };
 
 /**
@@ -28,9 +40,9 @@ export function addDocsRoutes(app: FastifyInstance, logger: Logger): void {
   let building: Promise<FastifyInstance> | undefined;
   const docs = (): Promise<FastifyInstance> => (building ??= buildDocs(routes, logger));
 
-  app.get('/openapi.json', async () => (await docs()).swagger());
+  app.get('/openapi.json', { config: PUBLIC }, async () => (await docs()).swagger());
   for (const url of ['/docs', '/docs/*']) {
-    app.get(url, async (request, reply) => {
+    app.get(url, { config: PUBLIC }, async (request, reply) => {
       const instance = await docs();
       reply.hijack();
       instance.routing(request.raw, reply.raw);

@@ -1,10 +1,14 @@
 /** The routes of workers: poll, ack, extend and release. */
+import type { FastifyRequest } from 'fastify';
 import * as Type from 'typebox';
+import { callerOf, throwIfRevoked } from '../auth/caller.ts';
+import { onTopic } from '../auth/needs.ts';
+import { READ_GROUP } from '../auth/route-access.ts';
 import { writeBatch } from '../groups/batch-writer.ts';
 import { DEFAULT_LEASE_MS, MAX_LEASE_MS, MIN_LEASE_MS } from '../groups/limits.ts';
 import { Poll } from '../groups/poll.ts';
-import { decodeReceipt, encodeReceipt } from '../groups/receipt.ts';
-import { acknowledge, extend, release } from '../groups/settle.ts';
+import { decodeReceipt, encodeReceipt, type Receipt as DecodedReceipt } from '../groups/receipt.ts';
+import { acknowledge, checkAccess, extend, release } from '../groups/settle.ts';
 import { WorkerGroup } from '../groups/worker-group.ts';
 import { optionsBody } from '../http/request-body.ts';
 import { DEFAULT_READ_BYTES, DEFAULT_READ_RECORDS, MAX_READ_PARTITIONS } from '../limits.ts';
@@ -127,73 +131,74 @@ const releaseSchema = {
   ),
 };
 
-export function addGroupWorkRoutes(app: App, context: RouteContext): void {
-  const { traffic } = context;
-  const preValidation = optionsBody(traffic);
+export function addGroupWorkRoutes(app: App, { traffic }: RouteContext): void {
+  const common = { config: READ_GROUP, preValidation: optionsBody(traffic) };
 
-  app.post(
-    '/v1/groups/:group/poll',
-    { schema: pollSchema, preValidation },
-    async ({ params, body }, reply) => {
-      const group = new WorkerGroup(context, params.group);
-      const poll = new Poll(group, {
-        topics: [...new Set(body.topics)],
-        from: parseFrom(body.from ?? 'earliest', 'from'),
-        maxRecords: body.limit ?? DEFAULT_READ_RECORDS,
-        maxBytes: Math.min(body.maxBytes ?? DEFAULT_READ_BYTES, traffic.bounds.maxBodyBytes),
-        reserve: (sizeBytes) => traffic.tryHold(reply.raw, sizeBytes),
-        maxPartitions: body.maxPartitions ?? MAX_READ_PARTITIONS,
-        waitMs: body.waitMs ?? 0,
-        leaseMs: body.leaseMs ?? DEFAULT_LEASE_MS,
-        signal: traffic.beginRead(reply.raw),
-      });
-      if (typeof body.ack === 'string') await acknowledge(group, decodeReceipt(body.ack));
-      const batch = await poll.run();
-      const leased = body.autoAck === true ? undefined : batch;
-      const answer = writeBatch(batch?.pages ?? [], body.format ?? 'auto', {
-        receipt: leased ? encodeReceipt(leased.receipt) : null,
-        leaseExpiresAt: leased ? new Date(leased.expiresAtMs).toISOString() : null,
-        ...(poll.gaps.length > 0 && { gaps: poll.gaps }),
-      });
-      try {
-        traffic.hold(reply.raw, answer.length);
-      } catch (refusal) {
-        if (batch !== undefined) await release(group, batch.receipt);
-        throw refusal;
-      }
-      if (batch !== leased && batch !== undefined) await acknowledge(group, batch.receipt);
-      reply
-        .type(JSON_CONTENT_TYPE)
-        .header('cache-control', 'no-store')
-        .header('x-content-type-options', 'nosniff');
-      return answer;
-    },
-  );
+  app.post('/v1/groups/:group/poll', { ...common, schema: pollSchema }, async (request, reply) => {
+    const { params, body } = request;
+    const caller = callerOf(request);
+    await caller.require(body.topics.map((topic) => onTopic('Read', topic)));
+    const group = new WorkerGroup(caller, params.group);
+    const signal = caller.beginRead(reply.raw);
+    const poll = new Poll(group, {
+      topics: [...new Set(body.topics)],
+      from: parseFrom(body.from ?? 'earliest', 'from'),
+      maxRecords: body.limit ?? DEFAULT_READ_RECORDS,
+      maxBytes: Math.min(body.maxBytes ?? DEFAULT_READ_BYTES, traffic.bounds.maxBodyBytes),
+      reserve: (sizeBytes) => traffic.tryHold(reply.raw, sizeBytes),
+      maxPartitions: body.maxPartitions ?? MAX_READ_PARTITIONS,
+      waitMs: body.waitMs ?? 0,
+      leaseMs: body.leaseMs ?? DEFAULT_LEASE_MS,
+      signal,
+    });
+    if (typeof body.ack === 'string') {
+      const receipt = decodeReceipt(body.ack);
+      await checkAccess(group, receipt);
+      await acknowledge(group, receipt);
+    }
+    const batch = await poll.run();
+    if (batch === undefined) throwIfRevoked(signal);
+    const leased = body.autoAck === true ? undefined : batch;
+    const answer = writeBatch(batch?.pages ?? [], body.format ?? 'auto', {
+      receipt: leased ? encodeReceipt(leased.receipt) : null,
+      leaseExpiresAt: leased ? new Date(leased.expiresAtMs).toISOString() : null,
+      ...(poll.gaps.length > 0 && { gaps: poll.gaps }),
+    });
+    try {
+      traffic.hold(reply.raw, answer.length);
+    } catch (refusal) {
+      if (batch !== undefined) await release(group, batch.receipt);
+      throw refusal;
+    }
+    if (batch !== leased && batch !== undefined) await acknowledge(group, batch.receipt);
+    reply
+      .type(JSON_CONTENT_TYPE)
+      .header('cache-control', 'no-store')
+      .header('x-content-type-options', 'nosniff');
+    return answer;
+  });
 
-  app.post('/v1/groups/:group/ack', { schema: ackSchema, preValidation }, async ({ params, body }, reply) => {
-    await acknowledge(new WorkerGroup(context, params.group), decodeReceipt(body.receipt), body.upTo);
+  app.post('/v1/groups/:group/ack', { ...common, schema: ackSchema }, async (request, reply) => {
+    await acknowledge(...(await openReceipt(request)), request.body.upTo);
     return reply.code(204).send(null);
   });
 
-  app.post(
-    '/v1/groups/:group/extend',
-    { schema: extendSchema, preValidation },
-    async ({ params, body }, reply) => {
-      await extend(
-        new WorkerGroup(context, params.group),
-        decodeReceipt(body.receipt),
-        body.leaseMs ?? DEFAULT_LEASE_MS,
-      );
-      return reply.code(204).send(null);
-    },
-  );
+  app.post('/v1/groups/:group/extend', { ...common, schema: extendSchema }, async (request, reply) => {
+    await extend(...(await openReceipt(request)), request.body.leaseMs ?? DEFAULT_LEASE_MS);
+    return reply.code(204).send(null);
+  });
 
-  app.post(
-    '/v1/groups/:group/release',
-    { schema: releaseSchema, preValidation },
-    async ({ params, body }, reply) => {
-      await release(new WorkerGroup(context, params.group), decodeReceipt(body.receipt), body.leaseMs);
-      return reply.code(204).send(null);
-    },
-  );
+  app.post('/v1/groups/:group/release', { ...common, schema: releaseSchema }, async (request, reply) => {
+    await release(...(await openReceipt(request)), request.body.leaseMs);
+    return reply.code(204).send(null);
+  });
+}
+
+async function openReceipt(
+  request: FastifyRequest<{ Params: { group: string }; Body: { receipt: string } }>,
+): Promise<[WorkerGroup, DecodedReceipt]> {
+  const group = new WorkerGroup(callerOf(request), request.params.group);
+  const receipt = decodeReceipt(request.body.receipt);
+  await checkAccess(group, receipt);
+  return [group, receipt];
 }

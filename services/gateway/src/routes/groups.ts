@@ -1,5 +1,8 @@
 /** The routes that show and manage groups. */
 import * as Type from 'typebox';
+import { callerOf } from '../auth/caller.ts';
+import { onGroup } from '../auth/needs.ts';
+import { ANY_USER, DELETE_GROUP, DESCRIBE_GROUP, READ_GROUP } from '../auth/route-access.ts';
 import { GroupDescriber } from '../groups/describe.ts';
 import { DEFAULT_LISTED_GROUPS, MAX_LISTED_GROUPS } from '../groups/limits.ts';
 import { resetOffsets, type ResetTarget } from '../groups/reset.ts';
@@ -108,33 +111,40 @@ const deleteSchema = {
   response: { 204: Type.Null({ description: 'The group is gone.' }), ...PROBLEMS },
 };
 
-export function addGroupRoutes(app: App, context: RouteContext): void {
-  const { admin } = context.brokers;
-
-  app.get('/v1/groups', { schema: listSchema }, async ({ query }) => {
-    const { after = '', limit = DEFAULT_LISTED_GROUPS } = query;
-    const names = (await admin.listGroups()).map(({ groupId }) => groupId).filter((name) => name > after);
-    const groups = await new GroupDescriber(context).describeAll(names.slice(0, limit));
+export function addGroupRoutes(app: App, { traffic }: RouteContext): void {
+  app.get('/v1/groups', { schema: listSchema, config: ANY_USER }, async (request) => {
+    const caller = callerOf(request);
+    const { after = '', limit = DEFAULT_LISTED_GROUPS } = request.query;
+    const listed = (await caller.brokers.admin.listGroups()).map(({ groupId }) => groupId);
+    // Describe on the cluster lists every group, but does not allow a look into them.
+    const names = await caller.filter(
+      listed.filter((name) => name > after),
+      (name) => onGroup('Describe', name),
+    );
+    const groups = await new GroupDescriber(caller).describeAll(names.slice(0, limit));
     return { groups, ...(names.length > limit && { next: names[limit - 1] }) };
   });
 
-  app.get('/v1/groups/:group', { schema: describeSchema }, ({ params }) =>
-    new GroupDescriber(context).describe(params.group),
+  app.get('/v1/groups/:group', { schema: describeSchema, config: DESCRIBE_GROUP }, (request) =>
+    new GroupDescriber(callerOf(request)).describe(request.params.group),
   );
 
   app.put(
     '/v1/groups/:group/offsets',
-    { schema: resetSchema, preValidation: optionsBody(context.traffic) },
-    async ({ params, body }) => ({
-      offsets: await resetOffsets(new WorkerGroup(context, params.group), targetOf(body)),
+    { schema: resetSchema, config: READ_GROUP, preValidation: optionsBody(traffic) },
+    async (request) => ({
+      offsets: await resetOffsets(
+        new WorkerGroup(callerOf(request), request.params.group),
+        targetOf(request.body),
+      ),
     }),
   );
 
-  app.delete('/v1/groups/:group', { schema: deleteSchema }, async ({ params }, reply) => {
-    const group = new WorkerGroup(context, params.group);
+  app.delete('/v1/groups/:group', { schema: deleteSchema, config: DELETE_GROUP }, async (request, reply) => {
+    const group = new WorkerGroup(callerOf(request), request.params.group);
     // If the store is down, this fails before anything has changed.
     await group.leases();
-    await admin.deleteGroup(group.name);
+    await group.brokers.admin.deleteGroup(group.name);
     await group.forgetLeases();
     return reply.code(204).send(null);
   });

@@ -1,10 +1,22 @@
+import type { Logger } from '@highwater/runtime';
 import * as Type from 'typebox';
+import { callerOf } from '../auth/caller.ts';
+import { WRITE_TOPIC } from '../auth/route-access.ts';
+import { perClient } from '../brokers/brokers.ts';
 import { produce } from '../brokers/produce.ts';
 import { parseMediaType } from '../http/media-type.ts';
 import { readBody } from '../http/request-body.ts';
 import { compileValidatorExceptBody } from '../http/validation.ts';
-import { MAX_IDEMPOTENCY_KEY_CHARS, MIB, PRODUCE_TIMEOUT_MS, PRODUCE_TIMEOUT_PER_MIB_MS } from '../limits.ts';
+import { KeyedProducer } from '../idempotency/keyed-producer.ts';
+import {
+  MAX_IDEMPOTENCY_KEY_CHARS,
+  MAX_KEYED_IN_PROGRESS,
+  MIB,
+  PRODUCE_TIMEOUT_MS,
+  PRODUCE_TIMEOUT_PER_MIB_MS,
+} from '../limits.ts';
 import { parseProduceBody } from '../records/produce-body.ts';
+import { Shares } from '../shares.ts';
 import {
   type App,
   CLOSED,
@@ -133,9 +145,13 @@ const schema = {
   response,
 };
 
-export function addProduceRoute(app: App, { brokers, keyed, traffic }: RouteContext): void {
-  const options = { schema, validatorCompiler: compileValidatorExceptBody };
-  app.post('/v1/topics/:topic/records', options, async (request, reply) => {
+export function addProduceRoute(app: App, { options, traffic }: RouteContext, logger: Logger): void {
+  const keyedInProgress = new Shares(MAX_KEYED_IN_PROGRESS);
+  const keyedOf = perClient((brokers) => new KeyedProducer(brokers, keyedInProgress, options, logger));
+  const route = { schema, config: WRITE_TOPIC, validatorCompiler: compileValidatorExceptBody };
+  app.post('/v1/topics/:topic/records', route, async (request, reply) => {
+    const caller = callerOf(request);
+    const { brokers } = caller;
     const media = parseMediaType(request.headers['content-type']);
     const body = await readBody(reply, traffic, traffic.bounds.maxBodyBytes);
     const posted = parseProduceBody(body, media, request.query, traffic.bounds.maxItems);
@@ -146,9 +162,19 @@ export function addProduceRoute(app: App, { brokers, keyed, traffic }: RouteCont
     try {
       const { topic } = request.params;
       const header = request.headers['idempotency-key'];
+      // At acks=0 the brokers cannot refuse.
+      if (caller.user !== null) await caller.require();
       const answer = await (header === undefined
         ? produce(brokers, topic, posted, { acks, timeoutMs })
-        : keyed.produce({ topic, header, body, media, query: request.query, posted, timeoutMs }));
+        : keyedOf(brokers).produce(caller, {
+            topic,
+            header,
+            body,
+            media,
+            query: request.query,
+            posted,
+            timeoutMs,
+          }));
       reply.code(acks === 0 ? 202 : 200).type(JSON_CONTENT_TYPE);
       return answer;
     } finally {

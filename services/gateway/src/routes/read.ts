@@ -1,6 +1,9 @@
 import type { Logger } from '@highwater/runtime';
 import type { FastifyReply } from 'fastify';
 import * as Type from 'typebox';
+import { callerOf } from '../auth/caller.ts';
+import { READ_TOPIC } from '../auth/route-access.ts';
+import { perClient } from '../brokers/brokers.ts';
 import { AnswerBuffers } from '../http/answer-buffers.ts';
 import { optionsBody } from '../http/request-body.ts';
 import {
@@ -20,6 +23,7 @@ import { parseStart } from '../read/read-start.ts';
 import type { TopicPage } from '../read/read-topic.ts';
 import { readWithinBudget } from '../read/read-within-budget.ts';
 import { writePage } from '../records/page-writer.ts';
+import { Shares } from '../shares.ts';
 import { Cohorts } from '../stream/cohorts.ts';
 import { EventStream } from '../stream/event-stream.ts';
 import { Steps } from '../stream/steps.ts';
@@ -137,10 +141,12 @@ const postSchema = {
 
 type Parameters = Type.Static<typeof ReadParameters>;
 
-export function addReadRoutes(app: App, context: RouteContext, logger: Logger): void {
-  const { brokers, traffic } = context;
-  const steps = new Steps(brokers, traffic.bounds.streamPoolBytes);
-  const cohorts = new Cohorts(steps);
+export function addReadRoutes(app: App, { traffic }: RouteContext, logger: Logger): void {
+  const unsent = new Shares(traffic.bounds.streamPoolBytes);
+  const streamsOf = perClient((brokers) => {
+    const steps = new Steps(brokers, unsent);
+    return { steps, cohorts: new Cohorts(steps) };
+  });
   const buffers = new AnswerBuffers(MAX_IDLE_ANSWER_BYTES);
 
   async function stream(topic: string, parameters: Parameters, reply: FastifyReply): Promise<undefined> {
@@ -149,13 +155,15 @@ export function addReadRoutes(app: App, context: RouteContext, logger: Logger): 
     // An EventSource resumes with the URL that it began with, so the id overrules the start given there.
     const cursor = lastEventId(reply.request);
     const start = parseStart(cursor === undefined ? parameters : { cursor, partition, partitions });
-    const signal = traffic.beginStream(reply.raw);
+    const caller = callerOf(reply.request);
+    const { steps, cohorts } = streamsOf(caller.brokers);
+    const signal = caller.beginStream(reply.raw);
     const { events, to } = await steps.first({ topic, format, waitMs }, start, signal);
     new EventStream(takeOver(reply), to, cohorts, logger).start(events, signal);
   }
 
   async function read(topic: string, parameters: Parameters, reply: FastifyReply): Promise<Buffer> {
-    const { records, cursor } = await readPage(context, topic, parameters, reply);
+    const { records, cursor } = await readPage(topic, parameters, reply);
     const page = writePage(topic, records, encodeCursor(cursor), parameters.format ?? 'auto', (sizeBytes) =>
       buffers.lend(reply.raw, sizeBytes),
     );
@@ -167,25 +175,34 @@ export function addReadRoutes(app: App, context: RouteContext, logger: Logger): 
     return page;
   }
 
-  app.get('/v1/topics/:topic/records', { schema: getSchema, errorHandler: keepResuming }, (request, reply) =>
-    (wantsStream(request) ? stream : read)(request.params.topic, request.query, reply),
+  app.get(
+    '/v1/topics/:topic/records',
+    { schema: getSchema, config: READ_TOPIC, errorHandler: keepResuming },
+    (request, reply) => (wantsStream(request) ? stream : read)(request.params.topic, request.query, reply),
   );
   app.post(
     '/v1/topics/:topic/read',
-    { schema: postSchema, preValidation: optionsBody(traffic), errorHandler: keepResuming },
-    (request, reply) => (wantsStream(request) ? stream : read)(request.params.topic, request.body, reply),
+    {
+      schema: postSchema,
+      config: READ_TOPIC,
+      preValidation: optionsBody(traffic),
+      errorHandler: keepResuming,
+    },
+    async (request, reply) => {
+      await callerOf(request).require();
+      return (wantsStream(request) ? stream : read)(request.params.topic, request.body, reply);
+    },
   );
 }
 
 function readPage(
-  context: RouteContext,
   topic: string,
   parameters: Parameters,
-  { raw: response }: FastifyReply,
+  { request, raw: response }: FastifyReply,
 ): Promise<TopicPage> {
   const { limit: maxRecords = DEFAULT_READ_RECORDS, maxBytes = DEFAULT_READ_BYTES, waitMs = 0 } = parameters;
   const start = parseStart(parameters);
-  return readWithinBudget(context, response, topic, start, { maxRecords, maxBytes, waitMs });
+  return readWithinBudget(callerOf(request), response, topic, start, { maxRecords, maxBytes, waitMs });
 }
 
 function checkStreamParameters({ limit, maxBytes, waitMs = DEFAULT_KEEP_ALIVE_MS }: Parameters): void {

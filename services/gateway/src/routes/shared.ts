@@ -8,11 +8,9 @@ import type {
 } from 'fastify';
 // A namespace import lets the bundler drop the builders that go unused, which are most of TypeBox.
 import * as Type from 'typebox';
-import type { Brokers } from '../brokers/brokers.ts';
 import type { Traffic } from '../http/traffic.ts';
-import type { KeyedProducer } from '../idempotency/keyed-producer.ts';
+import type { IdempotencyOptions } from '../idempotency/keyed-producer.ts';
 import { PROBLEM_STATUS } from '../problem.ts';
-import type { SharedStore } from '../store/shared-store.ts';
 
 export type App = FastifyInstance<
   RawServerDefault,
@@ -22,10 +20,11 @@ export type App = FastifyInstance<
   TypeBoxTypeProvider
 >;
 
+/** What routes have whoever calls. The brokers and the shared state come with a request's `Caller`. */
 export interface RouteContext {
-  readonly brokers: Brokers;
-  readonly keyed: KeyedProducer;
-  readonly store: SharedStore;
+  readonly options: IdempotencyOptions;
+  /** Resolves if a produce would succeed. */
+  readonly checkReady: () => Promise<void>;
   readonly traffic: Traffic;
 }
 
@@ -58,4 +57,19 @@ export function problemResponse(description: string, schema: Type.TSchema = Prob
   return { description, content: { 'application/problem+json': { schema } } };
 }
 
-export const PROBLEMS = { default: problemResponse('A refusal or a failure.') };
+const header = (description: string): object => ({ type: 'string', description });
+
+export const PUBLIC_PROBLEMS = { default: problemResponse('A refusal or a failure.') };
+
+export const PROBLEMS = {
+  401: {
+    ...problemResponse('Authentication is on, and the user name or password is missing or wrong.'),
+    headers: { 'WWW-Authenticate': header('The Basic challenge.') },
+  },
+  403: problemResponse('The user lacks a permission, or the Origin or Host is not allowed.'),
+  429: {
+    ...problemResponse('Too many logins have failed, or the gateway or the share of this user is full.'),
+    headers: { 'Retry-After': header('Seconds to wait.') },
+  },
+  ...PUBLIC_PROBLEMS,
+};

@@ -1,10 +1,12 @@
 import { KafkaError } from '@highwater/client';
 import * as Type from 'typebox';
+import { callerOf } from '../auth/caller.ts';
+import { ANY_USER, PUBLIC } from '../auth/route-access.ts';
 import { unavailable } from '../brokers/kafka-problem.ts';
-import { checkReadiness } from '../brokers/readiness.ts';
 import { isV2Request } from '../v2/errors.ts';
+import { baseUrl } from '../v2/http.ts';
 import { PLAIN_TYPE } from '../v2/media.ts';
-import { type App, NoQuery, PROBLEMS, type RouteContext } from './shared.ts';
+import { type App, NoQuery, PROBLEMS, PUBLIC_PROBLEMS, type RouteContext } from './shared.ts';
 
 const Cluster = Type.Object(
   {
@@ -35,36 +37,38 @@ const healthSchema = {
   tags,
   operationId: 'health',
   summary: 'Is the process alive?',
+  security: [],
   response: { 200: Status },
 };
 const readySchema = {
   tags,
   operationId: 'readiness',
   summary: 'Would a produce succeed?',
-  response: { 200: Status, ...PROBLEMS },
+  security: [],
+  response: { 200: Status, ...PUBLIC_PROBLEMS },
 };
 
-export function addStatusRoutes(app: App, { brokers }: RouteContext): void {
-  app.get('/v1/cluster', { schema: clusterSchema }, async () => {
-    const cluster = await brokers.admin.describeCluster();
+export function addStatusRoutes(app: App, { checkReady }: RouteContext): void {
+  app.get('/v1/cluster', { schema: clusterSchema, config: ANY_USER }, async (request) => {
+    const cluster = await callerOf(request).brokers.admin.describeCluster();
     return { id: cluster.id, brokers: cluster.brokers.toSorted((a, b) => a.id - b.id) };
   });
 
-  app.get('/healthz', { schema: healthSchema }, () => ({ status: 'alive' }));
+  app.get('/healthz', { schema: healthSchema, config: PUBLIC }, () => ({ status: 'alive' }));
 
-  app.get('/readyz', { schema: readySchema }, async () => {
-    await checkReadiness(brokers).catch((error: unknown) => {
+  app.get('/readyz', { schema: readySchema, config: PUBLIC }, async () => {
+    await checkReady().catch((error: unknown) => {
       throw error instanceof KafkaError ? unavailable(error) : error;
     });
     return { status: 'ready' };
   });
 
-  app.get('/', { schema: { hide: true } }, (request, reply) => {
+  app.get('/', { schema: { hide: true }, config: PUBLIC }, (request, reply) => {
     if (isV2Request(request.raw)) {
       reply.type(PLAIN_TYPE).send(Buffer.from('{}'));
       return;
     }
-    const base = `http://${request.host}`;
+    const base = baseUrl(request);
     const index = {
       name: 'Highwater',
       docs: `${base}/docs`,

@@ -1,6 +1,10 @@
 import type { Admin, OffsetQuery, TopicDescription } from '@highwater/client';
 import * as Type from 'typebox';
+import { type Caller, callerOf, may } from '../auth/caller.ts';
+import { onTopic } from '../auth/needs.ts';
+import { ANY_USER, DELETE_TOPIC, DESCRIBE_TOPIC } from '../auth/route-access.ts';
 import { changeTopic } from '../brokers/change-topic.ts';
+import { visibleConfig } from '../brokers/visible-config.ts';
 import { optionsBody } from '../http/request-body.ts';
 import { CHANGE_TIMEOUT_MS } from '../limits.ts';
 import { Problem } from '../problem.ts';
@@ -69,25 +73,32 @@ const WhileLed = Type.Union([Type.Integer(), Type.Null()], { description: 'Null 
 const Topic = Type.Object(
   {
     name: Type.String(),
-    id: Type.String({ description: 'Differs from that of any earlier topic with this name.' }),
-    config: Type.Unsafe<Record<string, string | null>>({
-      type: 'object',
-      additionalProperties: Type.Union([Type.String(), Type.Null()]),
-      description: 'Every setting in force, defaults included.',
-    }),
-    partitions: Type.Array(
-      Type.Object({
-        partition: Type.Integer(),
-        leader: WhileLed,
-        leaderEpoch: Type.Integer(),
-        replicas: Type.Array(Type.Integer()),
-        isr: Type.Array(Type.Integer()),
-        startOffset: WhileLed,
-        highWatermark: WhileLed,
+    id: Type.Optional(Type.String({ description: 'Differs from that of any earlier topic with this name.' })),
+    config: Type.Optional(
+      Type.Unsafe<Record<string, string | null>>({
+        type: 'object',
+        additionalProperties: Type.Union([Type.String(), Type.Null()]),
+        description: 'Every setting in force, defaults included.',
       }),
     ),
+    partitions: Type.Optional(
+      Type.Array(
+        Type.Object({
+          partition: Type.Integer(),
+          leader: WhileLed,
+          leaderEpoch: Type.Integer(),
+          replicas: Type.Array(Type.Integer()),
+          isr: Type.Array(Type.Integer()),
+          startOffset: WhileLed,
+          highWatermark: WhileLed,
+        }),
+      ),
+    ),
   },
-  { description: 'The topic.' },
+  {
+    description:
+      'The topic. "config" needs the DescribeConfigs permission, and "id" and "partitions" need Describe.',
+  },
 );
 
 const TopicList = Type.Object(
@@ -149,22 +160,23 @@ const deleteSchema = {
   response: { 204: Type.Null({ description: 'The topic is gone.' }), ...PROBLEMS },
 };
 
-export function addTopicRoutes(app: App, { brokers, traffic }: RouteContext): void {
-  const { admin, cluster, rules } = brokers;
+export function addTopicRoutes(app: App, { traffic }: RouteContext): void {
+  // What these need depends on their bodies.
+  const withBody = { config: ANY_USER, preValidation: optionsBody(traffic) };
 
-  app.post(
-    '/v1/topics',
-    { schema: createSchema, preValidation: optionsBody(traffic) },
-    async (request, reply) => {
-      const topic = await admin.createTopic(request.body, CHANGE);
-      rules.forget(topic.name);
-      const view = await viewOf(admin, topic);
-      return reply.code(201).header('location', `/v1/topics/${topic.name}`).send(view);
-    },
-  );
+  app.post('/v1/topics', { ...withBody, schema: createSchema }, async (request, reply) => {
+    const caller = callerOf(request);
+    const topic = await caller.brokers.admin.createTopic(request.body, CHANGE);
+    caller.brokers.rules.forget(topic.name);
+    const isVisible = await may(caller, onTopic('Describe', topic.name));
+    const view = await viewOf(caller, topic.name, isVisible ? topic : undefined);
+    return reply.code(201).header('location', `/v1/topics/${topic.name}`).send(view);
+  });
 
-  app.get('/v1/topics', { schema: listSchema }, async () => {
-    const topics = (await admin.describeTopics()).filter(({ isInternal }) => !isInternal);
+  app.get('/v1/topics', { schema: listSchema, config: ANY_USER }, async (request) => {
+    const topics = (await callerOf(request).brokers.admin.describeTopics()).filter(
+      ({ isInternal }) => !isInternal,
+    );
     return {
       topics: topics.map(({ name, id, partitions }) => ({
         name,
@@ -175,17 +187,20 @@ export function addTopicRoutes(app: App, { brokers, traffic }: RouteContext): vo
     };
   });
 
-  app.get('/v1/topics/:topic', { schema: describeSchema }, async (request) =>
-    viewOf(admin, await cluster.topic(request.params.topic, { maxAgeMs: 0 })),
-  );
+  app.get('/v1/topics/:topic', { schema: describeSchema, config: DESCRIBE_TOPIC }, async (request) => {
+    const caller = callerOf(request);
+    const { topic: name } = request.params;
+    return viewOf(caller, name, await caller.brokers.cluster.topic(name, { maxAgeMs: 0 }));
+  });
 
-  app.patch(
-    '/v1/topics/:topic',
-    { schema: changeSchema, preValidation: optionsBody(traffic) },
-    async (request) => viewOf(admin, await changeTopic(brokers, request.params.topic, request.body)),
-  );
+  app.patch('/v1/topics/:topic', { ...withBody, schema: changeSchema }, async (request) => {
+    const caller = callerOf(request);
+    const { topic: name } = request.params;
+    return viewOf(caller, name, await changeTopic(caller, name, request.body));
+  });
 
-  app.delete('/v1/topics/:topic', { schema: deleteSchema }, async (request, reply) => {
+  app.delete('/v1/topics/:topic', { schema: deleteSchema, config: DELETE_TOPIC }, async (request, reply) => {
+    const { admin, cluster, rules } = callerOf(request).brokers;
     const { name, isInternal } = await cluster.topic(request.params.topic, { maxAgeMs: 0 });
     if (isInternal)
       throw new Problem('not_authorized', `The brokers need "${name}". It cannot be deleted here.`);
@@ -195,32 +210,39 @@ export function addTopicRoutes(app: App, { brokers, traffic }: RouteContext): vo
   });
 }
 
-async function viewOf(
+type TopicView = Type.Static<typeof Topic>;
+
+/** As much as the caller may see. `topic` is undefined if that does not include its partitions. */
+async function viewOf(caller: Caller, name: string, topic: TopicDescription | undefined): Promise<TopicView> {
+  const [config, partitions] = await Promise.all([
+    visibleConfig(caller, name),
+    topic && partitionsOf(caller.brokers.admin, topic),
+  ]);
+  return {
+    name,
+    id: topic?.id,
+    config: config && Object.fromEntries(config.map((entry) => [entry.name, entry.value])),
+    partitions,
+  };
+}
+
+async function partitionsOf(
   admin: Admin,
-  { name, id, partitions }: TopicDescription,
-): Promise<Type.Static<typeof Topic>> {
+  { name, partitions }: TopicDescription,
+): Promise<TopicView['partitions']> {
   const led = partitions.filter(({ leader }) => leader !== null).map(({ partition }) => partition);
   const offsets = async (query: OffsetQuery): Promise<Map<number, number>> => {
     const listed = await admin.listOffsets(name, query, { partitions: led });
     return new Map(listed.map(({ partition, offset }) => [partition, offset]));
   };
-  const [config, starts, ends] = await Promise.all([
-    admin.describeConfigs({ topic: name }),
-    offsets('earliest'),
-    offsets('latest'),
-  ]);
-  return {
-    name,
-    id,
-    config: Object.fromEntries(config.map((entry) => [entry.name, entry.value])),
-    partitions: partitions.map(({ partition, leader, leaderEpoch, replicas, isr }) => ({
-      partition,
-      leader,
-      leaderEpoch,
-      replicas: [...replicas],
-      isr: [...isr],
-      startOffset: starts.get(partition) ?? null,
-      highWatermark: ends.get(partition) ?? null,
-    })),
-  };
+  const [starts, ends] = await Promise.all([offsets('earliest'), offsets('latest')]);
+  return partitions.map(({ partition, leader, leaderEpoch, replicas, isr }) => ({
+    partition,
+    leader,
+    leaderEpoch,
+    replicas: [...replicas],
+    isr: [...isr],
+    startOffset: starts.get(partition) ?? null,
+    highWatermark: ends.get(partition) ?? null,
+  }));
 }

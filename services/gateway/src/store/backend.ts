@@ -8,6 +8,7 @@ export type Space = keyof typeof SHARE_OF_ROOM;
 export const MAX_VALUE_BYTES = 8 * MIB;
 /** What Redis spends on a key besides its name and value, its lines in the ledger included. */
 const OVERHEAD_BYTES = 320;
+const OWNER_OVERHEAD_BYTES = 64;
 /** New keys stop short of the limit, so that work already begun has room to finish. */
 const SHARE_FOR_NEW_KEYS = 0.9;
 
@@ -25,9 +26,15 @@ export interface Swap {
   /** Undefined deletes the key. */
   readonly next: (Stored & { readonly ttlMs: number }) | undefined;
   readonly announce: boolean;
+  /** A key counts against the user who wrote it last. Null while authentication is off. */
+  readonly user: string | null;
 }
 
-export type SwapOutcome = 'swapped' | 'changed' | 'full';
+/**
+ * `full` is of the space, and `over-share` of the user's part in it. A user may hold half of a space at most, and
+ * gets a new key only while holding no more than is then left free.
+ */
+export type SwapOutcome = 'swapped' | 'changed' | 'full' | 'over-share';
 
 /** Where the values are kept. Every method may reject with `shared_state_unavailable`, and the swap may then have happened. */
 export interface Backend {
@@ -44,8 +51,10 @@ export interface Backend {
 /** Hears of the announced changes, as `space:key`. */
 export type Announcer = (name: string) => void;
 
-export function costOf(key: string, text: string): number {
-  return OVERHEAD_BYTES + 3 * Buffer.byteLength(key) + Buffer.byteLength(text);
+export function costOf({ key, user }: Swap, text: string): number {
+  const keyBytes = Buffer.byteLength(key);
+  const ownerBytes = user === null ? 0 : OWNER_OVERHEAD_BYTES + keyBytes + Buffer.byteLength(user);
+  return OVERHEAD_BYTES + 3 * keyBytes + ownerBytes + Buffer.byteLength(text);
 }
 
 /** The size that the space may not pass by this swap. */

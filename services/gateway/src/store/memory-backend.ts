@@ -16,11 +16,13 @@ const SWEEP_INTERVAL_MS = 60_000;
 interface Entry extends Stored {
   readonly expiresAtMs: number;
   readonly costBytes: number;
+  readonly user: string | null;
 }
 
 /** The keys of one space. */
 class Shelf {
   readonly entries = new Map<string, Entry>();
+  readonly bytesByUser = new Map<string, number>();
   sizeBytes = 0;
   #sweptAtMs = 0;
 
@@ -32,7 +34,8 @@ class Shelf {
   }
 
   set(key: string, entry: Entry | undefined): void {
-    this.sizeBytes += (entry?.costBytes ?? 0) - (this.entries.get(key)?.costBytes ?? 0);
+    this.#charge(this.entries.get(key), -1);
+    this.#charge(entry, 1);
     if (entry === undefined) this.entries.delete(key);
     else this.entries.set(key, entry);
   }
@@ -42,6 +45,16 @@ class Shelf {
     if (nowMs - this.#sweptAtMs < intervalMs) return;
     this.#sweptAtMs = nowMs;
     for (const [key, { expiresAtMs }] of this.entries) if (expiresAtMs <= nowMs) this.set(key, undefined);
+  }
+
+  #charge(entry: Entry | undefined, sign: 1 | -1): void {
+    if (entry === undefined) return;
+    const { user, costBytes } = entry;
+    this.sizeBytes += sign * costBytes;
+    if (user === null) return;
+    const heldBytes = (this.bytesByUser.get(user) ?? 0) + sign * costBytes;
+    if (heldBytes === 0) this.bytesByUser.delete(user);
+    else this.bytesByUser.set(user, heldBytes);
   }
 }
 
@@ -67,21 +80,36 @@ export class MemoryBackend implements Backend {
   }
 
   swap(swap: Swap): Promise<SwapOutcome> {
-    const { space, key, expectedStamp, next } = swap;
+    const { space, key, expectedStamp, next, user } = swap;
     const shelf = this.#shelves[space];
     const current = shelf.get(key);
     if (current?.stamp !== expectedStamp) return Promise.resolve('changed');
 
-    const costBytes = next === undefined ? 0 : costOf(key, next.text);
+    const costBytes = next === undefined ? 0 : costOf(swap, next.text);
     const growthBytes = costBytes - (current?.costBytes ?? 0);
-    const isFull = (): boolean =>
-      growthBytes > 0 && shelf.sizeBytes + growthBytes > ceilingOf(swap, this.#roomBytes);
-    shelf.sweep(isFull() ? FULL_SWEEP_INTERVAL_MS : SWEEP_INTERVAL_MS);
-    if (isFull()) return Promise.resolve('full');
+    const ceilingBytes = ceilingOf(swap, this.#roomBytes);
+    const findRefusal = (): SwapOutcome | undefined => {
+      if (growthBytes <= 0) return undefined;
+      const freeBytes = ceilingBytes - shelf.sizeBytes - growthBytes;
+      if (freeBytes < 0) return 'full';
+      if (user === null) return undefined;
+      const ownBytes =
+        (shelf.bytesByUser.get(user) ?? 0) + (current?.user === user ? growthBytes : costBytes);
+      return ownBytes > (current === undefined ? freeBytes : ceilingBytes / 2) ? 'over-share' : undefined;
+    };
+    shelf.sweep(findRefusal() === undefined ? SWEEP_INTERVAL_MS : FULL_SWEEP_INTERVAL_MS);
+    const refusal = findRefusal();
+    if (refusal !== undefined) return Promise.resolve(refusal);
 
     shelf.set(
       key,
-      next && { text: next.text, stamp: next.stamp, costBytes, expiresAtMs: performance.now() + next.ttlMs },
+      next && {
+        text: next.text,
+        stamp: next.stamp,
+        costBytes,
+        user,
+        expiresAtMs: performance.now() + next.ttlMs,
+      },
     );
     if (swap.announce) this.#announce(`${space}:${key}`);
     return Promise.resolve('swapped');

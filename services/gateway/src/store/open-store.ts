@@ -19,7 +19,7 @@ export interface StoreOptions {
 export function openSharedStore(options: StoreOptions, logger: Logger): SharedStore {
   const { redisUrl, redisPrefix: keyPrefix = 'highwater', sharedStateMib = DEFAULT_ROOM_MIB } = options;
   const roomBytes = sharedStateMib * MIB;
-  return new SharedStore((announce) =>
+  return SharedStore.open((announce) =>
     redisUrl === undefined
       ? new MemoryBackend(roomBytes, announce)
       : new RedisBackend({

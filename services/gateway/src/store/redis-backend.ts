@@ -92,12 +92,12 @@ export class RedisBackend implements Backend {
     const { space, key, expectedStamp = '', next } = swap;
     const prefix = this.#prefix;
     const keys = [`${prefix}:${space}:${key}`, `${prefix}:expiries:${space}`, `${prefix}:costs:${space}`];
-    const write = next ? [next.stamp + next.text, next.ttlMs, costOf(key, next.text)] : ['', 0, 0];
+    const write = next ? [next.stamp + next.text, next.ttlMs, costOf(swap, next.text)] : ['', 0, 0];
     const announcement = [prefix, swap.announce ? `${space}:${key}` : ''];
     const outcome = await this.#run((redis) => {
       const ceilingBytes = ceilingOf(swap, this.#roomBytes);
       // The ledger's empty name is taken by the sum, so no key's name there may be empty.
-      const args = [`:${key}`, expectedStamp, ...write, ceilingBytes, ...announcement];
+      const args = [`:${key}`, expectedStamp, ...write, ceilingBytes, ...announcement, swap.user ?? ''];
       return redis.call('EVAL', SWAP, keys.length, ...keys, ...args);
     });
     return String(outcome) as SwapOutcome;

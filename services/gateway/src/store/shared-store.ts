@@ -21,6 +21,9 @@ export interface Decision<Result> {
   readonly result: Result;
 }
 
+type Watchers = Map<string, Set<() => void>>;
+type Queues = Map<string, Promise<unknown>>;
+
 /**
  * The state that outlives a request: text under keys, changed only by compare-and-swap.
  *
@@ -29,14 +32,29 @@ export interface Decision<Result> {
  */
 export class SharedStore {
   readonly #backend: Backend;
-  readonly #watchers = new Map<string, Set<() => void>>();
+  readonly #watchers: Watchers;
   /** The last update in line for each key. */
-  readonly #queues = new Map<string, Promise<unknown>>();
+  readonly #queues: Queues;
+  readonly #user: string | null;
 
-  constructor(openBackend: (announce: Announcer) => Backend) {
-    this.#backend = openBackend((name) => {
-      for (const watcher of [...(this.#watchers.get(name) ?? [])]) watcher();
+  static open(openBackend: (announce: Announcer) => Backend): SharedStore {
+    const watchers: Watchers = new Map();
+    const backend = openBackend((name) => {
+      for (const watcher of [...(watchers.get(name) ?? [])]) watcher();
     });
+    return new SharedStore(backend, watchers, new Map(), null);
+  }
+
+  private constructor(backend: Backend, watchers: Watchers, queues: Queues, user: string | null) {
+    this.#backend = backend;
+    this.#watchers = watchers;
+    this.#queues = queues;
+    this.#user = user;
+  }
+
+  /** The same keys, with writes that count against `user`'s share of the room. */
+  of(user: string): SharedStore {
+    return new SharedStore(this.#backend, this.#watchers, this.#queues, user);
   }
 
   get(space: Space, key: string): Promise<Stored | undefined> {
@@ -63,11 +81,13 @@ export class SharedStore {
     }
     const stored = text === undefined ? undefined : { text, stamp: newStamp() };
     const next = stored && { ...stored, ttlMs: Math.max(1, Math.ceil(ttlMs)) };
-    const outcome = await this.#backend.swap({ space, key, expectedStamp: expected?.stamp, next, announce });
-    if (outcome !== 'full') return outcome === 'swapped' && stored;
+    const swap = { space, key, expectedStamp: expected?.stamp, next, announce, user: this.#user };
+    const outcome = await this.#backend.swap(swap);
+    if (outcome === 'swapped' || outcome === 'changed') return outcome === 'swapped' && stored;
+    const room = outcome === 'full' ? 'The room' : "This user's share of the room";
     throw new Problem(
       'shared_state_full',
-      `The room for ${space} entries is used up. Try again once some have expired, or raise --shared-state-mib.`,
+      `${room} for ${space} entries is used up. Try again once some have expired, or raise --shared-state-mib.`,
     );
   }
 

@@ -1,5 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import type { Logger } from '@highwater/runtime';
+import { revocationOf } from '../auth/caller.ts';
+import type { Problem } from '../problem.ts';
 import type { Cohorts, Member } from './cohorts.ts';
 import { problemEvent, RETRY_MS } from './events.ts';
 import type { Place, Step } from './steps.ts';
@@ -29,9 +31,9 @@ export class EventStream implements Member {
 
   /** Sends `opening`, and then events until the signal aborts or the position is lost. */
   start(opening: Buffer | string, signal: AbortSignal): void {
-    signal.addEventListener('abort', () => this.#stop());
+    signal.addEventListener('abort', () => this.#stop(revocationOf(signal)));
     this.#send(opening);
-    if (signal.aborted) this.#stop();
+    if (signal.aborted) this.#stop(revocationOf(signal));
   }
 
   onStep({ events, to }: Step, done: () => void): void {
@@ -71,14 +73,15 @@ export class EventStream implements Member {
     this.#onSent = undefined;
   }
 
-  /** The client has gone, or the gateway is closing. */
-  #stop(): void {
+  /** The client has gone, the gateway is closing, or the caller's access has been revoked. */
+  #stop(revocation: Problem | undefined): void {
+    const lastEvent = this.#isEnded ? undefined : revocation && problemEvent(revocation);
     this.#isEnded = true;
     this.#cohorts.leave(this.#place, this);
     this.#release();
     clearTimeout(this.#retry);
     // A client that is behind must not hold up a shutdown. It drops the event that was cut, and resumes before it.
     if (this.#response.writableNeedDrain) this.#response.destroy();
-    else this.#response.end();
+    else this.#response.end(lastEvent);
   }
 }

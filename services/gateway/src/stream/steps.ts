@@ -5,6 +5,7 @@ import type { Cursor } from '../read/cursor.ts';
 import type { ReadStart } from '../read/read-start.ts';
 import { readTopic } from '../read/read-topic.ts';
 import type { ReadFormat } from '../records/page-writer.ts';
+import type { Shares } from '../shares.ts';
 import { cursorEvent, eventId, KEEP_ALIVE, recordEvents, RETRY_FIELD } from './events.ts';
 
 /** About what an event takes beside its record's bytes and its id. */
@@ -39,12 +40,11 @@ export interface Step {
 /** Reads and encodes a stream's next page, within the budget that all streams have for unsent events. */
 export class Steps {
   readonly #brokers: Brokers;
-  readonly #maxHeldBytes: number;
-  #heldBytes = 0;
+  readonly #budget: Shares;
 
-  constructor(brokers: Brokers, maxHeldBytes: number) {
-    this.#maxHeldBytes = maxHeldBytes;
+  constructor(brokers: Brokers, budget: Shares) {
     this.#brokers = brokers;
+    this.#budget = budget;
   }
 
   /** Checks the start with the brokers, and gives the client an id to resume from. It does not wait. */
@@ -56,15 +56,17 @@ export class Steps {
   }
 
   async next({ options, cursor, id, isBehind }: Place, signal: AbortSignal): Promise<Step> {
-    // Half the budget is kept for records that are too large for a small page.
-    const spareBytes = isBehind && this.#heldBytes < this.#maxHeldBytes / 2 ? DEFAULT_READ_BYTES : 0;
+    // Half of what the caller may take is kept for records that are too large for a small page.
+    const { user } = this.#brokers;
+    const keptBytes = this.#budget.max / (user === null ? 2 : 4);
+    const spareBytes = isBehind && this.#budget.roomFor(user) > keptBytes ? DEFAULT_READ_BYTES : 0;
     const maxBytes = Math.max(spareBytes, SMALL_STREAM_PAGE_BYTES);
     const maxRecords = Math.ceil(maxBytes / (EVENT_OVERHEAD_BYTES + id.length));
     const limits = { maxBytes, maxRecords, waitMs: isBehind ? 0 : options.waitMs, isFollowing: true, signal };
-    this.#heldBytes += spareBytes;
+    this.#budget.add(user, spareBytes);
     const page = await readTopic(this.#brokers, options.topic, { kind: 'cursor', cursor }, limits).finally(
       () => {
-        this.#heldBytes -= spareBytes;
+        this.#budget.add(user, -spareBytes);
       },
     );
 
@@ -76,19 +78,20 @@ export class Steps {
   }
 
   release({ heldBytes }: Step): void {
-    this.#heldBytes -= heldBytes;
+    this.#budget.add(this.#brokers.user, -heldBytes);
   }
 
   /** A lone holder may exceed the budget, so that no record is too large ever to be sent. */
   #hold(sizeBytes: number): number {
     if (sizeBytes <= UNCOUNTED_BYTES) return 0;
-    if (this.#heldBytes > 0 && this.#heldBytes + sizeBytes > this.#maxHeldBytes) {
+    const { user } = this.#brokers;
+    if (this.#budget.used > 0 && sizeBytes > this.#budget.roomFor(user)) {
       throw new Problem(
         'gateway_busy',
         'The gateway holds too many unsent events. The stream goes on shortly.',
       );
     }
-    this.#heldBytes += sizeBytes;
+    this.#budget.add(user, sizeBytes);
     return sizeBytes;
   }
 }

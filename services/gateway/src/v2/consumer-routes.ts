@@ -2,6 +2,10 @@ import { randomUUID } from 'node:crypto';
 import type { TopicPartition } from '@highwater/client';
 import type { Logger } from '@highwater/runtime';
 import type { FastifyReply } from 'fastify';
+import { throwIfRevoked } from '../auth/caller.ts';
+import { onTopic, onTopics } from '../auth/needs.ts';
+import { READ_GROUP } from '../auth/route-access.ts';
+import { perClient } from '../brokers/brokers.ts';
 import { Problem } from '../problem.ts';
 import type { App, RouteContext } from '../routes/shared.ts';
 import {
@@ -34,26 +38,30 @@ import { writeRecords } from './records-writer.ts';
 
 type InstanceHandler = (call: InstanceCall, body: unknown, reply: FastifyReply) => Promise<unknown>;
 
-export function addV2ConsumerRoutes(app: App, context: RouteContext, logger: Logger): void {
-  const { brokers, store, traffic } = context;
-  const finder = new TopicFinder(brokers);
+export function addV2ConsumerRoutes(app: App, { traffic }: RouteContext, logger: Logger): void {
+  const finderOf = perClient((brokers) => new TopicFinder(brokers));
   const add = (method: Method, path: string, handler: InstanceHandler): void =>
     addRoute(
       app,
       method,
       `/consumers/:group/instances/:instance${path}`,
-      async ({ group, instance }, reply) => {
-        const call = { brokers, finder, handle: new InstanceHandle(store, group, instance) };
-        return handler(call, await readOptions(reply, traffic), reply);
+      READ_GROUP,
+      async (caller, { group, instance }, reply) => {
+        const body = await readOptions(reply, traffic);
+        await caller.require();
+        const { brokers } = caller;
+        const handle = new InstanceHandle(caller, group, instance);
+        return handler({ caller, brokers, finder: finderOf(brokers), handle }, body, reply);
       },
     );
 
-  addRoute(app, 'POST', '/consumers/:group', async ({ group }, reply) => {
+  addRoute(app, 'POST', '/consumers/:group', READ_GROUP, async (caller, { group }, reply) => {
     checkName('A group', group);
     const { name = `rest-consumer-${randomUUID()}`, settings } = parseCreate(
       await readOptions(reply, traffic),
     );
-    await createInstance(store, group, name, settings);
+    await caller.require();
+    await createInstance(caller, group, name, settings);
     const path = `/consumers/${encodeURIComponent(group)}/instances/${encodeURIComponent(name)}`;
     return { instance_id: name, base_uri: baseUrl(reply.request) + path };
   });
@@ -66,8 +74,9 @@ export function addV2ConsumerRoutes(app: App, context: RouteContext, logger: Log
   add('GET', '/subscription', getSubscription);
   add('DELETE', '/subscription', unsubscribe);
 
-  add('POST', '/assignments', async ({ handle }, body) => {
+  add('POST', '/assignments', async ({ caller, handle }, body) => {
     const partitions = parsePartitions(body);
+    await caller.require(onTopics('Read', partitions));
     await handle.update((instance, group) => assign(group, instance, partitions));
   });
   add('GET', '/assignments', async ({ handle }) => {
@@ -75,7 +84,7 @@ export function addV2ConsumerRoutes(app: App, context: RouteContext, logger: Log
     return { partitions: partitions.sort(byName) };
   });
 
-  add('GET', '/records', (call, _body, reply) => getRecords(context, logger, call, reply));
+  add('GET', '/records', (call, _body, reply) => getRecords(logger, call, reply));
   add('POST', '/offsets', commit);
   add('GET', '/offsets', getOffsets);
 
@@ -101,14 +110,15 @@ async function setSubscription(call: InstanceCall, body: unknown): Promise<void>
   const subscription = parseSubscription(body);
   if (subscription === undefined) return unsubscribe(call);
   if (subscription.kind === 'pattern') await compilePattern(subscription.pattern);
+  else await call.caller.require(subscription.topics.map((topic) => onTopic('Read', topic)));
   await call.handle.update((instance) => subscribe(instance, subscription));
 }
 
-async function getSubscription({ handle, finder }: InstanceCall): Promise<object> {
+async function getSubscription({ caller, handle, finder }: InstanceCall): Promise<object> {
   const instance = await handle.load();
   if (!isSubscribed(instance)) return { topics: [] };
   if (instance.selection.kind === 'topics') return { topics: instance.selection.topics };
-  return { topics: (await finder.find(instance.selection, true)).map(({ name }) => name) };
+  return { topics: (await finder.find(caller, instance.selection, true)).map(({ name }) => name) };
 }
 
 async function unsubscribe(call: InstanceCall): Promise<void> {
@@ -120,19 +130,15 @@ async function unsubscribe(call: InstanceCall): Promise<void> {
   if (wasLast) await releaseGroup(call);
 }
 
-async function getRecords(
-  { traffic }: RouteContext,
-  logger: Logger,
-  call: InstanceCall,
-  reply: FastifyReply,
-): Promise<Buffer> {
+async function getRecords(logger: Logger, call: InstanceCall, reply: FastifyReply): Promise<Buffer> {
   const { request, raw: response } = reply;
   const timeoutMs = queryNumber(request, 'timeout') ?? Infinity;
+  const { traffic } = call.caller;
   const maxBytes = Math.min(
     queryNumber(request, 'max_bytes') || DEFAULT_POLL_BYTES,
     traffic.bounds.maxBodyBytes,
   );
-  const signal = traffic.beginRead(response);
+  const signal = call.caller.beginRead(response);
   const instance = await call.handle.load();
   const { format, waitMs } = instance.settings;
   reply.type(recordsType(request.headers.accept, format));
@@ -143,7 +149,10 @@ async function getRecords(
     signal,
     reserve,
   });
-  if (delivery === undefined) return writeRecords([], format);
+  if (delivery === undefined) {
+    throwIfRevoked(signal);
+    return writeRecords([], format);
+  }
   // The gateway does not shut down until this has finished.
   traffic.retain(response);
   whenSent(response)
@@ -173,6 +182,7 @@ async function commit(call: InstanceCall, body: unknown): Promise<[]> {
 async function getOffsets(call: InstanceCall, body: unknown): Promise<object> {
   await call.handle.load();
   const partitions = parsePartitions(body, ErrorCode.partitionNotFound);
+  await call.caller.require(onTopics('Describe', partitions));
   const stored = await fetchOffsets(call, partitions, true);
   const found = [...new Set(partitions.map(keyOf))].flatMap((key) => stored.get(key) ?? []);
   return {

@@ -1,5 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import type { FastifyReply, FastifyRequest } from 'fastify';
+import { type Caller, callerOf } from '../auth/caller.ts';
+import type { RouteAccess } from '../auth/route-access.ts';
 import type { RawQuery } from '../http/query-string.ts';
 import { readBody } from '../http/request-body.ts';
 import { jsonToUtf8 } from '../http/text-encoding.ts';
@@ -18,22 +20,23 @@ export type Method = 'GET' | 'POST' | 'DELETE';
 export type Params = Readonly<Record<'topic' | 'partition' | 'group' | 'instance', string>>;
 
 /** Resolves with a value to send as JSON, with JSON in a buffer, or with nothing for a 204. */
-export type Handler = (params: Params, reply: FastifyReply) => Promise<unknown>;
+export type Handler = (caller: Caller, params: Params, reply: FastifyReply) => Promise<unknown>;
 
 /**
  * These routes stay out of the OpenAPI document: the interface is Confluent's to define, and it has a GET with a
  * body. Fastify's automatic HEAD is off, because a HEAD of a poll would use up records.
  */
-export function addRoute(app: App, method: Method, url: string, handle: Handler): void {
+export function addRoute(app: App, method: Method, url: string, config: RouteAccess, handle: Handler): void {
   app.route({
     method,
     url,
+    config,
     schema: { hide: true },
     exposeHeadRoute: false,
     handler: async (request, reply) => {
       reply.type(answerType(request.headers.accept));
       reply.header('cache-control', 'no-store').header('x-content-type-options', 'nosniff');
-      const answer = await handle(request.params as Params, reply);
+      const answer = await handle(callerOf(request), request.params as Params, reply);
       if (answer === undefined) return reply.code(204).send();
       // Given a string, Fastify would add a charset to the type, which some clients compare whole.
       return reply.send(Buffer.isBuffer(answer) ? answer : Buffer.from(JSON.stringify(answer)));

@@ -34,9 +34,11 @@ export async function produceEach(
   });
 }
 
-/** A record's failure leaves the status at 200, unless the caller lacks permission. */
+/** A record's failure leaves the status at 200, unless the caller lacks a login or a permission. */
 export function statusOf(results: readonly RecordResult[]): number {
-  return results.some((result) => result.error_code === ErrorCode.notAuthorized) ? 403 : 200;
+  const has = (errorCode: number): boolean => results.some((result) => result.error_code === errorCode);
+  if (has(ErrorCode.notAuthenticated)) return 401;
+  return has(ErrorCode.notAuthorized) ? 403 : 200;
 }
 
 async function findRefusals(
@@ -87,9 +89,16 @@ function resultOf(outcome: SendOutcome | undefined): RecordResult {
 }
 
 /** Codes that the client does not retry by itself, but that a later request may not meet. */
-const PASSING = ['UNKNOWN_TOPIC_OR_PARTITION', 'INVALID_REPLICATION_FACTOR', 'BUFFER_FULL', 'CLIENT_CLOSED'];
+const PASSING = [
+  'UNKNOWN_TOPIC_OR_PARTITION',
+  'INVALID_REPLICATION_FACTOR',
+  'BUFFER_FULL',
+  'CLIENT_CLOSED',
+  'TLS_FAILED',
+];
 
 function errorCodeOf({ code, retriable }: KafkaError): number {
+  if (code === 'LOGIN_REQUIRED' || code === 'SASL_AUTHENTICATION_FAILED') return ErrorCode.notAuthenticated;
   if (code.endsWith('_AUTHORIZATION_FAILED')) return ErrorCode.notAuthorized;
   return retriable || PASSING.includes(code) ? ErrorCode.kafkaRetriable : ErrorCode.kafkaError;
 }

@@ -1,5 +1,9 @@
 import { KafkaError, type PartitionDescription, type TopicDescription } from '@highwater/client';
 import type { FastifyReply } from 'fastify';
+import { BASIC_CHALLENGE } from '../auth/basic.ts';
+import type { Caller } from '../auth/caller.ts';
+import { ANY_USER, DESCRIBE_TOPIC, READ_TOPIC, WRITE_TOPIC } from '../auth/route-access.ts';
+import { visibleConfig } from '../brokers/visible-config.ts';
 import { readBody } from '../http/request-body.ts';
 import { jsonToUtf8 } from '../http/text-encoding.ts';
 import {
@@ -12,7 +16,7 @@ import {
 import { quote } from '../problem.ts';
 import { readWithinBudget } from '../read/read-within-budget.ts';
 import { describeMissingPartition } from '../records/topic-rules.ts';
-import type { App, RouteContext } from '../routes/shared.ts';
+import type { App } from '../routes/shared.ts';
 import { ErrorCode, V2Error } from './errors.ts';
 import { addRoute, type Params, queryNumber } from './http.ts';
 import { DEFAULT_POLL_BYTES, DEFAULT_POLL_WAIT_MS } from './limits.ts';
@@ -25,33 +29,34 @@ const TOPIC = '/topics/:topic';
 const PARTITION = `${TOPIC}/partitions/:partition`;
 
 /** Metadata, produce, and the read without a group that Redpanda's dialect has. */
-export function addV2TopicRoutes(app: App, context: RouteContext): void {
-  const { admin } = context.brokers;
-
-  addRoute(app, 'GET', '/brokers', async () => {
-    const { brokers } = await admin.describeCluster();
+export function addV2TopicRoutes(app: App): void {
+  addRoute(app, 'GET', '/brokers', ANY_USER, async (caller) => {
+    const { brokers } = await caller.brokers.admin.describeCluster();
     return { brokers: brokers.map(({ id }) => id).sort((a, b) => a - b) };
   });
 
-  addRoute(app, 'GET', '/topics', () => admin.listTopics());
+  addRoute(app, 'GET', '/topics', ANY_USER, ({ brokers }) => brokers.admin.listTopics());
 
-  addRoute(app, 'GET', TOPIC, async ({ topic }) => {
-    const { name, partitions } = await findTopic(context, topic);
-    const config = await admin.describeConfigs({ topic });
+  addRoute(app, 'GET', TOPIC, DESCRIBE_TOPIC, async (caller, { topic }) => {
+    const { name, partitions } = await findTopic(caller, topic);
+    const config = (await visibleConfig(caller, topic)) ?? [];
     const configs = Object.fromEntries(
       config.flatMap(({ name, value }) => (value === null ? [] : [[name, value]])),
     );
     return { name, configs, partitions: partitions.map(viewOf) };
   });
 
-  addRoute(app, 'GET', `${TOPIC}/partitions`, async ({ topic }) =>
-    (await findTopic(context, topic)).partitions.map(viewOf),
+  addRoute(app, 'GET', `${TOPIC}/partitions`, DESCRIBE_TOPIC, async (caller, { topic }) =>
+    (await findTopic(caller, topic)).partitions.map(viewOf),
   );
 
-  addRoute(app, 'GET', PARTITION, async (params) => viewOf(await findPartition(context, params)));
+  addRoute(app, 'GET', PARTITION, DESCRIBE_TOPIC, async (caller, params) =>
+    viewOf(await findPartition(caller, params)),
+  );
 
-  addRoute(app, 'GET', `${PARTITION}/offsets`, async (params) => {
-    const { partition, leader } = await findPartition(context, params);
+  addRoute(app, 'GET', `${PARTITION}/offsets`, DESCRIBE_TOPIC, async (caller, params) => {
+    const { admin } = caller.brokers;
+    const { partition, leader } = await findPartition(caller, params);
     if (leader === null)
       throw new V2Error(ErrorCode.noLeader, `Partition ${partition} has no leader. Try again.`);
     const [[start], [end]] = await Promise.all([
@@ -61,16 +66,18 @@ export function addV2TopicRoutes(app: App, context: RouteContext): void {
     return { beginning_offset: start?.offset, end_offset: end?.offset };
   });
 
-  addRoute(app, 'GET', `${PARTITION}/records`, (params, reply) => read(context, params, reply));
+  addRoute(app, 'GET', `${PARTITION}/records`, READ_TOPIC, read);
 
-  addRoute(app, 'POST', TOPIC, ({ topic }, reply) => produce(context, topic, undefined, reply));
-  addRoute(app, 'POST', PARTITION, async ({ topic, partition }, reply) =>
-    produce(context, topic, parsePartition(partition), reply),
+  addRoute(app, 'POST', TOPIC, WRITE_TOPIC, (caller, { topic }, reply) =>
+    produce(caller, topic, undefined, reply),
+  );
+  addRoute(app, 'POST', PARTITION, WRITE_TOPIC, async (caller, { topic, partition }, reply) =>
+    produce(caller, topic, parsePartition(partition), reply),
   );
 }
 
 async function produce(
-  { brokers, traffic }: RouteContext,
+  { brokers, traffic }: Caller,
   topic: string,
   partition: number | undefined,
   reply: FastifyReply,
@@ -89,20 +96,22 @@ async function produce(
   const offsets = await produceEach(brokers, topic, records, timeoutMs).finally(() =>
     traffic.release(reply.raw),
   );
-  reply.code(statusOf(offsets));
+  const status = statusOf(offsets);
+  reply.code(status);
+  if (status === 401) reply.header('www-authenticate', BASIC_CHALLENGE);
   return { offsets, key_schema_id: null, value_schema_id: null };
 }
 
-async function read(context: RouteContext, params: Params, reply: FastifyReply): Promise<Buffer> {
+async function read(caller: Caller, params: Params, reply: FastifyReply): Promise<Buffer> {
   const { request } = reply;
   const format = preferredFormat(request.headers.accept);
   reply.type(recordsType(request.headers.accept, format));
   const offset = queryNumber(request, 'offset');
   if (offset === undefined)
     throw new V2Error(422, 'The query parameter "offset" is needed. Give one from 0.');
-  const { partition } = await findPartition(context, params);
+  const { partition } = await findPartition(caller, params);
   const { records } = await readWithinBudget(
-    context,
+    caller,
     reply.raw,
     params.topic,
     { kind: 'offset', partition, offset },
@@ -113,20 +122,20 @@ async function read(context: RouteContext, params: Params, reply: FastifyReply):
     },
   );
   const answer = writeRecords(records, format);
-  context.traffic.hold(reply.raw, answer.length);
+  caller.traffic.hold(reply.raw, answer.length);
   return answer;
 }
 
-function findTopic({ brokers }: RouteContext, name: string): Promise<TopicDescription> {
+function findTopic({ brokers }: Caller, name: string): Promise<TopicDescription> {
   return brokers.cluster.topic(name, { maxAgeMs: 0 }).catch((error: unknown) => {
     const isBadName = error instanceof KafkaError && error.code === 'INVALID_TOPIC_EXCEPTION';
     throw isBadName ? new V2Error(ErrorCode.topicNotFound, `${error.message}.`) : error;
   });
 }
 
-async function findPartition(context: RouteContext, params: Params): Promise<PartitionDescription> {
+async function findPartition(caller: Caller, params: Params): Promise<PartitionDescription> {
   const partition = parsePartition(params.partition);
-  const { partitions } = await findTopic(context, params.topic);
+  const { partitions } = await findTopic(caller, params.topic);
   const found = partitions[partition];
   if (found !== undefined) return found;
   throw new V2Error(

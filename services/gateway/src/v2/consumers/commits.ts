@@ -1,4 +1,5 @@
 import { KafkaError, type TopicPartition, type WorkerCommit, type WorkerOffset } from '@highwater/client';
+import type { Caller } from '../../auth/caller.ts';
 import type { Brokers } from '../../brokers/brokers.ts';
 import { quote } from '../../problem.ts';
 import { ErrorCode, V2Error } from '../errors.ts';
@@ -13,6 +14,7 @@ const HOLD = { holder: 'rest-v2', holdMs: GROUP_HOLD_MS };
 
 /** What the work of one call under an instance's path needs. */
 export interface InstanceCall {
+  readonly caller: Caller;
   readonly brokers: Brokers;
   readonly finder: TopicFinder;
   readonly handle: InstanceHandle;
@@ -42,8 +44,8 @@ export async function releaseGroup({ brokers, handle }: InstanceCall): Promise<v
 
 /** Stores the offsets that the caller named. */
 export async function commitOffsets(call: InstanceCall, offsets: readonly OffsetRequest[]): Promise<void> {
-  const { handle, finder } = call;
-  const found = await finder.find({ kind: 'topics', topics: [...byTopic(offsets).keys()] }, true);
+  const { caller, handle, finder } = call;
+  const found = await finder.find(caller, { kind: 'topics', topics: [...byTopic(offsets).keys()] }, true);
   const topics = new Map(found.map((topic) => [topic.name, topic]));
   const wanted = [...new Map(offsets.map((at) => [keyOf(at), at])).values()].map((at) => {
     const topic = topics.get(at.topic);

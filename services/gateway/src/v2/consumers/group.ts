@@ -46,6 +46,8 @@ export interface Claim extends TopicPartition {
 
 export interface Instance {
   readonly name: string;
+  /** Who created it, if authentication was on. It exists for nobody else, who may use its name for another. */
+  readonly user?: string | undefined;
   /** Tells it from an earlier or later instance of the same name. */
   readonly id: string;
   readonly settings: Settings;
@@ -103,10 +105,11 @@ export function dropExpired(group: Group, nowMs: number): void {
 
 export function addInstance(
   group: Group,
-  { name, id, settings }: Pick<Instance, 'name' | 'id' | 'settings'>,
+  { name, user, id, settings }: Pick<Instance, 'name' | 'user' | 'id' | 'settings'>,
   nowMs: number,
 ): void {
-  if (group.instances.some((other) => other.name === name)) {
+  const own = group.instances.filter((other) => other.user === user);
+  if (own.some((other) => other.name === name)) {
     throw new V2Error(
       ErrorCode.instanceExists,
       `The group already has an instance named ${quote(name)}. Use it, delete it, or choose another name.`,
@@ -118,9 +121,16 @@ export function addInstance(
       `The group has ${MAX_INSTANCES_PER_GROUP} instances. Delete those that are no longer used, or let them expire.`,
     );
   }
+  if (user !== undefined && own.length >= MAX_INSTANCES_PER_GROUP - group.instances.length) {
+    throw new V2Error(
+      ErrorCode.quota,
+      `This user has ${own.length} instances in the group, which is a full share. Delete some, or let them expire.`,
+    );
+  }
   const expiresAtMs = nowMs + INSTANCE_EXPIRY_MS;
   group.instances.push({
     name,
+    user,
     id,
     settings,
     selection: { kind: 'none' },

@@ -17,17 +17,20 @@ import { reconcile, seekTo, startAt } from './positions.ts';
 import type { SeekRequest } from './requests.ts';
 import { join } from './sharing.ts';
 
-export async function findTopics({ finder }: InstanceCall, instance: Instance): Promise<TopicDescription[]> {
+export async function findTopics(
+  { caller, finder }: InstanceCall,
+  instance: Instance,
+): Promise<TopicDescription[]> {
   const isFirstLook = isSubscribed(instance)
     ? instance.seen === undefined
     : instance.claims.some(({ topicId }) => !topicId);
-  const topics = await finder.find(topicsOf(instance), isFirstLook);
+  const topics = await finder.find(caller, topicsOf(instance), isFirstLook);
   const ids = new Map(topics.map(({ name, id }) => [name, id]));
   // Either the topic is gone or recreated, or another gateway has newer metadata than this one.
   const isInDoubt = instance.claims.some(
     ({ topic, topicId }) => topicId !== undefined && topicId !== ids.get(topic),
   );
-  return isInDoubt && !isFirstLook ? finder.find(topicsOf(instance), true) : topics;
+  return isInDoubt && !isFirstLook ? finder.find(caller, topicsOf(instance), true) : topics;
 }
 
 /** Takes a subscriber's share of `topics`, which were found for `known`. */

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Caller } from '../../auth/caller.ts';
 import { Problem, quote } from '../../problem.ts';
 import type { SharedStore } from '../../store/shared-store.ts';
 import { ErrorCode, V2Error } from '../errors.ts';
@@ -13,6 +14,8 @@ const TOUCH_INTERVAL_MS = 1_000;
 const RECOUNT_INTERVAL_MS = 10_000;
 const MAX_TURN_PAUSE_MS = 100;
 
+type Owner = Pick<Caller, 'store' | 'user'>;
+
 export type Edit<Result> = (instance: Instance, group: Group, nowMs: number) => Result;
 
 /** The live instances of all gateways that share the store. An idle one drops out up to 10 s before it expires. */
@@ -21,13 +24,14 @@ export function countConsumerInstances(store: SharedStore): Promise<number> {
 }
 
 export async function createInstance(
-  store: SharedStore,
+  { store, user }: Owner,
   groupId: string,
   name: string,
   settings: Settings,
 ): Promise<void> {
   const id = randomUUID();
-  await updateGroup(store, groupId, (group, nowMs) => addInstance(group, { name, id, settings }, nowMs));
+  const instance = { name, user: user ?? undefined, id, settings };
+  await updateGroup(store, groupId, (group, nowMs) => addInstance(group, instance, nowMs));
   await setCounted(store, id, true);
 }
 
@@ -36,14 +40,16 @@ export class InstanceHandle {
   readonly groupId: string;
   readonly #store: SharedStore;
   readonly #name: string;
+  readonly #user: string | undefined;
   readonly #turnId = randomUUID();
   /** Of the instance that this request first met. */
   #id: string | undefined;
 
-  constructor(store: SharedStore, groupId: string, name: string) {
+  constructor({ store, user }: Owner, groupId: string, name: string) {
     this.#store = store;
     this.groupId = groupId;
     this.#name = name;
+    this.#user = user ?? undefined;
   }
 
   load(): Promise<Instance> {
@@ -100,7 +106,7 @@ export class InstanceHandle {
   }
 
   #find(group: Group): Instance {
-    const instance = group.instances.find(({ name }) => name === this.#name);
+    const instance = group.instances.find(({ name, user }) => name === this.#name && user === this.#user);
     if (instance !== undefined && instance.id === (this.#id ??= instance.id)) return instance;
     throw new V2Error(
       ErrorCode.instanceNotFound,

@@ -1,4 +1,6 @@
 import { KafkaError, type TopicDescription } from '@highwater/client';
+import type { Caller } from '../../auth/caller.ts';
+import { onTopic } from '../../auth/needs.ts';
 import type { Brokers } from '../../brokers/brokers.ts';
 import { quote } from '../../problem.ts';
 import { V2Error } from '../errors.ts';
@@ -17,24 +19,29 @@ export class TopicFinder {
     this.#brokers = brokers;
   }
 
-  /** Leaves out those that do not exist. Unless `isFresh`, the answer may be a second old. */
-  async find(subscription: Subscription, isFresh: boolean): Promise<TopicDescription[]> {
+  /**
+   * Leaves out those that do not exist. Unless `isFresh`, the answer may be a second old. A pattern matches only
+   * topics that the caller may read, so that no instance takes partitions from another user's only to leave them unread.
+   */
+  async find(caller: Caller, subscription: Subscription, isFresh: boolean): Promise<TopicDescription[]> {
     const maxAgeMs = isFresh ? 0 : METADATA_MAX_AGE_MS;
-    if (subscription.kind === 'pattern') return this.#match(subscription.pattern, maxAgeMs);
+    if (subscription.kind === 'pattern') return this.#match(caller, subscription.pattern, maxAgeMs);
+    await caller.require(subscription.topics.map((name) => onTopic('Read', name)));
     const { cluster } = this.#brokers;
     const found = subscription.topics.map((name) => cluster.topic(name, { maxAgeMs }).catch(ignoreMissing));
     return (await Promise.all(found)).flatMap((topic) => topic ?? []);
   }
 
-  async #match(pattern: string, maxAgeMs: number): Promise<TopicDescription[]> {
+  async #match(caller: Caller, pattern: string, maxAgeMs: number): Promise<TopicDescription[]> {
     const matches = await compilePattern(pattern);
     const nowMs = performance.now();
     if (this.#listing === undefined || nowMs - this.#listing.atMs >= maxAgeMs) {
       this.#listing = { topics: this.#brokers.admin.describeTopics(), atMs: nowMs };
     }
-    const topics = (await this.#listing.topics).filter(
+    const matching = (await this.#listing.topics).filter(
       ({ name, isInternal }) => !isInternal && matches(name),
     );
+    const topics = [...(await caller.filter(matching, ({ name }) => onTopic('Read', name)))];
     if (topics.length <= MAX_TOPICS_PER_INSTANCE) return topics;
     throw new V2Error(
       422,

@@ -1,0 +1,50 @@
+import type { Logger } from '@highwater/runtime';
+import type { LoginRequirement } from './login-requirement.ts';
+
+const LOOPBACK = /^(?:(?:::ffff:)?127\.[\d.]+|::1)$/;
+/** An idle gateway would otherwise never ask, and so never warn. */
+const CHECK_INTERVAL_MS = 5_000;
+
+/** Warns, once for each, of the two ways in which a gateway beyond loopback is unsafe. */
+export class Exposure {
+  readonly #logger: Logger;
+  readonly #isHttps: boolean;
+  readonly #warned = new Set<boolean>();
+  #address: string | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(isHttps: boolean, logger: Logger) {
+    this.#isHttps = isHttps;
+    this.#logger = logger;
+  }
+
+  /** `address` is the IP address that the server is bound to. */
+  watch(address: string, requirement: Pick<LoginRequirement, 'current'>): void {
+    if (LOOPBACK.test(address)) return;
+    this.#address = address;
+    this.#timer = setInterval(() => requirement.current(), CHECK_INTERVAL_MS).unref();
+    requirement.current();
+  }
+
+  note(isLoginRequired: boolean): void {
+    const address = this.#address;
+    if (address === undefined || this.#warned.has(isLoginRequired)) return;
+    this.#warned.add(isLoginRequired);
+    if (!isLoginRequired) {
+      this.#logger.warn(
+        { address },
+        'authentication is off and the gateway listens beyond loopback: whoever can reach it can read, write and ' +
+          'delete everything. Start the controllers with --admin-password, or listen on 127.0.0.1',
+      );
+    } else if (!this.#isHttps) {
+      this.#logger.warn(
+        { address },
+        'passwords reach the gateway unencrypted: give it --tls-cert and --tls-key, or put a TLS proxy before it',
+      );
+    }
+  }
+
+  close(): void {
+    clearInterval(this.#timer);
+  }
+}

@@ -1,0 +1,38 @@
+/** The bounds and times of authentication. docs/http-authentication.md lists them. */
+import { MIB } from '../limits.ts';
+
+/** How long the brokers' word on a login, a permission or the need for either is acted on. */
+export const ANSWER_MAX_AGE_MS = 1_000;
+/** An answer that is in use is renewed at this age, so that no request has to wait for it. */
+export const RENEWAL_AGE_MS = 500;
+
+export const MAX_AUTHORIZATION_CHARS = 8 * 1024;
+/** These two are the brokers' own. */
+export const MAX_USER_BYTES = 255;
+export const MAX_PASSWORD_BYTES = 4096;
+export const MAX_SESSIONS = 256;
+export const SESSION_IDLE_MS = 300_000;
+export const MAX_ADDRESSES_PER_SESSION = 1_024;
+
+/** Each user has a producer for each of the three `acks`, and a pool must hold the largest record. */
+export const USER_POOL_BYTES = 40 * MIB;
+export const ALL_USERS_POOL_BYTES = 192 * MIB;
+export const USER_FETCH_CONNECTIONS_PER_BROKER = 64;
+export const USER_IDLE_GROUP_CONNECTIONS = 16;
+
+/**
+ * A wrong password costs the brokers two failures, one for each SCRAM mechanism, and they hold all of those
+ * against the gateway's address. These keep one client from using up what the brokers allow that address.
+ */
+export const FAILURES_FOR_ONE_USER = { burstCount: 5, intervalMs: 3_000 };
+export const FAILURES_FOR_ALL_USERS = { burstCount: 40, intervalMs: 250 };
+export const MAX_FAILURE_RECORDS = 20_000;
+export const LOGINS_AT_ONCE = 4;
+export const MAX_LOGINS_IN_PROGRESS = 128;
+/** No refusal comes sooner, so that its timing does not say who refused, or why. */
+export const REFUSAL_MS = 400;
+
+/** While an address is throttled for a user, the time after each wrong password before the next is looked at. */
+export const GUESS_SPACING_MS = 100;
+export const MAX_WAITING_GUESSES = 50;
+export const MAX_GUESS_LINES = 1_000;

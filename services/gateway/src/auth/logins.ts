@@ -1,0 +1,115 @@
+import { createHmac, randomBytes } from 'node:crypto';
+import type { Socket } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from '@highwater/runtime';
+import { Problem } from '../problem.ts';
+import { type Credentials, loginRefused, parseBasic } from './basic.ts';
+import { GuessLines } from './guess-lines.ts';
+import { REFUSAL_MS } from './limits.ts';
+import { LoginQueue } from './login-queue.ts';
+import type { Session } from './session.ts';
+import type { Sessions } from './sessions.ts';
+import { clientAddress, Throttle } from './throttle.ts';
+
+interface Attempt extends Credentials {
+  readonly digest: Buffer;
+  readonly address: string;
+}
+
+/** Finds the session behind an Authorization header. Only a password that it has not seen goes to the brokers. */
+export class Logins {
+  readonly #sessions: Sessions;
+  readonly #logger: Logger;
+  readonly #digestKey = randomBytes(32);
+  readonly #throttle = new Throttle();
+  readonly #guesses = new GuessLines();
+  readonly #queue = new LoginQueue();
+  /** Connections whose last request had the right password. The throttle does not touch them. */
+  readonly #proven = new WeakMap<Socket, Session>();
+  /** A client's first requests often come together, and count as one login. The throttle bounds these. */
+  readonly #inProgress = new Map<string, Promise<Session>>();
+
+  constructor(sessions: Sessions, logger: Logger) {
+    this.#sessions = sessions;
+    this.#logger = logger;
+  }
+
+  /** Throws or rejects with a `Problem`. The brokers may have stopped accepting a session since its last use. */
+  find(socket: Socket, header: string | undefined): Session | Promise<Session> {
+    const { user, password } = parseBasic(header);
+    const digest = createHmac('sha256', this.#digestKey).update(`${user}:${password}`).digest();
+    const known = this.#known(user, digest);
+    if (known !== undefined && this.#proven.get(socket) === known) return known;
+    this.#proven.delete(socket);
+    const attempt = { user, password, digest, address: clientAddress(socket.remoteAddress) };
+    return this.#judge(attempt).then((session) => {
+      session.noteAddress(attempt.address);
+      this.#proven.set(socket, session);
+      return session;
+    });
+  }
+
+  #known(user: string, digest: Buffer): Session | undefined {
+    const session = this.#sessions.of(user);
+    return session?.hasPassword(digest) === true ? session : undefined;
+  }
+
+  async #judge(attempt: Attempt): Promise<Session> {
+    const { user, digest, address } = attempt;
+    const key = `${address} ${digest.toString('base64')}`;
+    const joined = this.#inProgress.get(key);
+    if (joined !== undefined) return joined;
+    if (this.#throttle.isThrottled(address, user, performance.now())) return this.#judgeThrottled(attempt);
+    const known = this.#known(user, digest);
+    if (known !== undefined) return known;
+
+    this.#throttle.charge(address, user, performance.now());
+    const login = this.#logIn(attempt).finally(() => this.#inProgress.delete(key));
+    this.#inProgress.set(key, login);
+    return login;
+  }
+
+  /** Lets in only a user who has already logged in from this address. */
+  async #judgeThrottled({ user, digest, address }: Attempt): Promise<Session> {
+    const session = await this.#guesses.inTurn(`${address} ${user}`, () => {
+      const known = this.#known(user, digest);
+      return known?.knowsAddress(address) === true ? known : undefined;
+    });
+    if (session !== undefined) return session;
+    throw new Problem(
+      'login_throttled',
+      'Too many logins from this address have failed. Check the user name and password, and try again later.',
+    );
+  }
+
+  async #logIn(attempt: Attempt): Promise<Session> {
+    const { user, digest, address } = attempt;
+    const refusalAtMs = performance.now() + REFUSAL_MS;
+    // If the password has just been changed, this is time for the session's broker to hear of it.
+    if (this.#sessions.of(user) !== undefined) await sleep(REFUSAL_MS / 2);
+    const session = await this.#queue.run(user, async () =>
+      (await this.#isLoggedIn(user)) ? this.#known(user, digest) : this.#sessions.open(attempt, digest),
+    );
+    if (session !== undefined) {
+      this.#throttle.refund(address, user);
+      return session;
+    }
+    // The name is left out, since it may be a password that was typed in the wrong place.
+    this.#logger.info({ address }, 'refused a login');
+    await sleep(Math.max(0, refusalAtMs - performance.now()));
+    throw loginRefused();
+  }
+
+  /**
+   * While the brokers accept a session's password, any other is wrong. Trying it on them would count against
+   * the gateway and the user, and so delay that very session's next connection.
+   */
+  async #isLoggedIn(user: string): Promise<boolean> {
+    try {
+      await this.#sessions.of(user)?.permissions.findDeniedNow([]);
+    } catch (error) {
+      if (this.#sessions.of(user) !== undefined) throw error;
+    }
+    return this.#sessions.of(user) !== undefined;
+  }
+}

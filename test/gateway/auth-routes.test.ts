@@ -1,0 +1,246 @@
+/** Every route in Fastify's own table, as nobody, as a user with no permission, and as one with just enough. */
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import { createLogger } from '@highwater/runtime';
+import type { FastifyInstance } from 'fastify';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { buildApp } from '../../services/gateway/src/app.ts';
+import { type HighwaterProcess, uniqueName } from '../support/index.ts';
+import { Accounts, ADMIN, type Grant, startSecureHighwater } from '../support/security.ts';
+import { Visitor } from './auth-api.ts';
+
+const PUBLIC = ['/', '/docs', '/docs/*', '/openapi.json', '/healthz', '/readyz', '/metrics'];
+/** As in Kafka, any user may learn of the brokers. */
+const FOR_ANY_USER = ['GET /v1/cluster', 'GET /brokers'];
+
+/** A topic with one record, and a group that has an offset in it. */
+interface Scene {
+  readonly topic: string;
+  readonly group: string;
+}
+
+interface Sample {
+  /** All that it takes, as `OPERATION resource`. Without any one of them, it must be refused. */
+  readonly needs: readonly string[];
+  readonly query?: string;
+  readonly headers?: Record<string, string>;
+  readonly body?: (scene: Scene, receipt: string) => unknown;
+  /** What the user does first, with the same permissions. */
+  readonly after?: 'poll' | 'create' | 'subscribe';
+  /** A list is not refused, but filtered. */
+  readonly listed?: (body: never) => unknown[];
+}
+
+const READING = ['READ group', 'READ topic'];
+const INSTANCE = '/consumers/:group/instances/:instance';
+const v2Records = () => ({ records: [{ value: 1 }] });
+const partitions = ({ topic }: Scene) => ({ partitions: [{ topic, partition: 0 }] });
+const offsets = ({ topic }: Scene) => ({ offsets: [{ topic, partition: 0, offset: 0 }] });
+const settling: Sample = { needs: READING, after: 'poll', body: (_, receipt) => ({ receipt }) };
+const ownState: Sample = { needs: ['READ group'], after: 'create' };
+const describing: Sample = { needs: ['DESCRIBE topic'] };
+const writing: Sample = { needs: ['WRITE topic'], body: () => ({ value: 1 }) };
+const seeking: Sample = { needs: READING, after: 'subscribe', body: partitions };
+
+const SAMPLES: Record<string, Sample | Sample[]> = {
+  'POST /v1/topics/:topic/records': [
+    writing,
+    { ...writing, query: '?acks=0' },
+    { ...writing, headers: { 'idempotency-key': 'k' } },
+  ],
+  'GET /v1/topics/:topic/records': { needs: ['READ topic'] },
+  'POST /v1/topics/:topic/read': { needs: ['READ topic'] },
+  'POST /v1/groups/:group/poll': { needs: READING, body: ({ topic }) => ({ topics: [topic] }) },
+  'POST /v1/groups/:group/ack': settling,
+  'POST /v1/groups/:group/extend': settling,
+  'POST /v1/groups/:group/release': settling,
+  'GET /v1/groups': { needs: ['DESCRIBE group'], listed: ({ groups }) => groups },
+  'GET /v1/groups/:group': { needs: ['DESCRIBE group'] },
+  'PUT /v1/groups/:group/offsets': [
+    { needs: READING, body: offsets },
+    { needs: READING, body: ({ topic }) => ({ to: 'latest', topics: [topic] }) },
+  ],
+  'DELETE /v1/groups/:group': { needs: ['DELETE group'] },
+  'POST /v1/topics': ['CREATE new', 'CREATE cluster'].map((need) => ({
+    needs: [need],
+    body: ({ topic }) => ({ name: `${topic}-${uniqueName()}`, partitions: 1 }),
+  })),
+  'GET /v1/topics': { ...describing, listed: ({ topics }) => topics },
+  'GET /v1/topics/:topic': describing,
+  'PATCH /v1/topics/:topic': [
+    describing,
+    { needs: ['ALTER_CONFIGS topic'], body: () => ({ config: { 'retention.ms': 86_400_000 } }) },
+    { needs: ['ALTER topic'], body: () => ({ partitions: 2 }) },
+    { needs: ['ALTER cluster', 'DESCRIBE topic'], body: () => ({ replicationFactor: 1 }) },
+  ],
+  'DELETE /v1/topics/:topic': { needs: ['DELETE topic'] },
+
+  'GET /topics': { ...describing, listed: (names) => names },
+  'GET /topics/:topic': describing,
+  'GET /topics/:topic/partitions': describing,
+  'GET /topics/:topic/partitions/:partition': describing,
+  'GET /topics/:topic/partitions/:partition/offsets': describing,
+  'GET /topics/:topic/partitions/:partition/records': { needs: ['READ topic'], query: '?offset=0' },
+  'POST /topics/:topic': { ...writing, body: v2Records },
+  'POST /topics/:topic/partitions/:partition': { ...writing, body: v2Records },
+  'POST /consumers/:group': { needs: ['READ group'] },
+  [`DELETE ${INSTANCE}`]: ownState,
+  [`POST ${INSTANCE}/subscription`]: {
+    needs: READING,
+    after: 'create',
+    body: ({ topic }) => ({ topics: [topic] }),
+  },
+  [`GET ${INSTANCE}/subscription`]: ownState,
+  [`DELETE ${INSTANCE}/subscription`]: ownState,
+  [`POST ${INSTANCE}/assignments`]: { needs: READING, after: 'create', body: partitions },
+  [`GET ${INSTANCE}/assignments`]: ownState,
+  [`GET ${INSTANCE}/records`]: { needs: READING, after: 'subscribe' },
+  [`POST ${INSTANCE}/offsets`]: [
+    { needs: READING, after: 'create', body: offsets },
+    { needs: READING, after: 'subscribe' },
+  ],
+  [`GET ${INSTANCE}/offsets`]: { needs: ['READ group', 'DESCRIBE topic'], after: 'create', body: partitions },
+  [`POST ${INSTANCE}/positions`]: { ...seeking, body: offsets },
+  [`POST ${INSTANCE}/positions/beginning`]: seeking,
+  [`POST ${INSTANCE}/positions/end`]: seeking,
+};
+
+/** Fastify announces each new instance, in time to hear of its first route. */
+async function routeTable(): Promise<string[]> {
+  const routes: string[] = [];
+  const watch = (message: unknown) =>
+    (message as { fastify: FastifyInstance }).fastify.addHook('onRoute', ({ method, url }) => {
+      routes.push(...[method].flat().map((each) => `${each} ${url}`));
+    });
+  subscribe('fastify.initialization', watch);
+  const app = buildApp({ bootstrap: '127.0.0.1:1', logger: createLogger({ level: 'error' }) });
+  unsubscribe('fastify.initialization', watch);
+  await app.server.ready();
+  await app.close();
+  return [...new Set(routes.map((route) => route.replace(/(?<=\S)\/$/, '')))];
+}
+
+const table = await routeTable();
+const guarded = table.filter((route) => !PUBLIC.includes(route.split(' ')[1]));
+const asGet = (route: string) => route.replace(/^HEAD/, 'GET');
+const samplesOf = (route: string) => [SAMPLES[asGet(route)] ?? []].flat();
+
+let server: HighwaterProcess;
+let accounts: Accounts;
+let url: string;
+let admin: Visitor;
+let stranger: Visitor;
+let common: Scene;
+
+async function newScene(): Promise<Scene> {
+  const scene = { topic: await admin.topicWith('secret'), group: uniqueName('group') };
+  await admin.ok(`PUT /v1/groups/${scene.group}/offsets`, offsets(scene));
+  return scene;
+}
+
+function attempt(visitor: Visitor, route: string, scene: Scene, sample?: Sample, receipt = '') {
+  const params = { ...scene, partition: '0', instance: 'one' };
+  const filled = route.replace(/:(\w+)/g, (_, name) => params[name]) + (sample?.query ?? '');
+  return visitor.call(filled, sample?.body?.(scene, receipt), sample?.headers);
+}
+
+function grantOf(need: string, { topic, group }: Scene): Grant {
+  const [operation, resource] = need.split(' ');
+  return {
+    operation,
+    ...{ topic: { topic }, new: { topic: `${topic}-...` }, group: { group } }[resource],
+  } as Grant;
+}
+
+beforeAll(async () => {
+  server = await startSecureHighwater();
+  url = server.httpUrl;
+  accounts = new Accounts(server);
+  admin = new Visitor(url, ADMIN);
+  stranger = new Visitor(url, await accounts.add());
+  common = await newScene();
+});
+afterAll(() => server.kill());
+
+test('every route has a sample or is on a named list, and nothing else is', () => {
+  const named = [...Object.keys(SAMPLES), ...FOR_ANY_USER, ...PUBLIC.map((path) => `GET ${path}`)];
+  expect([...new Set(table.map(asGet))].sort()).toEqual(named.sort());
+});
+
+test.each(PUBLIC)('%s needs no login, and names no topic, group or user', async (path) => {
+  const { status, text } = await new Visitor(url).call(`GET ${path.replace('*', 'json')}`);
+  expect(status).toBe(200);
+  expect(text).not.toMatch(new RegExp(`${common.topic}|${common.group}|"admin"`));
+});
+
+describe.each(guarded)('%s', (route) => {
+  const isHead = route.startsWith('HEAD');
+  const isV1 = route.includes(' /v1/');
+  const refusal = (status: number, code: string, errorCode: number) => ({
+    status,
+    ...(!isHead && { body: isV1 ? { code } : { error_code: errorCode } }),
+  });
+  const DENIED = refusal(403, 'not_authorized', 40301);
+
+  test('refuses an anonymous caller', async () => {
+    expect(await attempt(new Visitor(url), route, common, samplesOf(route)[0])).toMatchObject({
+      ...refusal(401, 'not_authenticated', 40101),
+      headers: { 'www-authenticate': expect.stringMatching(/^Basic realm=/) },
+    });
+  });
+
+  if (FOR_ANY_USER.includes(asGet(route))) {
+    test('serves any user', async () => expect((await attempt(stranger, route, common)).status).toBe(200));
+    return;
+  }
+
+  test.each(samplesOf(route))('gives a user without permission nothing (%#)', async (sample) => {
+    const answer = await attempt(stranger, route, common, sample);
+    if (sample.listed === undefined) expect(answer).toMatchObject(DENIED);
+    else if (isHead) expect(answer.headers['content-length']).toBe(String('{"topics":[]}'.length));
+    else expect(sample.listed(answer.body as never)).toEqual([]);
+  });
+
+  if (isHead) return;
+  test.each(samplesOf(route))('takes $needs, no more and no less', async (sample) => {
+    const scene = await newScene();
+    const grants = sample.needs.map((need) => grantOf(need, scene));
+    const user = await accounts.add(...grants);
+    const visitor = new Visitor(url, user);
+    const { topic, group } = scene;
+    const polled =
+      sample.after === 'poll' && (await visitor.ok(`POST /v1/groups/${group}/poll`, { topics: [topic] }));
+    if (sample.after === 'create') await visitor.instance(group);
+    if (sample.after === 'subscribe') await visitor.instance(group, { topics: [topic] });
+
+    for (const grant of grants.length > 1 ? grants : []) {
+      await accounts.revoke(user, grant);
+      await forget(visitor, scene);
+      expect(await attempt(visitor, route, scene, sample, polled.receipt), grant.operation).toMatchObject(
+        DENIED,
+      );
+      await accounts.grant(user, grant);
+    }
+    const answer = await attempt(visitor, route, scene, sample, polled.receipt);
+    expect(answer.status, answer.text).toBeLessThan(300);
+    expect(answer.text).not.toMatch(/"error":"/);
+    if (sample.listed !== undefined) expect(sample.listed(answer.body as never)).toHaveLength(1);
+  });
+});
+
+/** Spares the wait for cached permissions to grow old: a request that is denied has them asked for anew. */
+async function forget(visitor: Visitor, { topic, group }: Scene): Promise<void> {
+  for (const route of [`DELETE /v1/topics/${topic}`, `DELETE /v1/groups/${group}`])
+    expect((await visitor.call(route)).status).toBe(403);
+}
+
+test('OpenAPI describes the scheme and the refusals of every operation that needs a login', async () => {
+  const { components, security, paths } = await new Visitor(url).ok('GET /openapi.json');
+  expect(components.securitySchemes.basic).toMatchObject({ type: 'http', scheme: 'basic' });
+  expect(security).toContainEqual({ basic: [] });
+  for (const [path, methods] of Object.entries<object>(paths)) {
+    for (const operation of Object.values(methods)) {
+      if (PUBLIC.includes(path)) expect(operation.security).toEqual([]);
+      else expect(Object.keys(operation.responses)).toEqual(expect.arrayContaining(['401', '403', '429']));
+    }
+  }
+});
