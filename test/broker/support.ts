@@ -37,9 +37,9 @@ export const errorsOf = (results: readonly { errorCode: number }[]) =>
 export const batchOf = (...values: (string | Buffer)[]) =>
   buildBatch(values.map((value) => ({ timestampMs: Date.now(), value })));
 
-/** A connection that lasts as long as the test. */
+/** A connection to the first broker, which lasts as long as the test. */
 export async function connectTo({ bootstrap }: { bootstrap: string }) {
-  const wire = await Wire.open(bootstrap);
+  const wire = await Wire.open(bootstrap.split(',')[0]);
   onTestFinished(() => wire.close());
   return wire;
 }

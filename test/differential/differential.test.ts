@@ -16,6 +16,10 @@ const SETTINGS = {
   'group.initial.rebalance.delay.ms': 0,
 };
 const REQUESTS = { ...dataRequests, ...adminRequests, ...groupRequests };
+/** One is Highwater's own. The others serve Kafka's tools for users and ACLs, and test/security/referee.test.ts compares them. */
+const NOT_COMPARED_HERE = Object.values(protocol).filter((api) =>
+  /^CommitWorkerOffsets$|^Sasl|Acls$|Quotas$|ScramCredentials$/.test(api?.name),
+);
 /** Both advertise Produce 0 to 2 only to refuse them: Kafka by closing the connection, Highwater with an error. */
 const firstVersionOf = (api: protocol.Api) => (api === protocol.Produce ? 3 : api.minVersion);
 
@@ -50,7 +54,7 @@ describeWith(['kafka'], `the same requests get the same answers as from Apache K
     const wire = await Wire.open(highwater.bootstrap);
     const { apiKeys } = await wire.request(protocol.ApiVersions, 0, {});
     wire.close();
-    const kafkasOwn = apiKeys.filter(({ apiKey }) => apiKey !== protocol.CommitWorkerOffsets.key);
+    const kafkasOwn = apiKeys.filter(({ apiKey }) => !NOT_COMPARED_HERE.some(({ key }) => key === apiKey));
     const advertised = kafkasOwn.flatMap(({ apiKey, maxVersion }) => {
       const api = Object.values(protocol).find((value) => value?.key === apiKey);
       return Array.from({ length: maxVersion + 1 }, (_, version) => `${api.name}/${version}`).slice(

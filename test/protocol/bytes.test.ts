@@ -14,20 +14,11 @@ import { askKafka } from './kafka-codecs.ts';
 
 const SAMPLES_PER_VERSION = 12;
 
-const { array, bytes, errorCode, int32, int64, string, struct, throttleTimeMs, uuid } = wire;
+const { array, errorCode, int32, string, struct, throttleTimeMs, uuid } = wire;
 const topicPartitions = array({ topicId: uuid, partitions: array(int32) });
 
-/** These two cover what no exported API uses: plain bytes, and a nullable struct. */
+/** This covers what no exported API uses: a nullable struct. */
 const extraApis = [
-  defineApi({
-    key: 36,
-    name: 'SaslAuthenticate',
-    minVersion: 1,
-    maxVersion: 2,
-    flexibleSince: 2,
-    request: { authBytes: bytes },
-    response: { errorCode, errorMessage: string.nullable(), authBytes: bytes, sessionLifetimeMs: int64 },
-  }),
   defineApi({
     key: 68,
     name: 'ConsumerGroupHeartbeat',

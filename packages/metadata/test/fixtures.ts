@@ -95,6 +95,25 @@ export async function copyOf(
 const small = fc.integer({ min: 1, max: 4 });
 const counter = fc.maxSafeNat();
 
+/** From few enough parts that ACLs often overlap. */
+export const anyAcl = fc.record(
+  {
+    resourceType: fc.constantFrom(2, 3),
+    resourceName: fc.constantFrom('*', 'a', 'ab', 'abc', 'b'),
+    patternType: fc.constantFrom(3, 4),
+    principal: fc.constantFrom('User:ann', 'User:bo', 'User:*'),
+    host: fc.constantFrom('*', '*', '10.0.0.1', '0:0:0:0:0:0:0:1'),
+    operation: fc.constantFrom(2, 3, 4, 8, 10, 11),
+    permissionType: fc.constantFrom(2, 3, 3),
+  },
+  { noNullPrototype: true },
+);
+
+const anyCredential = small.map((byte) => {
+  const key = Buffer.alloc(32, byte);
+  return { mechanism: 1, iterations: 4096, salt: Buffer.of(byte), storedKey: key, serverKey: key };
+});
+
 /** Any change that fits any state. */
 export const anyChange: fc.Arbitrary<ChangeInit> = fc.oneof(
   fc
@@ -111,4 +130,12 @@ export const anyChange: fc.Arbitrary<ChangeInit> = fc.oneof(
   })),
   small.map((topic) => ({ deletedTopicIds: [id(topic)] })),
   fc.record({ nextProducerId: counter, minLeaderEpoch: fc.nat() }),
+  fc.record({ acls: fc.array(anyAcl), removedAcls: fc.array(anyAcl) }),
+  fc
+    .tuple(small, fc.array(anyCredential, { maxLength: 1 }))
+    .map(([user, credentials]) => ({ users: [{ name: `u${user}`, credentials }] })),
+  fc.tuple(fc.boolean(), anyCredential).map(([isOn, credential]) => ({
+    authentication: { isOn, decoyKey: 'key' },
+    flagPasswords: [{ name: 'admin', credential }],
+  })),
 );

@@ -37,6 +37,7 @@ const CHANGE = {
   nextProducerId: 1_000,
   lastBrokerEpoch: 2 ** 40,
   minLeaderEpoch: 11,
+  ...{ authentication: null, users: [], flagPasswords: [], removedAcls: [], acls: [] },
 };
 
 /**
@@ -89,6 +90,46 @@ describe('format 1', () => {
     const [bytes, position] = [golden(true), { term: 3, version: 5, hash: 'ab' }];
     expect(makeSnapshot(position, CHANGE).bytes).toEqual(bytes);
     expect(decodeItem(bytes)).toEqual({ kind: 'snapshot', position, change: CHANGE, bytes });
+  });
+
+  test('users and ACLs are tagged fields at the end of a change', () => {
+    const credential = {
+      mechanism: 2,
+      iterations: 4096,
+      salt: Buffer.of(5),
+      storedKey: Buffer.of(6),
+      serverKey: Buffer.of(7),
+    };
+    const acl = {
+      resourceType: 2,
+      resourceName: 't',
+      patternType: 3,
+      principal: 'p',
+      host: '*',
+      operation: 4,
+      permissionType: 3,
+    };
+    const change = {
+      ...CHANGE,
+      authentication: { isOn: true, decoyKey: 'k' },
+      users: [{ name: 'u', credentials: [credential] }],
+      flagPasswords: [{ name: 'u', credential }],
+      removedAcls: [acl],
+      acls: [acl],
+    };
+    const [credentialHex, aclHex] = ['02 00001000 0205 0206 0207 00', '02 0274 03 0270 022a 04 03 00'];
+    const tagged = `05 01 05 01 01 026b 00            # tag, size, present, on, decoy key
+                    02 11 02 0275 02 ${credentialHex} 00 # users
+                    03 10 02 0275 ${credentialHex} 00    # passwords from flags
+                    04 0c 02 ${aclHex} 05 0c 02 ${aclHex} 00 # ACLs removed and added`;
+    const bytes = Buffer.concat([
+      golden(true).subarray(0, -2),
+      Buffer.from(tagged.replace(/#.*|\s/g, ''), 'hex'),
+    ]);
+    expect(makeSnapshot({ term: 3, version: 5, hash: 'ab' }, change).bytes.toString('hex')).toBe(
+      bytes.toString('hex'),
+    );
+    expect(decodeItem(bytes).change).toEqual(change);
   });
 
   test('another format is refused by its number', () => {

@@ -87,6 +87,9 @@ function anyNonNull({ type }: FieldSpec, version: number): fc.Arbitrary<unknown>
       return anyInt(32);
     case 'int64':
       return fc.oneof(fc.maxSafeInteger(), fc.integer({ min: -(2 ** 33), max: 2 ** 33 }));
+    case 'float64':
+      // Never whole, since Kafka's JSON converters would take that for another type.
+      return fc.integer().map((value) => value + 1 / 7);
     case 'uuid':
       return fc.oneof(anyBytes(16, 16), fc.constant(Buffer.alloc(16))).map((id) => id.toString('base64url'));
     case 'string':

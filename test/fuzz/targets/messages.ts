@@ -1,9 +1,9 @@
 /** Requests and responses of every API and version. */
 import { ok } from 'node:assert/strict';
 import * as metadata from '@highwater/metadata';
-import { type Api, CommitWorkerOffsets, DecodeError } from '@highwater/protocol';
+import * as protocol from '@highwater/protocol';
+import { type Api, DecodeError } from '@highwater/protocol';
 import {
-  allApis,
   decode,
   type Direction,
   encode,
@@ -15,12 +15,12 @@ import { type Attempt, parsed, REFUSED } from '../target.ts';
 
 const SAMPLES_PER_VERSION = 4;
 
-const controllerApis = Object.values<unknown>(metadata).filter(
+const apis = Object.values<unknown>({ ...protocol, ...metadata }).filter(
   (value): value is Api => typeof value === 'object' && value !== null && 'request' in value,
 );
 
 export function messages(direction: Direction): Attempt {
-  const samples = [...allApis, CommitWorkerOffsets, ...controllerApis].flatMap((api) =>
+  const samples = apis.flatMap((api) =>
     versionsOf(api).flatMap((version) =>
       sampleBodies(api, direction, version, SAMPLES_PER_VERSION).map((body) => ({
         api,

@@ -7,6 +7,7 @@ export * from './create-topics.ts';
 export * from './delete-groups.ts';
 export * from './delete-records.ts';
 export * from './delete-topics.ts';
+export * from './describe-client-quotas.ts';
 export * from './describe-cluster.ts';
 export * from './describe-configs.ts';
 export * from './describe-groups.ts';

@@ -63,7 +63,8 @@ function write(program: Program, spec: FieldSpec, value: string, path: string): 
   const nullLength = `w.length(-1, ${compact});`;
   switch (type.kind) {
     case 'bool':
-      return `w.bool(${value});`;
+    case 'float64':
+      return `w.${type.kind}(${value});`;
     case 'int8':
     case 'int16':
     case 'int32':

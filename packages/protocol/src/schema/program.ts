@@ -55,6 +55,7 @@ export function defaultSource(spec: FieldSpec): string {
     case 'int16':
     case 'int32':
     case 'int64':
+    case 'float64':
       return '0';
     case 'uuid':
       return JSON.stringify(ZERO_UUID);

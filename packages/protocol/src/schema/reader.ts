@@ -79,6 +79,10 @@ export class Reader {
     return Math.sign(value) * Number.MAX_SAFE_INTEGER;
   }
 
+  float64(): number {
+    return this.#buffer.readDoubleBE(this.skip(8));
+  }
+
   /** Unsigned, and at most 2^31 - 1. */
   varint(): number {
     let value = 0;

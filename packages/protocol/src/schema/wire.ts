@@ -18,6 +18,7 @@ export const int16 = field<number>({ kind: 'int16' });
 export const int32 = field<number>({ kind: 'int32' });
 /** A safe integer. Anything larger is refused, unless the field is `saturating`. */
 export const int64 = field<number>({ kind: 'int64' });
+export const float64 = field<number>({ kind: 'float64' });
 /** 22 characters of base64url. */
 export const uuid = field<string>({ kind: 'uuid' });
 /** At most 32,767 bytes of UTF-8. */

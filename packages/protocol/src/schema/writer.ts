@@ -68,6 +68,11 @@ export class Writer {
     this.#word(value | 0);
   }
 
+  float64(value: number): void {
+    const at = this.#claim(8);
+    this.#slab.writeDoubleBE(value, at);
+  }
+
   varint(value: number): void {
     let rest = value;
     for (; rest > 0x7f; rest >>>= 7) this.#byte(rest | 0x80);

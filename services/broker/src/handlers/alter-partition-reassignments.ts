@@ -1,6 +1,7 @@
 /** AlterPartitionReassignments, versions 0 and 1. */
 import { AlterPartitionReassignments, type Handler, handler } from '@highwater/protocol';
 import { moveRefusal } from './move-refusal.ts';
+import { refusePartitions } from './refuse-partitions.ts';
 import type { Services } from './services.ts';
 
 export function alterPartitionReassignmentsHandler({ controller, guard }: Services): Handler {
@@ -12,6 +13,8 @@ export function alterPartitionReassignmentsHandler({ controller, guard }: Servic
     const result = failure
       ? { failure }
       : await controller.forward(AlterPartitionReassignments, request, request.timeoutMs);
-    return 'failure' in result ? { ...result.failure, responses: [] } : result.response;
+    if ('response' in result) return result.response;
+    const responses = request.topics.map((topic) => refusePartitions({ ...topic, ...result.failure }));
+    return { ...result.failure, responses };
   });
 }

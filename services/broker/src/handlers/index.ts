@@ -9,6 +9,7 @@ import { createTopicsHandler } from './create-topics.ts';
 import { deleteGroupsHandler } from './delete-groups.ts';
 import { deleteRecordsHandler } from './delete-records.ts';
 import { deleteTopicsHandler } from './delete-topics.ts';
+import { describeClientQuotasHandler } from './describe-client-quotas.ts';
 import { describeClusterHandler } from './describe-cluster.ts';
 import { describeConfigsHandler } from './describe-configs.ts';
 import { describeGroupsHandler } from './describe-groups.ts';
@@ -81,6 +82,7 @@ export function brokerHandlers(services: Services): Handler[] {
     deleteAclsHandler(services),
     describeUserScramCredentialsHandler(services),
     alterUserScramCredentialsHandler(services),
+    describeClientQuotasHandler(services),
     describePermissionsHandler(services),
     anonymousStatusHandler(services),
   ];

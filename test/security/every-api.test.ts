@@ -1,0 +1,152 @@
+/** Made from the broker's table of handlers, so an API that is added without a check of its own fails here. */
+import * as protocol from '@highwater/protocol';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { brokerHandlers } from '../../services/broker/src/handlers/index.ts';
+import { connectTo, versionsOf } from '../broker/support.ts';
+import { CLOSED } from '../broker/wire.ts';
+import { Accounts, ADMIN, type Grant, logInAs, startSecureHighwater, uniqueName } from '../support/index.ts';
+import { apiOf, errorsIn, grantOf, isDenied, SAMPLES, servedVersions, setStage } from './requests.ts';
+
+const NEED_NO_LOGIN = ['AnonymousStatus', 'ApiVersions', 'SaslAuthenticate', 'SaslHandshake'];
+/** They tell a user where the brokers are, and what that user may do. */
+const NEED_NO_PERMISSION = ['DescribeCluster', 'DescribePermissions'];
+/** It leaves out what the user may not see. */
+const FILTERED = ['ListGroups'];
+
+const CALL = { timeoutMs: 20_000 };
+const apis = brokerHandlers({} as never)
+  .map(({ api }) => api)
+  .filter(({ name }) => !NEED_NO_LOGIN.includes(name));
+
+let server, accounts: Accounts;
+beforeAll(async () => {
+  server = await startSecureHighwater();
+  accounts = new Accounts(server);
+});
+afterAll(() => server.stop());
+
+async function connectWith(...grants: Grant[]) {
+  const connection = await logInAs(server, await accounts.add(...grants));
+  onTestFinished(() => connection.close());
+  return connection;
+}
+
+test('each API that a broker advertises is in the table, and has a sample or is a named exception', async () => {
+  const { apiKeys } = await (await connectTo(server)).request(protocol.ApiVersions, 0, {});
+  const keys = [...apis, ...NEED_NO_LOGIN.map(apiOf)].map(({ key }) => key);
+  expect(new Set(apiKeys.map(({ apiKey }) => apiKey))).toEqual(new Set(keys));
+  const covered = [
+    ...Object.keys(SAMPLES).map((name) => apiOf(name).name),
+    ...NEED_NO_PERMISSION,
+    ...FILTERED,
+  ];
+  expect(new Set(covered)).toEqual(new Set(apis.map(({ name }) => name)));
+});
+
+test.each(apis)('$name closes the connection of an anonymous caller, in every version', async (api) => {
+  const stage = { topic: 'orders', topicId: protocol.ZERO_UUID, group: 'billing' };
+  const body = SAMPLES[api.name]?.body(stage) ?? { includeClusterAuthorizedOperations: false, resources: [] };
+  for (const version of versionsOf(api)) {
+    const wire = await connectTo(server);
+    await expect(wire.request(api, version, body)).rejects.toThrow(CLOSED);
+  }
+});
+
+test.each(Object.entries(SAMPLES))(
+  '%s needs its permissions, and no others',
+  async (name, { needs, body }) => {
+    const api = apiOf(name);
+    const stage = await setStage(accounts, uniqueName());
+    const everything = ['ALL topic', 'ALL group', 'ALL cluster'].map((need) => grantOf(need, stage));
+    const denialOf = (need: string) => ({ ...grantOf(need, stage), deny: true });
+    // Either of these would stand in for the permission on the topic.
+    const standIns = name.match(/^(CreateTopics|InitProducerId)/)
+      ? ['CREATE cluster', 'IDEMPOTENT_WRITE cluster']
+      : [];
+    const lacking = [[], ...needs.map((need) => [...everything, ...[need, ...standIns].map(denialOf)])];
+    for (const grants of lacking) {
+      const connection = await connectWith(...grants);
+      for (const version of servedVersions(api)) {
+        const response = await connection.request(api, body(stage), { ...CALL, version });
+        // These versions have no field for the error, and just leave the folders out.
+        if (api === protocol.DescribeLogDirs && version < 3) expect(response.results).toEqual([]);
+        else expect(isDenied(response), `version ${version}: ${errorsIn(response).join()}`).toBe(true);
+      }
+    }
+    const permitted = await connectWith(...needs.map((need) => grantOf(need, stage)));
+    const response = await permitted.request(api, body(stage), CALL);
+    expect(isDenied(response), errorsIn(response).join()).toBe(false);
+  },
+);
+
+test('lists hold only what the user may describe', async () => {
+  const [own, other] = [await setStage(accounts, uniqueName()), await setStage(accounts, uniqueName())];
+  const group = `${own.group}-idle`;
+  await accounts.ask(protocol.OffsetCommit, SAMPLES.OffsetCommit.body({ ...other, group }));
+  const connection = await connectWith(grantOf('DESCRIBE topic', own), grantOf('DESCRIBE group', own));
+  const ask = (api, body) => connection.request(api, body, CALL);
+  const workerRead = { ...SAMPLES['CommitWorkerOffsets to read'].body({ ...own, group }), topics: null };
+  expect([
+    (await ask(protocol.Metadata, { topics: null })).topics.map(({ name }) => name),
+    (await ask(protocol.ListGroups, {})).groups.map(({ groupId }) => groupId),
+    (await ask(protocol.OffsetFetch, { groups: [{ groupId: group, topics: null }] })).groups[0].topics.map(
+      ({ name }) => name,
+    ),
+    (await ask(protocol.CommitWorkerOffsets, workerRead)).offsets.map(({ topic }) => topic),
+  ]).toEqual([[own.topic], [group], [own.topic], [own.topic]]);
+});
+
+test('a refused request changes nothing, and the rest of it goes ahead', async () => {
+  const [own, other] = [await setStage(accounts, uniqueName()), await setStage(accounts, uniqueName())];
+  const connection = await connectWith(grantOf('ALL topic', own));
+  const ask = async (api, body) => errorsIn(await connection.request(api, body, CALL)).sort();
+  const mixed = ['NONE', 'TOPIC_AUTHORIZATION_FAILED'];
+  const topicData = [own, other].flatMap((stage) => SAMPLES.Produce.body(stage).topicData);
+  expect(await ask(protocol.Produce, { acks: -1, timeoutMs: 5000, topicData })).toEqual(mixed);
+  await ask(protocol.Metadata, { topics: [{ name: `${other.topic}-auto` }], allowAutoTopicCreation: true });
+  expect(
+    await ask(protocol.DeleteTopics, {
+      topics: [own, other].map(({ topicId }) => ({ topicId })),
+      timeoutMs: 5000,
+    }),
+  ).toEqual(mixed);
+
+  const { topics } = await accounts.ask(protocol.Metadata, { topics: null });
+  expect(topics.map(({ name }) => name).filter((name) => name.match(`${own.topic}|${other.topic}`))).toEqual([
+    other.topic,
+  ]);
+  expect(
+    (await accounts.ask(protocol.Fetch, SAMPLES.Fetch.body(other))).responses[0].partitions[0].highWatermark,
+  ).toBe(0);
+});
+
+test('not even the superuser may fetch as a follower', async () => {
+  const stage = await setStage(accounts, uniqueName());
+  const connection = await logInAs(server, ADMIN);
+  onTestFinished(() => connection.close());
+  const follower = { replicaId: 1, replicaState: { replicaId: 1, replicaEpoch: 1 }, sessionEpoch: 0 };
+  for (const version of servedVersions(protocol.Fetch)) {
+    const response = await connection.request(
+      protocol.Fetch,
+      { ...SAMPLES.Fetch.body(stage), ...follower },
+      { ...CALL, version },
+    );
+    expect([errorsIn(response), response.sessionId]).toEqual([['NONE', 'TOPIC_AUTHORIZATION_FAILED'], 0]);
+  }
+});
+
+test("a producer can learn a topic's rules, and none of its other settings", async () => {
+  const [own, other] = [await setStage(accounts, uniqueName()), await setStage(accounts, uniqueName())];
+  const connection = await connectWith(grantOf('WRITE topic', own));
+  const resources = [own, other].map(({ topic }) => ({ resourceType: 2, resourceName: topic }));
+  resources.push({ resourceType: 4, resourceName: '1' });
+  const { results } = await connection.request(
+    protocol.DescribeConfigs,
+    { resources, onlyClientRules: true },
+    CALL,
+  );
+  const names = results.flatMap(({ configs }) => configs.map(({ name }) => name));
+  expect(errorsIn(results)).toEqual(['NONE', 'TOPIC_AUTHORIZATION_FAILED', 'NONE']);
+  expect(names).toEqual(expect.arrayContaining(['max.message.bytes', 'auto.create.topics.enable']));
+  expect(names.filter((name) => /retention|listeners/.test(name))).toEqual([]);
+});

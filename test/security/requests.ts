@@ -1,0 +1,201 @@
+/** A request for each API, with the permissions that it needs. */
+import * as protocol from '@highwater/protocol';
+import { type Api, CreateTopics, errorName, ZERO_UUID } from '@highwater/protocol';
+import { expect } from 'vitest';
+import { batchOf, errorsOf, newTopic } from '../broker/support.ts';
+import { aclOf, type Accounts, eventually, type Grant } from '../support/index.ts';
+
+/** A topic that exists and a group that does not, both for one user alone. Other names start with the topic's. */
+export interface Stage {
+  readonly topic: string;
+  readonly topicId: string;
+  readonly group: string;
+}
+
+interface Sample {
+  /** Each as `OPERATION resource`. */
+  readonly needs: readonly string[];
+  body(stage: Stage): object;
+}
+
+const TIMEOUT_MS = 10_000;
+const NOBODY = aclOf({ username: 'nobody' }, { operation: 'READ', topic: 'nothing' });
+const NO_ACL = {
+  resourceTypeFilter: 1,
+  patternTypeFilter: 1,
+  principalFilter: 'User:none',
+  operation: 1,
+  permissionType: 1,
+};
+
+const sample = (needs: string | string[], body: Sample['body']): Sample => ({ needs: [needs].flat(), body });
+const partitionOf = ({ topic }: Stage, fields = {}) => [
+  { name: topic, partitions: [{ partitionIndex: 0, ...fields }] },
+];
+const member = ({ group }: Stage) => ({ groupId: group, generationId: 1, memberId: 'stranger' });
+const topicResource = ({ topic }: Stage) => ({ resourceType: 2, resourceName: topic, configs: [] });
+const brokerResource = { resourceType: 4, resourceName: '1', configs: [] };
+
+/** A name is that of an API, and then what sets the sample apart. The last one deletes the topic. */
+export const SAMPLES: Record<string, Sample> = {
+  Produce: sample('WRITE topic', ({ topic }) => ({
+    acks: 1,
+    timeoutMs: TIMEOUT_MS,
+    topicData: [{ name: topic, partitionData: [{ index: 0, records: batchOf('tide') }] }],
+  })),
+  Fetch: sample('READ topic', ({ topic, topicId }) => ({
+    maxWaitMs: 0,
+    minBytes: 1,
+    topics: [{ topic, topicId, partitions: [{ partition: 0, fetchOffset: 0, partitionMaxBytes: 1000 }] }],
+  })),
+  ListOffsets: sample('DESCRIBE topic', (stage) => ({
+    replicaId: -1,
+    topics: partitionOf(stage, { timestamp: -2 }),
+  })),
+  OffsetForLeaderEpoch: sample('DESCRIBE topic', ({ topic }) => ({
+    topics: [{ topic, partitions: [{ partition: 0, leaderEpoch: 0 }] }],
+  })),
+  Metadata: sample('DESCRIBE topic', ({ topic }) => ({
+    topics: [{ name: topic }],
+    includeTopicAuthorizedOperations: true,
+  })),
+  InitProducerId: sample('WRITE topic', () => ({ transactionalId: null, transactionTimeoutMs: 0 })),
+  FindCoordinator: sample('DESCRIBE group', ({ group }) => ({ key: group, coordinatorKeys: [group] })),
+  JoinGroup: sample('READ group', (stage) => ({
+    ...member(stage),
+    sessionTimeoutMs: 1,
+    protocolType: 'consumer',
+    protocols: [],
+  })),
+  SyncGroup: sample('READ group', (stage) => ({
+    ...member(stage),
+    protocolType: 'consumer',
+    protocolName: 'range',
+    assignments: [],
+  })),
+  Heartbeat: sample('READ group', member),
+  LeaveGroup: sample('READ group', (stage) => ({ ...member(stage), members: [{ memberId: 'stranger' }] })),
+  OffsetCommit: sample(['READ group', 'READ topic'], (stage) => ({
+    groupId: stage.group,
+    memberId: '',
+    topics: partitionOf(stage, { committedOffset: 0 }),
+  })),
+  CommitWorkerOffsets: sample(['READ group', 'READ topic'], ({ group, topic, topicId }) => ({
+    ...{ groupId: group, holder: '', holdMs: 0, revision: topicId, topics: null },
+    commits: [
+      { topic, topicId, partition: 0, offset: 0, leaderEpoch: 0, metadata: '', expectedRevisions: [] },
+    ],
+  })),
+  'CommitWorkerOffsets to read': sample(['DESCRIBE group', 'DESCRIBE topic'], ({ group, topic }) => ({
+    groupId: group,
+    holder: '',
+    holdMs: 0,
+    revision: ZERO_UUID,
+    commits: [],
+    topics: [topic],
+  })),
+  OffsetFetch: sample(['DESCRIBE group', 'DESCRIBE topic'], ({ group, topic }) => {
+    const wanted = { groupId: group, topics: [{ name: topic, partitionIndexes: [0] }] };
+    return { ...wanted, groups: [wanted] };
+  }),
+  DescribeGroups: sample('DESCRIBE group', ({ group }) => ({
+    groups: [group],
+    includeAuthorizedOperations: true,
+  })),
+  OffsetDelete: sample(['DELETE group', 'READ topic'], (stage) => ({
+    groupId: `${stage.group}-idle`,
+    topics: partitionOf(stage),
+  })),
+  DeleteGroups: sample('DELETE group', ({ group }) => ({ groupsNames: [`${group}-missing`] })),
+  CreateTopics: sample('CREATE topic', ({ topic }) => ({
+    topics: [newTopic(`${topic}-new`)],
+    validateOnly: true,
+  })),
+  CreatePartitions: sample('ALTER topic', ({ topic }) => ({
+    topics: [{ name: topic, count: 2 }],
+    timeoutMs: TIMEOUT_MS,
+    validateOnly: true,
+  })),
+  DeleteRecords: sample('DELETE topic', (stage) => ({
+    topics: partitionOf(stage, { offset: 0 }),
+    timeoutMs: TIMEOUT_MS,
+  })),
+  DescribeConfigs: sample('DESCRIBE_CONFIGS topic', (stage) => ({ resources: [topicResource(stage)] })),
+  'DescribeConfigs of brokers': sample('DESCRIBE_CONFIGS cluster', () => ({ resources: [brokerResource] })),
+  AlterConfigs: sample('ALTER_CONFIGS topic', (stage) => ({
+    resources: [topicResource(stage)],
+    validateOnly: true,
+  })),
+  'AlterConfigs of brokers': sample('ALTER_CONFIGS cluster', () => ({
+    resources: [brokerResource],
+    validateOnly: true,
+  })),
+  IncrementalAlterConfigs: sample('ALTER_CONFIGS topic', (stage) => ({
+    resources: [topicResource(stage)],
+    validateOnly: true,
+  })),
+  'IncrementalAlterConfigs of brokers': sample('ALTER_CONFIGS cluster', () => ({
+    resources: [brokerResource],
+    validateOnly: true,
+  })),
+  ElectLeaders: sample('ALTER cluster', ({ topic }) => ({ topicPartitions: [{ topic, partitions: [0] }] })),
+  AlterPartitionReassignments: sample('ALTER cluster', (stage) => ({ topics: partitionOf(stage) })),
+  ListPartitionReassignments: sample('DESCRIBE cluster', () => ({ topics: null })),
+  DescribeLogDirs: sample('DESCRIBE cluster', () => ({ topics: [] })),
+  DescribeClientQuotas: sample('DESCRIBE_CONFIGS cluster', () => ({ components: [], strict: false })),
+  DescribeAcls: sample('DESCRIBE cluster', () => NO_ACL),
+  CreateAcls: sample('ALTER cluster', () => ({ creations: [NOBODY] })),
+  DeleteAcls: sample('ALTER cluster', () => ({ filters: [NO_ACL] })),
+  DescribeUserScramCredentials: sample('DESCRIBE cluster', () => ({ users: [{ name: 'nobody' }] })),
+  AlterUserScramCredentials: sample('ALTER cluster', () => ({
+    deletions: [{ name: 'nobody', mechanism: 1 }],
+    upsertions: [],
+  })),
+  DeleteTopics: sample('DELETE topic', ({ topic }) => ({
+    topics: [{ name: topic }],
+    topicNames: [topic],
+    timeoutMs: TIMEOUT_MS,
+  })),
+};
+
+/** `need` as a prefixed ACL on the stage's names. */
+export function grantOf(need: string, { topic, group }: Stage): Grant {
+  const [operation, resource] = need.split(' ');
+  const on = { topic: { topic: `${topic}...` }, group: { group: `${group}...` }, cluster: {} }[resource];
+  return { operation, ...on };
+}
+
+/** Every error code in a response, wherever it stands. */
+export function errorsIn(response: unknown, key = ''): string[] {
+  if (typeof response === 'number') return /^errorCode$/.test(key) ? [errorName(response)] : [];
+  if (typeof response !== 'object' || response === null || Buffer.isBuffer(response)) return [];
+  return Object.entries(response).flatMap(([name, value]) => errorsIn(value, name));
+}
+
+export const isDenied = (response: unknown) =>
+  errorsIn(response).some((name) => name.endsWith('_AUTHORIZATION_FAILED'));
+
+/** Produce 0 to 2 are advertised only to be refused. */
+export const servedVersions = ({ name, minVersion, maxVersion }: Api) =>
+  Array.from({ length: maxVersion + 1 }, (_, version) => version).slice(name === 'Produce' ? 3 : minVersion);
+
+/** Creates the topic, and an idle group with an offset in it. */
+export async function setStage(accounts: Accounts, name: string): Promise<Stage> {
+  const { topics } = await accounts.ask(CreateTopics, { topics: [newTopic(name)] });
+  expect(errorsOf(topics)).toEqual(['NONE']);
+  const stage = { topic: name, topicId: topics[0].topicId, group: `${name}-group` };
+  await untilClean(accounts, 'ListOffsets', stage);
+  await untilClean(accounts, 'InitProducerId', stage);
+  await untilClean(accounts, 'FindCoordinator', stage);
+  await untilClean(accounts, 'OffsetCommit', { ...stage, group: `${stage.group}-idle` });
+  return stage;
+}
+
+async function untilClean(accounts: Accounts, name: string, stage: Stage): Promise<void> {
+  await eventually(async () => {
+    const response = await accounts.ask(apiOf(name), SAMPLES[name].body(stage));
+    expect(new Set(errorsIn(response))).toEqual(new Set(['NONE']));
+  });
+}
+
+export const apiOf = (sampleName: string): Api => protocol[sampleName.split(' ')[0]];
