@@ -1,6 +1,7 @@
 import { type MemoryAccount, MemoryLimitError, type RequestMemory } from '../memory/request-memory.ts';
 import { ApiVersions } from '../messages/api-versions.ts';
 import { SaslAuthenticate } from '../messages/sasl-authenticate.ts';
+import { AlterUserScramCredentials } from '../messages/user-scram-credentials.ts';
 import type { Address } from '../net/address.ts';
 import type { FrameLoan, FramePart, Link } from '../net/network.ts';
 import {
@@ -50,6 +51,7 @@ export interface ConnectionHost {
 
 /** A request that has started, and its place in the order of replies. */
 interface Exchange extends RequestContext {
+  readonly api: Api;
   readonly pipelined: boolean;
   /** What it counts for in the account, until its reply goes to the link. */
   heldBytes: number;
@@ -121,8 +123,11 @@ export class ServerConnection implements Peer {
 
   reviewLogin(): void {
     if (this.#wasLoginRequired !== (this.#host.logins?.isRequired() === true)) this.close();
-    else if (this.#login?.isRevoked)
-      this.close(new Error("its user's credential has been removed or changed"));
+    else if (this.#login?.isRevoked) {
+      // Whoever changes their own password hears that it worked, since they could not log in to ask again.
+      if (this.#exchanges[0]?.api === AlterUserScramCredentials) this.drain();
+      else this.close(new Error("its user's credential has been removed or changed"));
+    }
   }
 
   /** Closes the connection if nothing has started or been sent on it since `sinceMs`, and no handler is at work. */
@@ -196,7 +201,7 @@ export class ServerConnection implements Peer {
             `there is no room for a ${api.name} request that takes ${sizeBytes} bytes once decoded`,
           ),
         );
-      const exchange = this.#addExchange(version, clientId, pipelined);
+      const exchange = this.#addExchange(api, version, clientId, pipelined);
       const finish = (reply: Reply<Api>): void => {
         this.#host.onAnswered?.(api, this.#host.clock.monotonicMs() - startedAtMs);
         this.#finish(
@@ -224,14 +229,14 @@ export class ServerConnection implements Peer {
   }
 
   #startBareToken(login: ServerLogin, frame: Buffer): void {
-    const exchange = this.#addExchange(0, null, false);
+    const exchange = this.#addExchange(SaslAuthenticate, 0, null, false);
     login
       .answerBareToken(Buffer.from(frame))
       .then((reply) => this.#finish(exchange, reply))
       .catch((error: unknown) => this.#fail(error, SaslAuthenticate));
   }
 
-  #addExchange(version: number, clientId: string | null, pipelined: boolean): Exchange {
+  #addExchange(api: Api, version: number, clientId: string | null, pipelined: boolean): Exchange {
     const exchange: Exchange = {
       version,
       clientId,
@@ -240,6 +245,7 @@ export class ServerConnection implements Peer {
       onAbandon: undefined,
       holdLaterRequests: this.#hold,
       keepBytes: this.#keepBytes,
+      api,
       pipelined,
       heldBytes: 0,
       reply: undefined,
