@@ -76,11 +76,15 @@ export async function get(base: string, path: string) {
 }
 
 /** `highwater metrics` in a process that lasts as long as the test. */
-export async function ownMetrics(bootstrap: string, canaryIntervalMs = 0) {
-  const listen = `127.0.0.1:${await freePort()}`;
+export async function ownMetrics(
+  bootstrap: string,
+  canaryIntervalMs = 0,
+  { host = '127.0.0.1', args = [] as string[] } = {},
+) {
+  const listen = `${host}:${await freePort()}`;
   const daemon = await Daemon.start(process.execPath, [
     ...[await highwaterCli(), 'metrics', '--listen', listen, '--bootstrap', bootstrap],
-    ...['--canary-interval-ms', String(canaryIntervalMs)],
+    ...['--canary-interval-ms', String(canaryIntervalMs), ...args],
   ]);
   onTestFinished(async () => void (await daemon.kill()));
   await daemon.waitForOutput(/"msg":"listening"/, 50_000);

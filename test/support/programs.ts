@@ -3,7 +3,8 @@ import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { kafkaIsInstalled } from './kafka-jars.ts';
 
-export type Program = 'kafka' | 'kcat' | 'strace' | 'curl' | 'jq' | 'redis' | 'promtool' | 'openssl';
+export type Program =
+  'kafka' | 'kcat' | 'strace' | 'curl' | 'jq' | 'redis' | 'promtool' | 'openssl' | 'redis-server';
 
 export function onPath(name: string): boolean {
   return (process.env.PATH ?? '').split(delimiter).some((folder) => existsSync(join(folder, name)));
@@ -31,6 +32,11 @@ const programs: Record<Program, { present: () => boolean; howToGet: string }> = 
   promtool: {
     present: () => onPath('promtool'),
     howToGet: 'apt-get install prometheus, or brew install prometheus',
+  },
+  /** For tests that give Redis files of their own, which a container would not see. */
+  'redis-server': {
+    present: () => onPath('redis-server'),
+    howToGet: 'apt-get install redis-server, or brew install redis',
   },
   redis: {
     present: () => onPath('redis-server') || hasDocker(),

@@ -9,6 +9,7 @@ import { type Logger, OperatorError, Resources, type Stop } from '@highwater/run
 import { DEV_HOST as HOST, DevListeners } from './dev-listeners.ts';
 import { MAX_PORT, type SiteFlags } from './flags.ts';
 import { launchGateway } from './gateway.ts';
+import { metricsLogin } from './metrics-login.ts';
 import { type IoPath, realSystem } from './system.ts';
 import type { Tls } from './tls-flags.ts';
 
@@ -126,6 +127,7 @@ export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevClu
       listen: { host: HOST, port: options.metricsPort },
       bootstrap,
       tls,
+      login: metricsLogin(metricsPassword),
       canaryIntervalMs: options.canaryIntervalMs,
       neighbours: () => [controller, ...brokers.filter((broker) => !stopped.has(broker))],
       logger: logger.child({ service: 'metrics' }),

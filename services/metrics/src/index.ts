@@ -3,6 +3,7 @@ import {
   type AdminServer,
   type Family,
   inRounds,
+  isLoopback,
   type Logger,
   type Monitored,
   Resources,
@@ -11,6 +12,7 @@ import {
 } from '@highwater/runtime';
 import { Canary } from './canary/canary.ts';
 import { clusterFamilies, surveyFamilies } from './cluster-families.ts';
+import { warnIfClusterIsOpen } from './exposure.ts';
 import { groupFamilies } from './group-families.ts';
 import { Surveyor } from './surveyor.ts';
 
@@ -21,6 +23,8 @@ export interface MetricsOptions {
   readonly bootstrap: string;
   /** Given if the brokers are reached by TLS. */
   readonly clusterNetwork?: Environment['network'] | undefined;
+  /** Given if it has a password. It is used only while the brokers require a login. */
+  readonly login?: Environment['login'];
   /** With a certificate, `listen` speaks HTTPS. */
   readonly tls?: TlsFiles | undefined;
   /** 0 turns the canary off, and then nothing is written to the cluster. */
@@ -34,7 +38,7 @@ export interface MetricsOptions {
 export function startMetrics(options: MetricsOptions): Promise<AdminServer> {
   const { listen, bootstrap, canaryIntervalMs, neighbours = () => [], logger } = options;
   return Resources.acquire(async (resources) => {
-    const access = usingEnvironment({ network: options.clusterNetwork });
+    const access = usingEnvironment({ network: options.clusterNetwork, login: options.login });
     const surveyor = resources.add(new Surveyor(bootstrap, access, logger));
     const canary =
       canaryIntervalMs > 0
@@ -54,6 +58,13 @@ export function startMetrics(options: MetricsOptions): Promise<AdminServer> {
     const { address } = resources.add(
       await startAdminServer(listen, { metrics, whyNotReady }, logger, options.tls),
     );
+    if (!isLoopback(listen.host)) {
+      const closed = new AbortController();
+      resources.defer(() => closed.abort());
+      warnIfClusterIsOpen(surveyor, address, logger, closed.signal).catch((err: unknown) => {
+        logger.error({ err }, 'could not learn whether the cluster has authentication');
+      });
+    }
     return { address, close: () => resources.close() };
   });
 }

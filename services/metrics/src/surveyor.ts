@@ -20,6 +20,13 @@ const MAX_TIME_LOOKUP_BYTES = 64 * 1024 * 1024;
 /** Each gives four series. Groups past this many committed offsets are reported without theirs. */
 const MAX_COMMITS = 250_000;
 
+/** What an operator can do about each way of being turned away. */
+const ADVICE: Readonly<Record<string, string>> = {
+  LOGIN_REQUIRED: 'Give this service and the controllers the same --metrics-password',
+  SASL_AUTHENTICATION_FAILED: "This service's --metrics-password must be the one that the controllers have",
+  TLS_FAILED: 'See --tls-ca and --cluster-tls',
+};
+
 /** Looks at the cluster afresh for each scrape. Between two it keeps only addresses and the times of records. */
 export class Surveyor {
   readonly #bootstrap: readonly string[];
@@ -31,6 +38,8 @@ export class Surveyor {
   /** By topic id and partition, for the offsets that groups stood at. So a stalled group costs one read in all. */
   #times = new Map<string, PartitionView['times']>();
   #condition: 'complete' | 'incomplete' | 'unreachable' = 'complete';
+  /** Brokers slow down a login that keeps failing, and probes would then hear only of a timeout. */
+  #lastDenial: string | undefined;
 
   constructor(bootstrap: string, access: object, logger: Logger) {
     this.#access = access;
@@ -46,14 +55,20 @@ export class Surveyor {
 
   async whyUnreachable(): Promise<string | undefined> {
     const outcome = await this.#survey(READINESS_TIMEOUT_MS, (survey) => survey.metadata('none'));
-    return outcome instanceof KafkaError ? `Cannot reach the cluster: ${outcome.message}` : undefined;
+    return outcome instanceof KafkaError ? `Cannot reach the cluster: ${this.#explain(outcome)}` : undefined;
+  }
+
+  /** Undefined if no broker says. */
+  async requiresLogin(): Promise<boolean | undefined> {
+    const outcome = await this.#survey(REQUEST_TIMEOUT_MS, (survey) => survey.requiresLogin());
+    return outcome instanceof KafkaError ? undefined : outcome;
   }
 
   /** Undefined if no broker answers. Call it once at a time. */
   async look(): Promise<ClusterView | undefined> {
     const view = await this.#survey(SURVEY_TIMEOUT_MS, (survey) => this.#look(survey));
     if (!(view instanceof KafkaError)) return view;
-    this.#note('unreachable', view.message);
+    this.#note('unreachable', this.#explain(view));
     return undefined;
   }
 
@@ -70,14 +85,23 @@ export class Surveyor {
     const survey = new Survey(options, timeoutMs);
     this.#surveys.add(survey);
     try {
-      return await task(survey);
+      const result = await task(survey);
+      this.#lastDenial = undefined;
+      return result;
     } catch (error) {
-      if (error instanceof KafkaError) return error;
-      throw error;
+      if (!(error instanceof KafkaError)) throw error;
+      const advice = ADVICE[error.code];
+      if (error.code !== 'TIMED_OUT') this.#lastDenial = advice && `${error.message}. ${advice}`;
+      return error;
     } finally {
       survey.close();
       this.#surveys.delete(survey);
     }
+  }
+
+  #explain({ code, message }: KafkaError): string {
+    if (this.#lastDenial === undefined) return message;
+    return code === 'TIMED_OUT' ? `${message}. Before that: ${this.#lastDenial}` : this.#lastDenial;
   }
 
   async #look(survey: Survey): Promise<ClusterView> {

@@ -1,9 +1,10 @@
-import { ErrorCode, ListOffsets } from '@highwater/protocol';
+import { DescribeRecordTimes, ErrorCode, ListOffsets } from '@highwater/protocol';
 import type { BrokerDescription, TopicDescription } from '../admin/types.ts';
 import { Cluster } from '../cluster/cluster.ts';
 import { asKafkaError, type KafkaError, timedOut } from '../errors.ts';
 import { byTopic } from '../group/by-topic.ts';
 import type { ClientOptions } from '../types.ts';
+import { askTimes } from './ask-times.ts';
 import { findTimes, type TimeQuestion } from './find-times.ts';
 import { type SurveyedGroup, surveyGroups } from './survey-groups.ts';
 import { type Ask, type Place, placeKey } from './types.ts';
@@ -39,6 +40,12 @@ export class Survey {
     return { brokers: cluster.cachedBrokers, topics: described.sort((a, b) => (a.name < b.name ? -1 : 1)) };
   }
 
+  /** Whether the brokers say that they require a login, as only Highwater's do. */
+  requiresLogin(): Promise<boolean> {
+    const asking = this.#cluster.askAny((connection) => Promise.resolve(connection.requiresLogin));
+    return this.#inTime('Connecting', asking);
+  }
+
   /** The groups with their committed offsets, sorted by id. */
   async groups(): Promise<SurveyedGroup[]> {
     // A group that is changing coordinator can be on two brokers.
@@ -70,9 +77,14 @@ export class Survey {
     return offsets;
   }
 
-  /** Fills in each question's `times`, reading about `maxBytes` of records from each leader at most. */
+  /** Fills in each question's `times`. From a leader that cannot tell them, it reads about `maxBytes` at most. */
   async times(questions: readonly TimeQuestion[], maxBytes: number): Promise<void> {
-    await this.#withLeaders(questions, (ask, led) => findTimes(ask, led, maxBytes));
+    await this.#withLeaders(questions, async (ask, led, leader) => {
+      const asking = this.#cluster.ask(leader, (connection) =>
+        Promise.resolve(connection.serves(DescribeRecordTimes)),
+      );
+      await ((await this.#inTime('Connecting', asking)) ? askTimes(ask, led) : findTimes(ask, led, maxBytes));
+    });
     const count = questions.filter(({ offsets, times }) => offsets.some((at) => !times.has(at))).length;
     if (count > 0) this.problems.push(`The next unread record was not read in ${count} partitions`);
   }
@@ -83,16 +95,16 @@ export class Survey {
 
   #withLeaders<Item extends Place>(
     items: readonly Item[],
-    task: (ask: Ask, led: readonly Item[]) => Promise<void>,
+    task: (ask: Ask, led: readonly Item[], leader: BrokerDescription) => Promise<void>,
   ): Promise<void> {
     const ledBy = (id: number): Item[] => items.filter(({ leader }) => leader === id);
     const leaders = this.#cluster.cachedBrokers.filter(({ id }) => items.some(({ leader }) => leader === id));
-    return this.#withEach(leaders, (ask, id) => task(ask, ledBy(id)));
+    return this.#withEach(leaders, (ask, leader) => task(ask, ledBy(leader.id), leader));
   }
 
   async #withEach(
     brokers: readonly BrokerDescription[],
-    task: (ask: Ask, brokerId: number) => Promise<void>,
+    task: (ask: Ask, broker: BrokerDescription) => Promise<void>,
   ): Promise<void> {
     const { requestTimeoutMs: timeoutMs } = this.#cluster.settings;
     const askOne = async (broker: BrokerDescription): Promise<void> => {
@@ -102,7 +114,7 @@ export class Survey {
           this.#cluster.ask(broker, (connection) => connection.request(api, body, { timeoutMs })),
         );
       try {
-        await task(ask, broker.id);
+        await task(ask, broker);
       } catch (error) {
         this.#failedIds.add(broker.id);
         this.problems.push(`Broker ${broker.id}: ${asKafkaError(error).message}`);

@@ -2,9 +2,11 @@ import { type Address, formatAddress, parseAddresses } from '@highwater/protocol
 import { createLogger, type LogLevel, runUntilStopped } from '@highwater/runtime';
 import { Command } from 'commander';
 import { canaryIntervalFlag, flag, listenFlag, logLevelFlag } from '../flags.ts';
+import { metricsLogin } from '../metrics-login.ts';
+import { addMetricsPasswordFlags, type MetricsPasswordFlags, metricsPasswordOf } from '../secret-flags.ts';
 import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
 
-interface Flags extends TlsFlags {
+interface Flags extends TlsFlags, MetricsPasswordFlags {
   readonly listen: Address;
   readonly bootstrap: Address[];
   readonly canaryIntervalMs: number;
@@ -19,7 +21,7 @@ export function metricsCommand(): Command {
       flag('--bootstrap <host:port,...>', 'brokers to ask first', parseAddresses).makeOptionMandatory(),
     )
     .addOption(canaryIntervalFlag());
-  return addTlsFlags(command)
+  return addTlsFlags(addMetricsPasswordFlags(command))
     .addOption(clusterTlsFlag())
     .addOption(logLevelFlag('info'))
     .action(({ listen, bootstrap, canaryIntervalMs, logLevel, ...flags }: Flags) =>
@@ -33,6 +35,7 @@ export function metricsCommand(): Command {
           bootstrap: brokers,
           tls,
           clusterNetwork,
+          login: metricsLogin(metricsPasswordOf(flags)),
           canaryIntervalMs,
           logger,
         });

@@ -182,8 +182,8 @@ export class DiskLog implements api.Log {
     return this.#reader.readBatches(fromOffset);
   }
 
-  offsetForTimestamp(timestampMs: number): Promise<api.TimestampedOffset | undefined> {
-    return this.#reader.offsetForTimestamp(timestampMs);
+  offsetForTimestamp(timestampMs: number, fromOffset?: number): Promise<api.TimestampedOffset | undefined> {
+    return this.#reader.offsetForTimestamp(timestampMs, fromOffset);
   }
 
   offsetOfMaxTimestamp(): Promise<api.TimestampedOffset | undefined> {

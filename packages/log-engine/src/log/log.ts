@@ -178,8 +178,8 @@ export interface Log {
   read(request: ReadRequest): Promise<LogSlice | undefined>;
   /** Every batch from the one that holds `fromOffset` to the end, checked and owned by the caller. */
   readBatches(fromOffset: number): AsyncIterable<Buffer>;
-  /** The first record at or after a time. It may lie above the high watermark. */
-  offsetForTimestamp(timestampMs: number): Promise<TimestampedOffset | undefined>;
+  /** The first record at or after a time, from `fromOffset` on. It may lie above the high watermark. */
+  offsetForTimestamp(timestampMs: number, fromOffset?: number): Promise<TimestampedOffset | undefined>;
   /** The first record with the largest timestamp. */
   offsetOfMaxTimestamp(): Promise<TimestampedOffset | undefined>;
   /** Checks about `maxBytes` of one segment, and at least one batch: checksums, offsets and epochs. */

@@ -46,8 +46,8 @@ export class LogReader {
     }
   }
 
-  async offsetForTimestamp(timestampMs: number): Promise<TimestampedOffset | undefined> {
-    for (let offset = 0; ;) {
+  async offsetForTimestamp(timestampMs: number, fromOffset = 0): Promise<TimestampedOffset | undefined> {
+    for (let offset = fromOffset; ;) {
       while (this.#gate()) await this.#gate();
       const minOffset = Math.max(offset, this.#state.logStartOffset);
       const segment = this.#segmentsFrom(minOffset).find(

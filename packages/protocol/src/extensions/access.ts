@@ -1,6 +1,6 @@
 /** Highwater's own APIs, which a server advertises only while it requires a login. */
 import { defineApi } from '../schema/api.ts';
-import { array, errorCode, int32, int8, string } from '../schema/wire.ts';
+import { array, bool, errorCode, int32, int64, int8, string } from '../schema/wire.ts';
 
 const versions = { minVersion: 0, maxVersion: 0, flexibleSince: 0 };
 
@@ -23,4 +23,18 @@ export const DescribePermissions = defineApi({
   ...versions,
   request: { resources: array({ resourceType: int8, resourceName: string }) },
   response: { authorizedOperations: array(int32) },
+});
+
+/**
+ * When the first committed record at or after each offset was written, for those who may describe a topic and not
+ * read it. A broker bounds its work: it answers the first offsets in order, at least one, and the caller asks again.
+ */
+export const DescribeRecordTimes = defineApi({
+  key: 20_003,
+  name: 'DescribeRecordTimes',
+  ...versions,
+  request: {
+    places: array({ topic: string, partition: int32, currentLeaderEpoch: int32, offset: int64 }),
+  },
+  response: { times: array({ errorCode, hasRecord: bool, timestamp: int64 }) },
 });

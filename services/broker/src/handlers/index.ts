@@ -15,6 +15,7 @@ import { describeConfigsHandler } from './describe-configs.ts';
 import { describeGroupsHandler } from './describe-groups.ts';
 import { describeLogDirsHandler } from './describe-log-dirs.ts';
 import { describePermissionsHandler } from './describe-permissions.ts';
+import { describeRecordTimesHandler } from './describe-record-times.ts';
 import { droppedOnClose } from './dropped-on-close.ts';
 import { electLeadersHandler } from './elect-leaders.ts';
 import { fetchHandler } from './fetch.ts';
@@ -84,6 +85,7 @@ export function brokerHandlers(services: Services): Handler[] {
     alterUserScramCredentialsHandler(services),
     describeClientQuotasHandler(services),
     describePermissionsHandler(services),
+    describeRecordTimesHandler(services),
     anonymousStatusHandler(services),
   ];
   return [

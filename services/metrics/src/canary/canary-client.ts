@@ -3,6 +3,7 @@ import {
   Admin,
   type ClientOptions,
   Cluster,
+  describeClientRules,
   KafkaError,
   type PartitionRead,
   Producer,
@@ -59,7 +60,7 @@ export class CanaryClient {
     // It waits for as many live brokers as a user's topic takes. Being the first topic, it settles which
     // cluster this is, and one empty broker that started early must not do that.
     const brokers = this.#cluster.cachedBrokers;
-    const settings = await this.#admin.describeConfigs({ broker: brokers[0]?.id ?? 0 });
+    const settings = await describeClientRules(this.#cluster, { broker: brokers[0]?.id ?? 0 });
     const replicaCount = Number(
       settings.find(({ name }) => name === 'default.replication.factor')?.value ?? 1,
     );
