@@ -47,7 +47,10 @@ test('a gateway follows authentication on and off, and lets nobody in while it c
 describeWith(['openssl'], 'HTTPS', () => {
   test('dev serves logins over it, reaches its brokers by TLS, and gives out https URLs', async () => {
     const authority = await makeAuthority();
-    const server = await startSecureHighwater({ args: tlsArgs(await authority.issue(), authority) });
+    const server = await startSecureHighwater({
+      brokers: 3,
+      args: tlsArgs(await authority.issue(), authority),
+    });
     onTestFinished(() => server.kill());
     const url = server.httpUrl.replace('http:', 'https:');
     const admin = new Visitor(url, ADMIN, { ca: authority.ca });

@@ -10,6 +10,7 @@ import {
   FAILURES_FOR_ALL_USERS,
   FAILURES_FOR_ONE_USER,
   LOGINS_AT_ONCE,
+  MAX_ALL_WAITING_GUESSES,
   MAX_FAILURE_RECORDS,
   MAX_LOGINS_IN_PROGRESS,
   MAX_WAITING_GUESSES,
@@ -108,6 +109,16 @@ test('a wrong guess holds up its own line only, and a full line is not looked at
   expect(await lines.inTurn('b', () => 'other')).toBe('other');
   expect(right).not.toHaveBeenCalled();
   expect((await Promise.all(waiting)).filter(Boolean)).toHaveLength(MAX_WAITING_GUESSES - 1);
+});
+
+test('all lines together are bounded too', async () => {
+  const lines = new GuessLines();
+  const wrong = Array.from({ length: MAX_ALL_WAITING_GUESSES }, (_, key) =>
+    lines.inTurn(String(key), () => undefined),
+  );
+  expect(await lines.inTurn('late', () => 'in')).toBeUndefined();
+  await Promise.all(wrong);
+  expect(await lines.inTurn('late', () => 'in')).toBe('in');
 });
 
 test('logins run a few at a time, one for each user, from a bounded queue', async () => {

@@ -35,4 +35,5 @@ export const REFUSAL_MS = 400;
 /** While an address is throttled for a user, the time after each wrong password before the next is looked at. */
 export const GUESS_SPACING_MS = 100;
 export const MAX_WAITING_GUESSES = 50;
-export const MAX_GUESS_LINES = 1_000;
+/** In all lines. Each keeps a connection that cannot make way for another. */
+export const MAX_ALL_WAITING_GUESSES = 256;
