@@ -1,7 +1,7 @@
 /** REST Proxy v2: metadata, produce, media types and errors. Its consumers are in v2-consumers.test.ts. */
 import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { describeWith, freePort, kcat, startHighwater, uniqueName } from '../support/index.ts';
+import { describeWith, kcat, startHighwater, uniqueName } from '../support/index.ts';
 import { Api, startTestGateway } from './api.ts';
 import { base64, BINARY, JSON_V2, PLAIN, refusal, V2 } from './v2-api.ts';
 
@@ -193,11 +193,14 @@ test.each([
   expect({ status: answer.status, type: answer.type, body: answer.body }).toEqual(expected);
 });
 
-test('with no broker, records fail as retriable and questions get 503', async () => {
-  const alone = await startTestGateway(`127.0.0.1:${await freePort()}`);
+test('once the brokers are gone, records fail as retriable and questions get 503', async () => {
+  const doomed = await startHighwater();
+  onTestFinished(() => doomed.kill());
+  const alone = await startTestGateway(doomed.bootstrap);
   onTestFinished(() => alone.gateway.close());
   const client = new V2(() => alone.api.url);
   const consumer = await client.consumer([uniqueName()]);
+  await doomed.kill();
   const [produced, ...asked] = await Promise.all([
     client.post('t', [{}]),
     client.call('GET', '/topics'),
