@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Admin } from '@highwater/client';
@@ -77,13 +78,14 @@ describeEachServer('read over HTTP', (server) => {
     const topic = await topicWith(1);
     const { cursor } = await api.read(topic);
     const request = `GET /v1/topics/${topic}/records?cursor=${cursor}&waitMs=60000 HTTP/1.1\r\nHost: localhost\r\n\r\n`;
-    const socket = connect(Number(new URL(api.url).port), '127.0.0.1');
-    onTestFinished(() => void socket.destroy());
-    await eventually(async () => {
-      socket.write(request.repeat(MAX_READS_IN_PROGRESS / 4));
-      return (await api.get(topic)).body.code === 'gateway_busy';
-    });
-    socket.destroy();
+    // One connection may pipeline only so many. Four fill the gateway, and the fifth is the first to be answered.
+    const sockets = numbers(5).map(() => connect(Number(new URL(api.url).port), '127.0.0.1'));
+    const disconnect = () => sockets.forEach((socket) => socket.destroy());
+    onTestFinished(disconnect);
+    for (const socket of sockets) socket.write(request.repeat(MAX_READS_IN_PROGRESS / 4));
+    await Promise.race(sockets.map((socket) => once(socket, 'data')));
+    expect((await api.get(topic)).body.code).toBe('gateway_busy');
+    disconnect();
     await eventually(async () => (await api.get(topic)).status === 200);
   });
 
