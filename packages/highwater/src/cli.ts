@@ -7,6 +7,7 @@ import { devCommand } from './commands/dev.ts';
 import { gatewayCommand } from './commands/gateway.ts';
 import { metricsCommand } from './commands/metrics.ts';
 import { describeFailure } from './failure.ts';
+import { guardMemory } from './memory-guard.ts';
 
 const program = new Command('highwater')
   .description('A replicated commit log that speaks the Kafka protocol and HTTP.')
@@ -20,6 +21,9 @@ const commands = [
   clusterCommand,
 ];
 for (const command of commands) program.addCommand(command());
+program.hook('preAction', (_program, command) =>
+  guardMemory(command.opts<{ memoryMib?: number }>().memoryMib),
+);
 
 /**
  * Commander puts a suggestion on a line of its own, and quotes an unknown option with its value, which may be a
