@@ -5,6 +5,8 @@ export const MAX_STALL_MS = 1_000;
 /** It must also arrive at a pace that completes it in this time. */
 export const MAX_ARRIVAL_MS = 10_000;
 const CHECK_INTERVAL_MS = 50;
+/** Sockets are read between two checks, so silence through this many is the sender's, however busy the server is. */
+const MIN_SILENT_CHECKS = 3;
 /** Kept for connections that have completed a frame before, so that a crowd of stalled strangers costs them nothing. */
 const SPARE_SHARE = 0.25;
 
@@ -37,7 +39,10 @@ interface Place {
   readonly tenant: Tenant;
   readonly onGranted: () => void;
   area: Area | undefined;
+  /** By its pace. */
   deadlineMs: number;
+  heardAtMs: number;
+  silentCheckCount: number;
 }
 
 /**
@@ -71,7 +76,15 @@ export class Room {
 
   /** If the claim is not granted at once, `onGranted` runs when it is, in a turn of its own. */
   claim(sizeBytes: number, tenant: Tenant, onGranted: () => void): Claim {
-    const place: Place = { sizeBytes, tenant, onGranted, area: undefined, deadlineMs: Infinity };
+    const place: Place = {
+      sizeBytes,
+      tenant,
+      onGranted,
+      area: undefined,
+      deadlineMs: Infinity,
+      heardAtMs: 0,
+      silentCheckCount: 0,
+    };
     const spare = this.#spare;
     if (this.#waiting.length === 0 && this.#fits(place)) this.#grant(place, this.#main);
     else if (tenant.hasCompletedFrame && spare.usedBytes + sizeBytes <= spare.maxBytes)
@@ -90,7 +103,7 @@ export class Room {
   #grant(place: Place, area: Area): void {
     area.usedBytes += place.sizeBytes;
     place.area = area;
-    place.deadlineMs = this.#clock.monotonicMs() + MAX_STALL_MS;
+    credit(place, Infinity, this.#clock.monotonicMs());
     this.#granted.add(place);
   }
 
@@ -139,12 +152,20 @@ export class Room {
       if (place.deadlineMs === Infinity) continue;
       // A late timer means that the event loop was busy, and read from nobody meanwhile.
       place.deadlineMs += Math.max(0, nowMs - dueMs);
-      if (place.tenant.isBlameless()) place.deadlineMs = nowMs + MAX_STALL_MS;
-      if (place.deadlineMs > nowMs || wantedBytes <= 0) continue;
+      if (place.tenant.isBlameless()) credit(place, Infinity, nowMs);
+      const isSilent =
+        ++place.silentCheckCount >= MIN_SILENT_CHECKS && nowMs - place.heardAtMs >= MAX_STALL_MS;
+      if ((place.deadlineMs > nowMs && !isSilent) || wantedBytes <= 0) continue;
       if (place.area === this.#main) wantedBytes -= place.sizeBytes;
       place.tenant.evict('it was slow over a large request while others waited for the memory');
     }
   }
+}
+
+function credit(place: Place, earnedMs: number, nowMs: number): void {
+  place.deadlineMs = Math.min(place.deadlineMs + earnedMs, nowMs + MAX_STALL_MS);
+  place.heardAtMs = nowMs;
+  place.silentCheckCount = 0;
 }
 
 class RoomClaim implements Claim {
@@ -163,11 +184,7 @@ class RoomClaim implements Claim {
   }
 
   advance(share: number): void {
-    const place = this.#place;
-    place.deadlineMs = Math.min(
-      place.deadlineMs + share * MAX_ARRIVAL_MS,
-      this.#clock.monotonicMs() + MAX_STALL_MS,
-    );
+    credit(this.#place, share * MAX_ARRIVAL_MS, this.#clock.monotonicMs());
   }
 
   handOver(): void {

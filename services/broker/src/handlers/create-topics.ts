@@ -13,7 +13,7 @@ import type { Services } from './services.ts';
 
 const USE_DEFAULT = -1;
 /** The controller creates no more partitions than this at once. */
-const MAX_TOPICS = 10_000;
+export const MAX_TOPICS = 10_000;
 const UNDESCRIBED = {
   topicConfigErrorCode: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
   numPartitions: -1,

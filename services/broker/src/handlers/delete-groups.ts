@@ -1,10 +1,11 @@
 /** DeleteGroups, versions 0 to 2. */
 import { DeleteGroups, ErrorCode, type Handler, handler } from '@highwater/protocol';
+import { mapInRounds } from './in-rounds.ts';
 import type { Services } from './services.ts';
 
-export function deleteGroupsHandler({ groups, guard }: Services): Handler {
+export function deleteGroupsHandler({ clock, groups, guard }: Services): Handler {
   return handler(DeleteGroups, async ({ groupsNames }, { peer }) => {
-    const results = [...new Set(groupsNames)].map(async (groupId) => {
+    const results = mapInRounds(clock, [...new Set(groupsNames)], async (groupId) => {
       const denial = guard.accessOf(peer).refusal('DELETE', 'GROUP', groupId);
       if (denial !== undefined) return { groupId, ...denial };
       const outcome = await groups.decide<number>(groupId, (table, step, answer) => {
@@ -16,6 +17,6 @@ export function deleteGroupsHandler({ groups, guard }: Services): Handler {
       });
       return { groupId, errorCode: 'reply' in outcome ? outcome.reply : outcome.errorCode };
     });
-    return { results: await Promise.all(results) };
+    return { results: await results };
   });
 }

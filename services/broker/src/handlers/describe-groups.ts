@@ -10,6 +10,7 @@ import {
 } from '@highwater/protocol';
 import type { Group } from '../groups/group.ts';
 import { metadataOf, NO_BYTES } from '../groups/member.ts';
+import { mapInRounds } from './in-rounds.ts';
 import type { Services } from './services.ts';
 
 type Described = ResponseInit<typeof DescribeGroups>['groups'][number];
@@ -17,33 +18,37 @@ type Described = ResponseInit<typeof DescribeGroups>['groups'][number];
 const MIN_GROUP_NOT_FOUND_VERSION = 6;
 const BLANK = { groupState: '', protocolType: '', protocolData: '', members: [] };
 
-export function describeGroupsHandler({ groups, guard }: Services): Handler {
+export function describeGroupsHandler({ clock, groups, guard }: Services): Handler {
   return handler(DescribeGroups, async (request, { version, peer }) => {
     const access = guard.accessOf(peer);
-    const described = [...new Set(request.groups)].map(async (groupId): Promise<Described> => {
-      const denial = access.refusal('DESCRIBE', 'GROUP', groupId);
-      if (denial !== undefined) return { groupId, ...BLANK, ...denial };
-      const authorizedOperations = request.includeAuthorizedOperations
-        ? access.operations(ResourceType.GROUP, groupId)
-        : undefined;
-      const outcome = await groups.decide<Described | undefined>(groupId, (table, _step, answer) => {
-        const group = table.get(groupId);
-        answer(group && describe(group));
-      });
-      if ('errorCode' in outcome) return { groupId, ...BLANK, ...outcome };
-      if (outcome.reply !== undefined) return { ...outcome.reply, authorizedOperations };
-      const notFound = {
-        errorCode: ErrorCode.GROUP_ID_NOT_FOUND,
-        errorMessage: `There is no group ${quote(groupId)}`,
-      };
-      return {
-        groupId,
-        ...BLANK,
-        groupState: 'Dead',
-        ...(version >= MIN_GROUP_NOT_FOUND_VERSION ? notFound : {}),
-      };
-    });
-    return { groups: await Promise.all(described) };
+    const described = mapInRounds(
+      clock,
+      [...new Set(request.groups)],
+      async (groupId): Promise<Described> => {
+        const denial = access.refusal('DESCRIBE', 'GROUP', groupId);
+        if (denial !== undefined) return { groupId, ...BLANK, ...denial };
+        const authorizedOperations = request.includeAuthorizedOperations
+          ? access.operations(ResourceType.GROUP, groupId)
+          : undefined;
+        const outcome = await groups.decide<Described | undefined>(groupId, (table, _step, answer) => {
+          const group = table.get(groupId);
+          answer(group && describe(group));
+        });
+        if ('errorCode' in outcome) return { groupId, ...BLANK, ...outcome };
+        if (outcome.reply !== undefined) return { ...outcome.reply, authorizedOperations };
+        const notFound = {
+          errorCode: ErrorCode.GROUP_ID_NOT_FOUND,
+          errorMessage: `There is no group ${quote(groupId)}`,
+        };
+        return {
+          groupId,
+          ...BLANK,
+          groupState: 'Dead',
+          ...(version >= MIN_GROUP_NOT_FOUND_VERSION ? notFound : {}),
+        };
+      },
+    );
+    return { groups: await described };
   });
 }
 

@@ -26,7 +26,7 @@ type Topic = ResponseInit<typeof Metadata>['topics'][number];
 
 const AUTO_CREATE_TIMEOUT_MS = 2_000;
 /** Further topics are reported as unknown, and created when the client asks again. */
-const MAX_AUTO_CREATED_TOPICS = 100;
+export const MAX_AUTO_CREATED_TOPICS = 100;
 const MIN_LISTENER_ERROR_VERSION = 6;
 const MIN_LOOKUP_BY_ID_VERSION = 12;
 

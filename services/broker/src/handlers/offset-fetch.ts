@@ -11,6 +11,7 @@ import {
 import type { Group } from '../groups/group.ts';
 import { isCurrent } from '../groups/offsets.ts';
 import { type Access, splitByRefusal } from '../security/access.ts';
+import { mapInRounds } from './in-rounds.ts';
 import type { Services } from './services.ts';
 
 type Wanted = Pick<RequestOf<typeof OffsetFetch>, 'groupId' | 'topics'>;
@@ -27,7 +28,9 @@ export function offsetFetchHandler(services: Services): Handler {
       // Asking for all of a group's offsets again and again must not multiply the response.
       const wanted = new Map(request.groups.map((group) => [group.groupId, group]));
       return {
-        groups: await Promise.all([...wanted.values()].map((group) => fetchOffsets(services, access, group))),
+        groups: await mapInRounds(services.clock, [...wanted.values()], (group) =>
+          fetchOffsets(services, access, group),
+        ),
       };
     }
     const { errorCode = ErrorCode.NONE, topics } = await fetchOffsets(services, access, request);

@@ -29,6 +29,8 @@ export function guardEntrance(
 
   return (request, reply, done) => {
     const { headers } = request;
+    // Node goes on parsing what it had read of a connection that was closed for pipelining too much.
+    if (request.raw.socket.destroyed) throw new Problem('malformed_request', 'The connection was closed.');
     if (headers.host === undefined && request.raw.httpVersion !== '1.0') {
       throw new Problem('malformed_request', 'The request has no Host header, which HTTP/1.1 requires.');
     }
