@@ -1,8 +1,8 @@
 import { type Clock, formatAddress, type Peer } from '@highwater/protocol';
 import type { Logger } from '@highwater/runtime';
 
-const WINDOW_MS = 10_000;
-const MAX_LINES_PER_WINDOW = 100;
+export const WINDOW_MS = 10_000;
+export const MAX_LINES_PER_WINDOW = 100;
 
 /** Logs why connections were closed, at a rate that a flood of them cannot turn into a full disk. */
 export function disconnectLog(logger: Logger, clock: Clock): (peer: Peer, error: Error | undefined) => void {

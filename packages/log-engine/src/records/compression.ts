@@ -26,7 +26,7 @@ const MAX_SYNC_CHUNKS = 32;
  * Most batches expand to less than this. One that turns out not to starts again in a lane of its own, where it
  * holds up only its like, so that just one job at a time can take as much as the cap allows.
  */
-const MAX_QUICK_BYTES = 8 * 1024 * 1024;
+export const MAX_QUICK_BYTES = 8 * 1024 * 1024;
 
 /**
  * Three at once leave one of Node's four threads to the disk. Each holds at most twice its limit, while its

@@ -13,7 +13,7 @@ import { WriteBack } from './write-back.ts';
 /** No topic name holds a tilde, so no log's folder ends like this. */
 const DELETED_SUFFIX = '~deleted';
 /** Half of libuv's four threads, which leaves the rest to cold reads and compression. */
-const MAX_CONCURRENT_SYNCS = 2;
+export const MAX_CONCURRENT_SYNCS = 2;
 const MAX_CONCURRENT_OPENS = 8;
 
 export interface LogStoreOptions {

@@ -20,10 +20,10 @@ import { LoginError, parseClientFinal, parseClientFirst, parsePlain } from './to
 export const CLUSTER_USER = 'highwater:cluster';
 
 /** A login that the throttle would hold for longer loses its connection, without a verdict. */
-const MAX_THROTTLE_MS = 5_000;
+export const MAX_THROTTLE_MS = 5_000;
 /** Keeps a client that retries at once from spinning. Kafka waits as long. */
 const REFUSAL_DELAY_MS = 100;
-const MAX_WAITING_HASHES = 1_000;
+export const MAX_WAITING_HASHES = 1_000;
 
 export interface Accounts {
   /** None for an unknown user. Several for one mechanism must share their salt and iterations. */

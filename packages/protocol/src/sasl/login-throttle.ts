@@ -1,6 +1,6 @@
 /** A host may fail this many logins at once, and then one in each interval. */
-const FOR_ONE_USER = { burstCount: 10, intervalMs: 1_000 };
-const FOR_ALL_USERS = { burstCount: 100, intervalMs: 50 };
+export const FOR_ONE_USER = { burstCount: 10, intervalMs: 1_000 };
+export const FOR_ALL_USERS = { burstCount: 100, intervalMs: 50 };
 /** Past this, the record that has been quiet for longest is dropped. */
 const MAX_RECORDS = 50_000;
 

@@ -3,7 +3,7 @@ import { isUtf8 } from 'node:buffer';
 
 export const MAX_USER_NAME_BYTES = 255;
 export const MAX_PASSWORD_BYTES = 4096;
-const MAX_TOKEN_BYTES = 8192;
+export const MAX_TOKEN_BYTES = 8192;
 
 const NONCE = '[!-+\\--~]+';
 const BASE64 = '[A-Za-z0-9+/]+={0,2}';

@@ -8,7 +8,7 @@ import { SocketLink } from './socket-link.ts';
 import { listenForSockets, lookup, whenConnected } from './tcp.ts';
 import { explainBadCertificate, explainTlsFailure } from './tls-errors.ts';
 
-const HANDSHAKE_TIMEOUT_MS = 10_000;
+export const HANDSHAKE_TIMEOUT_MS = 10_000;
 
 /** In PEM form. Without `ca`, Node's own authorities are trusted. */
 export interface TlsPems {

@@ -8,10 +8,10 @@ import type { Family } from './family.ts';
 import { METRICS_CONTENT_TYPE, scraper } from './scrape.ts';
 
 /** Far above a few Prometheus servers and probes, and far below what would starve a broker of descriptors. */
-const MAX_CONNECTIONS = 256;
+export const MAX_CONNECTIONS = 256;
 const REQUEST_TIMEOUT_MS = 10_000;
 /** A connection that is silent for this long is closed. It is longer than any scrape. */
-const IDLE_TIMEOUT_MS = 30_000;
+export const IDLE_TIMEOUT_MS = 30_000;
 const ROUTES = '/metrics, /healthz and /readyz';
 
 /** What a service tells those who watch it. */

@@ -2,7 +2,7 @@ import type { RequestContext, Timer } from '@highwater/protocol';
 import type { Services } from '../handlers/services.ts';
 import type { PartitionRead } from './partition-read.ts';
 
-const MAX_WAIT_MS = 300_000;
+export const MAX_WAIT_MS = 300_000;
 
 export interface FetchLimits {
   readonly maxWaitMs: number;

@@ -16,7 +16,7 @@ import type { Answer, Step } from './step.ts';
 
 /** With as much for assignments, a group's record fits a segment of the offsets topic. */
 export const MAX_GROUP_BYTES = 4 * 1024 * 1024;
-const MAX_PROTOCOLS = 100;
+export const MAX_PROTOCOLS = 100;
 const MAX_ID_PREFIX_CHARS = 255;
 const MIN_MEMBER_ID_REQUIRED_VERSION = 4;
 const MIN_SKIP_ASSIGNMENT_VERSION = 9;

@@ -19,7 +19,7 @@ import { errorCodeOf } from '../partition/log-errors.ts';
 const MAX_COMPRESSED_BATCHES_ON_LOOP = 32;
 /** In Kafka a request's timeout bounds only the wait for followers, so one of 0 still leaves time to append. */
 const MIN_APPEND_TIMEOUT_MS = 5_000;
-const MAX_TIMEOUT_MS = 300_000;
+export const MAX_TIMEOUT_MS = 300_000;
 
 /** One partition of a request, in the shape of its response. */
 export interface PartitionWrite {

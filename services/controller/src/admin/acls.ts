@@ -13,10 +13,10 @@ import {
 } from '@highwater/protocol';
 import { type Decision, GRANTED, refuse, type Situation } from '../decisions/decision.ts';
 
-const MAX_ACLS = 50_000;
-const MAX_NAME_BYTES = 255;
+export const MAX_ACLS = 50_000;
+export const MAX_NAME_BYTES = 255;
 /** Each filter is compared with every ACL, while the controller does nothing else. */
-const MAX_FILTERS = 256;
+export const MAX_FILTERS = 256;
 
 const RESOURCE_TYPES: readonly number[] = [ResourceType.TOPIC, ResourceType.GROUP, ResourceType.CLUSTER];
 const PATTERN_TYPES: readonly number[] = [PatternType.LITERAL, PatternType.PREFIXED];

@@ -6,8 +6,8 @@ import { Placer } from '../decisions/placement.ts';
 import { assignmentProblem } from '../decisions/reassignment.ts';
 
 /** Kafka's bound too. It keeps one change, and the work that it causes, of a manageable size. */
-const MAX_PARTITIONS_PER_REQUEST = 10_000;
-const MAX_PARTITIONS_PER_CLUSTER = 100_000;
+export const MAX_PARTITIONS_PER_REQUEST = 10_000;
+export const MAX_PARTITIONS_PER_CLUSTER = 100_000;
 
 export interface PartitionsWanted {
   readonly topicId: string;

@@ -25,8 +25,8 @@ type Request = RequestOf<typeof AlterUserScramCredentials>;
 type Upsertion = Request['upsertions'][number];
 type Edit = Request['deletions'][number] | Upsertion;
 
-const MAX_USERS = 10_000;
-const MAX_SALT_BYTES = 128;
+export const MAX_USERS = 10_000;
+export const MAX_SALT_BYTES = 128;
 
 /**
  * All of one user's edits take effect, or none. Kafka refuses a second edit to a user. Here only a second edit to

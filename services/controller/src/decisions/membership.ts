@@ -3,7 +3,7 @@ import { ErrorCode, formatAddress, type RequestOf, type ResponseInit } from '@hi
 import { type Decision, nextUnique, type Refusal, refuse, type Situation } from './decision.ts';
 import { nextPartitions, outlookOf } from './next-partition.ts';
 
-const MAX_BROKERS = 1_000;
+export const MAX_BROKERS = 1_000;
 
 /** The broker that sent a request, unless its registration has been replaced or removed since. */
 export function senderOf(

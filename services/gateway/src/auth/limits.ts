@@ -1,4 +1,4 @@
-/** The bounds and times of authentication. docs/http-authentication.md lists them. */
+/** The bounds and times of authentication. docs/limits.md and docs/http-authentication.md list them. */
 import { MIB } from '../limits.ts';
 
 /** How long the brokers' word on a login, a permission or the need for either is acted on. */
