@@ -118,4 +118,23 @@ describeWith(['redis', 'kcat'], 'Starting a cluster', () => {
       expect(stdout + stderr).not.toContain('hunter2');
     }
   });
+
+  test("a controller takes Redis's password apart from the URL, but not from both", async () => {
+    const password = 'hunter2%41/@:é';
+    const redis = await startRedis({ config: { requirepass: password, appendfsync: 'everysec' } });
+    onTestFinished(() => redis.kill());
+    for (const [url, advice] of [
+      // Only a controller that has logged in learns this.
+      [redis.url, 'set "appendfsync always" (now everysec)'],
+      [redis.url.replace('//', '//:hunter2@'), 'either in --redis-url or by --redis-password'],
+      [undefined, 'no use without --redis-url'],
+    ] as const) {
+      const { stdout, stderr } = await runHighwater(
+        ['controller', '--id', '1', '--listen', `127.0.0.1:${await freePort()}`, '--data-dir', tempDir()],
+        { env: { HIGHWATER_REDIS_URL: url, HIGHWATER_REDIS_PASSWORD: password } },
+      );
+      expect(stderr.trimEnd().split('\n').at(-1)).toContain(advice);
+      expect(stdout + stderr).not.toContain('hunter2');
+    }
+  });
 });

@@ -25,6 +25,12 @@ export interface MetricsPasswordFlags {
   readonly metricsPasswordFile?: string;
 }
 
+export interface RedisFlags {
+  readonly redisUrl?: string;
+  readonly redisPassword?: string;
+  readonly redisPasswordFile?: string;
+}
+
 export function addClusterSecretFlags(command: Command): Command {
   return addSecretFlags(
     command,
@@ -39,6 +45,10 @@ export function addMetricsPasswordFlags(command: Command): Command {
     'metrics-password',
     'the password of the user "metrics", for the metrics service',
   );
+}
+
+export function addRedisPasswordFlags(command: Command): Command {
+  return addSecretFlags(command, 'redis-password', "Redis's password, if --redis-url has none");
 }
 
 export function addAuthenticationFlags(command: Command): Command {
@@ -63,6 +73,19 @@ export function adminPasswordOf(flags: AuthenticationFlags): string | undefined 
 
 export function metricsPasswordOf(flags: MetricsPasswordFlags): string | undefined {
   return passwordOf('metrics-password', flags.metricsPassword, flags.metricsPasswordFile);
+}
+
+/** The URL with the password in it. A malformed one is left for `parseRedisUrl` to refuse. */
+export function redisUrlOf({ redisUrl, redisPassword, redisPasswordFile }: RedisFlags): string | undefined {
+  const password = passwordOf('redis-password', redisPassword, redisPasswordFile);
+  if (password === undefined) return redisUrl;
+  if (redisUrl === undefined) throw new OperatorError('--redis-password has no use without --redis-url');
+  if (!URL.canParse(redisUrl)) return redisUrl;
+  const url = new URL(redisUrl);
+  if (url.password !== '')
+    throw new OperatorError("Give Redis's password either in --redis-url or by --redis-password");
+  url.password = encodeURIComponent(password);
+  return url.href;
 }
 
 /** Each line is a secret. A node logs in with the first, and accepts them all. */

@@ -20,12 +20,15 @@ import {
   addAuthenticationFlags,
   addClusterSecretFlags,
   addMetricsPasswordFlags,
+  addRedisPasswordFlags,
   adminPasswordOf,
   type AuthenticationFlags,
   type ClusterSecretFlags,
   clusterSecretOf,
   type MetricsPasswordFlags,
   metricsPasswordOf,
+  type RedisFlags,
+  redisUrlOf,
 } from '../secret-flags.ts';
 import { addTlsFlags, openTls, type TlsFlags } from '../tls-flags.ts';
 
@@ -33,9 +36,9 @@ type Flags = NodeFlags &
   AuthenticationFlags &
   ClusterSecretFlags &
   MetricsPasswordFlags &
+  RedisFlags &
   TlsFlags & {
     readonly listen: Address;
-    readonly redisUrl?: string;
     readonly redisPrefix: string;
   };
 
@@ -53,6 +56,7 @@ export function controllerCommand(): Command {
     )
     .addOption(redisPrefixFlag());
   for (const add of [
+    addRedisPasswordFlags,
     addSettingsFlags,
     addAuthenticationFlags,
     addMetricsPasswordFlags,
@@ -68,16 +72,10 @@ export function controllerCommand(): Command {
           import('@highwater/controller'),
           import('../system.ts'),
         ]);
-        const {
-          id: controllerId,
-          dataDir,
-          listen,
-          controllers: peers,
-          redisUrl: url,
-          redisPrefix: keyPrefix,
-        } = flags;
+        const { id: controllerId, dataDir, listen, controllers: peers, redisPrefix: keyPrefix } = flags;
         const logger = createLogger({ level: flags.logLevel }).child({ service: 'controller', controllerId });
         const settings = settingsOf(flags);
+        const url = redisUrlOf(flags);
         const security = {
           secret: await clusterSecretOf(flags),
           adminPassword: adminPasswordOf(flags),

@@ -13,13 +13,14 @@ import {
   type SiteFlags,
 } from '../flags.ts';
 import { launchGateway } from '../gateway.ts';
+import { addRedisPasswordFlags, type RedisFlags, redisUrlOf } from '../secret-flags.ts';
 import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
 
 type Flags = SiteFlags &
+  RedisFlags &
   TlsFlags & {
     readonly listen: Address;
     readonly bootstrap: Address[];
-    readonly redisUrl?: string;
     readonly redisPrefix: string;
     readonly sharedStateMib?: number;
     readonly idempotencyTtlMs?: number;
@@ -38,7 +39,7 @@ export function gatewayCommand(): Command {
     .addOption(redisPrefixFlag())
     .addOption(sharedStateFlag())
     .addOption(idempotencyTtlFlag());
-  return addTlsFlags(addSiteFlags(command))
+  return addTlsFlags(addSiteFlags(addRedisPasswordFlags(command)))
     .addOption(clusterTlsFlag())
     .addOption(memoryFlag())
     .addOption(logLevelFlag('info'))
@@ -49,6 +50,7 @@ export function gatewayCommand(): Command {
         const { files: tls, clusterNetwork } = await openTls(options, logger);
         const gateway = await launchGateway({
           ...options,
+          redisUrl: redisUrlOf(options),
           bootstrap: brokers,
           tls,
           clusterNetwork,

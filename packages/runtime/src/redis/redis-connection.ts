@@ -9,7 +9,10 @@ const TIMEOUT_MS = 2_000;
 /** The replies that waiting will not cure, and what to tell the operator. */
 const LASTING_REFUSALS: readonly (readonly [RegExp, string])[] = [
   [/^NOAUTH/, 'wants a password. Give it in the URL: redis://:PASSWORD@HOST:PORT'],
-  [/^WRONGPASS|^ERR invalid password/, 'refused the user name or password in --redis-url'],
+  [
+    /^WRONGPASS|^ERR invalid password/,
+    'refused the user name or password in --redis-url or --redis-password',
+  ],
   [
     /^ERR.*(without any password configured|no password is set)/,
     'has no password, but --redis-url gives one',
