@@ -74,6 +74,16 @@ const traffic = [
       queries: { '{{instance}}': each('highwater_broker_connections') },
     }),
     graph({
+      title: 'Refused logins and denials',
+      description:
+        'Logins with a wrong name or password, and operations that a user had no permission for, per second.',
+      unit: 'cps',
+      queries: {
+        '{{instance}} refused logins': eachRate('highwater_broker_refused_logins_total'),
+        '{{instance}} denied operations': eachRate('highwater_broker_denied_operations_total'),
+      },
+    }),
+    graph({
       title: 'Partitions led',
       description: 'Leaders serve all reads and writes, so these should be about even.',
       unit: 'short',
