@@ -15,7 +15,7 @@ x-check: &check
 
 x-highwater: &highwater
   <<: *service
-  # Built here, by controller-1, and never looked for in a registry.
+  # Built here, by the service `secrets`, and never looked for in a registry.
   image: ${COMPOSE_PROJECT_NAME:-highwater}:local
   pull_policy: never
   init: true
@@ -39,96 +39,127 @@ x-highwater: &highwater
 
 x-node-environment: &node-environment
   HIGHWATER_CONTROLLERS: controller-1:9093,controller-2:9093
+  HIGHWATER_CLUSTER_SECRET_FILE: /secrets/cluster/secret
   HIGHWATER_ADMIN_LISTEN: 0.0.0.0:9404
   READY_PORT: 9404
 
-# Services may start in any order. depends_on is there so that they stop in a good one.
+x-after-secrets: &after-secrets
+  secrets: { condition: service_completed_successfully }
+
+# Once the secrets exist, services may start in any order. The rest of depends_on makes them stop in a good one.
+x-started: &started { condition: service_started }
+
 x-controller: &controller
   <<: *highwater
   environment:
     <<: *node-environment
     HIGHWATER_LISTEN: 0.0.0.0:9093
     HIGHWATER_REDIS_URL: redis://redis:6379
+    HIGHWATER_REDIS_PASSWORD_FILE: /secrets/redis-controller/password
+    HIGHWATER_METRICS_PASSWORD_FILE: /secrets/metrics/password
+    HIGHWATER_DISABLE_AUTHENTICATION: ${HIGHWATER_DISABLE_AUTHENTICATION:-false}
   networks: [default, store]
-  depends_on: [redis]
+  depends_on: { <<: *after-secrets, redis: *started }
 
 x-broker: &broker
   <<: *highwater
   environment:
     <<: *node-environment
     HIGHWATER_CONFIG: /etc/highwater/broker.properties
-  depends_on: [controller-1, controller-2]
+  depends_on: { <<: *after-secrets, controller-1: *started, controller-2: *started }
 
 x-broker-settings: &broker-settings ./deploy/broker:/etc/highwater:ro,z
+
+x-cluster-secret: &cluster-secret cluster-secret:/secrets/cluster:ro
+x-metrics-password: &metrics-password metrics-password:/secrets/metrics:ro
+x-redis-password: &redis-password redis-controller-password:/secrets/redis-controller:ro
+
+x-after-brokers: &after-brokers { broker-1: *started, broker-2: *started, broker-3: *started }
 
 x-bootstrap: &bootstrap broker-1:9092,broker-2:9092,broker-3:9092
 
 services:
-  controller-1:
-    <<: *controller
+  # Makes the secrets that are missing, and exits. Each has a volume, which only those that need it mount.
+  secrets:
+    <<: *highwater
     build:
       context: .
       args:
         NODE_IMAGE: ${NODE_IMAGE:-node:24.13.0-bookworm-slim}
+    entrypoint: [node, /app/secrets/generate.ts]
+    restart: 'no'
+    network_mode: none
+    healthcheck: { disable: true }
+    volumes:
+      - ./deploy/secrets:/app/secrets:ro,z
+      - cluster-secret:/secrets/cluster
+      - metrics-password:/secrets/metrics
+      - redis-controller-password:/secrets/redis-controller
+      - redis-gateway-password:/secrets/redis-gateway
+      - redis-users:/secrets/redis-users
+
+  controller-1:
+    <<: *controller
     command: controller --id 1
-    volumes: ['controller-1:/data']
+    volumes: ['controller-1:/data', *cluster-secret, *metrics-password, *redis-password]
 
   controller-2:
     <<: *controller
     command: controller --id 2
-    volumes: ['controller-2:/data']
+    volumes: ['controller-2:/data', *cluster-secret, *metrics-password, *redis-password]
 
   broker-1:
     <<: *broker
     command: broker --id 1 --set advertised.listeners=CONTAINERS://broker-1:9092,HOST://127.0.0.1:9092
     ports: ['127.0.0.1:9092:19092']
-    volumes: ['broker-1:/data', *broker-settings]
+    volumes: ['broker-1:/data', *broker-settings, *cluster-secret]
 
   broker-2:
     <<: *broker
     command: broker --id 2 --set advertised.listeners=CONTAINERS://broker-2:9092,HOST://127.0.0.1:9093
     ports: ['127.0.0.1:9093:19092']
-    volumes: ['broker-2:/data', *broker-settings]
+    volumes: ['broker-2:/data', *broker-settings, *cluster-secret]
 
   broker-3:
     <<: *broker
     command: broker --id 3 --set advertised.listeners=CONTAINERS://broker-3:9092,HOST://127.0.0.1:9094
     ports: ['127.0.0.1:9094:19092']
-    volumes: ['broker-3:/data', *broker-settings]
+    volumes: ['broker-3:/data', *broker-settings, *cluster-secret]
 
   gateway:
     <<: *highwater
     command: gateway --listen 0.0.0.0:8080 --allowed-hosts gateway
     environment:
       HIGHWATER_BOOTSTRAP: *bootstrap
-      HIGHWATER_REDIS_URL: redis://redis:6379
+      HIGHWATER_REDIS_URL: redis://gateway@redis:6379
+      HIGHWATER_REDIS_PASSWORD_FILE: /secrets/redis-gateway/password
       READY_PORT: 8080
     ports: ['127.0.0.1:8080:8080']
+    volumes: ['redis-gateway-password:/secrets/redis-gateway:ro']
     networks: [default, store]
-    depends_on: [broker-1, broker-2, broker-3, redis]
+    depends_on: { <<: [*after-secrets, *after-brokers], redis: *started }
 
   metrics:
     <<: *highwater
     command: metrics --listen 0.0.0.0:9308
     environment:
       HIGHWATER_BOOTSTRAP: *bootstrap
+      HIGHWATER_METRICS_PASSWORD_FILE: /secrets/metrics/password
       READY_PORT: 9308
     ports: ['127.0.0.1:9308:9308']
-    depends_on: [broker-1, broker-2, broker-3]
+    volumes: [*metrics-password]
+    depends_on: { <<: [*after-secrets, *after-brokers] }
 
   redis:
     <<: *service
     image: ${REDIS_IMAGE:-redis:7.4.7-alpine}
-    # Every write is synced before it is acknowledged, and a full Redis refuses writes and drops no key.
-    # The gateway keeps its keys within half of maxmemory, which leaves the rest to the cluster's metadata.
-    command: >-
-      redis-server --appendonly yes --appendfsync always --save ''
-      --maxmemory 512mb --maxmemory-policy noeviction --protected-mode no
-    volumes: ['redis:/data']
+    command: redis-server /etc/redis/redis.conf
+    volumes: ['redis:/data', './deploy/redis:/etc/redis:ro,z', 'redis-users:/secrets/redis-users:ro']
+    depends_on: *after-secrets
     networks: [store]
     healthcheck:
       <<: *check
-      test: [CMD-SHELL, 'redis-cli ping | grep -q PONG']
+      test: [CMD-SHELL, 'redis-cli --user health --pass none --no-auth-warning ping | grep -q PONG']
 
   prometheus:
     <<: *service
@@ -174,13 +205,14 @@ services:
   demo:
     <<: *highwater
     profiles: [demo]
-    entrypoint: [node, /app/demo/main.ts, 'http://gateway:8080']
+    entrypoint: [node, /app/demo/main.ts]
+    command: ['http://gateway:8080']
     volumes: ['./deploy/demo:/app/demo:ro,z']
     depends_on: [gateway]
     healthcheck: { disable: true }
 
 networks:
-  # Redis has no password, so only the controllers and the gateway can reach it.
+  # Only the controllers and the gateway can reach Redis.
   store:
     internal: true
 
@@ -193,3 +225,8 @@ volumes:
   redis:
   prometheus:
   grafana:
+  cluster-secret:
+  metrics-password:
+  redis-controller-password:
+  redis-gateway-password:
+  redis-users:

@@ -6,6 +6,8 @@ import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 const gatewayUrl = process.argv[2] ?? 'http://localhost:8080';
+const password = process.env.HIGHWATER_ADMIN_PASSWORD;
+const login = password && { authorization: `Basic ${Buffer.from(`admin:${password}`).toString('base64')}` };
 
 const TICK_MS = 250;
 const REQUEST_TIMEOUT_MS = 30_000;
@@ -42,7 +44,7 @@ const clicks: Stream = {
 async function post(path: string, body: unknown): Promise<Response> {
   return fetch(`${gatewayUrl}/v1${path}`, {
     method: 'POST',
-    headers: { 'content-type': 'application/json' },
+    headers: { 'content-type': 'application/json', ...login },
     body: JSON.stringify(body),
     signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),
   });

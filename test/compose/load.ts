@@ -11,8 +11,19 @@ const SEND_INTERVAL_MS = 25;
 type Send = (records: { partition: number; value: string }[]) => Promise<{ offset: number }[]>;
 
 /** Every record of a topic as kcat reads it from the host: its partition, offset and value. */
-export async function readAll(topic: string): Promise<string[]> {
-  const { stdout } = await kcat(['-b', HOST_BOOTSTRAP, '-C', '-t', topic, '-e', '-q', '-f', '%p %o %s\n']);
+export async function readAll(topic: string, login: string[] = []): Promise<string[]> {
+  const { stdout } = await kcat([
+    '-b',
+    HOST_BOOTSTRAP,
+    ...login,
+    '-C',
+    '-t',
+    topic,
+    '-e',
+    '-q',
+    '-f',
+    '%p %o %s\n',
+  ]);
   return stdout.toString().split('\n').filter(Boolean).sort();
 }
 

@@ -5,6 +5,7 @@ import { demo } from './suites/demo.ts';
 import { failures } from './suites/failures.ts';
 import { firstBoot } from './suites/first-boot.ts';
 import { lag } from './suites/lag.ts';
+import { security } from './suites/security.ts';
 import { Stack } from './stack.ts';
 
 const stack = new Stack();
@@ -19,4 +20,5 @@ describe('on first boot', () => firstBoot(stack));
 describe('clients', () => clients(stack));
 describe('under the demo load', () => demo(stack));
 describe('failures', () => failures(stack));
+describe('security', () => security(stack));
 describe('the metrics service', lag);

@@ -13,8 +13,11 @@ export const CONTROLLERS = ['controller-1', 'controller-2'];
 export const HIGHWATER_SERVICES = [...BROKERS, ...CONTROLLERS, 'gateway', 'metrics'];
 export const PATIENT = { timeoutMs: 120_000, intervalMs: 500 };
 
+const NO_GRAFANA_FILE = 'docker-compose.override.yml';
 const COMMAND_TIMEOUT_MS = 240_000;
 const START_TIMEOUT_MS = 180_000;
+
+type Variables = Record<string, string>;
 
 export interface Container {
   Service: string;
@@ -35,30 +38,41 @@ export class Stack {
   readonly #dir = tempDir('checkout');
   #isCheckedOut = false;
 
-  async start(): Promise<void> {
+  /** Takes what `configure` does. */
+  async start(overrides: string[] = [], variables: Variables = {}): Promise<void> {
     const missing = missingPrograms(['curl', 'kcat']);
     if (missing !== undefined) throw new Error(`This run ${missing}.`);
     await docker('info');
     await this.#checkOut();
     await this.remove();
 
-    const files = ['docker-compose.yml'];
     const pullGrafana = 'docker compose pull --policy missing grafana';
     this.hasGrafana = !process.env.SKIP_GRAFANA && (await this.shell(pullGrafana, false)).code === 0;
-    if (!this.hasGrafana) {
-      files.push('docker-compose.override.yml');
-      writeFileSync(join(this.#dir, files[1]), 'services: { grafana: { profiles: [unavailable] } }\n');
-    }
-    await new DockerComposeEnvironment(this.#dir, files)
+    if (!this.hasGrafana)
+      writeFileSync(join(this.#dir, NO_GRAFANA_FILE), 'services: { grafana: { profiles: [unavailable] } }\n');
+    this.configure(overrides, variables);
+    await new DockerComposeEnvironment(this.#dir, this.#filesWith(overrides))
       .withProjectName(PROJECT)
       .withDefaultWaitStrategy(Wait.forHealthCheck())
       .withStartupTimeout(START_TIMEOUT_MS)
       .up();
   }
 
+  /** Writes the .env that later commands go by. With no overrides, Compose finds its files by itself. */
+  configure(overrides: string[], variables: Variables = {}): void {
+    const files = overrides.length > 0 && { COMPOSE_FILE: this.#filesWith(overrides).join(':') };
+    const lines = Object.entries({ ...files, ...variables }).map(([name, value]) => `${name}='${value}'\n`);
+    writeFileSync(join(this.#dir, '.env'), lines.join(''));
+  }
+
   /** Runs a line as a user would, in the checkout. */
   shell(line: string, check = true): Promise<RunResult> {
-    const env = { COMPOSE_PROJECT_NAME: PROJECT, COMPOSE_FILE: undefined, COMPOSE_PROFILES: undefined };
+    const env = {
+      COMPOSE_PROJECT_NAME: PROJECT,
+      COMPOSE_FILE: undefined,
+      COMPOSE_PROFILES: undefined,
+      HIGHWATER_ADMIN_PASSWORD: undefined,
+    };
     const options = { cwd: this.#dir, env, check, timeoutMs: COMMAND_TIMEOUT_MS };
     return run('bash', ['-o', 'pipefail', '-c', line], options);
   }
@@ -69,7 +83,12 @@ export class Stack {
 
   /** Starts whatever is down, and waits until every replica is in sync. */
   async heal(): Promise<void> {
-    await this.compose('up --wait');
+    const healthy = (await this.containers()).filter(
+      ({ State, Health }) => State === 'running' && Health === 'healthy',
+    );
+    const expectedCount = [...HIGHWATER_SERVICES, 'redis', 'prometheus'].length + Number(this.hasGrafana);
+    // Each `up` runs the service `secrets` again, which takes a second or two.
+    if (healthy.length < expectedCount) await this.compose('up --wait');
     await eventually(async () => {
       const samples = await scrape();
       expect(valuesOf(samples, 'kafka_brokers')).toEqual([3]);
@@ -80,6 +99,16 @@ export class Stack {
   async containers(): Promise<Container[]> {
     const lines = (await this.compose('ps --all --format json')).split('\n').filter(Boolean);
     return lines.flatMap((line) => JSON.parse(line));
+  }
+
+  /** The cluster's secret, the metrics password, and the Redis passwords of the controllers and the gateway. */
+  async secrets(): Promise<string[]> {
+    const files = '/secrets/cluster/secret /secrets/metrics/password /secrets/redis-controller/password';
+    const ofControllers = await this.compose(`exec -T controller-1 cat ${files}`);
+    const ofGateway = await this.compose('exec -T gateway cat /secrets/redis-gateway/password');
+    const secrets = [...ofControllers.split('\n'), ofGateway];
+    expect(secrets).toEqual(Array(4).fill(expect.stringMatching(/^[0-9a-f]{64}$/)));
+    return secrets;
   }
 
   /** The series of a broker or controller, whose port is not published. */
@@ -93,6 +122,10 @@ export class Stack {
     if (!this.#isCheckedOut) return;
     await this.compose('--profile demo down --volumes --remove-orphans --timeout 0');
     await docker('image', 'rm', '--force', `${PROJECT}:local`);
+  }
+
+  #filesWith(overrides: string[]): string[] {
+    return ['docker-compose.yml', ...overrides, ...(this.hasGrafana ? [] : [NO_GRAFANA_FILE])];
   }
 
   async #checkOut(): Promise<void> {
@@ -112,7 +145,7 @@ export interface Sample {
   value: number;
 }
 
-function parseSamples(text: string): Sample[] {
+export function parseSamples(text: string): Sample[] {
   return [...text.matchAll(/^(\w+)(?:\{(.*)\})? (\S+)$/gm)].map(([, name, labels = '', value]) => ({
     name,
     labels: Object.fromEntries([...labels.matchAll(/(\w+)="([^"]*)"/g)].map(([, key, text]) => [key, text])),

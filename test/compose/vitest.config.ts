@@ -1,9 +1,11 @@
-/** `npm run test:compose`. docs/compose.md describes the suite. */
+/** `npm run test:compose` and `test:compose:tls`. docs/compose.md describes the suites. */
 import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
   test: {
-    include: ['test/compose/stack.slow.ts'],
+    include: ['test/compose/*.slow.ts'],
+    // Their stacks publish the same ports.
+    fileParallelism: false,
     reporters: [['verbose', { summary: false }]],
     chaiConfig: { truncateThreshold: 1_000 },
     testTimeout: 300_000,

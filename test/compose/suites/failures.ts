@@ -53,7 +53,7 @@ export function failures(stack: Stack): void {
     await context.annotate(`${await load.verify()} records acknowledged`);
   });
 
-  test('a stop is graceful, and down then up keeps topics, records and group offsets', async () => {
+  test('a stop is graceful, and down then up keeps topics, records, group offsets and secrets', async () => {
     await gateway('/topics', { name: 'kept', partitions: 2, config: { 'retention.ms': 123_456_789 } });
     const stored = await fill('kept', 100);
     const { id, config } = await gateway('/topics/kept');
@@ -61,6 +61,8 @@ export function failures(stack: Stack): void {
       gateway('/groups/keeper/poll', { topics: ['kept'], limit, waitMs: 10_000 });
     const first = await poll(30);
     await gateway('/groups/keeper/ack', { receipt: first.receipt });
+
+    const secrets = await stack.secrets();
 
     await stack.compose('stop');
     const stopped = (await stack.containers()).filter(({ Service }) => HIGHWATER_SERVICES.includes(Service));
@@ -71,6 +73,7 @@ export function failures(stack: Stack): void {
     expect(await stack.containers()).toEqual([]);
     await stack.heal();
 
+    expect(await stack.secrets()).toEqual(secrets);
     expect(await gateway('/topics/kept')).toMatchObject({ id, config });
     expect(await readAll('kept')).toEqual(stored);
     const read = [...first.records];
@@ -113,6 +116,7 @@ export function failures(stack: Stack): void {
 
   test('a topic gets three replicas whatever the start order', async () => {
     await stack.compose('--profile demo down --volumes --timeout 0');
+    await stack.compose('up secrets');
     await stack.compose('up --detach --no-deps gateway metrics broker-3');
     await stack.compose('up --detach --no-deps controller-2 redis');
     await eventually(async () => expect((await gateway('/cluster')).brokers).toHaveLength(1), PATIENT);

@@ -20,7 +20,9 @@ export function firstBoot(stack: Stack): void {
   const overview = dashboards.find(({ uid }) => uid === 'highwater-overview')!;
 
   test('every service is healthy without a restart, and published on loopback only', async () => {
-    const containers = await stack.containers();
+    const all = await stack.containers();
+    expect(all.find(({ Service }) => Service === 'secrets')).toMatchObject({ State: 'exited', ExitCode: 0 });
+    const containers = all.filter(({ Service }) => Service !== 'secrets');
     const services = [...HIGHWATER_SERVICES, 'redis', 'prometheus', ...(stack.hasGrafana ? ['grafana'] : [])];
     expect(containers.map(({ Service, Health }) => `${Service} ${Health}`).sort()).toEqual(
       services.map((service) => `${service} healthy`).sort(),
@@ -42,13 +44,14 @@ export function firstBoot(stack: Stack): void {
     );
   });
 
-  test('brokers run without root, use sendfile and log only JSON', async () => {
+  test('brokers run without root, use sendfile, log only JSON and warn once of being open', async () => {
     for (const broker of BROKERS) {
       expect(await stack.compose(`exec -T ${broker} id -u`)).toBe('1000');
       const lines = (await stack.compose(`logs --no-log-prefix ${broker} 2>&1`)).split('\n');
       expect(lines.map((line) => JSON.parse(line))).toContainEqual(
         expect.objectContaining({ usesSendfile: true }),
       );
+      expect(lines.filter((line) => line.includes('without authentication'))).toHaveLength(1);
     }
   });
 
