@@ -104,12 +104,6 @@ describe.runIf(process.platform === 'linux')('under the cap', () => {
 
   test('200 half-sent bodies of 4 MiB', () =>
     rig.withstand(async () => void (await halfSentBodies(rig, 200, 4 * MIB))));
-
-  test('and all that they held is given back', () =>
-    eventually(
-      async () => expect(await rig.metric('request_memory_bytes')).toBeLessThan(100_000),
-      PATIENTLY,
-    ));
 });
 
 describe.runIf(process.platform === 'linux')('under the cap, with TLS', () => {

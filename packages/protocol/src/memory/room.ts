@@ -114,7 +114,8 @@ export class Room {
     } else if (this.#granted.delete(place)) {
       place.area.usedBytes -= place.sizeBytes;
     }
-    if (this.#waiting.length > 0) this.#grantTimer ??= this.#clock.schedule(0, this.#serveQueue);
+    if (this.#waiting.length > 0 && this.#grantTimer === undefined)
+      this.#grantTimer = this.#clock.schedule(0, this.#serveQueue);
   };
 
   readonly #serveQueue = (): void => {

@@ -6,7 +6,6 @@ import { throwIfRevoked } from '../auth/caller.ts';
 import { onTopic, onTopics } from '../auth/needs.ts';
 import { READ_GROUP } from '../auth/route-access.ts';
 import { perClient } from '../brokers/brokers.ts';
-import { Problem } from '../problem.ts';
 import type { App, RouteContext } from '../routes/shared.ts';
 import {
   autoCommit,
