@@ -3,14 +3,7 @@ import { buildBatch } from '@highwater/log-engine';
 import { describe, expect, test } from 'vitest';
 import { connectTo, createTopic, produce } from '../broker/support.ts';
 import { eventually } from '../support/index.ts';
-import {
-  halfSentBodies,
-  halfSentFrames,
-  inflatingBatches,
-  inflatingBodies,
-  PATIENTLY,
-  target,
-} from './abuses.ts';
+import { halfSentBodies, halfSentFrames, inflatingBatches, inflatingBodies, target } from './abuses.ts';
 import { MIB } from './capped.ts';
 import { Crowd } from './crowd.ts';
 import { GIB, httpHead, prefix, zeros } from './inputs.ts';
