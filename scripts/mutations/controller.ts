@@ -158,7 +158,7 @@ export const CONTROL = [
     fault(
       'a blank cluster does not give way',
       ['controller', 'a blank controller on an empty store'],
-      [METADATA.summary, 'return !a.isBlank && b.isBlank;', 'return false;'],
+      [METADATA.summary, 'return b.isBlank && (', 'return false && ('],
     ),
     fault(
       'deletes what the metadata does not mention',

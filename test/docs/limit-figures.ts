@@ -178,7 +178,6 @@ export const FIGURES: Record<string, string[]> = {
     time(throttle.FOR_ALL_USERS.intervalMs),
   ],
   'The wait for a verdict': [time(gate.MAX_THROTTLE_MS)],
-  'PLAIN passwords that wait to be hashed': [count(gate.MAX_WAITING_HASHES)],
   Users: [count(users.MAX_USERS)],
   "A user's name, and a salt": [bytes(tokens.MAX_USER_NAME_BYTES), bytes(users.MAX_SALT_BYTES)],
   'SCRAM iterations': [count(scram.MIN_ITERATIONS), count(scram.MAX_ITERATIONS)],

@@ -125,6 +125,41 @@ test('authentication turns on under running brokers, and survives the loss of Re
   );
 });
 
+test('a controller with an empty folder and no secret stops when it sees that authentication is on', async () => {
+  await Promise.all(cluster.controllers.map((node) => node.stop()));
+  const forgetful = await cluster.add('controller', { env: {} });
+  await forgetful.spawn();
+  expect([(await forgetful.exited).code, forgetful.output()]).toEqual([
+    1,
+    expect.stringContaining('--cluster-secret-file'),
+  ]);
+});
+
+test.each([0, 1])(
+  'a cluster with no topic and %i users stays closed when its controller loses everything',
+  async (userCount) => {
+    const small = await startProcessCluster({
+      brokers: 1,
+      redis: false,
+      node: () => ({ env: { HIGHWATER_CLUSTER_SECRET: SECRET } }),
+    });
+    onTestFinished(() => small.kill());
+    const [controller, broker] = [small.controller(1), small.broker(1)];
+    await controller.stop();
+    await controller.start({ args: ['--admin-password', ADMIN.password] });
+    (await eventually(() => logInAs(small, ADMIN))).close();
+    const user = userCount > 0 ? await new Accounts(small).add() : ADMIN;
+
+    await controller.kill();
+    await controller.wipe();
+    await controller.start({ args: userCount > 0 ? ['--admin-password', ADMIN.password] : [] });
+    // It succeeds only once the broker has caught up with the controller.
+    await eventually(() => new Accounts(small).add());
+    (await logInAs(small, user)).close();
+    await expect(broker.metadata()).rejects.toMatchObject({ code: 'LOGIN_REQUIRED' });
+  },
+);
+
 test('a node that listens beyond loopback without authentication warns once', async () => {
   const open = await prepareProcessCluster({ brokers: 1, redis: false, node: () => ({ host: '0.0.0.0' }) });
   onTestFinished(() => open.kill());

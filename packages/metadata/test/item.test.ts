@@ -180,6 +180,7 @@ describe('histories', () => {
   const summary = (clusterId: string, term: number, version: number, isBlank = false) => ({
     clusterId,
     isBlank,
+    isAuthenticationOn: false,
     position: { term, version, hash: '' },
   });
 
@@ -187,6 +188,11 @@ describe('histories', () => {
     ['a later term beats a longer history', summary('x', 2, 1), summary('x', 1, 9)],
     ['within a term, the longer history wins', summary('x', 1, 9), summary('x', 1, 8)],
     ['any data beats a blank cluster', summary('x', 1, 1), summary('y', 9, 9, true)],
+    [
+      'authentication beats an open blank cluster',
+      { ...summary('x', 1, 1, true), isAuthenticationOn: true },
+      summary('y', 9, 9, true),
+    ],
   ])('%s', (_, better, worse) => {
     expect([outranks(better, worse), outranks(worse, better), outranks(better, better)]).toEqual([
       true,

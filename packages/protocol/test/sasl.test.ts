@@ -38,9 +38,9 @@ function newGate(decoyKey = 'key') {
 
 /** Runs our client against `gate`, with `edit` applied to each token on its way. Returns the tokens. */
 async function logIn(gate: Gate, login, edit = (token: string) => token) {
-  const { mechanism = 'SCRAM-SHA-256', username = 'ann', password = 'pencil' } = login;
+  const { mechanism = 'SCRAM-SHA-256', username = 'ann', password = 'pencil', from = peer } = login;
   const tokens = [];
-  let step = gate.begin(mechanism, peer);
+  let step = gate.begin(mechanism, from);
   await new Login({ mechanism, username, password }, systemRandom).run(async (token) => {
     tokens.push(token);
     const progress = await step(Buffer.from(edit(String(token))));
@@ -93,7 +93,7 @@ test('an unknown user has a salt of their own, the same on every broker', async 
   };
   const salts = [await saltOf('eve'), await saltOf('eve'), await saltOf('mal'), await saltOf('eve', 'other')];
   expect(salts.map((salt) => salts.indexOf(salt))).toEqual([0, 0, 2, 3]);
-  expect(salts[0]).toMatch(/^[0-9a-z]{25}$/);
+  expect(salts[0]).toMatch(/^[0-9a-z]{23,26}$/);
 });
 
 test.each(['PLAIN', 'SCRAM-SHA-256'])(
@@ -105,7 +105,7 @@ test.each(['PLAIN', 'SCRAM-SHA-256'])(
       logIn(gate, { mechanism, password: 'guess' }).catch(({ name }) => outcomes.push(name)),
     );
     await expect.poll(() => outcomes.length, { timeout: 20_000 }).toBe(10);
-    await logIn(gate, { mechanism, username: CLUSTER_USER });
+    await logIn(gate, { username: CLUSTER_USER });
     // Two seconds earn two more verdicts.
     clock.monotonicMs = () => 2_000;
     await expect.poll(() => outcomes.length, { timeout: 20_000 }).toBe(12);
@@ -115,6 +115,33 @@ test.each(['PLAIN', 'SCRAM-SHA-256'])(
     peer.isOpen = true;
   },
 );
+
+test("guesses at the cluster's secret do not lock their host out", async () => {
+  const { gate } = newGate();
+  const guess = async () => {
+    const { answer, next } = await gate.begin('SCRAM-SHA-256', peer)(Buffer.from(`n,,n=${CLUSTER_USER},r=x`));
+    await next(Buffer.from(`c=biws,${String(answer).split(',')[0]},p=AAAA`));
+  };
+  const refusals = await Promise.all(
+    Array.from({ length: 300 }, () => guess().catch(({ message }) => message)),
+  );
+  expect(new Set(refusals)).toEqual(new Set(['the cluster secrets differ']));
+  expect(await logIn(gate, {})).toHaveLength(2);
+});
+
+test("one host's many PLAIN logins delay another's by one", async () => {
+  const { gate } = newGate();
+  const finished = [];
+  const hosts = ['2001:db8::1', '2001:db8::2', '2001:db8::3', '2001:db8::4', '10.0.0.2'];
+  await Promise.all(
+    hosts.map((host) =>
+      logIn(gate, { mechanism: 'PLAIN', from: { ...peer, address: { host, port: 1 } } }).then(() =>
+        finished.push(host),
+      ),
+    ),
+  );
+  expect(finished.indexOf('10.0.0.2')).toBe(1);
+});
 
 test("the throttle holds back one host's guesses at one user, and then at any", () => {
   const throttle = new LoginThrottle();

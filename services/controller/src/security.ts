@@ -16,6 +16,8 @@ import { OperatorError } from '@highwater/runtime';
 import type { ControllerContext } from './context.ts';
 import type { FlagUser, Provisions } from './decisions/provisioning.ts';
 
+const REFUSAL_LOG_INTERVAL_MS = 5_000;
+
 export interface SecurityOptions {
   /** Without it, anyone who reaches the controller can act as a broker. */
   readonly secret?: ClusterSecret | undefined;
@@ -77,6 +79,7 @@ export function loginPolicyOf({
 }: ControllerContext): LoginPolicy | undefined {
   if (secret === undefined) return undefined;
   const decoyKey = randomUuid(random);
+  let quietUntilMs = -Infinity;
   const gate = new Gate({
     accounts: {
       credentialsOf: (user) => (user === CLUSTER_USER ? secret.credentials : []),
@@ -84,8 +87,11 @@ export function loginPolicyOf({
     },
     clock,
     random,
-    onRefusal: ({ address }) =>
-      logger.warn({ client: formatAddress(address) }, "refused a caller without the cluster's secret"),
+    onRefusal({ address }) {
+      if (clock.monotonicMs() < quietUntilMs) return;
+      quietUntilMs = clock.monotonicMs() + REFUSAL_LOG_INTERVAL_MS;
+      logger.warn({ client: formatAddress(address) }, "refused a caller without the cluster's secret");
+    },
   });
   return { gate, isRequired: () => true };
 }

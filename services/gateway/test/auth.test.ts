@@ -1,6 +1,7 @@
 /** The parts of authentication that decide without a broker. test/gateway/auth*.test.ts run the whole. */
 import { setImmediate as settle } from 'node:timers/promises';
 import type { Resource } from '@highwater/client';
+import { clientAddress } from '@highwater/client';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { parseBasic } from '../src/auth/basic.ts';
 import { Exposure } from '../src/auth/exposure.ts';
@@ -21,7 +22,7 @@ import { LoginQueue } from '../src/auth/login-queue.ts';
 import { onTopic } from '../src/auth/needs.ts';
 import { Permissions } from '../src/auth/permissions.ts';
 import { Sessions } from '../src/auth/sessions.ts';
-import { clientAddress, Throttle } from '../src/auth/throttle.ts';
+import { Throttle } from '../src/auth/throttle.ts';
 import { Shares } from '../src/shares.ts';
 import { refusalOf } from './support.ts';
 
@@ -121,12 +122,29 @@ test('all lines together are bounded too', async () => {
   expect(await lines.inTurn('late', () => 'in')).toBe('in');
 });
 
+test('addresses that fill the queue of logins make way for another', async () => {
+  const queue = new LoginQueue();
+  const started = [];
+  let finish;
+  const finished = new Promise((resolve) => (finish = resolve));
+  const run = (user: string, address: string) =>
+    queue.run({ user, address }, () => (started.push(user), finished)).catch(({ code }) => code);
+  const flood = Array.from({ length: MAX_LOGINS_IN_PROGRESS }, (_, index) =>
+    run(`guess-${index}`, `flood-${index % 4}`),
+  );
+  const honest = run('ann', 'other');
+  finish('in');
+  expect(await honest).toBe('in');
+  expect(started.indexOf('ann')).toBe(LOGINS_AT_ONCE);
+  expect((await Promise.all(flood)).filter((outcome) => outcome !== 'in')).toEqual(['gateway_busy']);
+});
+
 test('logins run a few at a time, one for each user, from a bounded queue', async () => {
   const queue = new LoginQueue();
   const started: string[] = [];
   let finish = () => undefined as void;
   const finished = new Promise<void>((resolve) => (finish = resolve));
-  const run = (user: string) => queue.run(user, () => (started.push(user), finished));
+  const run = (user: string) => queue.run({ user, address: 'a' }, () => (started.push(user), finished));
   const users = ['0', ...Array.from({ length: MAX_LOGINS_IN_PROGRESS - 1 }, (_, index) => String(index))];
   const logins = users.map(run);
   await expect(run('late')).rejects.toMatchObject({ code: 'gateway_busy' });

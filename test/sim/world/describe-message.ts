@@ -12,7 +12,7 @@ const APIS = new Map(exported.filter(isApi).map((api) => [api.key, api]));
 const DULL_FIELDS = new Set(
   (
     'throttleTimeMs maxBytes minBytes partitionMaxBytes sessionId isolationLevel lastStableOffset ' +
-    'apiKeys configs hash clusterId isBlank endpoints nodeEndpoints replicaDirectoryId'
+    'apiKeys configs hash clusterId isBlank isAuthenticationOn endpoints nodeEndpoints replicaDirectoryId'
   ).split(' '),
 );
 

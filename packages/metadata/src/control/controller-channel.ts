@@ -16,7 +16,7 @@ import type { ControllerApi } from './messages.ts';
 const CONNECT_TIMEOUT_MS = 1_000;
 const MIN_BACKOFF_MS = 10;
 const MAX_BACKOFF_MS = 100;
-/** A refusal lasts until an operator acts, and each one is a line in the controller's log. */
+/** A refusal lasts until an operator acts. */
 const REFUSED_BACKOFF_MS = 1_000;
 
 const SECRET_PROBLEMS: Partial<Record<ConnectionErrorCode, string>> = {

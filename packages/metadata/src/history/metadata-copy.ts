@@ -73,7 +73,8 @@ export class MetadataCopy {
   }
 
   get summary(): Summary {
-    return { clusterId: this.#state.clusterId, isBlank: this.#state.isBlank, position: this.#position };
+    const { clusterId, isBlank, security } = this.#state;
+    return { clusterId, isBlank, isAuthenticationOn: security.isAuthenticationOn, position: this.#position };
   }
 
   /** `listener` runs right after each item is applied. Returns the function that unsubscribes it. */

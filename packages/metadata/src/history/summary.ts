@@ -4,6 +4,7 @@ import { positionFields } from './item.ts';
 export const summaryFields = {
   clusterId: wire.string.nullable(),
   isBlank: wire.bool,
+  isAuthenticationOn: wire.bool,
   position: wire.struct(positionFields),
 };
 
@@ -15,9 +16,13 @@ export function isForeign(a: Summary, b: Summary): boolean {
   return a.clusterId !== b.clusterId && !a.isBlank && !b.isBlank;
 }
 
-/** Whether `a` is the better copy: the later term, then the later version; or data against a blank cluster. */
+/**
+ * Whether `a` is the better copy: the later term, then the later version. Of two clusters, a blank one gives way
+ * to one with data, and an open blank one to any with authentication.
+ */
 export function outranks(a: Summary, b: Summary): boolean {
-  if (a.clusterId !== b.clusterId) return !a.isBlank && b.isBlank;
+  if (a.clusterId !== b.clusterId)
+    return b.isBlank && (!a.isBlank || (a.isAuthenticationOn && !b.isAuthenticationOn));
   const { term, version } = a.position;
   return term === b.position.term ? version > b.position.version : term > b.position.term;
 }

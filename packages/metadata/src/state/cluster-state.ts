@@ -33,7 +33,7 @@ export interface ClusterView {
   readonly lastBrokerEpoch: number;
   readonly minLeaderEpoch: number;
   readonly security: SecurityView;
-  /** True until the first topic is created. Until then the cluster's id gives way to one that holds data. */
+  /** True until a client creates a topic or a user. Until then the cluster's id gives way to one that holds data. */
   readonly isBlank: boolean;
   partition(topicId: string, index: number): PartitionState | undefined;
   partitions(): Iterable<PartitionState>;
@@ -58,6 +58,8 @@ export class ClusterState implements ClusterView {
   security = new SecurityState();
 
   get isBlank(): boolean {
+    const { users, flagPasswords } = this.security;
+    for (const name of users.keys()) if (!flagPasswords.has(name)) return false;
     return this.topicsById.size === 0 && this.deletedTopicIds.size === 0;
   }
 

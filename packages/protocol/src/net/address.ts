@@ -26,3 +26,14 @@ export function parseAddresses(text: string): Address[] {
 export function formatAddress({ host, port }: Address): string {
   return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
 }
+
+/** What counts as one client. In IPv6 that is a /64, since one host can have every address in it. */
+export function clientAddress(remoteAddress = ''): string {
+  if (remoteAddress.includes('.')) return remoteAddress.slice(remoteAddress.lastIndexOf(':') + 1);
+  if (!remoteAddress.includes(':')) return remoteAddress;
+  const [head = [], tail = []] = remoteAddress
+    .split('::')
+    .map((part) => (part === '' ? [] : part.split(':')));
+  const groups = [...head, ...new Array<string>(8 - head.length - tail.length).fill('0'), ...tail];
+  return `${groups.slice(0, 4).join(':')}::/64`;
+}

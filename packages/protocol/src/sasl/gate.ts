@@ -1,6 +1,8 @@
+import { clientAddress } from '../net/address.ts';
 import type { Peer } from '../server/handler.ts';
 import { type Clock, type Random, sleep } from '../time/clock.ts';
 import { randomUuid } from '../uuid.ts';
+import { HostTurns } from './host-turns.ts';
 import { LoginThrottle } from './login-throttle.ts';
 import {
   hmac,
@@ -23,7 +25,6 @@ export const CLUSTER_USER = 'highwater:cluster';
 export const MAX_THROTTLE_MS = 5_000;
 /** Keeps a client that retries at once from spinning. Kafka waits as long. */
 const REFUSAL_DELAY_MS = 100;
-export const MAX_WAITING_HASHES = 1_000;
 
 export interface Accounts {
   /** None for an unknown user. Several for one mechanism must share their salt and iterations. */
@@ -60,8 +61,7 @@ export class LoginOverloadError extends Error {
 export class Gate {
   readonly #options: GateOptions;
   readonly #throttle = new LoginThrottle();
-  #lastHash: Promise<unknown> = Promise.resolve();
-  #waitingHashCount = 0;
+  readonly #hashes = new HostTurns();
 
   constructor(options: GateOptions) {
     this.#options = options;
@@ -82,9 +82,10 @@ export class Gate {
 
   async #checkPlain(token: Buffer, peer: Peer): Promise<LoginProgress> {
     const { user, password } = parsePlain(token);
+    if (user === CLUSTER_USER) throw new LoginError('nodes log in with SCRAM');
     const candidates = SCRAM_MECHANISMS.flatMap((mechanism) => this.#credentials(user, mechanism));
     await this.#inTurn(peer, user, () => undefined);
-    const credential = await this.#queueHash(async () => {
+    const credential = await this.#hashes.run(clientAddress(peer.address.host), async () => {
       for (const candidate of candidates)
         if (peer.isOpen && (await matchesPassword(candidate, password))) return candidate;
       return undefined;
@@ -138,7 +139,9 @@ export class Gate {
     const { accounts, clock, onRefusal } = this.#options;
     const identity = await this.#inTurn(peer, user, () => {
       if (credential !== undefined && this.isCurrent({ user, credential })) return { user, credential };
-      this.#throttle.recordFailure(peer.address.host, user, clock.monotonicMs());
+      // Failures that never wait must not count either, or they would run up their host's wait without bound.
+      if (user !== CLUSTER_USER)
+        this.#throttle.recordFailure(clientAddress(peer.address.host), user, clock.monotonicMs());
       return undefined;
     });
     if (identity !== undefined) return identity;
@@ -155,21 +158,12 @@ export class Gate {
     const deadlineMs = clock.monotonicMs() + MAX_THROTTLE_MS;
     while (true) {
       const nowMs = clock.monotonicMs();
-      const waitMs = user === CLUSTER_USER ? 0 : this.#throttle.waitMs(peer.address.host, user, nowMs);
+      const waitMs =
+        user === CLUSTER_USER ? 0 : this.#throttle.waitMs(clientAddress(peer.address.host), user, nowMs);
       if (!peer.isOpen || nowMs + waitMs > deadlineMs)
         throw new LoginOverloadError('too many logins have failed');
       if (waitMs === 0) return act();
       await sleep(clock, waitMs);
     }
-  }
-
-  /** One at a time, which leaves the rest of the thread pool to the disk. */
-  #queueHash<T>(task: () => Promise<T>): Promise<T> {
-    if (this.#waitingHashCount >= MAX_WAITING_HASHES)
-      throw new LoginOverloadError('too many logins are waiting');
-    this.#waitingHashCount++;
-    const result = this.#lastHash.then(task).finally(() => this.#waitingHashCount--);
-    this.#lastHash = result.catch(() => undefined);
-    return result;
   }
 }

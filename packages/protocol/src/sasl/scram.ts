@@ -32,8 +32,7 @@ export type SaslMechanism = (typeof SASL_MECHANISMS)[number];
 export const MIN_ITERATIONS = 4096;
 export const MAX_ITERATIONS = 16_384;
 
-const SALT_CHARS = 25;
-const SALT_RADIX = 36;
+const SALT_BITS = 130;
 
 /** All that a server keeps of a password. It can check a login, and cannot make one. */
 export interface ScramCredential {
@@ -47,12 +46,12 @@ export interface ScramCredential {
 
 export type Salting = Pick<ScramCredential, 'salt' | 'iterations'>;
 
-/** Letters and digits, like the salts of Kafka's tools, so that a salt does not tell who made it. */
+/** 130 bits in base 36, like the salts of Kafka's tools, so that a salt does not tell who made it. */
 export function newSalt(random: Random): Buffer {
-  const chars = Array.from({ length: SALT_CHARS }, () =>
-    Math.floor(random() * SALT_RADIX).toString(SALT_RADIX),
-  );
-  return Buffer.from(chars.join(''));
+  let salt = 0n;
+  for (let bitCount = 0; bitCount < SALT_BITS; bitCount += 10)
+    salt = (salt << 10n) + BigInt(Math.floor(random() * 1024));
+  return Buffer.from(salt.toString(36));
 }
 
 /** The one slow step. It runs on Node's thread pool. */

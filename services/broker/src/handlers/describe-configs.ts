@@ -28,7 +28,7 @@ type Source = Described['synonyms'][number];
 
 const SOURCE = { topic: 1, dynamicBroker: 2, allBrokers: 3, staticBroker: 4, default: 5 } as const;
 const TYPE = { boolean: 1, string: 2, int: 3, long: 5, double: 6, list: 7 } as const;
-/** A description takes kilobytes, so a request gets one for each topic and only this many more. */
+/** A description takes kilobytes, so a request gets one for each resource and only this many more. */
 export const MAX_EXTRA_DESCRIPTIONS = 100;
 /** The settings that a producer has to obey, and could learn from its refusals anyway. */
 const CLIENT_RULES = new Set([
@@ -48,16 +48,22 @@ export function describeConfigsHandler(services: Services): Handler {
     DescribeConfigs,
     ({ resources, includeSynonyms, includeDocumentation, onlyClientRules }, { peer }) => {
       const access = services.guard.accessOf(peer);
-      let leftCount = services.metadata.cluster.topicsByName.size + MAX_EXTRA_DESCRIPTIONS;
+      const seen = new Set<string>();
+      let leftCount = MAX_EXTRA_DESCRIPTIONS;
       const results = resources.map((resource) => {
         const { resourceType, resourceName } = resource;
+        const key = `${resourceType} ${resourceName}`;
         const denial = onlyClientRules
           ? clientRulesRefusal(access, resource)
           : configRefusal(access, 'DESCRIBE_CONFIGS', resource);
         const found =
-          denial ?? (leftCount > 0 ? describe(services, resource) : invalid('Too many repeated resources'));
+          denial ??
+          (leftCount > 0 || !seen.has(key)
+            ? describe(services, resource)
+            : invalid('Too many repeated resources'));
         if (!Array.isArray(found)) return { resourceType, resourceName, configs: [], ...found };
-        leftCount--;
+        if (seen.has(key)) leftCount--;
+        seen.add(key);
         const keys = new Set(resource.configurationKeys);
         const configs = found
           .filter(

@@ -35,9 +35,16 @@ export async function catchUpFromStore(copy: MetadataCopy, encoded: readonly Buf
 }
 
 function summarize(items: readonly Item[]): Summary {
+  const changes = items.map(({ change }) => change);
+  const flagUsers = new Set(changes.flatMap(({ flagPasswords }) => flagPasswords.map(({ name }) => name)));
   return {
     clusterId: items[0]?.change.clusterId ?? null,
-    isBlank: items.every(({ change }) => change.topics.length + change.deletedTopicIds.length === 0),
+    isBlank: changes.every(
+      ({ topics, deletedTopicIds, users }) =>
+        topics.length + deletedTopicIds.length === 0 && users.every(({ name }) => flagUsers.has(name)),
+    ),
+    isAuthenticationOn:
+      changes.findLast(({ authentication }) => authentication)?.authentication?.isOn === true,
     position: items.at(-1)?.position ?? EMPTY_POSITION,
   };
 }

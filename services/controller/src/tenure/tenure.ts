@@ -77,6 +77,8 @@ export class Tenure {
     const stored = await this.lease.use((store) => store.read());
     if (stored === undefined) return undefined;
     const storedPosition = await catchUpFromStore(copy, stored);
+    // Before the roll call too, in which a controller without the secret would take a copy from anyone.
+    checkSecurity(this.#context.security, copy.cluster.security);
     while (this.lease.isHeld()) {
       const offer = this.#offer;
       this.#offer = undefined;

@@ -2,32 +2,44 @@ import { BROKER_TIMEOUT_MS } from '../limits.ts';
 import { Problem } from '../problem.ts';
 import { LOGINS_AT_ONCE, MAX_LOGINS_IN_PROGRESS } from './limits.ts';
 
-interface Waiter {
+interface Caller {
   readonly user: string;
+  readonly address: string;
+}
+
+interface Waiter extends Caller {
   readonly start: () => void;
+  readonly refuse: () => void;
 }
 
 /**
  * Runs a few logins at a time, and one for each user name. That bounds the hashing in the thread pool, and how
  * fast the gateway can fail in the eyes of the brokers, who would then slow down the logins of all its users.
+ * The address with the fewest waiting goes first, and the one with the most loses a place when there are too many.
  */
 export class LoginQueue {
   readonly #running = new Set<string>();
   readonly #waiting = new Set<Waiter>();
 
-  async run<Result>(user: string, login: () => Promise<Result>): Promise<Result> {
-    if (this.#running.size + this.#waiting.size >= MAX_LOGINS_IN_PROGRESS) throw busy();
+  async run<Result>({ user, address }: Caller, login: () => Promise<Result>): Promise<Result> {
     await new Promise<void>((resolve, reject) => {
-      const timer = setTimeout(() => {
-        this.#waiting.delete(waiter);
-        reject(busy());
-      }, BROKER_TIMEOUT_MS);
-      const start = (): void => {
+      const leave = (): void => {
         clearTimeout(timer);
+        this.#waiting.delete(waiter);
+      };
+      const start = (): void => {
+        leave();
+        this.#running.add(user);
         resolve();
       };
-      const waiter = { user, start };
+      const refuse = (): void => {
+        leave();
+        reject(new Problem('gateway_busy', 'Too many logins are in progress. Try again shortly.'));
+      };
+      const timer = setTimeout(refuse, BROKER_TIMEOUT_MS);
+      const waiter = { user, address, start, refuse };
       this.#waiting.add(waiter);
+      if (this.#running.size + this.#waiting.size > MAX_LOGINS_IN_PROGRESS) this.#inOrder().at(-1)?.refuse();
       this.#startNext();
     });
     try {
@@ -39,16 +51,15 @@ export class LoginQueue {
   }
 
   #startNext(): void {
-    for (const waiter of this.#waiting) {
+    for (const waiter of this.#inOrder()) {
       if (this.#running.size >= LOGINS_AT_ONCE) return;
-      if (this.#running.has(waiter.user)) continue;
-      this.#waiting.delete(waiter);
-      this.#running.add(waiter.user);
-      waiter.start();
+      if (!this.#running.has(waiter.user)) waiter.start();
     }
   }
-}
 
-function busy(): Problem {
-  return new Problem('gateway_busy', 'Too many logins are in progress. Try again shortly.');
+  #inOrder(): Waiter[] {
+    const counts = new Map<string, number>();
+    for (const { address } of this.#waiting) counts.set(address, (counts.get(address) ?? 0) + 1);
+    return [...this.#waiting].sort((a, b) => (counts.get(a.address) ?? 0) - (counts.get(b.address) ?? 0));
+  }
 }

@@ -1,6 +1,7 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { clientAddress } from '@highwater/client';
 import type { Logger } from '@highwater/runtime';
 import { Problem } from '../problem.ts';
 import { type Credentials, loginRefused, parseBasic } from './basic.ts';
@@ -9,7 +10,7 @@ import { REFUSAL_MS } from './limits.ts';
 import { LoginQueue } from './login-queue.ts';
 import type { Session } from './session.ts';
 import type { Sessions } from './sessions.ts';
-import { clientAddress, Throttle } from './throttle.ts';
+import { Throttle } from './throttle.ts';
 
 interface Attempt extends Credentials {
   readonly digest: Buffer;
@@ -87,7 +88,7 @@ export class Logins {
     const refusalAtMs = performance.now() + REFUSAL_MS;
     // If the password has just been changed, this is time for the session's broker to hear of it.
     if (this.#sessions.of(user) !== undefined) await sleep(REFUSAL_MS / 2);
-    const session = await this.#queue.run(user, async () =>
+    const session = await this.#queue.run({ user, address }, async () =>
       (await this.#isLoggedIn(user)) ? this.#known(user, digest) : this.#sessions.open(attempt, digest),
     );
     if (session !== undefined) {

@@ -1,4 +1,3 @@
-import { isIPv6 } from 'node:net';
 import { FAILURES_FOR_ALL_USERS, FAILURES_FOR_ONE_USER, MAX_FAILURE_RECORDS } from './limits.ts';
 
 /** The longest that a throttled client has to wait for another attempt. */
@@ -50,15 +49,4 @@ function recordsOf(address: string, user: string): [key: string, Allowance][] {
     [address, FAILURES_FOR_ALL_USERS],
     [`${address} ${user}`, FAILURES_FOR_ONE_USER],
   ];
-}
-
-/** What counts as one client. In IPv6 that is a /64, since one host can have every address in it. */
-export function clientAddress(remoteAddress = ''): string {
-  if (remoteAddress.includes('.')) return remoteAddress.slice(remoteAddress.lastIndexOf(':') + 1);
-  if (!isIPv6(remoteAddress)) return remoteAddress;
-  const [head = [], tail = []] = remoteAddress
-    .split('::')
-    .map((part) => (part === '' ? [] : part.split(':')));
-  const groups = [...head, ...new Array<string>(8 - head.length - tail.length).fill('0'), ...tail];
-  return `${groups.slice(0, 4).join(':')}::/64`;
 }
