@@ -103,7 +103,7 @@ export const AllocateProducerIds = controllerApi(10_004, 'AllocateProducerIds', 
 export const Forward = controllerApi(
   10_005,
   'Forward',
-  { frame: bytes },
+  { clusterId: string.nullable(), frame: bytes },
   { metadataVersion, frame: bytes.since(0) },
 );
 

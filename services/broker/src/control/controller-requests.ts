@@ -55,7 +55,13 @@ export class ControllerRequests {
     const timeoutMs = Math.min(Math.max(clientTimeoutMs, MIN_TIMEOUT_MS), MAX_TIMEOUT_MS);
     const deadlineMs = clock.monotonicMs() + timeoutMs;
     const frame = frameOf(encodeRequest(api, api.maxVersion, { correlationId: 0, clientId: null }, request));
-    const result = await this.#channel.callWithRetries(Forward, { frame }, timeoutMs, ATTEMPT_TIMEOUT_MS);
+    const { clusterId } = this.#context.metadata.cluster;
+    const result = await this.#channel.callWithRetries(
+      Forward,
+      { clusterId, frame },
+      timeoutMs,
+      ATTEMPT_TIMEOUT_MS,
+    );
     if (isUnanswered(result)) {
       const errorMessage = `No controller answered within ${timeoutMs} ms: ${result.unanswered}`;
       return { failure: { errorCode: ErrorCode.REQUEST_TIMED_OUT, errorMessage } };

@@ -55,8 +55,13 @@ const ROUTES = [
 /** Decides on a client's request that a broker passed on. Throws `DecodeError` if the frame is malformed. */
 export function decideForwarded(
   situation: Situation,
-  { frame }: RequestOf<typeof Forward>,
+  { clusterId, frame }: RequestOf<typeof Forward>,
 ): Decision<ResponseInit<typeof Forward>> {
+  // A controller that has lost everything runs a blank cluster until a broker reports. It must stay blank, to give way.
+  if (clusterId !== situation.cluster.clusterId)
+    return {
+      reply: refuse(ErrorCode.NOT_CONTROLLER, "The controller has not yet taken up this broker's cluster"),
+    };
   const header = decodeRequestHeader(frame);
   const found = ROUTES.find(({ api }) => api.key === header.apiKey);
   if (found === undefined) {
