@@ -10,6 +10,14 @@ test.each(Object.keys(targets))('%s: damaged input is refused or read soundly', 
   expect(soundCount).toBeLessThan(count * 0.9);
 });
 
+test.each([
+  ['batches', 18_275],
+  ['recovery', 39_030],
+  ['recovery', 214_724],
+])('%s: seed %i, which once failed, passes', async (name, seed) => {
+  await expect(trySeeds(await targets[name](), seed, 1)).resolves.toBeLessThanOrEqual(1);
+});
+
 test('a wrong error or a large allocation fails, and names its seed', async () => {
   const throwing = () => parsed(() => Buffer.alloc(0).readInt8(), SyntaxError) !== REFUSED;
   await expect(trySeeds(throwing, 5, 1)).rejects.toThrow(/Seed 5 failed: RangeError/);

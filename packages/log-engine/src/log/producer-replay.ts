@@ -1,10 +1,11 @@
 import { readVersioned } from '../disk/versioned-file.ts';
+import { NewerFormatError } from '../errors.ts';
 import { hasValidCrc } from '../records/index.ts';
 import type { Segment } from '../segment/segment.ts';
 import type { LogState } from './log-state.ts';
 import { Producers, type ProducerSnapshot } from './producers.ts';
 
-/** The producers as of a segment's base offset, unless that snapshot is missing or damaged. */
+/** The producers as of a segment's base offset, unless that snapshot is missing or unreadable. */
 export async function producersBefore(state: LogState, segment: Segment): Promise<Producers | undefined> {
   const unsaved = state.unsavedSnapshots.get(segment);
   if (unsaved) return new Producers(unsaved);
@@ -12,8 +13,12 @@ export async function producersBefore(state: LogState, segment: Segment): Promis
     state.context.disk,
     segment.path('producers'),
     'producers',
-  );
-  return loaded.state === 'intact' ? new Producers(loaded.value) : undefined;
+  ).catch((error: unknown) => {
+    // The checkpoint guards against a newer release. In a file that can be made again, this is more likely damage.
+    if (error instanceof NewerFormatError) return undefined;
+    throw error;
+  });
+  return loaded?.state === 'intact' ? new Producers(loaded.value) : undefined;
 }
 
 /**
