@@ -1,11 +1,11 @@
 /** `npm run fuzz`. docs/fuzzing.md describes it. */
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { parseArgs } from 'node:util';
 import { count } from '../../bench/options.ts';
 import { runMain } from '../../bench/session.ts';
+import { bundleProgram } from '../support/bundle-program.ts';
 import { targets } from './targets/index.ts';
 
 const names = Object.keys(targets);
@@ -16,12 +16,13 @@ const usage = `Usage: npm run fuzz -- [options]
   --from S       the first seed (default 1)`;
 
 const MAX_SILENCE_MS = 60_000;
+const workerFile = await bundleProgram('test/fuzz/worker.ts', 'fuzz/worker.js');
 
 /** Prints the target's result, and returns whether it passed. */
 async function fuzz(name: string, firstSeed: number, seedCount: number): Promise<boolean> {
   const startMs = performance.now();
-  const args = [join(import.meta.dirname, 'worker.ts'), name, String(firstSeed), String(seedCount)];
-  const worker = spawn(process.execPath, [...process.execArgv, ...args], {
+  const args = ['--max-semi-space-size=32', workerFile, name, String(firstSeed), String(seedCount)];
+  const worker = spawn(process.execPath, args, {
     stdio: ['ignore', 'pipe', 'inherit'],
   });
   const closed = once(worker, 'close');

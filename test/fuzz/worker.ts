@@ -4,7 +4,7 @@ import { trySeeds } from './target.ts';
 import { targets } from './targets/index.ts';
 
 const SEEDS_PER_REPORT = 500;
-/** Of which about 100 MiB are Node and the loader. */
+/** Of which about 100 MiB are Node and its young generation. */
 const MAX_RESIDENT_MIB = 512;
 
 const [name = '', first, count] = process.argv.slice(2);
