@@ -152,9 +152,9 @@ describeEachIoPath('Fetch', (server) => {
     expect(errorsOf(ahead)).toEqual(['OFFSET_OUT_OF_RANGE']);
   });
 
-  test('refuses a follower that holds no replica', async () => {
+  test("refuses a follower without the cluster's secret", async () => {
     const { wire, topic } = await start();
     const results = await fetchPartitions(wire, topic, [{}], { version: 12, replicaId: 7 });
-    expect(results).toMatchObject([{ error: 'NOT_LEADER_OR_FOLLOWER', records: EMPTY }]);
+    expect(results).toMatchObject([{ error: 'TOPIC_AUTHORIZATION_FAILED', records: EMPTY }]);
   });
 });

@@ -32,24 +32,23 @@ test('connections that have sent nothing make way at max.connections, and an add
   await eventually(() => server.output().includes('(max.connections.per.ip)'));
 });
 
-test('at group.max.memory.bytes, known offsets still move, and a deleted group makes room', async () => {
+test('at group.max.memory.bytes, known offsets still grow, and a deleted group makes room', async () => {
   const wire = await connectTo(
     await ownHighwater({ settings: { 'group.max.memory.bytes': 25_000, 'offsets.topic.num.partitions': 1 } }),
   );
   const { name } = await createTopic(wire);
   await wire.request(FindCoordinator, 0, { key: 'a' });
-  const commit = async (groupId: string) => {
-    const partitions = [{ partitionIndex: 0, committedOffset: 1, committedMetadata: 'x'.repeat(4096) }];
+  const commit = async (groupId: string, metadataChars = 4096) => {
+    const partitions = [
+      { partitionIndex: 0, committedOffset: 1, committedMetadata: 'x'.repeat(metadataChars) },
+    ];
     const { topics } = await wire.request(OffsetCommit, 8, { groupId, topics: [{ name, partitions }] });
     return errorName(topics[0].partitions[0].errorCode);
   };
-  await eventually(async () => (await commit('a')) === 'NONE');
-  expect([await commit('b'), await commit('c'), await commit('a')]).toEqual([
-    'NONE',
-    'POLICY_VIOLATION',
-    'NONE',
-  ]);
-  await wire.request(DeleteGroups, 0, { groupsNames: ['b'] });
+  await eventually(async () => (await commit('small', 0)) === 'NONE');
+  const outcomes = [await commit('a'), await commit('b'), await commit('c'), await commit('small')];
+  expect(outcomes).toEqual(['NONE', 'NONE', 'POLICY_VIOLATION', 'NONE']);
+  await wire.request(DeleteGroups, 0, { groupsNames: ['b', 'small'] });
   await eventually(async () => (await commit('c')) === 'NONE');
 });
 

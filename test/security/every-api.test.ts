@@ -150,3 +150,30 @@ test("a producer can learn a topic's rules, and none of its other settings", asy
   expect(names).toEqual(expect.arrayContaining(['max.message.bytes', 'auto.create.topics.enable']));
   expect(names.filter((name) => /retention|listeners/.test(name))).toEqual([]);
 });
+
+test('a fetch that is waiting when its permission is removed gets no records', async () => {
+  const stage = await setStage(accounts, uniqueName());
+  const read = grantOf('READ topic', stage);
+  const user = await accounts.add(read);
+  const connection = await logInAs(server, user);
+  onTestFinished(() => connection.close());
+  const first = connection.request(protocol.Fetch, SAMPLES.Fetch.body(stage), CALL);
+  const waiting = connection.request(
+    protocol.Fetch,
+    { ...SAMPLES.Fetch.body(stage), maxWaitMs: 20_000 },
+    CALL,
+  );
+  expect(errorsIn(await first)).toEqual(['NONE', 'NONE']);
+  await accounts.revoke(user, read);
+  await accounts.ask(protocol.Produce, SAMPLES.Produce.body(stage));
+  const response = await waiting;
+  expect([errorsIn(response), response.responses[0].partitions[0].records.length]).toEqual([
+    ['NONE', 'TOPIC_AUTHORIZATION_FAILED'],
+    0,
+  ]);
+  await accounts.grant(user, read);
+  expect(errorsIn(await connection.request(protocol.Fetch, SAMPLES.Fetch.body(stage), CALL))).toEqual([
+    'NONE',
+    'NONE',
+  ]);
+});

@@ -4,27 +4,15 @@ import { join } from 'node:path';
 import {
   DescribeConfigs,
   DescribeUserScramCredentials,
-  Fetch,
   Metadata,
-  Produce,
   SaslHandshake,
   SCRAM_SHA_512,
 } from '@highwater/protocol';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { connectTo, ownHighwater } from '../broker/support.ts';
 import { CLOSED } from '../broker/wire.ts';
-import {
-  Accounts,
-  ADMIN,
-  logInAs,
-  runHighwater,
-  startSecureHighwater,
-  tempDir,
-  uniqueName,
-} from '../support/index.ts';
-import { errorsIn, grantOf, SAMPLES, setStage } from './requests.ts';
+import { Accounts, ADMIN, logInAs, runHighwater, startSecureHighwater, tempDir } from '../support/index.ts';
 
-const CALL = { timeoutMs: 20_000 };
 const REFUSED = { code: 'SASL_AUTHENTICATION_FAILED' };
 
 async function connect(...args: Parameters<typeof logInAs>) {
@@ -58,28 +46,6 @@ describe('on a running cluster', () => {
       .poll(() => connections.map(({ isOpen }) => isOpen))
       .toEqual([false, false, true, false, false, true]);
     for (const user of [removed, changed]) await expect(connect(server, user)).rejects.toMatchObject(REFUSED);
-  });
-
-  test('a fetch that is waiting when its permission is removed gets no records', async () => {
-    const stage = await setStage(accounts, uniqueName());
-    const read = grantOf('READ topic', stage);
-    const user = await accounts.add(read);
-    const connection = await connect(server, user);
-    const first = connection.request(Fetch, SAMPLES.Fetch.body(stage), CALL);
-    const waiting = connection.request(Fetch, { ...SAMPLES.Fetch.body(stage), maxWaitMs: 20_000 }, CALL);
-    expect(errorsIn(await first)).toEqual(['NONE', 'NONE']);
-    await accounts.revoke(user, read);
-    await accounts.ask(Produce, SAMPLES.Produce.body(stage));
-    const response = await waiting;
-    expect([errorsIn(response), response.responses[0].partitions[0].records.length]).toEqual([
-      ['NONE', 'TOPIC_AUTHORIZATION_FAILED'],
-      0,
-    ]);
-    await accounts.grant(user, read);
-    expect(errorsIn(await connection.request(Fetch, SAMPLES.Fetch.body(stage), CALL))).toEqual([
-      'NONE',
-      'NONE',
-    ]);
   });
 
   test('PLAIN works with either credential, and a name may hold any printable text', async () => {

@@ -91,6 +91,12 @@ describe('parts', () => {
     expect(records?.toString()).toBe('abz');
   });
 
+  test("a small message does not keep a large one's memory", () => {
+    encodeResponse(Fetch, 12, 1, fetchResponse(...Array(400).fill(Buffer.alloc(3000))));
+    const [small] = encodeResponse(Fetch, 12, 2, fetchResponse());
+    expect(small.buffer.byteLength).toBe(64 * 1024);
+  });
+
   test('parts outlive later messages, failed ones and changes of slab', () => {
     const failsAfterOnePart = {
       responses: [

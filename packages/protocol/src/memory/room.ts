@@ -90,6 +90,7 @@ export class Room {
     else if (tenant.hasCompletedFrame && spare.usedBytes + sizeBytes <= spare.maxBytes)
       this.#grant(place, spare);
     else {
+      if (this.#checkTimer === undefined) this.#forgiveLateness();
       this.#waiting.push(place);
       this.#checkLater();
     }
@@ -131,6 +132,12 @@ export class Room {
 
   #next(): Place | undefined {
     return this.#waiting.at(this.#servesNewest ? -1 : 0);
+  }
+
+  /** While nobody waited, nothing told a slow sender from a busy event loop. So paces count from now. */
+  #forgiveLateness(): void {
+    const soonestMs = this.#clock.monotonicMs() + MAX_STALL_MS;
+    for (const place of this.#granted) place.deadlineMs = Math.max(place.deadlineMs, soonestMs);
   }
 
   #checkLater(): void {

@@ -34,6 +34,8 @@ export class Writer {
     this.#closePart();
     const parts = this.#parts;
     this.#parts = [];
+    // Small messages that were cut from a large one's slab would each keep all of it in memory.
+    if (this.#slab.length > SLAB_BYTES) this.#dropSlab();
     return parts;
   }
 
@@ -169,6 +171,11 @@ export class Writer {
     this.#slab = slab;
     this.#start = 0;
     this.#position = openBytes;
+  }
+
+  #dropSlab(): void {
+    this.#slab = Buffer.alloc(0);
+    this.#start = this.#position = 0;
   }
 
   #closePart(): void {

@@ -26,6 +26,8 @@ import { type LoginPolicy, ServerLogin } from './server-login.ts';
 
 /** With this many replies owed or unsent, the connection is not read until some have left. */
 export const MAX_PIPELINED_REQUESTS = 256;
+/** While memory is short, this slows producers down, where the bound would close their connections. */
+const MAX_PIPELINED_WHEN_TIGHT = 8;
 /** About what a waiting request takes beside its fields. */
 const EXCHANGE_BYTES = 2 * 1024;
 /** A request that takes no more than this is never refused for want of memory. */
@@ -165,7 +167,8 @@ export class ServerConnection implements Peer {
     if (this.#state !== 'open' || this.#holdCount > 0) return false;
     const owedCount = this.#exchanges.length + this.#unsentCount;
     if (!pipelined) return owedCount === 0;
-    return owedCount < MAX_PIPELINED_REQUESTS && this.#exchanges[0]?.pipelined !== false;
+    const maxCount = this.#account.isTight ? MAX_PIPELINED_WHEN_TIGHT : MAX_PIPELINED_REQUESTS;
+    return owedCount < maxCount && this.#exchanges[0]?.pipelined !== false;
   }
 
   #start(frame: Buffer, loan: FrameLoan | undefined, pipelined: boolean): void {

@@ -106,6 +106,19 @@ test('nobody is blamed for the time that the server takes', () => {
   expect([handled.isClosed, parked.isClosed, unread.isClosed]).toEqual([false, false, true]);
 });
 
+test('nor for a pause of the server before anyone waited', () => {
+  const memory = newMemory();
+  const sender = connect(memory);
+  const claim = sender.claim(50 * MIB);
+  vi.setSystemTime(Date.now() + 60_000);
+  connect(memory).claim(50 * MIB);
+  for (let step = 0; step < 50; step++) {
+    claim.advance(1 / 100);
+    vi.advanceTimersByTime(MAX_ARRIVAL_MS / 100);
+  }
+  expect(sender.isClosed).toBe(false);
+});
+
 test('a busy event loop does not shelter a stalled sender', () => {
   const memory = newMemory();
   const stalled = connect(memory);

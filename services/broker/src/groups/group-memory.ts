@@ -10,6 +10,7 @@ const PENDING_ID_BYTES = 768;
 const OFFSET_BYTES = 256;
 const TOPIC_BYTES = 512;
 
+const KNOWN_GROWTH_FACTOR = 2;
 /** A count walks every group, so a broker that is full does it no more often than this. */
 const MIN_RECOUNT_INTERVAL_MS = 1_000;
 
@@ -30,13 +31,17 @@ export class GroupMemory {
     this.#groups = groups;
   }
 
-  /** Whether `group` may grow by this much. What adds nothing is always admitted, so groups at work carry on. */
-  admit(group: Group, growthBytes: number): boolean {
+  /**
+   * Whether `group` may grow by this much. A member or an offset that it has already may grow on past the bound,
+   * so that groups at work carry on when a broker is full, as it can be once it has taken over another's.
+   */
+  admit(group: Group, growthBytes: number, isKnown: boolean): boolean {
+    const maxBytes = this.#maxBytes * (isKnown ? KNOWN_GROWTH_FACTOR : 1);
     const isNew = group.isUnused && group.generationId === 0 && group.hold === undefined;
     const sizeBytes = growthBytes + (isNew ? emptyGroupBytes(group) : 0);
     if (sizeBytes <= 0) return true;
-    if (this.#atMostBytes + sizeBytes > this.#maxBytes) this.#maybeRecount();
-    if (this.#atMostBytes + sizeBytes > this.#maxBytes) return false;
+    if (this.#atMostBytes + sizeBytes > maxBytes) this.#maybeRecount();
+    if (this.#atMostBytes + sizeBytes > maxBytes) return false;
     this.#atMostBytes += sizeBytes;
     return true;
   }
@@ -60,6 +65,10 @@ export function memberBytes(member: Pick<Member, 'clientId' | 'groupInstanceId' 
     (sum, { name, metadata }) => sum + PROTOCOL_BYTES + textBytes(name) + metadata.length,
     MEMBER_BYTES + textBytes(member.clientId) + textBytes(member.groupInstanceId ?? ''),
   );
+}
+
+export function hasOffset(group: Group, topic: string, partition: number): boolean {
+  return group.offsets.get(topic)?.has(partition) === true;
 }
 
 /** By how much a commit of this metadata would grow the group. */

@@ -44,7 +44,7 @@ export function join(group: Group, request: Join, answer: Answer<JoinReply>, ste
     (known ? -memberBytes(known) : 0) +
     textBytes(request.protocolType) -
     textBytes(group.protocolType);
-  if (!step.memory.admit(group, growthBytes))
+  if (!step.memory.admit(group, growthBytes, known !== undefined))
     return answer(joinRefusal(ErrorCode.POLICY_VIOLATION, memberId));
   if (!isNew && known !== undefined) return rejoin(group, known, request, answer, step);
 

@@ -57,7 +57,7 @@ function assignmentRefusal(
     all.reduce((sum, { assignment }) => sum + assignment.length, 0);
   if (sizeOf(assignments) > MAX_GROUP_BYTES) return ErrorCode.GROUP_MAX_SIZE_REACHED;
   const growthBytes = sizeOf(assignments) - sizeOf([...group.members.values()]);
-  return step.memory.admit(group, growthBytes) ? undefined : ErrorCode.POLICY_VIOLATION;
+  return step.memory.admit(group, growthBytes, true) ? undefined : ErrorCode.POLICY_VIOLATION;
 }
 
 export function heartbeat(group: Group, request: RequestOf<typeof Heartbeat>, monotonicMs: number): number {

@@ -8,7 +8,7 @@ import {
 } from '@highwater/protocol';
 import type { BrokerConfig } from '../config.ts';
 import type { Group } from './group.ts';
-import { offsetGrowth } from './group-memory.ts';
+import { hasOffset, offsetGrowth } from './group-memory.ts';
 import { keepAlive } from './member.ts';
 import type { CommittedOffset } from './records.ts';
 import type { Step } from './step.ts';
@@ -52,7 +52,8 @@ export function commit(
         if (topicId === undefined) return { partitionIndex, errorCode: ErrorCode.UNKNOWN_TOPIC_OR_PARTITION };
         if (metadata.length > step.config.offsetMetadataMaxBytes)
           return { partitionIndex, errorCode: ErrorCode.OFFSET_METADATA_TOO_LARGE };
-        if (!step.memory.admit(group, offsetGrowth(group, name, partitionIndex, metadata)))
+        const growthBytes = offsetGrowth(group, name, partitionIndex, metadata);
+        if (!step.memory.admit(group, growthBytes, hasOffset(group, name, partitionIndex)))
           return { partitionIndex, errorCode: ErrorCode.POLICY_VIOLATION };
         storeOffset(
           group,

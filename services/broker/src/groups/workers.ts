@@ -8,7 +8,7 @@ import {
   ZERO_UUID,
 } from '@highwater/protocol';
 import type { Group } from './group.ts';
-import { offsetGrowth } from './group-memory.ts';
+import { hasOffset, offsetGrowth } from './group-memory.ts';
 import { isCurrent, retentionMs, storeOffset } from './offsets.ts';
 import type { CommittedOffset } from './records.ts';
 import type { Step } from './step.ts';
@@ -32,7 +32,9 @@ export function commitAsWorker(group: Group, request: Request, step: Step): Work
       sum + Math.max(0, offsetGrowth(group, topic, partition, metadata)),
     0,
   );
-  if ((request.holder !== '' || growthBytes > 0) && !step.memory.admit(group, growthBytes))
+  const isKnown =
+    !group.isUnused && request.commits.every(({ topic, partition }) => hasOffset(group, topic, partition));
+  if ((request.holder !== '' || growthBytes > 0) && !step.memory.admit(group, growthBytes, isKnown))
     return workerRefusal(ErrorCode.POLICY_VIOLATION, 'its coordinator has no memory left for groups');
 
   const stamp = {
