@@ -104,6 +104,8 @@ test('large reads hold no room while they wait', async () => {
 test('a produce whose client has gone still counts, so a shutdown lets it finish', async () => {
   const topic = await api.createTopic();
   const other = await startTestGateway(broker.bootstrap);
+  // Until a gateway has heard that no login is needed, it reads no body.
+  await other.api.call('GET', '/v1/topics');
   process.kill(broker.pid, 'SIGSTOP');
   onTestFinished(() => void process.kill(broker.pid, 'SIGCONT'));
   const socket = rawSocket(other.api);
