@@ -152,9 +152,11 @@ describeEachIoPath('Fetch', (server) => {
     expect(errorsOf(ahead)).toEqual(['OFFSET_OUT_OF_RANGE']);
   });
 
-  test("refuses a follower without the cluster's secret", async () => {
+  test('refuses a client that poses as a follower', async () => {
     const { wire, topic } = await start();
     const results = await fetchPartitions(wire, topic, [{}], { version: 12, replicaId: 7 });
-    expect(results).toMatchObject([{ error: 'TOPIC_AUTHORIZATION_FAILED', records: EMPTY }]);
+    // Highwater asks for the cluster's secret first, as Kafka with an authorizer asks for ClusterAction.
+    const error = server.name === 'Highwater' ? 'TOPIC_AUTHORIZATION_FAILED' : 'NOT_LEADER_OR_FOLLOWER';
+    expect(results).toMatchObject([{ error, records: EMPTY }]);
   });
 });
