@@ -6,8 +6,10 @@ import { controllerCommand } from './commands/controller.ts';
 import { devCommand } from './commands/dev.ts';
 import { gatewayCommand } from './commands/gateway.ts';
 import { metricsCommand } from './commands/metrics.ts';
-import { describeFailure } from './failure.ts';
+import { describeFailure, ExitCode, usageError } from './failure.ts';
+import { isJsonAskedFor, readSwitchVariables } from './flags.ts';
 import { guardMemory } from './memory-guard.ts';
+import { exitAfterOutput, OutputClosedError, printable, writeError } from './terminal/output.ts';
 
 const program = new Command('highwater')
   .description('A replicated commit log that speaks the Kafka protocol and HTTP.')
@@ -21,9 +23,12 @@ const commands = [
   clusterCommand,
 ];
 for (const command of commands) program.addCommand(command());
-program.hook('preAction', (_program, command) =>
-  guardMemory(command.opts<{ memoryMib?: number }>().memoryMib),
-);
+let running = program;
+program.hook('preAction', (_program, command) => {
+  running = command;
+  readSwitchVariables(command);
+  guardMemory(command.opts<{ memoryMib?: number }>().memoryMib);
+});
 
 /**
  * Commander puts a suggestion on a line of its own, and quotes an unknown option with its value, which may be a
@@ -35,7 +40,11 @@ function tidyErrors(command: Command): void {
       .trim()
       .replaceAll('\n', ' ')
       .replace(/(unknown option '[^=]*)=.*'/, "$1'");
-  command.configureOutput({ outputError: (text, write) => write(`${tidy(text)}\n`) });
+  const describe = (text: string): string =>
+    isJsonAskedFor() && command.options.some(({ long }) => long === '--json')
+      ? describeFailure(usageError(text.replace(/^error: /, '')), { json: true })
+      : printable(text);
+  command.configureOutput({ outputError: (text, write) => write(`${describe(tidy(text))}\n`) });
   command.commands.forEach(tidyErrors);
 }
 tidyErrors(program);
@@ -43,6 +52,7 @@ tidyErrors(program);
 try {
   await program.parseAsync();
 } catch (error) {
-  process.stderr.write(`highwater: ${describeFailure(error)}\n`);
-  process.exit(1);
+  if (error instanceof OutputClosedError) await exitAfterOutput(process.exitCode ?? 0);
+  writeError(`${describeFailure(error, running.opts())}\n`);
+  await exitAfterOutput(ExitCode.FAILED);
 }

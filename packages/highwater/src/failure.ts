@@ -1,6 +1,17 @@
+/** What a command says when it fails. Errors are told apart by name, so that no service or client is loaded to ask. */
 import { inspect } from 'node:util';
+import type { AclOperation, KafkaError } from '@highwater/client';
+import { formatAddress } from '@highwater/protocol';
+import type { ConnectionFlags } from './terminal/connection.ts';
+import { printable, shellWord, toJson } from './terminal/output.ts';
 
-/** Errors whose message says what the operator has to put right. By name, so that no service is loaded to ask. */
+export const ExitCode = {
+  FAILED: 1,
+  /** The command did its work, and found what it was asked to look for: an unhealthy cluster, a damaged log. */
+  FOUND_PROBLEM: 2,
+} as const;
+
+/** Errors whose message says what the operator has to put right. */
 const EXPECTED_ERRORS = [
   'DataFolderError',
   'ForeignClusterError',
@@ -11,7 +22,117 @@ const EXPECTED_ERRORS = [
   'SettingError',
 ];
 
-/** One line for a failure that was foreseen, and the whole stack for a bug. */
-export function describeFailure(error: unknown): string {
-  return error instanceof Error && EXPECTED_ERRORS.includes(error.name) ? error.message : inspect(error);
+/** `hint` says what to do next. `code` is for scripts: a `KafkaError`'s, or one that docs/cli.md lists. */
+export interface Failure {
+  readonly code: string;
+  readonly message: string;
+  readonly hint?: string | undefined;
+}
+
+/** A foreseen failure with a code or a hint of its own. */
+export class CommandError extends Error implements Failure {
+  override readonly name = 'CommandError';
+  readonly code: string;
+  readonly hint: string | undefined;
+
+  constructor(code: string, message: string, hint?: string) {
+    super(message);
+    this.code = code;
+    this.hint = hint;
+  }
+}
+
+/** Arguments that cannot be used, alone or together. */
+export function usageError(message: string, hint?: string): CommandError {
+  return new CommandError('INVALID_USAGE', message, hint);
+}
+
+/** A permission that some work needs. */
+export type Need = { readonly operation: AclOperation } & (
+  { readonly topic: string } | { readonly group: string } | { readonly cluster: true }
+);
+
+const needsOfErrors = new WeakMap<Error, readonly Need[]>();
+
+/** Runs `work`. If the brokers deny it, the failure's hint has the commands that would allow it. */
+export async function needing<T>(needs: readonly Need[], work: () => Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    if (isKafkaError(error) && !needsOfErrors.has(error)) needsOfErrors.set(error, needs);
+    throw error;
+  }
+}
+
+export function isKafkaError(error: unknown, ...codes: string[]): error is KafkaError {
+  if (!(error instanceof Error) || error.name !== 'KafkaError') return false;
+  return codes.length === 0 || codes.includes((error as KafkaError).code);
+}
+
+type Flags = Partial<ConnectionFlags> & { readonly json?: boolean };
+
+/** A line for a failure that was foreseen and another for its hint, the whole stack for a bug, or a line of JSON. */
+export function describeFailure(error: unknown, flags: Flags = {}): string {
+  const foreseen = explainFailure(error, flags);
+  const { code, message, hint } = foreseen ?? { code: 'INTERNAL_ERROR', message: inspect(error) };
+  if (flags.json === true) return toJson({ error: { code, message, hint: hint ?? null } });
+  const lines = foreseen === undefined ? message.split('\n') : [message, ...(hint ? [hint] : [])];
+  return `highwater: ${lines.map(printable).join('\n')}`;
+}
+
+/** Undefined for a bug. */
+export function explainFailure(error: unknown, flags: Flags): Failure | undefined {
+  if (error instanceof CommandError) return error;
+  if (isKafkaError(error)) return explainKafkaError(error, flags);
+  if (error instanceof Error && EXPECTED_ERRORS.includes(error.name))
+    return { code: 'FAILED', message: error.message };
+  return undefined;
+}
+
+const HINTS: Readonly<Record<string, string>> = {
+  LOGIN_REQUIRED: 'Pass --user, and --password-file or HIGHWATER_PASSWORD.',
+  SASL_AUTHENTICATION_FAILED: 'Check --user, the password and --sasl-mechanism.',
+  UNSUPPORTED_SASL_MECHANISM:
+    'Pass a --sasl-mechanism that the broker takes or, if it takes no logins, leave out --user.',
+  TLS_FAILED:
+    "For TLS pass --tls-ca FILE, or --cluster-tls on to trust Node's authorities. For plain text pass --cluster-tls off.",
+  SECURITY_DISABLED: 'Turn authentication on first: start dev or the controllers with --admin-password.',
+  UNKNOWN_TOPIC_OR_PARTITION: 'See what there is with: highwater topics list',
+  TOPIC_ALREADY_EXISTS: 'Choose another name, or pass --if-not-exists.',
+  INVALID_REPLICATION_FACTOR: 'Lower --replication-factor, or start more brokers.',
+  GROUP_ID_NOT_FOUND: 'See what there is with: highwater groups list',
+  NON_EMPTY_GROUP: 'Stop its consumers and workers first. See them with: highwater groups describe GROUP',
+  RESOURCE_NOT_FOUND: 'See what there is with: highwater users list',
+  BROKER_NOT_AVAILABLE: 'See which brokers are running with: highwater cluster status',
+  TIMED_OUT: 'A change may still take effect. Look at: highwater cluster status, or raise --timeout-ms.',
+};
+
+function explainKafkaError(error: KafkaError, flags: Flags): Failure {
+  const { code, message, cause } = error;
+  if (code.endsWith('_AUTHORIZATION_FAILED')) return { code, message, hint: hintAtAcls(error, flags.user) };
+  const lost = [error, cause].find((each) => isKafkaError(each, 'CONNECTION_FAILED', 'CONNECTION_CLOSED'));
+  if (lost === undefined) return { code, message, hint: HINTS[code] };
+  const bootstrap = flags.bootstrap?.map(formatAddress).join(',') ?? 'that address';
+  return {
+    code: 'CONNECTION_FAILED',
+    message,
+    hint: `Is a cluster running at ${bootstrap}? Start one with "highwater dev", or pass --bootstrap HOST:PORT.`,
+  };
+}
+
+function hintAtAcls(error: KafkaError, user = 'ANONYMOUS'): string {
+  const needs = needsOfErrors.get(error) ?? [];
+  const kind = error.code.split('_', 1).join().toLowerCase();
+  const denied = needs.filter((need) => kind in need);
+  const lines = (denied.length > 0 ? denied : needs).map((need) => {
+    const resource =
+      'cluster' in need
+        ? '--cluster'
+        : 'topic' in need
+          ? `--topic ${shellWord(need.topic)}`
+          : `--group ${shellWord(need.group)}`;
+    return `highwater acls add ${shellWord(`User:${user}`)} --operation ${need.operation} ${resource}`;
+  });
+  if (lines.length === 0) return `An administrator can allow it: see highwater acls add --help`;
+  return `An administrator can allow it with: ${lines.join(' && ')}`;
 }

@@ -6,19 +6,60 @@ const MAX_NODE_ID = 2 ** 31 - 1;
 export const MAX_PORT = 65_535;
 const MIN_CANARY_INTERVAL_MS = 100;
 const MAX_CANARY_INTERVAL_MS = 3_600_000;
+const SWITCH_VALUES = new Map([
+  ['true', true],
+  ['1', true],
+  ['false', false],
+  ['0', false],
+  ['', false],
+]);
 
-/** Every flag is also an environment variable: `--data-dir` is `HIGHWATER_DATA_DIR`. */
+/** A flag that is also an environment variable: `--data-dir` is `HIGHWATER_DATA_DIR`. */
 export function flag(flags: string, description: string, parse?: (text: string) => unknown): Option {
+  const option = targetFlag(flags, description, parse);
+  return option.env(`HIGHWATER_${option.name().toUpperCase().replaceAll('-', '_')}`);
+}
+
+/** A flag that says what to change or remove. It has no variable, since one may be left over from another use. */
+export function targetFlag(flags: string, description: string, parse?: (text: string) => unknown): Option {
   const option = new Option(flags, description);
-  option.env(`HIGHWATER_${option.name().toUpperCase().replaceAll('-', '_')}`);
-  if (parse === undefined) return option;
-  return option.argParser((text) => {
+  return parse === undefined ? option : option.argParser(checked(parse));
+}
+
+/** Makes commander report what `parse` throws, with the name of the flag or argument. */
+export function checked<T>(parse: (text: string) => T): (text: string) => T {
+  return (text) => {
     try {
       return parse(text);
     } catch (error) {
       throw new InvalidArgumentError(`${(error as Error).message}.`);
     }
-  });
+  };
+}
+
+/** Commander turns a flag without a value on if its variable exists, even as `false`. This reads the variable. */
+export function readSwitchVariables(command: Command): void {
+  for (const option of command.options) {
+    const name = option.attributeName();
+    if (!option.isBoolean() || command.getOptionValueSource(name) !== 'env') continue;
+    const { envVar = '' } = option;
+    const isOn = SWITCH_VALUES.get(process.env[envVar] ?? '');
+    command.setOptionValueWithSource(name, isOn ?? false, 'env');
+    if (isOn === undefined) command.error(`error: ${envVar} must be true or false`);
+  }
+}
+
+export interface JsonFlags {
+  readonly json?: boolean;
+}
+
+export function jsonFlag(description = 'print JSON, for scripts'): Option {
+  return flag('--json', description);
+}
+
+/** For failures that come before the flags have been read. */
+export function isJsonAskedFor(): boolean {
+  return process.argv.includes('--json') || SWITCH_VALUES.get(process.env.HIGHWATER_JSON ?? '') === true;
 }
 
 export function wholeNumber(min: number, max: number): (text: string) => number {

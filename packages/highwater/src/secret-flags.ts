@@ -100,13 +100,17 @@ export async function clusterSecretOf(flags: ClusterSecretFlags): Promise<Cluste
   return prepareClusterSecret(lines, systemRandom);
 }
 
-function addSecretFlags(command: Command, name: string, description: string): Command {
+export function addSecretFlags(command: Command, name: string, description: string): Command {
   return command
     .addOption(flag(`--${name} <text>`, description))
     .addOption(flag(`--${name}-file <file>`, 'the same from a file, which keeps it out of the process list'));
 }
 
-function passwordOf(name: string, text: string | undefined, file: string | undefined): string | undefined {
+export function passwordOf(
+  name: string,
+  text: string | undefined,
+  file: string | undefined,
+): string | undefined {
   const lines = linesOf(name, text, file);
   if (lines !== undefined && lines.length > 1) throw new OperatorError(`--${name} takes a single line`);
   return lines?.[0];

@@ -1,0 +1,89 @@
+/** How the commands that are a cluster's clients reach it. */
+import type { ClientOptions, SaslOptions } from '@highwater/client';
+import {
+  type Address,
+  formatAddress,
+  MAX_USER_NAME_BYTES,
+  parseAddresses,
+  SASL_MECHANISMS,
+} from '@highwater/protocol';
+import { OperatorError } from '@highwater/runtime';
+import type { Command } from 'commander';
+import { flag, wholeNumber } from '../flags.ts';
+import { addSecretFlags, passwordOf } from '../secret-flags.ts';
+import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
+import { note } from './output.ts';
+
+const DEFAULT_BOOTSTRAP = 'localhost:9092';
+const DEFAULT_TIMEOUT_MS = 5_000;
+const MAX_TIMEOUT_MS = 3_600_000;
+
+export interface ConnectionFlags extends TlsFlags {
+  readonly bootstrap: Address[];
+  readonly user?: string;
+  readonly password?: string;
+  readonly passwordFile?: string;
+  readonly saslMechanism: SaslOptions['mechanism'];
+  readonly timeoutMs: number;
+}
+
+/** Call it after the command's own flags have been added: what follows is listed under its heading. */
+export function addConnectionFlags(command: Command): Command {
+  command
+    .optionsGroup('Connection:')
+    .addOption(
+      flag('--bootstrap <host:port,...>', 'brokers to ask first', parseAddresses).default(
+        parseAddresses(DEFAULT_BOOTSTRAP),
+        DEFAULT_BOOTSTRAP,
+      ),
+    )
+    .addOption(
+      flag(
+        '--timeout-ms <ms>',
+        'how long the cluster may take over each step',
+        wholeNumber(1, MAX_TIMEOUT_MS),
+      ).default(DEFAULT_TIMEOUT_MS),
+    )
+    .addOption(flag('--user <name>', 'the user to log in as', userName));
+  addSecretFlags(command, 'password', "that user's password (default: ask on the terminal)").addOption(
+    flag('--sasl-mechanism <name>', 'how to log in').choices(SASL_MECHANISMS).default('SCRAM-SHA-256'),
+  );
+  return addTlsFlags(command).addOption(clusterTlsFlag());
+}
+
+export function userName(text: string): string {
+  if (text !== '' && Buffer.byteLength(text) <= MAX_USER_NAME_BYTES) return text;
+  throw new RangeError(`Expected a name of 1 to ${MAX_USER_NAME_BYTES} bytes`);
+}
+
+/** Reads the files that the flags name, and may ask for the password. */
+export async function clientOptionsOf(flags: ConnectionFlags): Promise<ClientOptions> {
+  const warn = (_details: unknown, message?: string): void => note(`highwater: ${message ?? ''}`);
+  const { files, clusterNetwork } = await openTls(flags, { info: () => undefined, warn });
+  files?.close();
+  return {
+    bootstrap: flags.bootstrap.map(formatAddress),
+    clientId: 'highwater-cli',
+    connectTimeoutMs: flags.timeoutMs,
+    requestTimeoutMs: flags.timeoutMs,
+    tls: clusterNetwork === undefined ? undefined : (files?.current ?? true),
+    sasl: await saslOf(flags),
+  };
+}
+
+async function saslOf(flags: ConnectionFlags): Promise<SaslOptions | undefined> {
+  const { user: username, saslMechanism: mechanism } = flags;
+  const given = passwordOf('password', flags.password, flags.passwordFile);
+  if (username !== undefined)
+    return { mechanism, username, password: given ?? (await askPassword(username)) };
+  if (given === undefined) return undefined;
+  throw new OperatorError('A password has no use without --user');
+}
+
+async function askPassword(username: string): Promise<string> {
+  const { askHidden } = await import('./prompt.ts');
+  const typed = process.stdin.isTTY ? await askHidden(`Password of ${username}: `) : '';
+  const password = passwordOf('password', typed === '' ? undefined : typed, undefined);
+  if (password !== undefined) return password;
+  throw new OperatorError('--user needs a password: pass --password-file, or set HIGHWATER_PASSWORD');
+}
