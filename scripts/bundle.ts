@@ -19,6 +19,7 @@ const root = join(import.meta.dirname, '..');
 const entries = {
   cli: join(root, 'packages/highwater/src/cli.ts'),
   index: join(root, 'packages/highwater/src/index.ts'),
+  'cluster-host': join(root, 'packages/highwater/src/test-cluster/host.ts'),
 };
 const shebang = '#!/usr/bin/env node\n';
 const chunkName = /-[A-Z0-9]{8}\.js(\.map)?$/;

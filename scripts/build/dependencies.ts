@@ -15,6 +15,7 @@ const bundledPackages = new Set([
   'pino',
   'prom-client',
   're2js',
+  'string-width',
   'typebox',
 ]);
 

@@ -35,5 +35,6 @@ export {
   startSecureHighwater,
   type User,
 } from './security.ts';
+export { startCluster } from './start-cluster.ts';
 export { highwaterCli, sharedKafka } from './shared.ts';
 export { describeEachIoPath, describeEachServer, describeWith, type TestServer } from './suites.ts';

@@ -26,6 +26,7 @@ export {
   type WorkerOffset,
   WorkerOffsets,
 } from './group/worker-offsets.ts';
+export { checkNames, integer, oneOf } from './options.ts';
 export { addedBytesOf, BatchWriter } from './producer/batch-writer.ts';
 export type { BatchOutcome, BatchWrite, StampedBatch } from './producer/batch-writer.ts';
 export { batchBytesOf } from './producer/check-record.ts';

@@ -52,3 +52,5 @@ export type {
   TopicPartition,
   UserDescription,
 } from '@highwater/client';
+export { startCluster } from './test-cluster/start-cluster.ts';
+export type { TestCluster, TestClusterOptions } from './test-cluster/types.ts';

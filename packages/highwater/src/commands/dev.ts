@@ -1,7 +1,8 @@
 import { resolve } from 'node:path';
 import { createLogger, type LogLevel, OperatorError, runUntilStopped } from '@highwater/runtime';
 import { Command } from 'commander';
-import type { DevCluster, DevOptions } from '../dev-cluster.ts';
+import type { DevCluster, DevOptions } from '../dev/dev-cluster.ts';
+import { MAX_DEV_BROKERS } from '../dev/limits.ts';
 import {
   addSettingsFlags,
   addSiteFlags,
@@ -21,8 +22,6 @@ import {
 import { addAuthenticationFlags, adminPasswordOf, type AuthenticationFlags } from '../secret-flags.ts';
 import { addTlsFlags, openTls, type TlsFlags } from '../tls-flags.ts';
 
-const MAX_BROKERS = 32;
-
 type Flags = Omit<DevOptions, 'settings' | 'logger' | 'tls'> &
   SettingsFlags &
   AuthenticationFlags &
@@ -36,7 +35,7 @@ export function devCommand(): Command {
       flag(
         '--brokers <count>',
         'how many brokers (default: 1, or as many as the data has)',
-        wholeNumber(1, MAX_BROKERS),
+        wholeNumber(1, MAX_DEV_BROKERS),
       ),
     )
     .addOption(
@@ -55,7 +54,7 @@ export function devCommand(): Command {
     .addOption(logLevelFlag('warn'))
     .action((flags: Flags) =>
       runUntilStopped(async (stop) => {
-        const { startDevCluster } = await import('../dev-cluster.ts');
+        const { startDevCluster } = await import('../dev/dev-cluster.ts');
         const logger = createLogger({ level: flags.logLevel });
         const tls = await openTls(flags, logger);
         if (tls.files?.hasCertificate === false)
@@ -71,7 +70,8 @@ export function devCommand(): Command {
 }
 
 function banner(cluster: DevCluster, { dataDir, tlsCa }: Flags): string {
-  const { bootstrap, httpUrl, metricsUrl, isAuthenticationOn } = cluster;
+  const { bootstrap, httpUrl, metricsUrl } = cluster;
+  const { isAuthenticationOn } = cluster.metadata.cluster.security;
   const login = isAuthenticationOn ? '-u admin ' : '';
   const trust = tlsCa === undefined ? '' : `--cacert '${tlsCa.replaceAll("'", "'\\''")}' `;
   const records = `${trust}${login}${httpUrl}/v1/topics/greetings/records`;
@@ -79,6 +79,7 @@ function banner(cluster: DevCluster, { dataDir, tlsCa }: Flags): string {
 
   Kafka    ${bootstrap}${httpUrl.startsWith('https:') ? ' (TLS)' : ''}
   HTTP     ${httpUrl}
+  Console  ${httpUrl}/console
   Docs     ${httpUrl}/docs
   Metrics  ${metricsUrl}
   Data     ${resolve(dataDir)}${isAuthenticationOn ? '\n  Login    required; the superuser is admin' : ''}

@@ -1,21 +1,20 @@
 import { join } from 'node:path';
-import { type Broker, BROKER_SETTINGS, startBroker } from '@highwater/broker';
-import { CONTROLLER_SETTINGS, startController } from '@highwater/controller';
+import { BROKER_SETTINGS, startBroker } from '@highwater/broker';
+import { type Controller, CONTROLLER_SETTINGS, startController } from '@highwater/controller';
 import { defaultMaxUnflushedBytes } from '@highwater/log-engine';
-import { checkSettings, NO_LEADER, prepareClusterSecret } from '@highwater/metadata';
+import { checkSettings, prepareClusterSecret } from '@highwater/metadata';
 import { startMetrics } from '@highwater/metrics';
-import { Notifier, randomUuid } from '@highwater/protocol';
+import { type Network, Notifier, randomUuid } from '@highwater/protocol';
 import { type Logger, OperatorError, Resources, type Stop } from '@highwater/runtime';
+import { type BrokerStarter, DevBrokers } from './dev-brokers.ts';
 import { DEV_HOST as HOST, DevListeners } from './dev-listeners.ts';
-import { MAX_PORT, type SiteFlags } from './flags.ts';
-import { launchGateway } from './gateway.ts';
-import { metricsLogin } from './metrics-login.ts';
-import { type IoPath, realSystem } from './system.ts';
-import type { Tls } from './tls-flags.ts';
+import { MAX_PORT, type SiteFlags } from '../flags.ts';
+import { launchGateway } from '../gateway.ts';
+import { metricsLogin } from '../metrics-login.ts';
+import { type IoPath, realSystem } from '../system.ts';
+import type { Tls } from '../tls-flags.ts';
 
 const MAX_DEFAULT_REPLICAS = 3;
-/** Partitions whose brokers were left out stay without a leader, and must not keep the rest from being announced. */
-const LEADER_PATIENCE_MS = 5_000;
 
 export interface DevOptions extends SiteFlags {
   readonly sharedStateMib?: number;
@@ -34,6 +33,8 @@ export interface DevOptions extends SiteFlags {
   readonly tls?: Tls;
   readonly adminPassword?: string | undefined;
   readonly disableAuthentication?: boolean | undefined;
+  /** Puts something between a broker and the real network. It is asked at each of the broker's starts. */
+  readonly networkOf?: (brokerId: number, real: Network) => Network;
   readonly logger: Logger;
 }
 
@@ -41,8 +42,9 @@ export interface DevCluster {
   readonly bootstrap: string;
   readonly httpUrl: string;
   readonly metricsUrl: string;
-  /** Known once it is ready. */
-  readonly isAuthenticationOn: boolean;
+  /** The controller's copy. */
+  readonly metadata: Controller['metadata'];
+  readonly brokers: DevBrokers;
   /** Resolves with true once records can be produced, or with false if the cluster is closed first. */
   readonly ready: Promise<boolean>;
   close(): Promise<void>;
@@ -83,33 +85,28 @@ export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevClu
       ...defaultsFor(brokerCount),
       ...[...settings].filter((entry) => !isForController(entry)),
     ]);
-    const brokers: Broker[] = [];
-    const stopped = new Set<Broker>();
-    for (let brokerId = 1; brokerId <= brokerCount; brokerId++) {
-      const broker = await startBroker({
+    const start: BrokerStarter = (brokerId, onStop) =>
+      startBroker({
         ...system,
         capacity: { ...system.capacity, memoryBytes: system.capacity.memoryBytes / brokerCount },
         brokerId,
         dataDir: join(dataDir, `broker-${brokerId}`),
         ...listeners.forBroker(kafkaPort === 0 ? 0 : kafkaPort + brokerId - 1, brokerSettings),
+        network: options.networkOf?.(brokerId, system.network) ?? system.network,
         tlsNetwork: options.tls?.serverNetwork,
         controllers: [controller.address],
         secret,
         logger: logger.child({ service: 'broker', brokerId }),
-        // A retired broker leaves the others running.
-        onStop(error) {
-          stopped.add(broker);
-          if (error === undefined) broker.close().catch(stop);
-          else stop(error);
-        },
+        onStop,
       });
-      brokers.push(resources.add(broker));
-    }
-    const bootstrap = listeners.bootstrap(brokers, 'inside');
+    const changed = new Notifier(system.clock);
+    controller.metadata.subscribe(() => changed.notify());
+    const brokers = resources.add(new DevBrokers(start, changed, stop));
+    for (let brokerId = 1; brokerId <= brokerCount; brokerId++) await brokers.start(brokerId);
+    const started = [...brokers.running.values()];
+    const bootstrap = listeners.bootstrap(started, 'inside');
 
-    const closed = new AbortController();
-    resources.defer(() => closed.abort());
-    const ready = whenReady(brokers, new Notifier(system.clock), closed.signal);
+    const ready = brokers.whenReady();
     const listen = { host: HOST, port: httpPort };
     const gateway = await launchGateway({
       listen,
@@ -129,17 +126,16 @@ export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevClu
       tls,
       login: metricsLogin(metricsPassword),
       canaryIntervalMs: options.canaryIntervalMs,
-      neighbours: () => [controller, ...brokers.filter((broker) => !stopped.has(broker))],
+      neighbours: () => [controller, ...brokers.running.values()],
       logger: logger.child({ service: 'metrics' }),
     });
     resources.add(metrics);
     return {
-      bootstrap: listeners.bootstrap(brokers, 'outside'),
+      bootstrap: listeners.bootstrap(started, 'outside'),
       httpUrl: listeners.url(gateway.address),
       metricsUrl: `${listeners.url(metrics.address)}/metrics`,
-      get isAuthenticationOn() {
-        return controller.metadata.cluster.security.isAuthenticationOn;
-      },
+      metadata: controller.metadata,
+      brokers,
       ready,
       close: () => resources.close(),
     };
@@ -154,20 +150,4 @@ function defaultsFor(brokerCount: number): [string, string][] {
     // The brokers share one page cache.
     ['log.max.unflushed.bytes', String(Math.floor(defaultMaxUnflushedBytes() / brokerCount))],
   ];
-}
-
-async function whenReady(
-  brokers: readonly Broker[],
-  changed: Notifier,
-  closed: AbortSignal,
-): Promise<boolean> {
-  for (const { metadata } of brokers) metadata.subscribe(() => changed.notify());
-  closed.addEventListener('abort', () => changed.notify());
-  const seesAll = ({ isReady, metadata }: Broker): boolean =>
-    isReady && brokers.every((_, index) => metadata.cluster.brokers.get(index + 1)?.fenced === false);
-  const seesLeaders = ({ metadata }: Broker): boolean =>
-    [...metadata.cluster.partitions()].every(({ leader }) => leader !== NO_LEADER);
-  await changed.until(() => closed.aborted || brokers.every(seesAll), Infinity);
-  await changed.until(() => closed.aborted || brokers.every(seesLeaders), LEADER_PATIENCE_MS);
-  return !closed.aborted;
 }

@@ -1,0 +1,75 @@
+/**
+ * The process in which a `startCluster` cluster runs. Apart from the test, it is untouched by fake timers, mocked modules
+ * and synchronous calls. Its argument is the data folder, which it deletes if the test's process ends first.
+ */
+import { on } from 'node:events';
+import { rmSync } from 'node:fs';
+import type { Network } from '@highwater/protocol';
+import { createLogger } from '@highwater/runtime';
+import { type DevCluster, startDevCluster } from '../dev/dev-cluster.ts';
+import { describeFailure } from '../failure.ts';
+import { act } from './broker-actions.ts';
+import { Cable } from './cable.ts';
+import type { HostMessage, HostRequest, OpenRequest } from './messages.ts';
+
+const [dataDir = ''] = process.argv.slice(2);
+const cables = new Map<number, Cable>();
+
+function leave(): never {
+  rmSync(dataDir, { recursive: true, force: true, maxRetries: 3 });
+  process.exit();
+}
+
+/** A message that cannot be sent has nobody left to read it. */
+function tell(message: HostMessage, then: () => void = () => undefined): void {
+  process.send?.(message, then);
+}
+
+function fail(error: unknown): void {
+  tell({ kind: 'failed', reason: describeFailure(error) }, leave);
+}
+
+function cableOf(brokerId: number, real: Network): Cable {
+  const cable = cables.get(brokerId) ?? new Cable(real);
+  cables.set(brokerId, cable);
+  return cable;
+}
+
+async function open({ brokers, settings, adminPassword, logLevel }: OpenRequest): Promise<DevCluster> {
+  const cluster = await startDevCluster(
+    {
+      ...{ dataDir, brokers, adminPassword },
+      ...{ kafkaPort: 0, httpPort: 0, metricsPort: 0 },
+      // A test finds no topic that it did not make.
+      canaryIntervalMs: 0,
+      io: 'zero-copy',
+      settings: new Map(settings),
+      networkOf: cableOf,
+      logger: createLogger({ level: logLevel }),
+    },
+    fail,
+  );
+  await cluster.ready;
+  return cluster;
+}
+
+async function serve(): Promise<void> {
+  let cluster: DevCluster | undefined;
+  for await (const [request] of on(process, 'message') as AsyncIterable<[HostRequest]>) {
+    try {
+      if (request.action === 'open') cluster = await open(request);
+      if (cluster === undefined) throw new Error('The cluster has not been opened');
+      if (request.action !== 'open') await act(cluster, cables, request);
+      const { bootstrap, httpUrl, metricsUrl } = cluster;
+      tell({ kind: 'done', endpoints: { bootstrap, httpUrl, metricsUrl } });
+    } catch (error) {
+      tell({ kind: 'refused', reason: describeFailure(error) });
+    }
+  }
+}
+
+// Ctrl-C reaches this process too, but the test may still want the cluster while it winds down.
+process.on('SIGINT', () => undefined);
+process.on('disconnect', leave).on('SIGTERM', leave).on('SIGHUP', leave).on('uncaughtException', fail);
+if (!process.connected) leave();
+await serve();
