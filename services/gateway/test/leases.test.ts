@@ -168,6 +168,13 @@ test('a receipt keeps its format, and nothing near it is taken for one', () => {
   const receipt = { era: 'AAECAwQFBgcICQoLDA0ODw', serial: 258, token: 'EBESExQVFhcYGRobHB0eHw' };
   const text = 'AQABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4fAAAAAAEC';
   expect([encodeReceipt(receipt), decodeReceipt(text)]).toEqual([text, receipt]);
-  for (const near of ['', text.slice(1), `${text} `, `Ag${text.slice(2)}`])
+  for (const near of ['', text.slice(1), `${text} `, `AA${text.slice(2)}`])
     expect(() => decodeReceipt(near)).toThrow(/not a receipt/);
+  expect(() => decodeReceipt(`Ag${text.slice(2)}`)).toThrow(/has format version 2/);
+});
+
+test('leases of a later format are refused by name', () => {
+  const text = new Leases(undefined, 0, 'era').toText();
+  expect(text).toMatch(/^1\{/);
+  expect(() => new Leases(`2${text.slice(1)}`, 0, '')).toThrow(/have format version 2/);
 });

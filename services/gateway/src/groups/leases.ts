@@ -1,4 +1,5 @@
 import type { TopicPartition } from '@highwater/client';
+import { Problem } from '../problem.ts';
 import { afterCommit, afterDelivery, type DeliveryCounts } from './delivery-counts.ts';
 import { afterServing, type Appetite, type Candidate, chooseShare, type Turns } from './fair-share.ts';
 import {
@@ -42,7 +43,9 @@ export interface Lease {
 /** `lost`: it passed to another worker, or its offsets were changed, or nothing is known of it. */
 export type Ending = 'acknowledged' | 'released' | 'lost';
 
-/** What is stored, as JSON. The store's keys carry the version of this format. */
+/** The first character of a stored state. JSON follows it. */
+const VERSION = '1';
+
 interface State {
   readonly era: string;
   nextSerial: number;
@@ -54,6 +57,14 @@ interface State {
   turns: Turns;
   /** Polls that want records and have none. */
   waiters: [id: string, untilMs: number][];
+}
+
+function decodeState(text: string): State {
+  if (text.startsWith(VERSION)) return JSON.parse(text.slice(VERSION.length)) as State;
+  throw new Problem(
+    'shared_state_unavailable',
+    `This group's leases have format version ${text.charAt(0)}, and this gateway reads version ${VERSION}. Upgrade it, or use the gateway that stored them.`,
+  );
 }
 
 /** All polls that were turned away and do not wait count as this one worker, since they cannot be told apart. */
@@ -82,7 +93,7 @@ export class Leases {
     this.#state =
       text === undefined
         ? { era: newEra, nextSerial: 1, forgottenThroughSerial: 0, ...blank }
-        : (JSON.parse(text) as State);
+        : decodeState(text);
     this.#counts = new Map(this.#state.counts);
     this.#nowMs = nowMs;
     this.#user = user;
@@ -91,7 +102,8 @@ export class Leases {
   }
 
   toText(): string {
-    return JSON.stringify({ ...this.#state, counts: [...this.#counts].slice(-MAX_COUNTED_PARTITIONS) });
+    const counts = [...this.#counts].slice(-MAX_COUNTED_PARTITIONS);
+    return VERSION + JSON.stringify({ ...this.#state, counts });
   }
 
   /** An expired lease is not among these, yet it can be used until another worker takes one of its partitions. */

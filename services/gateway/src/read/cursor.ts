@@ -21,6 +21,7 @@ export interface Cursor {
  *   CRC-32 of all the above (4)
  *
  * The checksum catches a cursor that was cut or mangled. It is no signature: a cursor grants nothing.
+ * Every version keeps the head and the checksum, by which a newer cursor is told from a damaged one.
  */
 const VERSION = 1;
 const PINNED = 1;
@@ -59,8 +60,12 @@ export function decodeCursor(text: string): Cursor {
   const end = bytes.length - CHECKSUM_BYTES;
   if (end <= HEAD_BYTES || bytes.toString('base64url') !== text) throw damaged();
   if (bytes.readUInt32BE(end) !== crc32(bytes.subarray(0, end))) throw damaged();
-  if (bytes[0] !== VERSION)
-    throw invalid('comes from another version of the gateway. Send it to that version');
+  const version = bytes.readUInt8(0);
+  if (version !== VERSION) {
+    throw invalid(
+      `has format version ${version}, and this gateway reads version ${VERSION}. Send it to the gateway that issued it`,
+    );
+  }
   return {
     topicId: bytes.toString('base64url', 2, HEAD_BYTES),
     pinned: bytes[1] === PINNED,
