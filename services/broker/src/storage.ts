@@ -50,8 +50,6 @@ export function openStorage(options: StorageOptions): Promise<Storage> {
   return Resources.acquire(async (resources) => {
     const identity = { role: 'broker', nodeId: brokerId, newDirectoryId: () => randomUuid(random) } as const;
     const folder = resources.add(await openDataFolder(disk, dataDir, identity));
-    const cleanShutdownEpoch = Number(folder.get(CLEAN_SHUTDOWN) ?? 0);
-    if (cleanShutdownEpoch > 0) await folder.set(CLEAN_SHUTDOWN, undefined);
 
     // The metadata has a store of its own, so that its syncs never queue behind those of the partitions.
     const limits = { maxOpenFiles: 8, maxUnflushedBytes: Infinity };
@@ -64,6 +62,9 @@ export function openStorage(options: StorageOptions): Promise<Storage> {
       await journal.clear();
     }
     const metadata = await MetadataCopy.open(journal);
+    // Only now, so that a folder whose metadata is refused still counts as cleanly stopped.
+    const cleanShutdownEpoch = Number(folder.get(CLEAN_SHUTDOWN) ?? 0);
+    if (cleanShutdownEpoch > 0) await folder.set(CLEAN_SHUTDOWN, undefined);
 
     const { maxOpenFiles, checkpointIntervalMs, producerIdExpirationMs } = config;
     const maxUnflushedBytes = config.maxUnflushedBytes || defaultMaxUnflushedBytes();

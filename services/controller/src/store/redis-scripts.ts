@@ -1,6 +1,6 @@
 /**
  * The store's Lua scripts. Each gets two keys: the lease, a string that expires, and the history, a hash whose
- * fields docs/operations.md lists.
+ * fields docs/storage-format.md lists.
  *
  * Redis does not undo a script that fails, so each script takes effect through a single command. Terms and
  * versions stay decimal strings, because Lua prints a number with only 14 digits.
