@@ -88,7 +88,11 @@ describeEachServer('ApiVersions', (server) => {
     }
     if (server.name !== 'Highwater') return;
     const pinned = COMMON_VERSIONS.map(([{ key }]) => key);
-    expect(apiKeys.map(({ apiKey }) => apiKey)).toEqual([...pinned, protocol.CommitWorkerOffsets.key]);
+    expect(apiKeys.map(({ apiKey }) => apiKey)).toEqual([
+      ...pinned,
+      protocol.CommitWorkerOffsets.key,
+      protocol.RequestRetirement.key,
+    ]);
   });
 
   test('answers a version from the future in the oldest layout, and takes a retry', async () => {

@@ -16,9 +16,9 @@ const SETTINGS = {
   'group.initial.rebalance.delay.ms': 0,
 };
 const REQUESTS = { ...dataRequests, ...adminRequests, ...groupRequests };
-/** One is Highwater's own. The others serve Kafka's tools for users and ACLs, and test/security/referee.test.ts compares them. */
+/** Two are Highwater's own. The others serve Kafka's tools for users and ACLs, and test/security/referee.test.ts compares them. */
 const NOT_COMPARED_HERE = Object.values(protocol).filter((api) =>
-  /^CommitWorkerOffsets$|^Sasl|Acls$|Quotas$|ScramCredentials$/.test(api?.name),
+  /^CommitWorkerOffsets$|^RequestRetirement$|^Sasl|Acls$|Quotas$|ScramCredentials$/.test(api?.name),
 );
 /** Both advertise Produce 0 to 2 only to refuse them: Kafka by closing the connection, Highwater with an error. */
 const firstVersionOf = (api: protocol.Api) => (api === protocol.Produce ? 3 : api.minVersion);

@@ -147,7 +147,12 @@ describeWith(['kafka'], 'beside Apache Kafka', () => {
     const requests = [
       ...Object.entries(MORE),
       ...Object.entries(SAMPLES).map(([name, { body }]) => [name, body]),
-    ].filter(([name]) => ![protocol.CommitWorkerOffsets, protocol.DescribeRecordTimes].includes(apiOf(name)));
+    ].filter(
+      ([name]) =>
+        ![protocol.CommitWorkerOffsets, protocol.DescribeRecordTimes, protocol.RequestRetirement].includes(
+          apiOf(name),
+        ),
+    );
     const [ours, theirs] = await Promise.all(
       sides.map(async (side) => {
         const stage = await setStage(side.accounts, `stage-${index}x`);

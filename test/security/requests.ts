@@ -51,6 +51,7 @@ export const SAMPLES: Record<string, Sample> = {
   DescribeRecordTimes: sample('DESCRIBE topic', ({ topic }) => ({
     places: [{ topic, partition: 0, currentLeaderEpoch: -1, offset: 0 }],
   })),
+  RequestRetirement: sample('ALTER cluster', () => ({ brokerId: 99, timeoutMs: TIMEOUT_MS })),
   ListOffsets: sample('DESCRIBE topic', (stage) => ({
     replicaId: -1,
     topics: partitionOf(stage, { timestamp: -2 }),

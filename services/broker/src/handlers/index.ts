@@ -33,6 +33,7 @@ import { offsetDeleteHandler } from './offset-delete.ts';
 import { offsetFetchHandler } from './offset-fetch.ts';
 import { offsetForLeaderEpochHandler } from './offset-for-leader-epoch.ts';
 import { produceHandler } from './produce.ts';
+import { requestRetirementHandler } from './request-retirement.ts';
 import type { Services } from './services.ts';
 import { syncGroupHandler } from './sync-group.ts';
 import {
@@ -76,6 +77,7 @@ export function brokerHandlers(services: Services): Handler[] {
     electLeadersHandler(services),
     alterPartitionReassignmentsHandler(services),
     listPartitionReassignmentsHandler(services),
+    requestRetirementHandler(services),
     describeClusterHandler(services),
     describeLogDirsHandler(services),
     describeAclsHandler(services),

@@ -17,9 +17,11 @@ import {
   IncrementalAlterConfigs,
   ListPartitionReassignments,
   type RequestOf,
+  RequestRetirement,
   type ResponseInit,
 } from '@highwater/protocol';
 import { type Decision, refuse, type Situation } from '../decisions/decision.ts';
+import { retireBroker } from '../decisions/retirement.ts';
 import { createAcls, deleteAcls } from './acls.ts';
 import { alterConfigs, incrementalAlterConfigs } from './alter-configs.ts';
 import { createPartitions } from './create-partitions.ts';
@@ -50,6 +52,7 @@ const ROUTES = [
   route(ElectLeaders, electLeaders),
   route(IncrementalAlterConfigs, incrementalAlterConfigs),
   route(ListPartitionReassignments, listPartitionReassignments),
+  route(RequestRetirement, retireBroker),
 ];
 
 /** Decides on a client's request that a broker passed on. Throws `DecodeError` if the frame is malformed. */

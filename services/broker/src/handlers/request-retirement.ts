@@ -1,0 +1,12 @@
+/** RequestRetirement, version 0. It is Highwater's own, for `highwater cluster retire`. */
+import { type Handler, handler, RequestRetirement } from '@highwater/protocol';
+import type { Services } from './services.ts';
+
+export function requestRetirementHandler({ controller, guard }: Services): Handler {
+  return handler(RequestRetirement, async (request, { peer }) => {
+    const denial = guard.accessOf(peer).refusal('ALTER', 'CLUSTER');
+    if (denial !== undefined) return denial;
+    const result = await controller.forward(RequestRetirement, request, request.timeoutMs);
+    return 'response' in result ? result.response : result.failure;
+  });
+}
