@@ -1,12 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type ConfigChanges, KafkaError, type TopicDescription } from '@highwater/client';
+import {
+  type ConfigChanges,
+  KafkaError,
+  planReplicaCount,
+  reachPartitionCount,
+  type TopicDescription,
+} from '@highwater/client';
 import { type Caller, may } from '../auth/caller.ts';
 import { type Need, onCluster, onTopic } from '../auth/needs.ts';
 import { CHANGE_TIMEOUT_MS } from '../limits.ts';
 import { Problem } from '../problem.ts';
 import type { Brokers } from './brokers.ts';
 import { kafkaProblem } from './kafka-problem.ts';
-import { placeReplicas } from './replica-placement.ts';
 
 export interface TopicChange {
   readonly partitions?: number;
@@ -68,7 +73,7 @@ async function checkAndChange(
       changed.push('config');
     }
     if (grows) {
-      await addPartitions(brokers, name, partitions);
+      await reachPartitionCount(admin, name, partitions, CHANGE);
       changed.push('partitions');
     }
     return replicationFactor === undefined
@@ -104,31 +109,10 @@ function checkCounts(topic: TopicDescription, change: TopicChange, liveBrokerCou
   }
 }
 
-/** Brokers refuse a total that the topic has reached, as it may have by a repeat of this very request. */
-async function addPartitions({ admin, cluster }: Brokers, name: string, totalCount: number): Promise<void> {
-  try {
-    await admin.createPartitions(name, totalCount, CHANGE);
-  } catch (error) {
-    if (!(error instanceof KafkaError) || error.code !== 'INVALID_PARTITIONS') throw error;
-    if ((await cluster.topic(name, { maxAgeMs: 0 })).partitions.length !== totalCount) throw error;
-  }
-}
-
 async function setReplicaCount(brokers: Brokers, name: string, count: number): Promise<TopicDescription> {
   const { admin, cluster } = brokers;
-  const moving = (await admin.listReassignments(CHANGE)).filter(({ topic }) => topic === name);
-  const leaving = new Map(moving.map(({ partition, removing }) => [partition, removing]));
-  const others = (await admin.describeTopics()).filter((topic) => topic.name !== name);
+  const moves = await planReplicaCount(admin, name, count, CHANGE);
   let topic = await cluster.topic(name, { maxAgeMs: 0 });
-  // A partition that is being moved counts as being where it is going.
-  const current = topic.partitions.map(({ partition, replicas, isr }) => ({
-    replicas: replicas.filter((id) => leaving.get(partition)?.includes(id) !== true),
-    isr,
-  }));
-  const elsewhere = others.flatMap(({ partitions }) => partitions.flatMap(({ replicas }) => replicas));
-  const moves = placeReplicas(current, count, cluster.cachedBrokers, elsewhere)
-    .map((replicas, partition) => ({ topic: name, partition, replicas }))
-    .filter(({ partition }) => current[partition]?.replicas.length !== count);
   if (moves.length === 0) return topic;
   await admin.reassignPartitions(moves, CHANGE);
 

@@ -16,7 +16,7 @@ import type { OffsetsCall, WorkerGroup } from './worker-group.ts';
 const METADATA_MAX_AGE_MS = 1_000;
 const MAX_ATTEMPTS = 5;
 /** How long the other partitions wait for one whose leader does not answer. */
-const PATIENCE_MS = 1_000;
+export const PATIENCE_MS = 1_000;
 
 export interface Standing extends WorkerOffset {
   readonly highWatermark: number;

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { placeReplicas } from '../src/brokers/replica-placement.ts';
-import { seeded } from './support.ts';
+import { placeReplicas } from '../src/admin/replica-placement.ts';
 
+const seeded = { seed: 20_260_131, numRuns: 1000 };
 const brokersIn = (racks: (string | null)[]) => racks.map((rack, id) => ({ id, rack }));
 const inSync = (replicas: number[]) => ({ replicas, isr: replicas });
 const range = (length: number) => Array.from({ length }, (_, index) => index);

@@ -1,4 +1,5 @@
-import { type BrokerDescription, KafkaError, type PartitionDescription } from '@highwater/client';
+import { KafkaError } from '../errors.ts';
+import type { BrokerDescription, PartitionDescription } from './types.ts';
 
 type Partition = Pick<PartitionDescription, 'replicas' | 'isr'>;
 type Broker = Pick<BrokerDescription, 'id' | 'rack'>;
