@@ -1,8 +1,12 @@
 /** Fetches Apache Kafka's jars with Maven, from whichever repository Maven is set up to use. */
 import { spawnSync } from 'node:child_process';
-import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { freePort } from '../test/support/helpers.ts';
+import { tempDir } from '../test/support/janitor.ts';
+import { javaArgs, smallJvmOptions } from '../test/support/java.ts';
 import { kafkaInstallation, kafkaIsInstalled, pomDigest } from '../test/support/kafka-jars.ts';
+import { run } from '../test/support/run.ts';
 
 function install(): void {
   const { pom, libs, stamp } = kafkaInstallation;
@@ -27,5 +31,16 @@ function install(): void {
   renameSync(staging, libs);
 }
 
+async function archiveClasses(): Promise<void> {
+  const staging = `${kafkaInstallation.classArchive}.partial`;
+  const port = await freePort(2);
+  const program = join(import.meta.dirname, 'kafka', 'Rehearsal.java');
+  const options = [...smallJvmOptions, `-XX:ArchiveClassesAtExit=${staging}`];
+  const args = javaArgs(program, [tempDir(), String(port), String(port + 1)], options);
+  await run('java', args, { check: true, timeoutMs: 300_000 });
+  renameSync(staging, kafkaInstallation.classArchive);
+}
+
 if (!kafkaIsInstalled()) install();
+if (!existsSync(kafkaInstallation.classArchive)) await archiveClasses();
 console.log(`Apache Kafka is in ${kafkaInstallation.libs}`);

@@ -1,13 +1,20 @@
 import { join } from 'node:path';
-import { kafkaClasspath } from './kafka-jars.ts';
+import { kafkaClasspath, kafkaInstallation } from './kafka-jars.ts';
 import { run, type RunOptions, type RunResult } from './run.ts';
 
-/** Trades peak speed for a quick start. */
-export const quickJvmOptions = [
+/** The class archive is made with these too. */
+export const smallJvmOptions = [
   '-XX:TieredStopAtLevel=1',
   '-XX:+UseSerialGC',
   '-XX:-UsePerfData',
   '-Xmx768m',
+];
+
+/** Trades peak speed for a quick start. An archive that is missing, or from another JDK, is passed over in silence. */
+export const quickJvmOptions = [
+  ...smallJvmOptions,
+  `-XX:SharedArchiveFile=${kafkaInstallation.classArchive}`,
+  '-Xlog:cds*=off',
 ];
 
 /** Arguments to `java` that run a class or source file with Kafka's jars, logging warnings to stderr. */
