@@ -28,6 +28,23 @@ test('with no broker, calls end at their deadline and name the cause', async () 
   });
 });
 
+test('await using closes each client', async () => {
+  const clients = clientsOf({ bootstrap: `127.0.0.1:${await freePort()}` });
+  const open = async () => {
+    await using admin = clients.admin();
+    await using producer = clients.producer();
+    await using consumer = clients.consumer();
+    return { admin, producer, consumer };
+  };
+  const { admin, producer, consumer } = await open();
+  for (const call of [
+    admin.listTopics(),
+    producer.send('t', { value: 'v' }),
+    consumer.assign([{ topic: 't' }]),
+  ])
+    await expect(call).rejects.toMatchObject({ code: 'CLIENT_CLOSED' });
+});
+
 test('close gives up a connect that the host has not answered', async () => {
   const signals: (AbortSignal | undefined)[] = [];
   const network = { connect: (...args) => new Promise(() => signals.push(args[3])) } as unknown as Network;

@@ -301,6 +301,10 @@ export class Admin {
     return Promise.resolve();
   }
 
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
   #timeout(owner: string, options: CallOptions | undefined): number {
     if (this.#scope.isClosed) throw clientClosed();
     return timeoutOf(owner, options, this.#cluster.settings.requestTimeoutMs);

@@ -203,6 +203,10 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
     await (isFirst ? this.#closing : Promise.allSettled([this.#closing]));
   }
 
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
   async #shutDown(timeoutMs: number): Promise<void> {
     try {
       if (this.#group) await this.#group.close(timeoutMs);

@@ -90,6 +90,10 @@ export class Producer<Key = Bytes, Value = Bytes> {
     this.#releaseCluster();
   }
 
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
   get #hasSerializer(): boolean {
     return this.#keySerializer !== undefined || this.#valueSerializer !== undefined;
   }
