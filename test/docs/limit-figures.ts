@@ -10,7 +10,6 @@ import * as store from '../../packages/log-engine/src/store/log-store.ts';
 import * as memory from '../../packages/protocol/src/memory/request-memory.ts';
 import * as room from '../../packages/protocol/src/memory/room.ts';
 import * as gate from '../../packages/protocol/src/sasl/gate.ts';
-import * as throttle from '../../packages/protocol/src/sasl/login-throttle.ts';
 import * as scram from '../../packages/protocol/src/sasl/scram.ts';
 import * as tokens from '../../packages/protocol/src/sasl/tokens.ts';
 import * as message from '../../packages/protocol/src/schema/message.ts';
@@ -170,12 +169,12 @@ export const FIGURES: Record<string, string[]> = {
   'A request before the login': [bytes(connection.MAX_ANONYMOUS_FRAME_BYTES)],
   'A SASL token': [bytes(tokens.MAX_TOKEN_BYTES)],
   'Failed logins of an address as one user': [
-    count(throttle.FOR_ONE_USER.burstCount),
-    time(throttle.FOR_ONE_USER.intervalMs),
+    count(gate.LOGIN_LIMITS.forOneUser.burstCount),
+    time(gate.LOGIN_LIMITS.forOneUser.intervalMs),
   ],
   'Failed logins of an address as any user': [
-    count(throttle.FOR_ALL_USERS.burstCount),
-    time(throttle.FOR_ALL_USERS.intervalMs),
+    count(gate.LOGIN_LIMITS.forAllUsers.burstCount),
+    time(gate.LOGIN_LIMITS.forAllUsers.intervalMs),
   ],
   'The wait for a verdict': [time(gate.MAX_THROTTLE_MS)],
   Users: [count(users.MAX_USERS)],
@@ -185,12 +184,12 @@ export const FIGURES: Record<string, string[]> = {
   'A name in an ACL': [bytes(acls.MAX_NAME_BYTES)],
   'Filters in one DeleteAcls request': [count(acls.MAX_FILTERS)],
   'Failures of a client address for one user name': [
-    count(auth.FAILURES_FOR_ONE_USER.burstCount),
-    time(auth.FAILURES_FOR_ONE_USER.intervalMs),
+    count(auth.LOGIN_LIMITS.forOneUser.burstCount),
+    time(auth.LOGIN_LIMITS.forOneUser.intervalMs),
   ],
   'Failures of a client address for all names': [
-    count(auth.FAILURES_FOR_ALL_USERS.burstCount),
-    time(auth.FAILURES_FOR_ALL_USERS.intervalMs),
+    count(auth.LOGIN_LIMITS.forAllUsers.burstCount),
+    time(auth.LOGIN_LIMITS.forAllUsers.intervalMs),
   ],
   'Logins in progress': [
     count(auth.LOGINS_AT_ONCE),

@@ -4,7 +4,7 @@ import { Agent } from 'node:http';
 import { SCRAM_MECHANISMS } from '@highwater/protocol';
 import { createLogger, NOMINAL_CAPACITY } from '@highwater/runtime';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { FAILURES_FOR_ONE_USER } from '../../services/gateway/src/auth/limits.ts';
+import { LOGIN_LIMITS } from '../../services/gateway/src/auth/limits.ts';
 import { type GatewayOptions, startGateway } from '../../services/gateway/src/index.ts';
 import { describeWith, eventually, type HighwaterProcess, startRedis, uniqueName } from '../support/index.ts';
 import { Accounts, ADMIN, type Grant, startSecureHighwater, type User } from '../support/security.ts';
@@ -110,7 +110,7 @@ describe('logging in', () => {
     const connected = new Visitor(url, user, keepAlive());
     await connected.ok(CLUSTER);
     const stream = await home(user).stream(topic);
-    const { burstCount } = FAILURES_FOR_ONE_USER;
+    const { burstCount } = LOGIN_LIMITS.forOneUser;
     const guesses = [home, away].map((from) =>
       Array.from({ length: burstCount + 1 }, (_, index) => from(wrong(user, index)).call(CLUSTER)),
     );

@@ -13,6 +13,7 @@ import {
   systemClock,
   systemRandom,
 } from '../src/index.ts';
+import { LOGIN_LIMITS } from '../src/sasl/gate.ts';
 
 const credential = await newCredential(SCRAM_SHA_256, 'pencil', Buffer.from('salt'));
 const peer = { address: { host: '10.0.0.1', port: 1 }, isOpen: true };
@@ -144,8 +145,8 @@ test("one host's many PLAIN logins delay another's by one", async () => {
 });
 
 test("the throttle holds back one host's guesses at one user, and then at any", () => {
-  const throttle = new LoginThrottle();
-  for (let count = 0; count < 10; count++) throttle.recordFailure('a', 'ann', 0);
+  const throttle = new LoginThrottle(LOGIN_LIMITS);
+  for (let count = 0; count < 10; count++) throttle.charge('a', 'ann', 0);
   const waits = (nowMs: number) =>
     [
       ['a', 'ann'],
@@ -156,6 +157,6 @@ test("the throttle holds back one host's guesses at one user, and then at any", 
     [1000, 0, 0],
     [0, 0, 0],
   ]);
-  for (let count = 0; count < 90; count++) throttle.recordFailure('a', `user-${count}`, 0);
+  for (let count = 0; count < 90; count++) throttle.charge('a', `user-${count}`, 0);
   expect(waits(0)).toEqual([1000, 50, 0]);
 });

@@ -1,18 +1,15 @@
 /** The parts of authentication that decide without a broker. test/gateway/auth*.test.ts run the whole. */
 import { setImmediate as settle } from 'node:timers/promises';
-import type { Resource } from '@highwater/client';
-import { clientAddress } from '@highwater/client';
+import { clientAddress, LoginThrottle, type Resource } from '@highwater/client';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { parseBasic } from '../src/auth/basic.ts';
 import { Exposure } from '../src/auth/exposure.ts';
 import { GuessLines } from '../src/auth/guess-lines.ts';
 import {
   ANSWER_MAX_AGE_MS,
-  FAILURES_FOR_ALL_USERS,
-  FAILURES_FOR_ONE_USER,
+  LOGIN_LIMITS,
   LOGINS_AT_ONCE,
   MAX_ALL_WAITING_GUESSES,
-  MAX_FAILURE_RECORDS,
   MAX_LOGINS_IN_PROGRESS,
   MAX_WAITING_GUESSES,
   RENEWAL_AGE_MS,
@@ -22,7 +19,6 @@ import { LoginQueue } from '../src/auth/login-queue.ts';
 import { onTopic } from '../src/auth/needs.ts';
 import { Permissions } from '../src/auth/permissions.ts';
 import { Sessions } from '../src/auth/sessions.ts';
-import { Throttle } from '../src/auth/throttle.ts';
 import { Shares } from '../src/shares.ts';
 import { refusalOf } from './support.ts';
 
@@ -55,41 +51,38 @@ describe('the Authorization header', () => {
 });
 
 describe('the throttle', () => {
-  function attempts(throttle: Throttle, userOf: (index: number) => string, nowMs = 0): number {
+  function attempts(throttle: LoginThrottle, userOf: (index: number) => string, nowMs = 0): number {
     let count = 0;
-    for (; !throttle.isThrottled('a', userOf(count), nowMs) && count < 1000; count++)
+    for (; throttle.waitMs('a', userOf(count), nowMs) === 0 && count < 1000; count++)
       throttle.charge('a', userOf(count), nowMs);
     return count;
   }
 
   test('allows a burst and then one in each interval, for that address and user only', () => {
-    const throttle = new Throttle();
-    const { burstCount, intervalMs } = FAILURES_FOR_ONE_USER;
+    const throttle = new LoginThrottle(LOGIN_LIMITS);
+    const { burstCount, intervalMs } = LOGIN_LIMITS.forOneUser;
     expect(attempts(throttle, () => 'alice')).toBe(burstCount);
-    expect([throttle.isThrottled('b', 'alice', 0), throttle.isThrottled('a', 'bob', 0)]).toEqual([
-      false,
-      false,
-    ]);
+    expect([throttle.waitMs('b', 'alice', 0), throttle.waitMs('a', 'bob', 0)]).toEqual([0, 0]);
     expect(attempts(throttle, () => 'alice', intervalMs - 1)).toBe(0);
     expect(attempts(throttle, () => 'alice', intervalMs)).toBe(1);
   });
 
   test('a success takes back its own attempt and no other', () => {
-    const throttle = new Throttle();
+    const throttle = new LoginThrottle(LOGIN_LIMITS);
     attempts(throttle, () => 'alice');
     throttle.refund('a', 'alice');
     expect(attempts(throttle, () => 'alice')).toBe(1);
   });
 
   test('an address cannot escape by changing names', () => {
-    expect(attempts(new Throttle(), String)).toBe(FAILURES_FOR_ALL_USERS.burstCount);
+    expect(attempts(new LoginThrottle(LOGIN_LIMITS), String)).toBe(LOGIN_LIMITS.forAllUsers.burstCount);
   });
 
   test('its records are bounded, and go once they are paid off', () => {
-    const throttle = new Throttle();
-    for (let index = 0; index < MAX_FAILURE_RECORDS; index++) throttle.charge(String(index), 'alice', 0);
-    expect(throttle.recordCount).toBe(MAX_FAILURE_RECORDS);
-    throttle.charge('late', 'alice', FAILURES_FOR_ONE_USER.intervalMs);
+    const throttle = new LoginThrottle(LOGIN_LIMITS);
+    for (let index = 0; index < LOGIN_LIMITS.maxRecords; index++) throttle.charge(String(index), 'alice', 0);
+    expect(throttle.recordCount).toBe(LOGIN_LIMITS.maxRecords);
+    throttle.charge('late', 'alice', LOGIN_LIMITS.forOneUser.intervalMs);
     expect(throttle.recordCount).toBe(2);
   });
 

@@ -3,7 +3,7 @@ import type { Peer } from '../server/handler.ts';
 import { type Clock, type Random, sleep } from '../time/clock.ts';
 import { randomUuid } from '../uuid.ts';
 import { HostTurns } from './host-turns.ts';
-import { LoginThrottle } from './login-throttle.ts';
+import { type LoginLimits, LoginThrottle } from './login-throttle.ts';
 import {
   hmac,
   isSameKey,
@@ -21,6 +21,12 @@ import { LoginError, parseClientFinal, parseClientFirst, parsePlain } from './to
 /** The name under which a cluster's nodes log in to each other, with its secret. No user can take it. */
 export const CLUSTER_USER = 'highwater:cluster';
 
+/** Only failures count. */
+export const LOGIN_LIMITS: LoginLimits = {
+  forOneUser: { burstCount: 10, intervalMs: 1_000 },
+  forAllUsers: { burstCount: 100, intervalMs: 50 },
+  maxRecords: 50_000,
+};
 /** A login that the throttle would hold for longer loses its connection, without a verdict. */
 export const MAX_THROTTLE_MS = 5_000;
 /** Keeps a client that retries at once from spinning. Kafka waits as long. */
@@ -60,7 +66,7 @@ export class LoginOverloadError extends Error {
 /** Checks passwords for all listeners of one node. An unknown user goes through the same steps as a known one. */
 export class Gate {
   readonly #options: GateOptions;
-  readonly #throttle = new LoginThrottle();
+  readonly #throttle = new LoginThrottle(LOGIN_LIMITS);
   readonly #hashes = new HostTurns();
 
   constructor(options: GateOptions) {
@@ -141,7 +147,7 @@ export class Gate {
       if (credential !== undefined && this.isCurrent({ user, credential })) return { user, credential };
       // Failures that never wait must not count either, or they would run up their host's wait without bound.
       if (user !== CLUSTER_USER)
-        this.#throttle.recordFailure(clientAddress(peer.address.host), user, clock.monotonicMs());
+        this.#throttle.charge(clientAddress(peer.address.host), user, clock.monotonicMs());
       return undefined;
     });
     if (identity !== undefined) return identity;

@@ -1,38 +1,66 @@
 /** A host may fail this many logins at once, and then one in each interval. */
-export const FOR_ONE_USER = { burstCount: 10, intervalMs: 1_000 };
-export const FOR_ALL_USERS = { burstCount: 100, intervalMs: 50 };
-/** Past this, the record that has been quiet for longest is dropped. */
-const MAX_RECORDS = 50_000;
+interface Allowance {
+  readonly burstCount: number;
+  readonly intervalMs: number;
+}
 
-type Allowance = typeof FOR_ONE_USER;
+export interface LoginLimits {
+  readonly forOneUser: Allowance;
+  readonly forAllUsers: Allowance;
+  /** Past this, the record that has been quiet for longest is dropped. */
+  readonly maxRecords: number;
+}
 
 /**
- * Limits how fast a host can learn that passwords are wrong. Only failures count, and a success forgives none.
- * Ask for the wait and record the failure in one synchronous step, or parallel guesses all pass together.
+ * Limits how fast a host can learn that passwords are wrong, in all and for each user name. Ask for the wait and
+ * charge in one synchronous step, or parallel guesses all pass together.
  */
 export class LoginThrottle {
-  /** When each host's, or host's and user's, failures will all have been paid off. Least recent first. */
+  readonly #limits: LoginLimits;
+  /** When each host's, or host's and user's, charges will all have been paid off. Least recent first. */
   readonly #clearAtMs = new Map<string, number>();
+
+  constructor(limits: LoginLimits) {
+    this.#limits = limits;
+  }
+
+  get recordCount(): number {
+    return this.#clearAtMs.size;
+  }
 
   /** How long a verdict, good or bad, must be held back. */
   waitMs(host: string, user: string, nowMs: number): number {
-    const waitFor = (key: string, { burstCount, intervalMs }: Allowance): number =>
-      (this.#clearAtMs.get(key) ?? -Infinity) - (burstCount - 1) * intervalMs - nowMs;
-    return Math.max(0, waitFor(host, FOR_ALL_USERS), waitFor(`${host} ${user}`, FOR_ONE_USER));
+    const waitsMs = this.#recordsOf(host, user).map(
+      ([key, { burstCount, intervalMs }]) =>
+        (this.#clearAtMs.get(key) ?? -Infinity) - (burstCount - 1) * intervalMs - nowMs,
+    );
+    return Math.max(0, ...waitsMs);
   }
 
-  recordFailure(host: string, user: string, nowMs: number): void {
-    this.#charge(host, FOR_ALL_USERS, nowMs);
-    this.#charge(`${host} ${user}`, FOR_ONE_USER, nowMs);
+  charge(host: string, user: string, nowMs: number): void {
+    for (const [key, { intervalMs }] of this.#recordsOf(host, user)) {
+      const clearAtMs = Math.max(this.#clearAtMs.get(key) ?? nowMs, nowMs) + intervalMs;
+      this.#clearAtMs.delete(key);
+      this.#clearAtMs.set(key, clearAtMs);
+    }
     for (const [key, clearAtMs] of this.#clearAtMs) {
-      if (clearAtMs > nowMs && this.#clearAtMs.size <= MAX_RECORDS) break;
+      if (clearAtMs > nowMs && this.#clearAtMs.size <= this.#limits.maxRecords) break;
       this.#clearAtMs.delete(key);
     }
   }
 
-  #charge(key: string, { intervalMs }: Allowance, nowMs: number): void {
-    const clearAtMs = Math.max(this.#clearAtMs.get(key) ?? nowMs, nowMs) + intervalMs;
-    this.#clearAtMs.delete(key);
-    this.#clearAtMs.set(key, clearAtMs);
+  /** For a login that was charged before its verdict, and succeeded. It forgives no other. */
+  refund(host: string, user: string): void {
+    for (const [key, { intervalMs }] of this.#recordsOf(host, user)) {
+      const clearAtMs = this.#clearAtMs.get(key);
+      if (clearAtMs !== undefined) this.#clearAtMs.set(key, clearAtMs - intervalMs);
+    }
+  }
+
+  #recordsOf(host: string, user: string): [key: string, Allowance][] {
+    return [
+      [host, this.#limits.forAllUsers],
+      [`${host} ${user}`, this.#limits.forOneUser],
+    ];
   }
 }

@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer';
+import { MAX_PASSWORD_BYTES, MAX_USER_NAME_BYTES } from '@highwater/client';
 import { Problem } from '../problem.ts';
-import { MAX_AUTHORIZATION_CHARS, MAX_PASSWORD_BYTES, MAX_USER_BYTES } from './limits.ts';
+import { MAX_AUTHORIZATION_CHARS } from './limits.ts';
 
 export const BASIC_CHALLENGE = 'Basic realm="Highwater", charset="UTF-8"';
 
@@ -18,7 +19,7 @@ export function parseBasic(header: string | undefined): Credentials {
   const encoded = header.length <= MAX_AUTHORIZATION_CHARS ? BASIC.exec(header)?.[1] : undefined;
   const bytes = Buffer.from(encoded ?? '', 'base64');
   const [, user, password] = (isUtf8(bytes) ? CREDENTIALS.exec(bytes.toString()) : null) ?? [];
-  if (fits(user, MAX_USER_BYTES) && fits(password, MAX_PASSWORD_BYTES)) return { user, password };
+  if (fits(user, MAX_USER_NAME_BYTES) && fits(password, MAX_PASSWORD_BYTES)) return { user, password };
   throw new Problem(
     'not_authenticated',
     'The Authorization header must be "Basic" and the base64 of user:password in UTF-8, as curl -u sends it.',

@@ -7,9 +7,7 @@ export const ANSWER_MAX_AGE_MS = 1_000;
 export const RENEWAL_AGE_MS = 500;
 
 export const MAX_AUTHORIZATION_CHARS = 8 * 1024;
-/** These two are the brokers' own. */
-export const MAX_USER_BYTES = 255;
-export const MAX_PASSWORD_BYTES = 4096;
+
 export const MAX_SESSIONS = 256;
 export const SESSION_IDLE_MS = 300_000;
 export const MAX_ADDRESSES_PER_SESSION = 1_024;
@@ -24,9 +22,13 @@ export const USER_IDLE_GROUP_CONNECTIONS = 16;
  * A wrong password costs the brokers two failures, one for each SCRAM mechanism, and they hold all of those
  * against the gateway's address. These keep one client from using up what the brokers allow that address.
  */
-export const FAILURES_FOR_ONE_USER = { burstCount: 5, intervalMs: 3_000 };
-export const FAILURES_FOR_ALL_USERS = { burstCount: 40, intervalMs: 250 };
-export const MAX_FAILURE_RECORDS = 20_000;
+export const LOGIN_LIMITS = {
+  forOneUser: { burstCount: 5, intervalMs: 3_000 },
+  forAllUsers: { burstCount: 40, intervalMs: 250 },
+  maxRecords: 20_000,
+};
+/** The longest that a throttled client has to wait for another attempt. */
+export const THROTTLE_SECONDS = LOGIN_LIMITS.forOneUser.intervalMs / 1000;
 export const LOGINS_AT_ONCE = 4;
 export const MAX_LOGINS_IN_PROGRESS = 128;
 /** No refusal comes sooner, so that its timing does not say who refused, or why. */

@@ -1,16 +1,15 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { clientAddress } from '@highwater/client';
+import { clientAddress, LoginThrottle } from '@highwater/client';
 import type { Logger } from '@highwater/runtime';
 import { Problem } from '../problem.ts';
 import { type Credentials, loginRefused, parseBasic } from './basic.ts';
 import { GuessLines } from './guess-lines.ts';
-import { REFUSAL_MS } from './limits.ts';
+import { LOGIN_LIMITS, REFUSAL_MS } from './limits.ts';
 import { LoginQueue } from './login-queue.ts';
 import type { Session } from './session.ts';
 import type { Sessions } from './sessions.ts';
-import { Throttle } from './throttle.ts';
 
 interface Attempt extends Credentials {
   readonly digest: Buffer;
@@ -22,7 +21,8 @@ export class Logins {
   readonly #sessions: Sessions;
   readonly #logger: Logger;
   readonly #digestKey = randomBytes(32);
-  readonly #throttle = new Throttle();
+  /** An attempt is charged as it begins, since its verdict takes a while. */
+  readonly #throttle = new LoginThrottle(LOGIN_LIMITS);
   readonly #guesses = new GuessLines();
   readonly #queue = new LoginQueue();
   /** Connections whose last request had the right password. The throttle does not touch them. */
@@ -60,7 +60,7 @@ export class Logins {
     const key = `${address} ${digest.toString('base64')}`;
     const joined = this.#inProgress.get(key);
     if (joined !== undefined) return joined;
-    if (this.#throttle.isThrottled(address, user, performance.now())) return this.#judgeThrottled(attempt);
+    if (this.#throttle.waitMs(address, user, performance.now()) > 0) return this.#judgeThrottled(attempt);
     const known = this.#known(user, digest);
     if (known !== undefined) return known;
 

@@ -5,7 +5,7 @@ import { KafkaError } from '@highwater/client';
 import type { Logger } from '@highwater/runtime';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { BASIC_CHALLENGE } from '../auth/basic.ts';
-import { THROTTLE_SECONDS } from '../auth/throttle.ts';
+import { THROTTLE_SECONDS } from '../auth/limits.ts';
 import { kafkaProblem } from '../brokers/kafka-problem.ts';
 import { MAX_HEAD_BYTES, UPLOAD_TIMEOUT_MS } from '../limits.ts';
 import { Problem, PROBLEM_CONTENT_TYPE, quote } from '../problem.ts';
