@@ -140,7 +140,7 @@ export const FIGURES: Record<string, string[]> = {
   'Replies owed on a connection': [count(connection.MAX_PIPELINED_REQUESTS)],
   'Connections from one address': [count(config.maxConnectionsPerIp)],
   'A connection with no whole request or reply': [time(config.connectionsMaxIdleMs)],
-  'Log lines about closed connections': [count(log.MAX_LINES_PER_WINDOW), time(log.WINDOW_MS)],
+  'Log lines about closed connections': [count(log.MAX_LINES_PER_PERIOD), time(log.LOG_PERIOD_MS)],
   'Topics created or deleted by a request': [count(creation.MAX_TOPICS)],
   'Partitions created by a request': [count(partitions.MAX_PARTITIONS_PER_REQUEST)],
   'Partitions in a cluster': [count(partitions.MAX_PARTITIONS_PER_CLUSTER)],

@@ -1,4 +1,5 @@
 export { type Capacity, connectionLimit, measureCapacity, NOMINAL_CAPACITY } from './capacity.ts';
+export { LogQuota } from './log-quota.ts';
 export { createLogger, LOG_LEVELS, type Logger, type LogLevel } from './logger.ts';
 export { isLoopback } from './loopback.ts';
 export { type AdminServer, type Monitored, startAdminServer } from './monitoring/admin-server.ts';

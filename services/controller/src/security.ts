@@ -12,7 +12,7 @@ import {
   SCRAM_SHA_256,
   SCRAM_SHA_512,
 } from '@highwater/protocol';
-import { OperatorError } from '@highwater/runtime';
+import { LogQuota, OperatorError } from '@highwater/runtime';
 import type { ControllerContext } from './context.ts';
 import type { FlagUser, Provisions } from './decisions/provisioning.ts';
 
@@ -79,7 +79,7 @@ export function loginPolicyOf({
 }: ControllerContext): LoginPolicy | undefined {
   if (secret === undefined) return undefined;
   const decoyKey = randomUuid(random);
-  let quietUntilMs = -Infinity;
+  const logQuota = new LogQuota(1, REFUSAL_LOG_INTERVAL_MS);
   const gate = new Gate({
     accounts: {
       credentialsOf: (user) => (user === CLUSTER_USER ? secret.credentials : []),
@@ -88,8 +88,7 @@ export function loginPolicyOf({
     clock,
     random,
     onRefusal({ address }) {
-      if (clock.monotonicMs() < quietUntilMs) return;
-      quietUntilMs = clock.monotonicMs() + REFUSAL_LOG_INTERVAL_MS;
+      if (!logQuota.take(clock.monotonicMs())) return;
       logger.warn({ client: formatAddress(address) }, "refused a caller without the cluster's secret");
     },
   });

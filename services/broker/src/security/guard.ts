@@ -1,5 +1,6 @@
 import { quote, type SecurityView } from '@highwater/metadata';
 import { CLUSTER_USER, formatAddress, Gate, type Peer, randomUuid } from '@highwater/protocol';
+import { LogQuota } from '@highwater/runtime';
 import type { BrokerContext } from '../context.ts';
 import { Access, type Denial } from './access.ts';
 
@@ -12,8 +13,7 @@ export class Guard {
   readonly gate: Gate;
   readonly #context: BrokerContext;
   readonly #accesses = new WeakMap<Peer, Access>();
-  readonly #logged = new Set<string>();
-  #periodEndMs = 0;
+  readonly #logQuota = new LogQuota(MAX_LINES_PER_PERIOD, LOG_PERIOD_MS);
   #ownDecoyKey: string | undefined;
 
   constructor(context: BrokerContext) {
@@ -67,14 +67,7 @@ export class Guard {
 
   #log(message: string, { address }: Peer, details: object): void {
     const { clock, logger } = this.#context;
-    if (clock.monotonicMs() >= this.#periodEndMs) {
-      this.#periodEndMs = clock.monotonicMs() + LOG_PERIOD_MS;
-      this.#logged.clear();
-    }
-    if (this.#logged.size >= MAX_LINES_PER_PERIOD) return;
-    const key = JSON.stringify([message, address.host, details]);
-    if (this.#logged.has(key)) return;
-    this.#logged.add(key);
+    if (!this.#logQuota.take(clock.monotonicMs(), JSON.stringify([message, address.host, details]))) return;
     logger.warn({ client: formatAddress(address), ...details }, message);
   }
 }
