@@ -37,5 +37,5 @@ export { ProducerTally } from './producer/producer-tally.ts';
 export type { TimeQuestion } from './survey/find-times.ts';
 export type { SurveyedGroup } from './survey/survey-groups.ts';
 export { Survey } from './survey/survey.ts';
-export { placeKey } from './survey/types.ts';
+export { partitionKey } from './partitions.ts';
 export { partitionForKey } from './producer/murmur2.ts';

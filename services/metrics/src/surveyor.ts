@@ -1,7 +1,7 @@
 import {
   type ClientOptions,
   KafkaError,
-  placeKey,
+  partitionKey,
   Survey,
   type SurveyedGroup,
   type TimeQuestion,
@@ -117,7 +117,7 @@ export class Surveyor {
       survey.offsets(places, 'latest'),
     ]);
     const partitions = places.map((place): PartitionView => {
-      const key = placeKey(place);
+      const key = partitionKey(place);
       return { ...place, startOffset: starts.get(key), endOffset: ends.get(key), times: new Map() };
     });
     const groups = joinGroups(surveyed, partitions, survey.problems);
@@ -178,12 +178,12 @@ function joinGroups(
   partitions: readonly PartitionView[],
   problems: string[],
 ): GroupView[] {
-  const byKey = new Map(partitions.map((partition) => [placeKey(partition), partition]));
+  const byKey = new Map(partitions.map((partition) => [partitionKey(partition), partition]));
   let commitCount = 0;
   const joined = groups.map(({ offsets, ...group }) => {
     commitCount += offsets.length;
     const commits = (commitCount > MAX_COMMITS ? [] : offsets).flatMap((committed) => {
-      const partition = byKey.get(placeKey(committed));
+      const partition = byKey.get(partitionKey(committed));
       return partition === undefined ? [] : { partition, offset: committed.offset };
     });
     return { ...group, commits };

@@ -13,8 +13,8 @@ const LASTING = [
   'ELIGIBLE_LEADERS_NOT_AVAILABLE',
 ];
 
-/** How long a change waits for every broker to learn of it. */
-export const PROPAGATION_MS = 1000;
+/** A broker that takes longer to learn of a change is probably down, and is not waited for. */
+const PROPAGATION_MS = 1000;
 
 /** One call of `Admin`: its deadline, and the ways in which it reaches brokers. */
 export class AdminCall {
@@ -59,10 +59,11 @@ export class AdminCall {
     api: A,
     body: RequestInit<A>,
     isCurrent: (response: ResponseOf<A>) => boolean,
+    brokers: readonly Address[] = this.cluster.cachedBrokers,
   ): Promise<void> {
     const lagging = new KafkaError('TIMED_OUT', 'A broker has not learnt of the change', { retriable: true });
     await Promise.allSettled(
-      this.cluster.cachedBrokers.map((broker) =>
+      brokers.map((broker) =>
         this.scope.retry('Waiting for a broker', Math.min(this.remainingMs(), PROPAGATION_MS), async () => {
           if (!isCurrent(await this.ask(broker, api, body))) throw lagging;
         }),

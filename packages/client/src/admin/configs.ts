@@ -7,9 +7,9 @@ import {
   type ResponseOf,
 } from '@highwater/protocol';
 import { checkTopicName } from '../cluster/cluster.ts';
-import { brokerError, KafkaError, nameTopic, unknownTopic } from '../errors.ts';
+import { brokerError, nameTopic, unknownTopic } from '../errors.ts';
 import { checkNames, integer, show } from '../options.ts';
-import { type AdminCall, PROPAGATION_MS } from './admin-call.ts';
+import type { AdminCall } from './admin-call.ts';
 import type { ConfigChanges, ConfigEntry, ConfigResource } from './types.ts';
 
 const TOPIC_RESOURCE = 2;
@@ -36,8 +36,6 @@ interface Target {
   readonly brokerId?: number;
   readonly subject: string;
 }
-
-type Described = ResponseOf<typeof DescribeConfigs>['results'][number]['configs'];
 
 export async function describeConfigs(
   call: AdminCall,
@@ -88,21 +86,14 @@ export async function alterConfigs(
   );
   if (validateOnly) return;
 
-  // Brokers get a moment to learn of it, so that the caller's next request is not contradicted.
-  const isCurrent = (described: Described): boolean =>
+  const isCurrent = ({ results: [result] }: ResponseOf<typeof DescribeConfigs>): boolean =>
     configs.every(({ name, value }) => {
-      const own = described.find((entry) => entry.name === name && entry.configSource === target.ownSource);
+      const own = result?.configs.find(
+        (entry) => entry.name === name && entry.configSource === target.ownSource,
+      );
       return value === null ? own === undefined : own?.value === value;
     });
-  const lagging = new KafkaError('TIMED_OUT', 'A broker has not learnt of the change', { retriable: true });
-  await Promise.allSettled(
-    told.map((broker) =>
-      scope.retry('Waiting for a broker', Math.min(call.remainingMs(), PROPAGATION_MS), async () => {
-        const { results } = await call.ask(broker, DescribeConfigs, describing(target));
-        if (!isCurrent(results[0]?.configs ?? [])) throw lagging;
-      }),
-    ),
-  );
+  await call.awaitBrokers(DescribeConfigs, describing(target), isCurrent, told);
 }
 
 function targetOf(owner: string, resource: ConfigResource): Target {

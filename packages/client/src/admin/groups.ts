@@ -1,7 +1,7 @@
 import { DecodeError, DeleteGroups, DescribeGroups, ErrorCode, ListGroups } from '@highwater/protocol';
 import { brokerError, nameGroup } from '../errors.ts';
-import { comparePartitions } from '../group/by-topic.ts';
 import { decodeAssignment, PROTOCOL_TYPE } from '../group/consumer-protocol.ts';
+import { comparePartitions } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
 import type { AdminCall } from './admin-call.ts';
 import type { GroupDescription, GroupListing } from './types.ts';

@@ -7,8 +7,8 @@ import {
   ListPartitionReassignments,
 } from '@highwater/protocol';
 import { brokerError } from '../errors.ts';
-import { byTopic, comparePartitions } from '../group/by-topic.ts';
 import { checkArray, integer, oneOf } from '../options.ts';
+import { byTopic, comparePartitions } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
 import { type AdminCall, checkPartitions, partitionError } from './admin-call.ts';
 import type { LogDirDescription, PartitionMove, Reassignment } from './types.ts';

@@ -17,7 +17,6 @@ import type { NewTopic, TopicDescription } from './types.ts';
 
 const CLUSTER_DEFAULT = -1;
 const MAX_INT16 = 2 ** 15 - 1;
-/** A broker that takes longer to learn of a change is probably down, and is not waited for. */
 export type CreatableTopic = NonNullable<RequestInit<typeof CreateTopics>['topics']>[number];
 
 export function creatableTopic(topic: NewTopic): CreatableTopic {

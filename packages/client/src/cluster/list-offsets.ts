@@ -9,7 +9,7 @@ import { Scope } from './scope.ts';
 
 const LATEST = -1;
 const EARLIEST = -2;
-const CONSUMER_REPLICA_ID = -1;
+export const CONSUMER_REPLICA_ID = -1;
 
 export interface OffsetLookup {
   readonly topic: string;

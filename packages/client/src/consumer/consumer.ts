@@ -1,14 +1,16 @@
+import { Notifier } from '@highwater/protocol';
 import { Cluster } from '../cluster/cluster.ts';
 import { clientClosed, isDenial, KafkaError, namePartition, noCommittedOffset } from '../errors.ts';
 import { GroupMember } from '../group/group-member.ts';
 import { GROUP_OPTION_NAMES, groupSettings } from '../group/settings.ts';
 import { checkNames, duration, integer, oneOf, timeoutOf } from '../options.ts';
+import { partitionKey } from '../partitions.ts';
 import type { CallOptions, Position, TopicPartition } from '../types.ts';
 import { type AssignedPartition, NO_POSITION } from './assigned-partition.ts';
 import { recordDeserializer } from './deserialize.ts';
 import { Fetcher } from './fetcher.ts';
 import { Prefetcher } from './prefetcher.ts';
-import { keyOf, parseTarget, resolveAssignments } from './start-positions.ts';
+import { parseTarget, resolveAssignments } from './start-positions.ts';
 import type {
   Assignment,
   ConsumerOptions,
@@ -47,7 +49,8 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
   readonly #releaseCluster: () => void;
   readonly #prefetcher: Prefetcher;
   readonly #deserialize: (record: ConsumerRecord) => ConsumerRecord<Key, Value> | KafkaError;
-  readonly #sleepers = new Set<() => void>();
+  /** Told whenever there may be something to deliver, or the consumer closes. */
+  readonly #changed: Notifier;
   readonly #assigned = new Map<string, AssignedPartition>();
   readonly #group: GroupMember | undefined;
   #assignCalls = 0;
@@ -67,11 +70,12 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
     ]);
     this.#deserialize = recordDeserializer(options);
     const group = groupSettings(options);
+    const wake = (): void => this.#changed.notify();
+    this.#changed = new Notifier(cluster.settings.clock);
     this.#releaseCluster = release;
     this.#fetcher = new Fetcher(cluster, CONNECTIONS_PER_BROKER);
-    this.#prefetcher = new Prefetcher(this.#fetcher, limits, onOutOfRange, () => this.#wake());
-    this.#group =
-      group && new GroupMember(cluster, group, this.#assigned, this.#prefetcher, () => this.#wake());
+    this.#prefetcher = new Prefetcher(this.#fetcher, limits, onOutOfRange, wake);
+    this.#group = group && new GroupMember(cluster, group, this.#assigned, this.#prefetcher, wake);
   }
 
   /** Replaces the assignment, and resolves once every start position is known. If it rejects, nothing changes. */
@@ -162,7 +166,7 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
         else if (isTimeUp) break;
         else {
           // Even with no time left it yields once, or a loop of such polls would keep fetches from running.
-          await this.#sleep(Math.max(deadlineMs - clock.monotonicMs(), 0));
+          await this.#changed.next(Math.max(deadlineMs - clock.monotonicMs(), 0));
           isTimeUp = clock.monotonicMs() >= deadlineMs;
         }
       }
@@ -182,7 +186,7 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
           const records = this.#take(1);
           if (records === 'undecoded') await this.#decode(1);
           else if (records.length > 0) record = records[0];
-          else await this.#sleep(undefined);
+          else await this.#changed.next(Infinity);
         }
       } finally {
         this.#group?.turns.end();
@@ -199,7 +203,7 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
     const timeoutMs = timeoutOf('close', options, CLOSE_TIMEOUT_MS);
     const isFirst = this.#closing === undefined;
     this.#closing ??= this.#shutDown(timeoutMs);
-    this.#wake();
+    this.#changed.notify();
     await (isFirst ? this.#closing : Promise.allSettled([this.#closing]));
   }
 
@@ -269,25 +273,8 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
     }
   }
 
-  #sleep(delayMs: number | undefined): Promise<void> {
-    return new Promise((resolve) => {
-      const wake = (): void => {
-        timer?.cancel();
-        this.#sleepers.delete(wake);
-        resolve();
-      };
-      const timer =
-        delayMs === undefined ? undefined : this.#fetcher.cluster.settings.clock.schedule(delayMs, wake);
-      this.#sleepers.add(wake);
-    });
-  }
-
-  #wake(): void {
-    for (const wake of this.#sleepers) wake();
-  }
-
   #state(at: TopicPartition): AssignedPartition {
-    const state = this.#assigned.get(keyOf(at));
+    const state = this.#assigned.get(partitionKey(at));
     if (state === undefined) throw new RangeError(`${namePartition(at.topic, at.partition)} is not assigned`);
     return state;
   }

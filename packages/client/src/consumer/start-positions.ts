@@ -3,13 +3,10 @@ import { listOffsets, wireTimestamp } from '../cluster/list-offsets.ts';
 import type { Scope } from '../cluster/scope.ts';
 import { namePartition, unknownPartition } from '../errors.ts';
 import { checkArray, checkNames, integer, nonNegative } from '../options.ts';
-import type { OffsetQuery, Position, TopicPartition } from '../types.ts';
+import { partitionKey } from '../partitions.ts';
+import type { OffsetQuery, Position } from '../types.ts';
 import { AssignedPartition } from './assigned-partition.ts';
 import type { Assignment, SeekTarget } from './types.ts';
-
-export function keyOf({ topic, partition }: TopicPartition): string {
-  return `${topic}/${partition}`;
-}
 
 /** Checks a target, and tells one that names its offset from one that must be looked up. */
 export function parseTarget(target: SeekTarget): { position: Position } | { query: OffsetQuery } {
@@ -34,10 +31,10 @@ export async function resolveAssignments(
   const resolved = await Promise.all(assignments.map((assignment) => resolveOne(cluster, scope, assignment)));
   const assigned = new Map<string, AssignedPartition>();
   for (const state of resolved.flat()) {
-    if (assigned.has(keyOf(state))) {
+    if (assigned.has(partitionKey(state))) {
       throw new RangeError(`${namePartition(state.topic, state.partition)} is assigned twice`);
     }
-    assigned.set(keyOf(state), state);
+    assigned.set(partitionKey(state), state);
   }
   return assigned;
 }

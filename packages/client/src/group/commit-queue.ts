@@ -3,7 +3,6 @@ import { backoffMs } from '../cluster/backoff.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Scope } from '../cluster/scope.ts';
 import type { AssignedPartition } from '../consumer/assigned-partition.ts';
-import { keyOf } from '../consumer/start-positions.ts';
 import type { GroupOffset } from '../consumer/types.ts';
 import {
   asKafkaError,
@@ -16,6 +15,7 @@ import {
   timedOut,
   unknownTopic,
 } from '../errors.ts';
+import { partitionKey } from '../partitions.ts';
 import type { Position } from '../types.ts';
 import type { Coordinator } from './coordinator.ts';
 import type { Membership } from './membership.ts';
@@ -80,7 +80,7 @@ export class CommitQueue {
   /** Not once its topic is gone: that offset would skip records of a new topic with the same name. */
   owns(state: AssignedPartition): boolean {
     const { membership, active, cluster } = this.#parts;
-    if (membership.isLost || active.get(keyOf(state)) !== state) return false;
+    if (membership.isLost || active.get(partitionKey(state)) !== state) return false;
     if (cluster.cachedTopic(state.topic)?.id === state.topicId) return true;
     cluster.refresh(state.topic);
     return false;

@@ -1,7 +1,7 @@
 import { type AssignedPartition, NO_POSITION } from '../consumer/assigned-partition.ts';
-import { keyOf } from '../consumer/start-positions.ts';
 import type { GroupOffset } from '../consumer/types.ts';
 import { asKafkaError, type KafkaError, partitionLost } from '../errors.ts';
+import { partitionKey } from '../partitions.ts';
 import type { Position } from '../types.ts';
 import { CommitQueue, type CommitQueueParts } from './commit-queue.ts';
 import { checkOffsets } from './offsets.ts';
@@ -42,7 +42,7 @@ export class Commits {
       }
     } else {
       for (const given of checkOffsets(what)) {
-        const state = this.#parts.active.get(keyOf(given));
+        const state = this.#parts.active.get(partitionKey(given));
         if (state === undefined) throw partitionLost(given);
         offsets.set(state, given);
       }

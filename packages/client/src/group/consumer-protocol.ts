@@ -1,7 +1,7 @@
 /** Kafka's ConsumerProtocol: what members tell each other through the coordinator, which only passes it on. */
 import { DecodeError, defineStruct, type Struct, type StructInit, wire } from '@highwater/protocol';
+import { byTopic } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
-import { byTopic } from './by-topic.ts';
 
 const { array, bytes, int32, string } = wire;
 

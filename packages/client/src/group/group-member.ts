@@ -5,10 +5,10 @@ import { checkTopicName, type Cluster } from '../cluster/cluster.ts';
 import { Scope } from '../cluster/scope.ts';
 import type { AssignedPartition } from '../consumer/assigned-partition.ts';
 import type { Prefetcher } from '../consumer/prefetcher.ts';
-import { keyOf } from '../consumer/start-positions.ts';
 import type { GroupOffset } from '../consumer/types.ts';
 import { isDenial, KafkaError, messageOf, rethrow } from '../errors.ts';
 import { checkArray } from '../options.ts';
+import { partitionKey } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
 import type { CommitQueueParts } from './commit-queue.ts';
 import { Commits } from './commits.ts';
@@ -238,7 +238,7 @@ export class GroupMember {
 
   async #takeOn(partitions: readonly AssignedPartition[]): Promise<void> {
     for (const state of partitions) {
-      this.#active.set(keyOf(state), state);
+      this.#active.set(partitionKey(state), state);
       this.#prefetcher.add(state);
     }
     await this.#call('onAssigned', partitions);
@@ -250,7 +250,7 @@ export class GroupMember {
     const isAutomatic = this.#settings.autoCommitIntervalMs !== undefined;
     if (how === 'revoke') await this.#commits.commitAutomatically(isAutomatic ? partitions : []);
     for (const state of partitions) {
-      this.#active.delete(keyOf(state));
+      this.#active.delete(partitionKey(state));
       this.#prefetcher.remove(state);
       this.#gone.delete(state);
     }

@@ -1,6 +1,6 @@
 import { ErrorCode, isRetriable } from '@highwater/protocol';
-import { keyOf } from '../consumer/start-positions.ts';
 import { brokerError, type KafkaError, nameGroup } from '../errors.ts';
+import { partitionKey } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
 import type { Subscription } from './consumer-protocol.ts';
 import type { Committer } from './offsets.ts';
@@ -122,12 +122,13 @@ export class Membership {
     const { groupInstanceId } = this.#settings;
     const topics = new Set(attempt.subscription.topics);
     const wanted = partitions.filter(({ topic }) => topics.has(topic));
-    this.#assigned = new Map(wanted.map((at) => [keyOf(at), at]));
+    this.#assigned = new Map(wanted.map((at) => [partitionKey(at), at]));
     this.#generation = { generationId, memberId: this.#memberId, groupInstanceId };
     this.#attempt = undefined;
     this.#heardAtMs = nowMs;
     // What was taken from us is handed out only in another round, and it is for us to start that.
-    if (attempt.subscription.owned.some((at) => !this.#assigned.has(keyOf(at)))) this.#wantsJoin = true;
+    if (attempt.subscription.owned.some((at) => !this.#assigned.has(partitionKey(at))))
+      this.#wantsJoin = true;
     // A static member that restarts with other topics is given its old assignment.
     if (wanted.length < partitions.length) this.#wantsJoin = true;
   }

@@ -3,8 +3,8 @@ import { checkTopicName } from '../cluster/cluster.ts';
 import type { GroupOffset } from '../consumer/types.ts';
 import { brokerError, nameGroup, namePartition } from '../errors.ts';
 import { checkArray, checkNames, integer, nonNegative } from '../options.ts';
+import { byTopic } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
-import { byTopic } from './by-topic.ts';
 import type { Coordinator } from './coordinator.ts';
 
 const NO_EPOCH = -1;

@@ -1,4 +1,4 @@
-import { keyOf } from '../consumer/start-positions.ts';
+import { partitionKey } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
 import type { Member, PartitionCounts } from './assignors.ts';
 
@@ -22,7 +22,7 @@ export function assignSticky(members: readonly Member[], counts: PartitionCounts
   const claims = new Map<string, Claim>();
   const shares = members.map(({ topics, owned, generationId = -Infinity }) => {
     const share: Share = { topics: new Set(topics), partitions: [] };
-    for (const key of new Set(owned.map(keyOf))) {
+    for (const key of new Set(owned.map(partitionKey))) {
       const rival = claims.get(key);
       if (rival === undefined || rival.generationId < generationId) claims.set(key, { generationId, share });
       else if (rival.generationId === generationId) rival.share = undefined;
@@ -34,7 +34,7 @@ export function assignSticky(members: readonly Member[], counts: PartitionCounts
   for (const [topic, count] of counts) {
     const partitions: TopicPartition[] = [];
     for (let partition = 0; partition < count; partition++) {
-      const owner = claims.get(keyOf({ topic, partition }))?.share;
+      const owner = claims.get(partitionKey({ topic, partition }))?.share;
       (owner?.topics.has(topic) ? owner.partitions : partitions).push({ topic, partition });
     }
     const readers = shares.filter(({ topics }) => topics.has(topic));
@@ -49,7 +49,7 @@ export function assignSticky(members: readonly Member[], counts: PartitionCounts
 
   return shares.map((share) =>
     share.partitions.filter((at) => {
-      const claim = claims.get(keyOf(at));
+      const claim = claims.get(partitionKey(at));
       return claim === undefined || claim.share === share;
     }),
   );

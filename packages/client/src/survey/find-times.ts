@@ -1,7 +1,7 @@
 import { findTimestamp, isControl, lastOffset, splitBatches } from '@highwater/log-engine/records';
 import { ErrorCode, Fetch, ZERO_UUID } from '@highwater/protocol';
-import { byTopic } from '../group/by-topic.ts';
-import { type Ask, type Place, placeKey } from './types.ts';
+import { byTopic, partitionKey } from '../partitions.ts';
+import type { Ask, Place } from './types.ts';
 
 const FIRST_WINDOW_BYTES = 2 * 1024;
 const WINDOW_GROWTH = 8;
@@ -48,7 +48,7 @@ export async function findTimes(
     const round = searches.filter(({ windowBytes }) => (askedBytes += windowBytes) <= MAX_FETCH_BYTES);
     const recordSets = await fetchWindows(ask, round);
     for (const search of round) {
-      const records = recordSets.get(placeKey(search.question));
+      const records = recordSets.get(partitionKey(search.question));
       readBytes += records?.length ?? 0;
       // A batch that cannot be read costs its own partition's answers, and no other's.
       const mayGoOn = records && (await advance(search, records, search === round[0]).catch(() => false));
@@ -57,7 +57,7 @@ export async function findTimes(
   }
 }
 
-/** By `placeKey`, without the partitions that were refused. */
+/** By `partitionKey`, without the partitions that were refused. */
 async function fetchWindows(ask: Ask, searches: readonly Search[]): Promise<Map<string, Buffer>> {
   const windows = searches.map((search) => ({ ...search.question, search }));
   const idsByName = new Map(windows.map(({ topic, topicId }) => [topic, topicId]));
@@ -74,7 +74,7 @@ async function fetchWindows(ask: Ask, searches: readonly Search[]): Promise<Map<
     const topic = name === '' ? (namesById.get(topicId) ?? '') : name;
     for (const { partitionIndex: partition, errorCode, records } of partitions) {
       if (errorCode === ErrorCode.NONE)
-        recordSets.set(placeKey({ topic, partition }), records ?? Buffer.alloc(0));
+        recordSets.set(partitionKey({ topic, partition }), records ?? Buffer.alloc(0));
     }
   }
   return recordSets;

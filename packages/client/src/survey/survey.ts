@@ -1,16 +1,14 @@
 import { DescribeRecordTimes, ErrorCode, ListOffsets } from '@highwater/protocol';
 import type { BrokerDescription, TopicDescription } from '../admin/types.ts';
 import { Cluster } from '../cluster/cluster.ts';
+import { CONSUMER_REPLICA_ID, wireTimestamp } from '../cluster/list-offsets.ts';
 import { asKafkaError, type KafkaError, timedOut } from '../errors.ts';
-import { byTopic } from '../group/by-topic.ts';
+import { byTopic, partitionKey } from '../partitions.ts';
 import type { ClientOptions } from '../types.ts';
 import { askTimes } from './ask-times.ts';
 import { findTimes, type TimeQuestion } from './find-times.ts';
 import { type SurveyedGroup, surveyGroups } from './survey-groups.ts';
-import { type Ask, type Place, placeKey } from './types.ts';
-
-const TIMESTAMP_OF = { latest: -1, earliest: -2 };
-const CONSUMER_REPLICA_ID = -1;
+import type { Ask, Place } from './types.ts';
 
 /**
  * One look at a whole cluster, in a few requests to each broker. Unlike `Admin` it never retries: what a broker
@@ -56,19 +54,19 @@ export class Survey {
     return [...groups.values()].sort((a, b) => (a.groupId < b.groupId ? -1 : 1));
   }
 
-  /** Where the partitions start or end, by `placeKey`. */
-  async offsets(places: readonly Place[], which: keyof typeof TIMESTAMP_OF): Promise<Map<string, number>> {
+  /** Where the partitions start or end, by `partitionKey`. */
+  async offsets(places: readonly Place[], which: 'earliest' | 'latest'): Promise<Map<string, number>> {
     const offsets = new Map<string, number>();
     await this.#withLeaders(places, async (ask, led) => {
       const topics = byTopic(led, ({ partition, leaderEpoch }) => ({
         partitionIndex: partition,
         currentLeaderEpoch: leaderEpoch,
-        timestamp: TIMESTAMP_OF[which],
+        timestamp: wireTimestamp(which),
       }));
       const response = await ask(ListOffsets, { replicaId: CONSUMER_REPLICA_ID, topics });
       for (const { name: topic, partitions } of response.topics) {
         for (const { partitionIndex: partition, errorCode, offset } of partitions) {
-          if (errorCode === ErrorCode.NONE) offsets.set(placeKey({ topic, partition }), offset);
+          if (errorCode === ErrorCode.NONE) offsets.set(partitionKey({ topic, partition }), offset);
         }
       }
     });

@@ -10,7 +10,3 @@ export interface Place extends TopicPartition {
   readonly leader: number | null;
   readonly leaderEpoch: number;
 }
-
-export function placeKey({ topic, partition }: TopicPartition): string {
-  return `${topic}/${partition}`;
-}

@@ -1,4 +1,8 @@
-import type { TopicPartition } from '../types.ts';
+import type { TopicPartition } from './types.ts';
+
+export function partitionKey({ topic, partition }: TopicPartition): string {
+  return `${topic}/${partition}`;
+}
 
 /** Groups items as the protocol does, by topic and in order of first appearance. */
 export function byTopic<Item extends { readonly topic: string }, Entry>(
