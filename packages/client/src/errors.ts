@@ -1,16 +1,6 @@
 import { ConnectionError, describeError, errorName, isRetriable } from '@highwater/protocol';
 import type { TopicPartition } from './types.ts';
 
-/** What became of a record that was not acknowledged. `failed`: it is not stored and never will be. */
-export type FailedSendOutcome = 'failed' | 'unknown';
-
-interface KafkaErrorDetails {
-  readonly retriable?: boolean;
-  readonly cause?: unknown;
-  readonly outcome?: FailedSendOutcome;
-  readonly location?: KafkaError['location'];
-}
-
 /**
  * Every failure of a client call, except for misuse, which is a `TypeError` or `RangeError`.
  *
@@ -25,12 +15,16 @@ export class KafkaError extends Error {
   readonly code: string;
   /** Whether the same call may succeed later. Sending again after an `unknown` outcome can duplicate. */
   readonly retriable: boolean;
-  /** Set on the errors of sends only. */
-  readonly outcome: FailedSendOutcome | undefined;
+  /** Set on the errors of sends only. `failed`: the record is not stored, and never will be. */
+  readonly outcome: 'failed' | 'unknown' | undefined;
   /** Set on a consumer's errors: the offset that cannot be read, or at which the log was truncated. */
   readonly location: (TopicPartition & { readonly offset: number }) | undefined;
 
-  constructor(code: string, message: string, details: KafkaErrorDetails = {}) {
+  constructor(
+    code: string,
+    message: string,
+    details: Partial<Pick<KafkaError, 'retriable' | 'cause' | 'outcome' | 'location'>> = {},
+  ) {
     const { retriable = false, cause, outcome, location } = details;
     super(message, cause === undefined ? undefined : { cause });
     this.code = code;
@@ -92,7 +86,7 @@ export function clientClosed(): KafkaError {
   return new KafkaError('CLIENT_CLOSED', 'The client is closed');
 }
 
-export function withOutcome(error: KafkaError, outcome: FailedSendOutcome): KafkaError {
+export function withOutcome(error: KafkaError, outcome: KafkaError['outcome']): KafkaError {
   const { code, message, retriable, cause } = error;
   return new KafkaError(code, message, { retriable, cause, outcome });
 }
