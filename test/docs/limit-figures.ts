@@ -15,6 +15,7 @@ import * as tokens from '../../packages/protocol/src/sasl/tokens.ts';
 import * as message from '../../packages/protocol/src/schema/message.ts';
 import * as reader from '../../packages/protocol/src/schema/reader.ts';
 import * as connection from '../../packages/protocol/src/server/server-connection.ts';
+import * as login from '../../packages/protocol/src/server/server-login.ts';
 import * as tls from '../../packages/protocol/src/system/tls-network.ts';
 import * as admin from '../../packages/runtime/src/monitoring/admin-server.ts';
 import * as log from '../../services/broker/src/disconnect-log.ts';
@@ -165,8 +166,8 @@ export const FIGURES: Record<string, string[]> = {
   'Connections to a health and metrics port': [count(admin.MAX_CONNECTIONS)],
   'Silence on such a connection': [time(admin.IDLE_TIMEOUT_MS)],
   'A TLS handshake': [time(tls.HANDSHAKE_TIMEOUT_MS)],
-  'The time to log in': [time(connection.LOGIN_TIMEOUT_MS)],
-  'A request before the login': [bytes(connection.MAX_ANONYMOUS_FRAME_BYTES)],
+  'The time to log in': [time(login.LOGIN_TIMEOUT_MS)],
+  'A request before the login': [bytes(login.MAX_ANONYMOUS_FRAME_BYTES)],
   'A SASL token': [bytes(tokens.MAX_TOKEN_BYTES)],
   'Failed logins of an address as one user': [
     count(gate.LOGIN_LIMITS.forOneUser.burstCount),

@@ -11,7 +11,7 @@ import {
   decodeRequestHeader,
   encodeResponse,
 } from '../schema/index.ts';
-import type { Clock, Timer } from '../time/clock.ts';
+import type { Clock } from '../time/clock.ts';
 import { encodeUnsupportedApiVersions } from './api-versions-handler.ts';
 import {
   CLOSE_CONNECTION,
@@ -32,12 +32,12 @@ const MAX_PIPELINED_WHEN_TIGHT = 8;
 const EXCHANGE_BYTES = 2 * 1024;
 /** A request that takes no more than this is never refused for want of memory. */
 const MAX_LIGHT_REQUEST_BYTES = 64 * 1024;
-/** One read can bring thousands of requests. Once both of these have passed, other connections get a turn. */
+/**
+ * One read can bring thousands of requests. Once both of these have passed, other connections get a turn. The time
+ * between reads counts too: a needless yield costs less than finding out where each read ends.
+ */
 const TURN_REQUESTS = 8;
 const TURN_MS = 10;
-/** What a connection gets while it has yet to log in. */
-export const LOGIN_TIMEOUT_MS = 15_000;
-export const MAX_ANONYMOUS_FRAME_BYTES = 16 * 1024;
 
 export interface ConnectionHost {
   readonly handlers: ReadonlyMap<number, Handler>;
@@ -68,9 +68,6 @@ export class ServerConnection implements Peer {
   readonly #account: MemoryAccount;
   readonly #exchanges: Exchange[] = [];
   readonly #login: ServerLogin | undefined;
-  readonly #wasLoginRequired: boolean;
-  /** Set exactly while the connection must log in and has not. */
-  #loginTimer: Timer | undefined;
   /** A request that has to wait for earlier ones. The link is paused behind it. */
   #parked: { readonly frame: Buffer; readonly kept: KeptBytes } | undefined;
   /** That of the request whose handler is running. */
@@ -89,15 +86,11 @@ export class ServerConnection implements Peer {
     this.#host = host;
     this.#account = host.memory.open(this);
     this.#lastActiveMs = host.clock.monotonicMs();
-    this.#login = host.logins && new ServerLogin(host.logins.gate, this, () => this.#stopAwaitingLogin());
-    this.#wasLoginRequired = host.logins?.isRequired() === true;
+    this.#login = host.logins && new ServerLogin(host.logins, this, link);
   }
 
   start(): void {
-    if (this.#wasLoginRequired) {
-      this.#link.limitFrames(MAX_ANONYMOUS_FRAME_BYTES);
-      this.#loginTimer = this.#host.clock.schedule(LOGIN_TIMEOUT_MS, () => this.close());
-    }
+    this.#login?.start(this.#host.clock);
     this.#link.start({
       account: this.#account,
       onFrame: (frame, loan) => this.#receive(frame, loan),
@@ -115,7 +108,7 @@ export class ServerConnection implements Peer {
 
   /** It has started no request, or has yet to log in. */
   get isStranger(): boolean {
-    return !this.#hasStarted || this.#loginTimer !== undefined;
+    return !this.#hasStarted || this.#login?.isOwed === true;
   }
 
   /** Its next request waits only for the disk, a decompression or followers. */
@@ -124,7 +117,7 @@ export class ServerConnection implements Peer {
   }
 
   reviewLogin(): void {
-    if (this.#wasLoginRequired !== (this.#host.logins?.isRequired() === true)) this.close();
+    if (this.#login?.hasPolicyChanged) this.close();
     else if (this.#login?.isRevoked) {
       // Whoever changes their own password hears that it worked, since they could not log in to ask again.
       if (this.#exchanges[0]?.api === AlterUserScramCredentials) this.drain();
@@ -188,7 +181,7 @@ export class ServerConnection implements Peer {
         return;
       }
       api = handler.api;
-      if (this.#loginTimer !== undefined && !handler.needsNoLogin)
+      if (this.#login?.isOwed && !handler.needsNoLogin)
         return this.close(new Error(`it sent ${api.name} without logging in`));
       if (frame.length > (handler.maxRequestBytes ?? Infinity)) {
         throw new DecodeError(`${api.name} request of ${frame.length} bytes is longer than allowed`);
@@ -255,12 +248,6 @@ export class ServerConnection implements Peer {
     };
     this.#exchanges.push(exchange);
     return exchange;
-  }
-
-  #stopAwaitingLogin(): void {
-    this.#loginTimer?.cancel();
-    this.#loginTimer = undefined;
-    this.#link.limitFrames(Infinity);
   }
 
   #maybeEndTurn(nowMs: number): void {
@@ -334,7 +321,7 @@ export class ServerConnection implements Peer {
 
   #closed(error: Error | undefined): void {
     this.#state = 'closed';
-    this.#loginTimer?.cancel();
+    this.#login?.close();
     this.#parked?.kept.release();
     this.#parked = undefined;
     this.#account.close();

@@ -1,12 +1,17 @@
 import { ErrorCode } from '../errors/index.ts';
 import { SaslAuthenticate } from '../messages/sasl-authenticate.ts';
 import { SaslHandshake } from '../messages/sasl-handshake.ts';
+import type { Link } from '../net/network.ts';
 import { type Gate, type Identity, LoginOverloadError, type LoginStep } from '../sasl/gate.ts';
 import { SASL_MECHANISMS } from '../sasl/scram.ts';
 import { LoginError } from '../sasl/tokens.ts';
 import type { ResponseInit } from '../schema/index.ts';
+import type { Clock, Timer } from '../time/clock.ts';
 import { CLOSE_CONNECTION, type Handler, handler, type Peer, type Reply } from './handler.ts';
 
+/** What a connection gets while it has yet to log in. */
+export const LOGIN_TIMEOUT_MS = 15_000;
+export const MAX_ANONYMOUS_FRAME_BYTES = 16 * 1024;
 const NO_BYTES = Buffer.alloc(0);
 
 /** How one listener treats logins. */
@@ -19,23 +24,46 @@ export interface LoginPolicy {
 export interface LoginConnection extends Peer {
   /** Closes once the reply has been sent. */
   drain(): void;
-  close(error: Error): void;
+  close(error?: Error): void;
 }
 
 /** One connection's way through SASL. It gets one attempt, and a refusal closes it. */
 export class ServerLogin {
-  readonly #gate: Gate;
+  readonly #policy: LoginPolicy;
+  readonly #wasRequired: boolean;
   readonly #connection: LoginConnection;
-  readonly #onLoggedIn: () => void;
+  readonly #link: Pick<Link, 'limitFrames'>;
+  /** Set exactly while the connection must log in and has not. */
+  #deadline: Timer | undefined;
   #hasBegun = false;
   #next: LoginStep | undefined;
   #usesBareTokens = false;
   #identity: Identity | undefined;
 
-  constructor(gate: Gate, connection: LoginConnection, onLoggedIn: () => void) {
-    this.#gate = gate;
+  constructor(policy: LoginPolicy, connection: LoginConnection, link: Pick<Link, 'limitFrames'>) {
+    this.#policy = policy;
+    this.#wasRequired = policy.isRequired();
     this.#connection = connection;
-    this.#onLoggedIn = onLoggedIn;
+    this.#link = link;
+  }
+
+  /** Call it before the link starts. */
+  start(clock: Clock): void {
+    if (!this.#wasRequired) return;
+    this.#link.limitFrames(MAX_ANONYMOUS_FRAME_BYTES);
+    this.#deadline = clock.schedule(LOGIN_TIMEOUT_MS, () => this.#connection.close());
+  }
+
+  close(): void {
+    this.#deadline?.cancel();
+  }
+
+  get isOwed(): boolean {
+    return this.#deadline !== undefined;
+  }
+
+  get hasPolicyChanged(): boolean {
+    return this.#wasRequired !== this.#policy.isRequired();
   }
 
   get user(): string | undefined {
@@ -43,7 +71,7 @@ export class ServerLogin {
   }
 
   get isRevoked(): boolean {
-    return this.#identity !== undefined && !this.#gate.isCurrent(this.#identity);
+    return this.#identity !== undefined && !this.#policy.gate.isCurrent(this.#identity);
   }
 
   /** The next frame is a token without a request header, as after version 0 of the handshake. */
@@ -52,7 +80,7 @@ export class ServerLogin {
   }
 
   handshake(mechanism: string, version: number): ResponseInit<typeof SaslHandshake> {
-    this.#next = this.#hasBegun ? undefined : this.#gate.begin(mechanism, this.#connection);
+    this.#next = this.#hasBegun ? undefined : this.#policy.gate.begin(mechanism, this.#connection);
     const refusal = this.#hasBegun ? ErrorCode.ILLEGAL_SASL_STATE : ErrorCode.UNSUPPORTED_SASL_MECHANISM;
     this.#hasBegun = true;
     this.#usesBareTokens = version === 0;
@@ -67,10 +95,7 @@ export class ServerLogin {
     try {
       const progress = await step(token);
       if ('next' in progress) this.#next = progress.next;
-      else {
-        this.#identity = progress.identity;
-        this.#onLoggedIn();
-      }
+      else this.#admit(progress.identity);
       return { authBytes: progress.answer };
     } catch (error) {
       if (error instanceof LoginError)
@@ -88,6 +113,13 @@ export class ServerLogin {
     const lengthPrefix = Buffer.alloc(4);
     lengthPrefix.writeInt32BE(reply.authBytes.length);
     return [Buffer.concat([lengthPrefix, reply.authBytes])];
+  }
+
+  #admit(identity: Identity): void {
+    this.#identity = identity;
+    this.#deadline?.cancel();
+    this.#deadline = undefined;
+    this.#link.limitFrames(Infinity);
   }
 
   #refuse(errorCode: number, cause: string): ResponseInit<typeof SaslAuthenticate> {
