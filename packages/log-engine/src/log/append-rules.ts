@@ -1,7 +1,8 @@
 import {
-  BATCH_HEADER_BYTES,
   baseOffset,
+  BATCH_HEADER_BYTES,
   batchSizeBytes,
+  CURRENT_MAGIC,
   hasValidCrc,
   lastOffset,
   magic,
@@ -48,7 +49,7 @@ export function checkReplicated(
   while (at + BATCH_HEADER_BYTES <= recordSet.length) {
     const sizeBytes = batchSizeBytes(recordSet, at);
     if (at + sizeBytes > recordSet.length) break;
-    if (magic(recordSet, at) !== 2 || !hasValidCrc(recordSet, at))
+    if (magic(recordSet, at) !== CURRENT_MAGIC || !hasValidCrc(recordSet, at))
       return corrupt(recordSet, at, 'fails its checksum');
     const batchEpoch = partitionLeaderEpoch(recordSet, at);
     if (batchEpoch > maxLeaderEpoch) break;

@@ -8,16 +8,16 @@ import {
   LOG_OVERHEAD_BYTES,
   MAGIC_AT,
   MAX_TIMESTAMP_AT,
+  NO_PRODUCER,
+  type ProducerStamp,
   RECORD_COUNT_AT,
   restampProducer,
   stampBatch,
   writeInt64,
-  type ProducerStamp,
 } from './batch-header.ts';
 import { NO_TIMESTAMP, type RecordData, type RecordHeaderInput, type RecordInput } from './record.ts';
 import { varintBytes, writeVarint } from './varint.ts';
 
-const NO_PRODUCER: ProducerStamp = { producerId: -1, producerEpoch: -1, baseSequence: -1 };
 const NO_LEADER_EPOCH = -1;
 const NULL_LENGTH = -1;
 const RECORD_ATTRIBUTES_BYTES = 1;

@@ -43,6 +43,8 @@ export interface ProducerStamp {
   readonly baseSequence: number;
 }
 
+export const NO_PRODUCER: ProducerStamp = { producerId: -1, producerEpoch: -1, baseSequence: -1 };
+
 export function readInt64(buffer: Buffer, position: number): number {
   return buffer.readInt32BE(position) * 2 ** 32 + buffer.readUInt32BE(position + 4);
 }

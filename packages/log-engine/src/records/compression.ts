@@ -1,3 +1,4 @@
+import { Limiter } from '../limiter.ts';
 import {
   ATTRIBUTES_AT,
   attributes,
@@ -16,7 +17,6 @@ import { lz4 } from './codecs/lz4.ts';
 import { snappy } from './codecs/snappy.ts';
 import { zstd } from './codecs/zstd.ts';
 import { CodecUnavailableError, DecompressedTooLargeError, DecompressionError } from './errors.ts';
-import { Slots } from './slots.ts';
 import { nextTurn } from './system/next-turn.ts';
 
 /** Each chunk costs a library call, however small it is. Java's snappy needs 8 for the synchronous limit. */
@@ -32,8 +32,8 @@ export const MAX_QUICK_BYTES = 8 * 1024 * 1024;
  * Three at once leave one of Node's four threads to the disk. Each holds at most twice its limit, while its
  * chunks are joined. A waiting job holds only its input, which its caller has already counted.
  */
-const quickSlots = new Slots(2);
-const slowSlot = new Slots(1);
+const quickSlots = new Limiter(2);
+const slowSlot = new Limiter(1);
 
 /** Returns a new buffer, or `batch` itself for 'none'. `batch` must stay unchanged until then. */
 export async function compressBatch(batch: Buffer, compression: Compression): Promise<Buffer> {

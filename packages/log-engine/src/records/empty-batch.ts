@@ -16,17 +16,15 @@ import {
   LOG_OVERHEAD_BYTES,
   MAGIC_AT,
   MAX_TIMESTAMP_AT,
+  NO_PRODUCER,
   partitionLeaderEpoch,
   producerEpoch,
   producerId,
   restampProducer,
   stampBatch,
   writeInt64,
-  type ProducerStamp,
 } from './batch-header.ts';
 import { NO_TIMESTAMP } from './record.ts';
-
-const NO_PRODUCER: ProducerStamp = { producerId: -1, producerEpoch: -1, baseSequence: -1 };
 
 export function isFiller(buffer: Buffer, position = 0): boolean {
   return batchSizeBytes(buffer, position) === BATCH_HEADER_BYTES && producerId(buffer, position) < 0;

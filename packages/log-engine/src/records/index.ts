@@ -2,6 +2,7 @@ export { BatchBuilder, batchBytesFor, buildBatch, type BuildOptions } from './ba
 export {
   BATCH_HEADER_BYTES,
   COMPRESSIONS,
+  CURRENT_MAGIC,
   baseOffset,
   baseSequence,
   baseTimestamp,

@@ -1,6 +1,5 @@
 import type { Clock } from '../clock.ts';
 import type { Disk } from '../disk/disk.ts';
-import { LogDamagedError } from '../errors.ts';
 import { baseOffset, BATCH_HEADER_BYTES, batchSizeBytes, hasValidCrc, lastOffset } from '../records/index.ts';
 import type { IndexCache } from '../store/index-cache.ts';
 import { PooledFile, type OpenFiles } from '../store/open-files.ts';
@@ -8,13 +7,9 @@ import { SEGMENT_FILE_KINDS, segmentFilePath, type SegmentFileKind } from './fil
 import type { IndexFile } from './index-file.ts';
 import { DAMAGED, type EntryTest } from './index-pages.ts';
 import { RecentBatches, type BatchPlace } from './recent-batches.ts';
-import { framedSize, scanBatches, type BatchVisitor } from './scan.ts';
+import { type BatchVisitor, scanBatches, seekByHeaders } from './scan.ts';
 import { SegmentIndex, type SegmentFacts, type SegmentSummary } from './segment-index.ts';
 import type { NextCut } from './slice.ts';
-
-/** At the default index interval, one such read holds every header between two entries. */
-const WALK_BYTES = 4096 + BATCH_HEADER_BYTES;
-const walkBuffer = Buffer.alloc(WALK_BYTES);
 
 type IndexKind = 'index' | 'timeindex';
 
@@ -29,6 +24,12 @@ export interface SegmentContext {
   /** Both are set once recovery is over. */
   onIndexRebuilt?: () => void;
   onCloseError?: (error: unknown) => void;
+}
+
+interface AbsorbLimits {
+  readonly skipsDamage: boolean;
+  /** A batch that reaches this offset counts as bad. */
+  readonly endOffset: number;
 }
 
 /** One file of batches. Its base offset is where the segment before it ended. */
@@ -125,7 +126,7 @@ export class Segment {
     const recent = this.#recent.seek(offset, maxEndPosition);
     if (recent) return recent;
     const entry = await this.#findLast('index', this.#index.notPast(offset, maxEndPosition));
-    return this.#walk(this.#index.positionOf(entry), sizeBytes, offset, maxEndPosition);
+    return seekByHeaders(this, this.#index.positionOf(entry), sizeBytes, offset, maxEndPosition);
   }
 
   /** An offset below which every record is earlier than `timestampMs`. */
@@ -290,34 +291,4 @@ export class Segment {
         await (this.#rebuilding ??= this.rebuildIndex().finally(() => (this.#rebuilding = undefined)));
     }
   }
-
-  /** Reads headers only, from the page cache if it can. */
-  #walk(start: number, end: number, offset: number, maxEndPosition: number): Promise<BatchPlace> {
-    return this.file.whilePinned(async (file) => {
-      let position = start;
-      while (position < end) {
-        let chunk = walkBuffer.subarray(0, Math.min(WALK_BYTES, end - position));
-        if (!file.tryRead(chunk, position, this.isRecent(position))) {
-          chunk = Buffer.allocUnsafe(chunk.length);
-          chunk = chunk.subarray(0, await file.read(chunk, position));
-        }
-        let at = 0;
-        do {
-          const sizeBytes = framedSize(chunk, at, end - position);
-          if (sizeBytes === undefined) throw new LogDamagedError(this.file.path, position);
-          const place = { position, endPosition: position + sizeBytes, lastOffset: lastOffset(chunk, at) };
-          if (place.lastOffset >= offset || place.endPosition > maxEndPosition) return place;
-          at += sizeBytes;
-          position += sizeBytes;
-        } while (at + BATCH_HEADER_BYTES <= chunk.length);
-      }
-      throw new LogDamagedError(this.file.path, start);
-    });
-  }
-}
-
-export interface AbsorbLimits {
-  readonly skipsDamage: boolean;
-  /** A batch that reaches this offset counts as bad. */
-  readonly endOffset: number;
 }

@@ -11,7 +11,6 @@ import {
   validateBatchOffLoop,
   type Compression,
 } from '../../src/records/index.ts';
-import { Slots } from '../../src/records/slots.ts';
 import { CODECS, limits, MIB, payloadOf, rules, verdict, withPayload } from './fixtures.ts';
 
 const small = buildBatch([{ key: 'a', value: 'wave '.repeat(50) }, { value: 'b' }]);
@@ -154,20 +153,4 @@ describe('a few bytes that claim or hold gigabytes', () => {
     expect(fault?.message).toMatch(message);
     expect(process.resourceUsage().maxRSS - peakKibBefore).toBeLessThan(200 * 1024);
   });
-});
-
-test('slots bound the jobs that run at once, keep their order and outlive a failure', async () => {
-  const slots = new Slots(2);
-  const started: number[] = [];
-  let running = 0;
-  let peak = 0;
-  const job = async (id: number) => {
-    started.push(id);
-    peak = Math.max(peak, ++running);
-    await new Promise(setImmediate);
-    running--;
-    if (id < 2) throw new Error('failed');
-  };
-  await Promise.allSettled([0, 1, 2, 3, 4].map((id) => slots.run(() => job(id))));
-  expect({ started, peak }).toEqual({ started: [0, 1, 2, 3, 4], peak: 2 });
 });
