@@ -19,7 +19,7 @@ const named = <T extends { errorCode: number }>(response: T) => ({
 });
 
 /** A version 0 subscription. */
-export function subscriptionTo(topic: string) {
+function subscriptionTo(topic: string) {
   return Buffer.concat([
     Buffer.of(0, 0, 0, 0, 0, 1, 0, topic.length),
     Buffer.from(topic),

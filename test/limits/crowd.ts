@@ -12,7 +12,7 @@ export interface Door {
   readonly ca?: string | undefined;
 }
 
-export async function dial({ port, ca }: Door): Promise<Socket> {
+async function dial({ port, ca }: Door): Promise<Socket> {
   const address = { host: '127.0.0.1', port };
   const socket = ca === undefined ? connect(address) : connectTls({ ...address, ca });
   socket.on('error', () => socket.destroy());

@@ -129,7 +129,7 @@ export class TlsFiles {
 async function readPair({ cert: certPath, key: keyPath }: TlsParts, known: TlsParts): Promise<TlsParts> {
   if (certPath === undefined || keyPath === undefined) return {};
   const [certFile, keyFile] = [`--tls-cert ${certPath}`, `--tls-key ${keyPath}`];
-  const pair = { cert: await readText(certFile, certPath), key: await readText(keyFile, keyPath) };
+  const pair = { cert: await readPem(certFile, certPath), key: await readPem(keyFile, keyPath) };
   if (pair.cert === known.cert && pair.key === known.key) return pair;
   if (!firstCertificate(certFile, pair.cert).checkPrivateKey(parseKey(keyFile, pair.key)))
     throw unusable(keyFile, `it is not the key of the first certificate in ${certPath}`);
@@ -144,12 +144,12 @@ async function readPair({ cert: certPath, key: keyPath }: TlsParts, known: TlsPa
 
 async function readCa({ ca: path }: TlsParts, known: TlsParts): Promise<TlsParts> {
   if (path === undefined) return {};
-  const ca = await readText(`--tls-ca ${path}`, path);
+  const ca = await readPem(`--tls-ca ${path}`, path);
   if (ca !== known.ca) firstCertificate(`--tls-ca ${path}`, ca);
   return { ca };
 }
 
-async function readText(file: string, path: string): Promise<string> {
+async function readPem(file: string, path: string): Promise<string> {
   let problem: string;
   try {
     const stats = await stat(path);

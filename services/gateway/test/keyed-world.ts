@@ -8,7 +8,7 @@ import { ProducerIds } from '../src/idempotency/producer-ids.ts';
 import type { EntryStore } from '../src/idempotency/saved-entry.ts';
 import { type Stored, StoreUnavailable } from '../src/store/backend.ts';
 
-export class ModelPartition {
+class ModelPartition {
   readonly values: string[] = [];
   #producers = Producers.startingAt(0);
 

@@ -2,7 +2,7 @@ import { dirname } from 'node:path';
 import { errorCode } from '../errors.ts';
 import type { Disk } from './disk.ts';
 
-export const TEMPORARY_SUFFIX = '.tmp';
+const TEMPORARY_SUFFIX = '.tmp';
 
 /** After a crash the file is the old one or the new one. Calls for one path must not overlap. */
 export async function writeFileAtomically(disk: Disk, path: string, bytes: Buffer): Promise<void> {

@@ -10,9 +10,9 @@ export const BATCH_HEADER_BYTES = 61;
 export const CURRENT_MAGIC = 2;
 
 /** Where each field starts within a batch. */
-export const BASE_OFFSET_AT = 0;
+const BASE_OFFSET_AT = 0;
 export const LENGTH_AT = 8;
-export const LEADER_EPOCH_AT = 12;
+const LEADER_EPOCH_AT = 12;
 export const MAGIC_AT = 16;
 const CRC_AT = 17;
 export const ATTRIBUTES_AT = 21;
@@ -45,7 +45,7 @@ export interface ProducerStamp {
 
 export const NO_PRODUCER: ProducerStamp = { producerId: -1, producerEpoch: -1, baseSequence: -1 };
 
-export function readInt64(buffer: Buffer, position: number): number {
+function readInt64(buffer: Buffer, position: number): number {
   return buffer.readInt32BE(position) * 2 ** 32 + buffer.readUInt32BE(position + 4);
 }
 

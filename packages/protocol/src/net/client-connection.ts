@@ -106,10 +106,6 @@ export class ClientConnection {
     return this.#closedBy === undefined;
   }
 
-  get inFlightCount(): number {
-    return this.#inFlight.length;
-  }
-
   /** Only Highwater says so. Kafka just closes the connection at the first request. */
   get requiresLogin(): boolean {
     return this.serves(AnonymousStatus);

@@ -31,11 +31,6 @@ export class ConnectionError extends Error {
   get isAboutAccess(): boolean {
     return ACCESS_CODES.includes(this.code);
   }
-
-  /** True if the host answered that nothing listens on the port, so the process there is gone. */
-  get wasRefused(): boolean {
-    return codeOf(this.cause) === 'ECONNREFUSED';
-  }
 }
 
 function codeOf(error: unknown): unknown {

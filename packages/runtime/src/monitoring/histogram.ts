@@ -1,5 +1,5 @@
 /** From a write to the page cache to a long poll. */
-export const DURATION_BOUNDS_SECONDS: readonly number[] = [
+const DURATION_BOUNDS_SECONDS: readonly number[] = [
   0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30,
 ];
 

@@ -75,10 +75,7 @@ export function applyFetched(
  * Where to cut, given the leader's latest epoch that is not above ours and where that ends (KIP-279). If we
  * never had that epoch, we cut to the end of our next lower one and the next fetch asks about that.
  */
-export function divergenceOffset(
-  log: Log,
-  leader: { readonly epoch: number; readonly endOffset: number },
-): number {
+function divergenceOffset(log: Log, leader: { readonly epoch: number; readonly endOffset: number }): number {
   const own = log.endOffsetForEpoch(leader.epoch);
   const leaderEnd = own === undefined || own.leaderEpoch === leader.epoch ? leader.endOffset : Infinity;
   return Math.min(leaderEnd, own?.endOffset ?? Infinity, log.logEndOffset);

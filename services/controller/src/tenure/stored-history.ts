@@ -34,6 +34,10 @@ export async function catchUpFromStore(copy: MetadataCopy, encoded: readonly Buf
   return stored.position;
 }
 
+/**
+ * Without a replay, since the items may have a gap. So it is stricter than `ClusterState.isBlank`: a user who has
+ * been deleted still counts as data.
+ */
 function summarize(items: readonly Item[]): Summary {
   const changes = items.map(({ change }) => change);
   const flagUsers = new Set(changes.flatMap(({ flagPasswords }) => flagPasswords.map(({ name }) => name)));

@@ -1,7 +1,6 @@
-import type { Logger } from '@highwater/runtime';
+import { isLoopback, type Logger } from '@highwater/runtime';
 import type { LoginRequirement } from './login-requirement.ts';
 
-const LOOPBACK = /^(?:(?:::ffff:)?127\.[\d.]+|::1)$/;
 /** An idle gateway would otherwise never ask, and so never warn. */
 const CHECK_INTERVAL_MS = 5_000;
 
@@ -20,7 +19,7 @@ export class Exposure {
 
   /** `address` is the IP address that the server is bound to. */
   watch(address: string, requirement: Pick<LoginRequirement, 'current'>): void {
-    if (LOOPBACK.test(address)) return;
+    if (isLoopback(address)) return;
     this.#address = address;
     this.#timer = setInterval(() => requirement.current(), CHECK_INTERVAL_MS).unref();
     requirement.current();

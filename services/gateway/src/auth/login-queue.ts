@@ -2,12 +2,12 @@ import { BROKER_TIMEOUT_MS } from '../limits.ts';
 import { Problem } from '../problem.ts';
 import { LOGINS_AT_ONCE, MAX_LOGINS_IN_PROGRESS } from './limits.ts';
 
-interface Caller {
+interface Applicant {
   readonly user: string;
   readonly address: string;
 }
 
-interface Waiter extends Caller {
+interface Waiter extends Applicant {
   readonly start: () => void;
   readonly refuse: () => void;
 }
@@ -21,7 +21,7 @@ export class LoginQueue {
   readonly #running = new Set<string>();
   readonly #waiting = new Set<Waiter>();
 
-  async run<Result>({ user, address }: Caller, login: () => Promise<Result>): Promise<Result> {
+  async run<Result>({ user, address }: Applicant, login: () => Promise<Result>): Promise<Result> {
     await new Promise<void>((resolve, reject) => {
       const leave = (): void => {
         clearTimeout(timer);
