@@ -11,6 +11,7 @@ import { type SessionOptions, Sessions } from './auth/sessions.ts';
 import { boundsFor } from './bounds.ts';
 import { Clients, type ClusterOptions } from './brokers/clients.ts';
 import { checkReadiness } from './brokers/readiness.ts';
+import { AttentiveClock } from './http/attentive-clock.ts';
 import { Connections } from './http/connections.ts';
 import { countListings, guardEntrance } from './http/guards.ts';
 import { createServer } from './http/server.ts';
@@ -49,7 +50,8 @@ export function buildApp(options: AppOptions): GatewayApp {
   const store = openSharedStore(options, logger);
   const bounds = boundsFor(options.capacity ?? NOMINAL_CAPACITY);
   const clients = new Clients(options, bounds.maxFetchesPerBroker);
-  const traffic = new Traffic(bounds);
+  const clock = new AttentiveClock();
+  const traffic = new Traffic(bounds, clock.nowMs);
 
   const exposure = new Exposure(tls?.hasCertificate === true, logger);
   const requirement = new LoginRequirement(clients.probe, (isRequired) => exposure.note(isRequired));
@@ -86,6 +88,7 @@ export function buildApp(options: AppOptions): GatewayApp {
   const shutDown = async (): Promise<void> => {
     exposure.close();
     await traffic.drain(DRAIN_TIMEOUT_MS);
+    clock.close();
     await server.close();
     await Promise.all([sessions.close(), clients.close()]);
     store.close();

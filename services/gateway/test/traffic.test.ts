@@ -1,8 +1,9 @@
 import { EventEmitter } from 'node:events';
 import type { ServerResponse } from 'node:http';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { NOMINAL_CAPACITY } from '@highwater/runtime';
 import { boundsFor } from '../src/bounds.ts';
+import { AttentiveClock, TICK_MS } from '../src/http/attentive-clock.ts';
 import { Traffic } from '../src/http/traffic.ts';
 import { MAX_READS_IN_PROGRESS, MAX_STALL_MS, MAX_STREAMS, MIB } from '../src/limits.ts';
 import type { Problem } from '../src/problem.ts';
@@ -84,9 +85,9 @@ test('work that outlives its client keeps its room until it is done', () => {
 });
 
 /** A gateway whose large pool is full of uploads that have sent half of their 32 MiB. */
-function fullOfUploads() {
+function fullOfUploads(clock?: AttentiveClock) {
   const time = { nowMs: 0 };
-  const traffic = new Traffic(bounds, () => time.nowMs);
+  const traffic = new Traffic(bounds, clock?.nowMs ?? (() => time.nowMs));
   const uploads = Array.from({ length: MAX_BUFFERED_BYTES / (16 * MIB) }, () => {
     const upload = { response: admit(traffic), refusals: [] as Problem[] };
     traffic.setUpload(upload.response, {
@@ -107,6 +108,22 @@ test('uploads that stall or trickle lose their room, and only as many as it take
   for (const { response } of uploads) traffic.hold(response, 16 * MIB + 1);
   traffic.hold(admit(traffic), 20 * MIB);
   expect(refused()).toMatchObject([{ refusals: [{ code: 'gateway_busy' }] }]);
+});
+
+test("the gateway's own pause does not count against uploads, and their standstill after it does", () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  let pausedMs = 0;
+  const { traffic, refused } = fullOfUploads(new AttentiveClock(() => Date.now() + pausedMs));
+  const askForRoom = () => traffic.tryHold(admit(traffic), 20 * MIB);
+
+  pausedMs = 5 * MAX_STALL_MS;
+  expect(askForRoom()).toBe(false);
+  vi.advanceTimersByTime(TICK_MS);
+  expect([askForRoom(), refused().length]).toEqual([false, 0]);
+
+  vi.advanceTimersByTime(MAX_STALL_MS);
+  expect([askForRoom(), refused().length]).toEqual([true, 2]);
 });
 
 test('an upload that keeps pace keeps its room, unless one of half its size needs it', () => {
