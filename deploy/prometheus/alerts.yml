@@ -1,4 +1,4 @@
-# docs/operations.md gives the remedy for each alert, and alerts.test.yml shows when it fires.
+# docs/alerts.md gives the remedy for each alert, and alerts.test.yml shows when it fires.
 groups:
   - name: highwater-cluster
     rules:

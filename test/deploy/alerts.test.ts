@@ -6,8 +6,8 @@ import { metricsIn, readAlerts, readText, readYaml } from './files.ts';
 const alerts = readAlerts();
 const names = alerts.map(({ alert }) => alert).sort();
 
-test('docs/operations.md has a remedy for each alert, and for no other', () => {
-  const rows = readText('docs/operations.md').matchAll(/^\| `(Highwater\w+)` +\|[^|]+\| *\w[^|]+\|$/gm);
+test('docs/alerts.md has a remedy for each alert, and for no other', () => {
+  const rows = readText('docs/alerts.md').matchAll(/^\| `(Highwater\w+)` +\|[^|]+\| *\w[^|]+\|$/gm);
   expect([...rows].map(([, name]) => name).sort()).toEqual(names);
 });
 
