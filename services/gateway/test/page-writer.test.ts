@@ -1,7 +1,10 @@
 import type { ConsumerRecord, ProducerRecord } from '@highwater/client';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { type ReadFormat, writePage } from '../src/records/page-writer.ts';
+import { JsonScanner } from '../src/json/json-scanner.ts';
+import { JsonWriter } from '../src/json/json-writer.ts';
+import { copyWriter, type ReadFormat, writePage } from '../src/records/page-writer.ts';
+import { RecordParser } from '../src/records/record-parser.ts';
 import { post, seeded } from './support.ts';
 
 const toBuffer = (data: string | Uint8Array | null | undefined) => (data == null ? null : Buffer.from(data));
@@ -100,5 +103,31 @@ test('any bytes can be recovered from a read in text or base64', () => {
       },
     ),
     seeded,
+  );
+});
+
+test('a copy of any record takes one line, and parses to the same bytes', () => {
+  const json = fc.oneof(fc.json(), fc.constantFrom('1.10', 'true', 'null', '"a"', '{\n"a":1}', '[1,\r2]'));
+  const padding = fc.constantFrom('', '', ' ', '\n');
+  const padded = fc.tuple(padding, json, padding).map((parts) => parts.join(''));
+  const bytes = fc.option(fc.oneof(padded, fc.string({ unit: 'binary' }), fc.uint8Array())).map(toBuffer);
+  const header = fc.oneof(
+    fc.record({ key: fc.string(), value: bytes }),
+    fc.record({
+      key: fc.constant('highwater.type'),
+      value: fc.constantFrom('json', 'string', 'other').map(toBuffer),
+    }),
+  );
+  const records = fc.record({ key: bytes, value: bytes, headers: fc.array(header, { maxLength: 2 }) });
+  fc.assert(
+    fc.property(records, (record) => {
+      const out = new JsonWriter(16);
+      const place = { partition: 1, timestamp: 3 };
+      copyWriter(out, 't')({ ...record, ...place, topic: 't', offset: 2, leaderEpoch: 0 });
+      expect(out.finish().toString()).not.toMatch(/[\r\n]/);
+      const parser = new RecordParser(new JsonScanner(out.finish()), 'auto', { takesCopies: true });
+      expect(parser.readRecord()).toEqual({ ...record, ...place });
+    }),
+    { ...seeded, numRuns: 2000 },
   );
 });

@@ -109,6 +109,11 @@ export class JsonWriter {
     this.ascii('"');
   }
 
+  /** Starts again, over the bytes that `finish` gave. */
+  clear(): void {
+    this.#size = 0;
+  }
+
   finish(): Buffer {
     return this.#buffer.subarray(0, this.#size);
   }

@@ -9,6 +9,11 @@ export type ReadFormat = 'auto' | 'json' | 'text' | 'base64';
 /** About what a record's names and numbers take. Only a first guess: the writer grows. */
 const RECORD_OVERHEAD_BYTES = 128;
 
+const LF = 0x0a;
+const CR = 0x0d;
+const SPACE = 0x20;
+const NUMBER_OR_BOOLEAN_STARTS = Buffer.from('-0123456789tf');
+
 const OFFSET = new Fragment(',"offset":');
 const TIMESTAMP = new Fragment(',"timestamp":');
 const NO_KEY = new Fragment(',"key":null');
@@ -55,8 +60,61 @@ export function recordWriter(
   format: ReadFormat,
   more?: (offset: number) => void,
 ): (record: ConsumerRecord) => void {
+  const writeHead = headWriter(out, topic, more);
+  return (record) => {
+    const { value, headers } = record;
+    writeHead(record);
+    if (headers.length === 0) {
+      writeValue(out, value, format, undefined);
+      out.fragment(NO_HEADERS);
+    } else {
+      writeValue(out, value, format, declaredType(headers));
+      writeHeaders(out, headers, 'hide type');
+    }
+  };
+}
+
+/**
+ * Like `recordWriter` in the format `auto`, but each record takes one line, and `RecordParser` gets back its very
+ * bytes. Where `auto` would not give that, the value is in base64 and the type header is shown.
+ */
+export function copyWriter(out: JsonWriter, topic: string): (record: ConsumerRecord) => void {
+  const writeHead = headWriter(out, topic);
+  const writeAuto = recordWriter(out, topic, 'auto');
+  return (record) => {
+    if (survivesAuto(record)) {
+      writeAuto(record);
+      return;
+    }
+    writeHead(record);
+    writeValue(out, record.value, 'base64', undefined);
+    writeHeaders(out, record.headers, 'show type');
+  };
+}
+
+/** The parser drops a JSON value's layout, and puts a type header last, only on a value that needs it. */
+function survivesAuto({ value, headers }: ConsumerRecord): boolean {
+  const typeAt = headers.findIndex((header) => typeIn(header) !== undefined);
+  if (typeAt < 0) return value === null || !hasLayout(value) || !isJsonContainer(value);
+  if (typeAt < headers.length - 1 || value === null || !isUtf8(value)) return false;
+  if (declaredType(headers) === 'string') return isJsonContainer(value);
+  return !hasLayout(value) && NUMBER_OR_BOOLEAN_STARTS.includes(value[0] ?? 0) && isJson(value);
+}
+
+function hasLayout(value: Buffer): boolean {
+  const first = value[0] ?? 0;
+  if (first <= SPACE || (value[value.length - 1] ?? 0) <= SPACE) return true;
+  return value.includes(LF) || value.includes(CR);
+}
+
+/** Opens a record, and writes what comes before its value. */
+function headWriter(
+  out: JsonWriter,
+  topic: string,
+  more?: (offset: number) => void,
+): (record: ConsumerRecord) => void {
   const opening = new Fragment(`{"topic":${JSON.stringify(topic)},"partition":`);
-  return ({ partition, offset, timestamp, key, value, headers }) => {
+  return ({ partition, offset, timestamp, key }) => {
     out.fragment(opening);
     out.integer(partition);
     out.fragment(OFFSET);
@@ -66,13 +124,6 @@ export function recordWriter(
     more?.(offset);
     if (key === null) out.fragment(NO_KEY);
     else writeText(out, ',"key', key);
-    if (headers.length === 0) {
-      writeValue(out, value, format, undefined);
-      out.fragment(NO_HEADERS);
-    } else {
-      writeValue(out, value, format, declaredType(headers));
-      writeHeaders(out, headers);
-    }
   };
 }
 
@@ -108,11 +159,15 @@ function formOf(value: Buffer, format: ReadFormat, type: ValueType | undefined):
 }
 
 /** Also closes the record. */
-function writeHeaders(out: JsonWriter, headers: readonly ConsumerHeader[]): void {
+function writeHeaders(
+  out: JsonWriter,
+  headers: readonly ConsumerHeader[],
+  type: 'hide type' | 'show type',
+): void {
   out.ascii(',"headers":[');
   let opening = '{"key":';
   for (const header of headers) {
-    if (typeIn(header) !== undefined) continue;
+    if (type === 'hide type' && typeIn(header) !== undefined) continue;
     out.ascii(opening);
     out.string(Buffer.from(header.key));
     writeText(out, ',"value', header.value);

@@ -21,6 +21,9 @@ export class RecordError extends Error {
 }
 
 const RECORD_FIELDS = ['value', 'key', 'headers', 'partition', 'timestamp', 'valueBase64', 'keyBase64'];
+/** What a read adds to a record. They say where it was, so a copy has no use for them. */
+const PLACE_FIELDS = ['topic', 'offset'];
+const COPY_FIELDS = [...RECORD_FIELDS, ...PLACE_FIELDS];
 const HEADER_FIELDS = ['key', 'value', 'valueBase64'];
 const RECORD_SHAPE =
   'A record is {"key"?, "value", "headers"?, "partition"?, "timestamp"?}, with your data in "value"';
@@ -35,11 +38,14 @@ const LONE_SURROGATE = /\p{Surrogate}/u;
 export class RecordParser {
   readonly #scanner: JsonScanner;
   readonly #format: ProduceFormat;
+  readonly #takesCopies: boolean;
   /** The type header that the record being read needs, as a list that records can share. */
   #typeHeader: readonly ProducerHeader[] | undefined;
 
-  constructor(scanner: JsonScanner, format: ProduceFormat) {
+  /** With `takesCopies`, it also reads what `copyWriter` writes: a record's place, and a type header of its own. */
+  constructor(scanner: JsonScanner, format: ProduceFormat, { takesCopies = false } = {}) {
     this.#scanner = scanner;
+    this.#takesCopies = takesCopies;
     this.#format = format;
   }
 
@@ -55,14 +61,15 @@ export class RecordParser {
     let timestamp: number | null | undefined;
 
     for (let more = scanner.enterObject(); more; more = scanner.nextMember()) {
-      const name = scanner.readName(RECORD_FIELDS);
+      const name = scanner.readName(COPY_FIELDS);
       if (name === 'value') value = once(value, name, this.#readValue());
-      else if (name === 'key') key = once(key, name, this.#readScalar('"key"'));
+      else if (name === 'key') key = once(key, name, this.readScalar('"key"'));
       else if (name === 'headers') headers = once(headers, name, this.#readHeaders());
       else if (name === 'partition') partition = once(partition, name, this.#readPartition());
       else if (name === 'timestamp') timestamp = once(timestamp, name, this.#readTimestamp());
       else if (name === 'valueBase64') value = once(value, 'value', this.#readBase64(name));
       else if (name === 'keyBase64') key = once(key, 'key', this.#readBase64(name));
+      else if (this.#takesCopies && PLACE_FIELDS.includes(name)) scanner.skipValue();
       else throw new RecordError(`${quote(name)} is not a field of a record. ${RECORD_SHAPE}`);
     }
     if (value === undefined) throw new RecordError(`"value" is missing. ${RECORD_SHAPE}`);
@@ -92,7 +99,8 @@ export class RecordParser {
     return readJsonText(this.#scanner);
   }
 
-  #readScalar(subject: string): Buffer | null {
+  /** Reads a key, or a header's value. */
+  readScalar(subject: string): Buffer | null {
     const kind = this.#scanner.peek();
     if (kind === 'string') return this.#readStringBytes(subject);
     if (kind === 'object' || kind === 'array') {
@@ -140,7 +148,7 @@ export class RecordParser {
     const headers: ProducerHeader[] = [];
     if (scanner.peek() === 'object') {
       for (let more = scanner.enterObject(); more; more = scanner.nextMember()) {
-        addHeader(headers, scanner.readName(), this.#readScalar("a header's value"));
+        addHeader(headers, scanner.readName(), this.readScalar("a header's value"), this.#takesCopies);
       }
     } else {
       this.#expect('array', '"headers"', HEADER_SHAPE);
@@ -159,14 +167,14 @@ export class RecordParser {
       if (name === 'key') {
         this.#expect('string', "a header's key", HEADER_SHAPE);
         key = once(key, name, scanner.readString());
-      } else if (name === 'value') value = once(value, name, this.#readScalar("a header's value"));
+      } else if (name === 'value') value = once(value, name, this.readScalar("a header's value"));
       else if (name === 'valueBase64') value = once(value, 'value', this.#readBase64(name));
       else throw new RecordError(`${quote(name)} is not a field of a header. ${HEADER_SHAPE}`);
     }
     if (key === undefined || value === undefined) {
       throw new RecordError(`a header has no "${key === undefined ? 'key' : 'value'}". ${HEADER_SHAPE}`);
     }
-    addHeader(headers, key, value);
+    addHeader(headers, key, value, this.#takesCopies);
   }
 
   #skipNull(): boolean {
@@ -202,8 +210,13 @@ function once<T>(earlier: unknown, name: string, value: T): T {
   throw new RecordError(`"${name}" is given twice${forms}. Give it once`);
 }
 
-export function addHeader(headers: ProducerHeader[], key: string, value: Buffer | null): void {
-  if (key === TYPE_HEADER) {
+export function addHeader(
+  headers: ProducerHeader[],
+  key: string,
+  value: Buffer | null,
+  mayBeType = false,
+): void {
+  if (key === TYPE_HEADER && !mayBeType) {
     throw new RecordError(`the header "${TYPE_HEADER}" is reserved for the gateway. Choose another name`);
   }
   if (headers.length === MAX_HEADERS_PER_RECORD) {
