@@ -1,0 +1,64 @@
+import { Command } from 'commander';
+import { jsonFlag, type JsonFlags, targetFlag, wholeNumber } from '../flags.ts';
+import { addConnectionFlags, type ConnectionFlags } from '../terminal/connection.ts';
+import { addExamples } from '../terminal/help.ts';
+import { keySeparatorFlag, partitionNumber } from './record-flags.ts';
+
+export interface ConsumeFlags extends ConnectionFlags, JsonFlags {
+  readonly from?: string;
+  readonly partition?: number;
+  readonly offset?: number;
+  readonly group?: string;
+  readonly maxRecords?: number;
+  readonly follow?: boolean;
+  readonly keySeparator?: string;
+}
+
+export function consumeCommand(): Command {
+  const groupName = (text: string): string => {
+    if (text !== '') return text;
+    throw new RangeError('Expected a name');
+  };
+  const command = new Command('consume')
+    .description("print a topic's records, one a line, up to its present end")
+    .argument('<topic>', 'it must exist')
+    .optionsGroup('Reading:')
+    .addOption(
+      targetFlag('--from <start>', 'earliest (the default), latest, or a time such as 2026-01-31T09:30:00Z'),
+    )
+    .addOption(targetFlag('--partition <number>', 'read only this one', partitionNumber))
+    .addOption(
+      targetFlag(
+        '--offset <number>',
+        'where to start in that partition',
+        wholeNumber(0, Number.MAX_SAFE_INTEGER),
+      ).conflicts('from'),
+    )
+    .addOption(
+      targetFlag(
+        '--group <name>',
+        "go on from this group's offsets, and commit what is printed",
+        groupName,
+      ).conflicts(['partition', 'offset']),
+    )
+    .addOption(
+      targetFlag('--max-records <count>', 'end after this many', wholeNumber(1, Number.MAX_SAFE_INTEGER)),
+    )
+    .addOption(targetFlag('--follow', 'wait for new records'))
+    .optionsGroup('Output:')
+    .addOption(keySeparatorFlag('print the key and this before each value').conflicts('json'))
+    .addOption(jsonFlag('print whole records, as lines of JSON'));
+  addExamples(addConnectionFlags(command), [
+    ['Print the first ten values', 'highwater consume orders --max-records 10'],
+    [
+      'Watch new records, with their keys',
+      "highwater consume orders --from latest --follow --key-separator '\\t'",
+    ],
+    ['Show one record whole', 'highwater consume orders --partition 0 --offset 41 --max-records 1 --json'],
+    ['Export what is new since the last run', 'highwater consume orders --group export >> orders.txt'],
+  ]);
+  return command.action(async (topic: string, flags: ConsumeFlags) => {
+    const { consume } = await import('../consume/consume.ts');
+    await consume(topic, flags);
+  });
+}

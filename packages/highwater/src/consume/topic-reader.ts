@@ -1,0 +1,193 @@
+import { randomUUID } from 'node:crypto';
+import {
+  Admin,
+  type ClientOptions,
+  Cluster,
+  Consumer,
+  type ConsumerRecord,
+  type OffsetQuery,
+} from '@highwater/client';
+import { describeMissingPartition } from '@highwater/gateway/records';
+import type { ConsumeFlags } from '../commands/consume.ts';
+import { CommandError, isKafkaError } from '../failure.ts';
+import { note } from '../terminal/output.ts';
+import { FinishLine } from './finish-line.ts';
+
+const MIB = 1024 * 1024;
+export const MAX_FETCH_BYTES = 4 * MIB;
+/** How soon a quiet reader notices that it should end. */
+const POLL_WAIT_MS = 200;
+/** How soon `--follow` notices new partitions, a deleted topic and a lost cluster. */
+export const TOPIC_CHECK_MS = 2_000;
+/** Without `--follow`, it gives up after this, or `--timeout-ms` if that is more. It outlasts a failover. */
+export const MIN_STALL_MS = 30_000;
+
+/** A topic's records from a start, alone or in a group, to its present end or for ever. */
+export class TopicReader {
+  readonly #topic: string;
+  readonly #flags: ConsumeFlags;
+  readonly #clientId: string;
+  readonly #cluster: Cluster;
+  readonly #admin: Admin;
+  readonly #consumer: Consumer;
+  #finishLine: FinishLine | undefined;
+  #partitionCount = 0;
+  #topicCheck: NodeJS.Timeout | undefined;
+  #topicGone: Error | undefined;
+  #isClusterLost = false;
+  #stalledMs = 0;
+
+  constructor(topic: string, flags: ConsumeFlags, options: ClientOptions) {
+    const { group: groupId, from } = flags;
+    this.#topic = topic;
+    this.#flags = flags;
+    // The id finds this member in its group's description.
+    this.#clientId = `${options.clientId ?? ''}-${randomUUID().slice(0, 8)}`;
+    this.#cluster = new Cluster({ ...options, clientId: this.#clientId });
+    this.#admin = new Admin(this.#cluster.share());
+    this.#consumer = new Consumer({
+      ...this.#cluster.share(),
+      maxFetchBytes: MAX_FETCH_BYTES,
+      ...(groupId === undefined ? {} : { groupId, onNoOffset: from === 'latest' ? from : 'earliest' }),
+    });
+  }
+
+  /** At most this many records are left, since compaction leaves gaps. Undefined if there is no end. */
+  get remainingCount(): number | undefined {
+    const left = this.#finishLine?.remaining().values();
+    return left && [...left].reduce((sum, count) => sum + count, 0);
+  }
+
+  async open(start: OffsetQuery | number): Promise<void> {
+    const topic = this.#topic;
+    const { partition, group, follow } = this.#flags;
+    this.#partitionCount = (await this.#cluster.topic(topic)).partitions.length;
+    if (partition !== undefined && partition >= this.#partitionCount) {
+      const reason = describeMissingPartition(partition, this.#partitionCount);
+      throw new CommandError('UNKNOWN_TOPIC_OR_PARTITION', `In topic ${JSON.stringify(topic)}, ${reason}`);
+    }
+    if (typeof start === 'number') await this.#checkOffset(start);
+    if (follow === true) this.#checkTopicSoon();
+    else this.#finishLine = new FinishLine(this.#consumer, await this.#offsets('latest'));
+    if (group === undefined) await this.#consumer.assign([{ topic, partition, from: start }]);
+    else this.#consumer.subscribe([topic]);
+  }
+
+  /**
+   * The next records, none if none came soon, or undefined at the end. Calling it says that the last ones have been
+   * written, and only then may a group commit them.
+   */
+  async next(maxRecords: number): Promise<ConsumerRecord[] | undefined> {
+    const finishLine = this.#finishLine;
+    if (finishLine === undefined) await this.#followChanges();
+    else if (await this.#hasFinished(finishLine)) return undefined;
+    const startMs = performance.now();
+    const records = await this.#consumer.poll({ maxRecords, waitMs: POLL_WAIT_MS });
+    if (finishLine === undefined) return records;
+    if (records.length === 0) this.#checkStall(finishLine, performance.now() - startMs);
+    else this.#stalledMs = 0;
+    return finishLine.trim(records);
+  }
+
+  /** Says that the last records have been written too. Unlike the commit at `close`, it fails aloud. */
+  async commit(): Promise<void> {
+    if (this.#flags.group !== undefined) await this.#consumer.commit();
+  }
+
+  async close(): Promise<void> {
+    clearTimeout(this.#topicCheck);
+    await this.#consumer.close({ timeoutMs: this.#flags.timeoutMs });
+    await this.#admin.close();
+    this.#cluster.close();
+  }
+
+  async #offsets(query: OffsetQuery): Promise<Map<number, number>> {
+    const { partition } = this.#flags;
+    const options = partition === undefined ? {} : { partitions: [partition] };
+    const listed = await this.#admin.listOffsets(this.#topic, query, options);
+    return new Map(listed.map((each) => [each.partition, each.offset]));
+  }
+
+  async #checkOffset(offset: number): Promise<void> {
+    const { partition = 0 } = this.#flags;
+    const first = (await this.#offsets('earliest')).get(partition) ?? 0;
+    const end = (await this.#offsets('latest')).get(partition) ?? 0;
+    if (offset >= first && offset <= end) return;
+    const message = `Partition ${partition} of topic ${JSON.stringify(this.#topic)} has no offset ${offset}`;
+    throw new CommandError(
+      'OFFSET_OUT_OF_RANGE',
+      message,
+      `Give one from ${first} to ${end}, which is its end.`,
+    );
+  }
+
+  /** A member cannot tell by itself whether it has all of its share yet, or has none. The coordinator can. */
+  async #hasFinished(finishLine: FinishLine): Promise<boolean> {
+    const { group } = this.#flags;
+    if (finishLine.remaining().size > 0) return false;
+    if (group === undefined || this.#consumer.assignment().length >= finishLine.partitionCount) return true;
+    const description = await this.#admin.describeGroup(group).catch((error: unknown) => {
+      if (!isKafkaError(error, 'GROUP_ID_NOT_FOUND')) throw error;
+    });
+    const member = description?.members.find(({ clientId }) => clientId === this.#clientId);
+    if (description?.state !== 'Stable' || member === undefined) return false;
+    await this.#cluster.topic(this.#topic, { maxAgeMs: 0 });
+    const held = new Set(this.#consumer.assignment().map(({ partition }) => partition));
+    return (
+      member.assignment.every(({ partition }) => held.has(partition)) && finishLine.remaining().size === 0
+    );
+  }
+
+  /** The consumer would retry for ever. */
+  #checkStall(finishLine: FinishLine, waitedMs: number): void {
+    const waiting = [...finishLine.remaining().keys()];
+    const limitMs = Math.max(MIN_STALL_MS, this.#flags.timeoutMs);
+    this.#stalledMs = waiting.length === 0 ? 0 : this.#stalledMs + waitedMs;
+    if (this.#stalledMs < limitMs) return;
+    throw new CommandError(
+      'TIMED_OUT',
+      `Nothing came for ${limitMs} ms, so the output lacks records of ${waiting.length === 1 ? 'partition' : 'partitions'} ${waiting.join(', ')}`,
+      'Look at: highwater cluster status, or raise --timeout-ms.',
+    );
+  }
+
+  /** A group takes on new partitions by itself. */
+  async #followChanges(): Promise<void> {
+    if (this.#topicGone !== undefined) throw this.#topicGone;
+    const consumer = this.#consumer;
+    const topic = this.#topic;
+    const knownCount = this.#partitionCount;
+    const partitions = this.#cluster.cachedTopic(topic)?.partitions ?? [];
+    if (partitions.length <= knownCount || (this.#flags.group ?? this.#flags.partition) !== undefined) return;
+    const assignments = new Map(partitions.map(({ partition }) => [partition, { topic, partition }]));
+    for (const at of consumer.assignment()) {
+      const kept = { ...at, from: consumer.position(at) };
+      assignments.set(at.partition, kept);
+    }
+    try {
+      await consumer.assign([...assignments.values()]);
+      this.#partitionCount = partitions.length;
+    } catch (error) {
+      if (!isKafkaError(error, 'TIMED_OUT')) throw error;
+    }
+  }
+
+  #checkTopicSoon(): void {
+    const onAnswer = (): void => {
+      if (this.#isClusterLost) note('highwater: The cluster answers again.');
+      this.#isClusterLost = false;
+      this.#checkTopicSoon();
+    };
+    const onError = (error: Error): void => {
+      if (!isKafkaError(error, 'TIMED_OUT')) {
+        this.#topicGone = error;
+        return;
+      }
+      if (!this.#isClusterLost) note(`highwater: Waiting for the cluster. ${error.message}`);
+      this.#isClusterLost = true;
+      this.#checkTopicSoon();
+    };
+    const check = (): void => void this.#cluster.topic(this.#topic, { maxAgeMs: 0 }).then(onAnswer, onError);
+    this.#topicCheck = setTimeout(check, TOPIC_CHECK_MS).unref();
+  }
+}

@@ -1,0 +1,109 @@
+import {
+  type Cluster,
+  type ConfigEntry,
+  describeClientRules,
+  Producer,
+  type ProducerOptions,
+  type ProducerRecord,
+  type SendOutcome,
+  type TopicDescription,
+} from '@highwater/client';
+import { findBreach, MAX_RECORD_BYTES, rulesOf, type TopicRules } from '@highwater/gateway/records';
+import { CommandError, isKafkaError } from '../failure.ts';
+import { shellWord } from '../terminal/output.ts';
+
+const KIB = 1024;
+/** Shared among the partitions, so that a topic with few of them gets large batches. */
+const OPEN_BATCHES_BYTES = 4096 * KIB;
+const MIN_BATCH_BYTES = 16 * KIB;
+const MAX_BATCH_BYTES = 256 * KIB;
+
+export type SendOptions = Required<Pick<ProducerOptions, 'acks' | 'compression' | 'deliveryTimeoutMs'>>;
+
+/** A topic, what it would refuse, and a producer that is sized for it. */
+export class Destination {
+  readonly #topic: string;
+  readonly #rules: TopicRules;
+  readonly #producer: Producer;
+
+  /** Undefined if there is no such topic. */
+  static async find(cluster: Cluster, topic: string, options: SendOptions): Promise<Destination | undefined> {
+    try {
+      const description = await cluster.topic(topic);
+      return new Destination(cluster, description, await configOf(cluster, topic), options);
+    } catch (error) {
+      if (isKafkaError(error, 'UNKNOWN_TOPIC_OR_PARTITION')) return undefined;
+      throw error;
+    }
+  }
+
+  static async create(cluster: Cluster, topic: string, options: SendOptions): Promise<Destination> {
+    try {
+      const description = await cluster.topic(topic, { create: true, timeoutMs: options.deliveryTimeoutMs });
+      return new Destination(cluster, description, await configOf(cluster, topic), options);
+    } catch (error) {
+      if (!isKafkaError(error, 'UNKNOWN_TOPIC_OR_PARTITION')) throw error;
+      const hint = `Create it with: highwater topics create ${shellWord(topic)}`;
+      throw new CommandError(
+        error.code,
+        `${error.message}, and the brokers do not create it by themselves`,
+        hint,
+      );
+    }
+  }
+
+  private constructor(
+    cluster: Cluster,
+    topic: TopicDescription,
+    config: ConfigEntry[],
+    options: SendOptions,
+  ) {
+    const rules = rulesOf(topic, config);
+    const shareBytes = Math.floor(OPEN_BATCHES_BYTES / rules.partitionCount);
+    const batchBytes = Math.max(
+      MIN_BATCH_BYTES,
+      Math.min(shareBytes, MAX_BATCH_BYTES, rules.maxMessageBytes),
+    );
+    this.#topic = topic.name;
+    // The topic's limit is on the compressed batch, whose size only sending tells.
+    this.#rules = options.compression === 'none' ? rules : { ...rules, maxMessageBytes: Infinity };
+    this.#producer = new Producer({
+      ...cluster.share(),
+      ...options,
+      batchBytes,
+      maxRequestBytes: MAX_RECORD_BYTES,
+      bufferBytes: MAX_RECORD_BYTES,
+      maxBlockMs: options.deliveryTimeoutMs,
+      autoCreateTopics: false,
+      // Without idempotence, a retry could otherwise pass a later batch.
+      maxInFlight: options.acks === 1 ? 1 : undefined,
+    });
+  }
+
+  /** Why the brokers would refuse the record. Asking first keeps later lines from being stored without it. */
+  objectionTo(record: ProducerRecord, nowMs: number): string | undefined {
+    const [code, reason] = findBreach(record, this.#rules, nowMs) ?? [];
+    if (code === 'unknown_partition') return `${reason ?? ''}. Pass --partition auto to let the key choose`;
+    if (code === 'key_required') return `${reason ?? ''}, or see --key-separator and --key-field`;
+    return reason;
+  }
+
+  send(records: readonly ProducerRecord[]): Promise<SendOutcome[]> {
+    return this.#producer.sendAll(this.#topic, records);
+  }
+
+  /** Ends every open send at once. */
+  abandon(): Promise<void> {
+    return this.#producer.close({ timeoutMs: 1 });
+  }
+}
+
+/** Apache Kafka lets a user write to a topic whose settings they may not see. Its brokers then do the checking. */
+async function configOf(cluster: Cluster, topic: string): Promise<ConfigEntry[]> {
+  try {
+    return await describeClientRules(cluster, { topic });
+  } catch (error) {
+    if (isKafkaError(error, 'TOPIC_AUTHORIZATION_FAILED')) return [];
+    throw error;
+  }
+}

@@ -1,0 +1,87 @@
+import { Cluster } from '@highwater/client';
+import type { ProduceFlags } from '../commands/produce.ts';
+import { CommandError, explainFailure, needing, usageError } from '../failure.ts';
+import { clientOptionsOf } from '../terminal/connection.ts';
+import { Interruption } from '../terminal/interruption.ts';
+import { exitAfterOutput, note, OutputClosedError, printJson } from '../terminal/output.ts';
+import { Progress } from '../terminal/progress.ts';
+import { BINARY, encodingNamed } from './decode.ts';
+import { describeResumption, summarize, summarizeAsJson } from './report.ts';
+import { openSource, type Source } from './source.ts';
+import { Transfer, type TransferResult } from './transfer.ts';
+
+export async function produce(topic: string, file: string, flags: ProduceFlags): Promise<void> {
+  checkFlags(flags);
+  const { compression, deliveryTimeoutMs } = flags;
+  const acks = flags.acks === 'all' ? flags.acks : flags.acks === '1' ? 1 : 0;
+  const encoding = encodingNamed(flags.encoding);
+  const cluster = new Cluster(await clientOptionsOf(flags));
+  const transfer = new Transfer(cluster, topic, {
+    ...flags,
+    encoding,
+    send: { acks, compression, deliveryTimeoutMs },
+  });
+  const source = await openSource(file);
+  const needingWrite = <T>(work: () => Promise<T>): Promise<T> =>
+    needing([{ operation: 'write', topic }], work);
+  await needingWrite(() => transfer.connect());
+
+  const interruption = new Interruption(
+    () => transfer.stop(),
+    () => void transfer.abandon(),
+  );
+  const result = await runShowingProgress(transfer, source);
+  await transfer.abandon();
+
+  const verb = acks === 0 ? 'sent' : 'stored';
+  if (flags.json === true) await printJson(summarizeAsJson(topic, result)).catch(unlessClosed);
+  else if (result.isComplete || result.recordCount > 0) note(summarize(topic, result, verb));
+  if (result.isComplete) return;
+  const resumption = describeResumption(result, verb);
+  if (result.failure === undefined) {
+    if (flags.json !== true) note(`Interrupted. ${resumption}`);
+    return exitAfterOutput(interruption.exitCode);
+  }
+  const { error, line } = result.failure;
+  // Raised again, so that a denial's hint can name the permission.
+  await needingWrite(() => Promise.reject(error as Error)).catch(() => undefined);
+  const failure = explainFailure(error, flags);
+  if (failure === undefined) {
+    note(resumption);
+    throw error;
+  }
+  const message = line === undefined ? failure.message : `Sending line ${line} failed. ${failure.message}`;
+  const advice = failure.code === 'TIMED_OUT' ? 'Look at: highwater cluster status.' : failure.hint;
+  throw new CommandError(failure.code, [`${message}.`, advice].join(' ').trimEnd(), resumption);
+}
+
+function checkFlags({ format = 'lines', encoding, key, keySeparator, keyField, header }: ProduceFlags): void {
+  if (keyField !== undefined && format !== 'ndjson') throw usageError('--key-field needs --format ndjson');
+  if (keySeparator !== undefined && format !== 'lines')
+    throw usageError('--key-separator needs --format lines');
+  if (encoding === BINARY && format !== 'lines') throw usageError('--encoding binary needs --format lines');
+  if (format === 'records' && (key ?? header) !== undefined) {
+    throw usageError(
+      'With --format records, each line gives its own key and headers: leave out --key and --header',
+    );
+  }
+}
+
+/** A bar would be drawn over what is being typed. */
+async function runShowingProgress(transfer: Transfer, source: Source): Promise<TransferResult> {
+  if (source.isTerminal) {
+    note('Each line that you type is a record. End with Ctrl-D.');
+    return transfer.run(source, undefined);
+  }
+  const progress = new Progress({ label: 'Producing', unit: 'records', totalBytes: source.sizeBytes });
+  try {
+    return await transfer.run(source, progress);
+  } finally {
+    progress.end();
+  }
+}
+
+/** A closed output must not hide a failure. */
+function unlessClosed(error: unknown): void {
+  if (!(error instanceof OutputClosedError)) throw error;
+}

@@ -1,0 +1,134 @@
+import { addAbortSignal } from 'node:stream';
+import type { Cluster } from '@highwater/client';
+import { CommandError } from '../failure.ts';
+import type { Progress } from '../terminal/progress.ts';
+import { Destination, type SendOptions } from './destination.ts';
+import { InputError } from './input-error.ts';
+import { LineReader, type ReadOptions } from './line-reader.ts';
+import type { LineSet } from './line-set.ts';
+import { type Parcel, SendWindow } from './send-window.ts';
+import type { Source } from './source.ts';
+
+export interface TransferResult {
+  readonly recordCount: number;
+  readonly partitionCount: number;
+  readonly isTopicNew: boolean;
+  /** Whether every line was dealt with. If not, and there is no `failure`, it was told to stop. */
+  readonly isComplete: boolean;
+  /** The lines that are stored, blank or skipped. */
+  readonly done: LineSet;
+  readonly unknown: LineSet;
+  /** The one on the earliest line. `line` is set for a send that failed. */
+  readonly failure: { readonly error: unknown; readonly line?: number } | undefined;
+}
+
+/** Moves one input's lines to a topic, until their end or the first trouble. */
+export class Transfer {
+  readonly #cluster: Cluster;
+  readonly #topic: string;
+  readonly #options: ReadOptions & { readonly send: SendOptions };
+  readonly #reader: LineReader;
+  readonly #window = new SendWindow(() => this.#onAnswer());
+  readonly #stopping = new AbortController();
+  #destination: Destination | undefined;
+  #progress: Progress | undefined;
+  #isTopicNew = false;
+  /** The first line that has not been given to the producer or passed over. */
+  #nextLine = 1;
+
+  constructor(cluster: Cluster, topic: string, options: ReadOptions & { readonly send: SendOptions }) {
+    this.#cluster = cluster;
+    this.#topic = topic;
+    this.#options = options;
+    this.#reader = new LineReader(options);
+  }
+
+  /** Fails before anything is read if the cluster is out of reach. A missing topic waits for the first record. */
+  async connect(): Promise<void> {
+    this.#destination = await Destination.find(this.#cluster, this.#topic, this.#options.send);
+  }
+
+  /** Reads no more. What was read is still sent. */
+  stop(): void {
+    this.#stopping.abort();
+  }
+
+  /** Also waits for no more answers. */
+  async abandon(): Promise<void> {
+    this.stop();
+    await this.#destination?.abandon();
+    this.#cluster.close();
+  }
+
+  /** Resolves once every send has its outcome, whatever went wrong. */
+  async run(source: Source, progress: Progress | undefined): Promise<TransferResult> {
+    this.#progress = progress;
+    let failure: TransferResult['failure'];
+    let isRead = false;
+    try {
+      await this.#sendAll(source);
+      isRead = true;
+    } catch (error) {
+      if (!(error instanceof Error && error.name === 'AbortError')) failure = { error };
+    }
+    await this.#window.drain();
+    const { ledger } = this.#window;
+    failure = ledger.firstFailure ?? failure;
+    return {
+      recordCount: ledger.recordCount,
+      partitionCount: ledger.partitions.size,
+      isTopicNew: this.#isTopicNew,
+      isComplete: isRead && failure === undefined,
+      done: ledger.doneUpTo(this.#nextLine - 1).union(this.#options.skipLines),
+      unknown: ledger.unknown,
+      failure,
+    };
+  }
+
+  async #sendAll({ stream }: Source): Promise<void> {
+    const { signal } = this.#stopping;
+    try {
+      for await (const parcel of this.#reader.read(addAbortSignal(signal, stream), signal)) {
+        await this.#send(parcel);
+        await this.#window.waitForRoom();
+        signal.throwIfAborted();
+      }
+      this.#nextLine = this.#reader.lineNumber;
+    } catch (error) {
+      if (error instanceof InputError) throw this.#badLine(this.#reader.lineNumber, error.message);
+      if (error !== stream.errored || signal.aborted) throw error;
+      throw new CommandError('INVALID_INPUT', `The input cannot be read: ${stream.errored?.message ?? ''}`);
+    }
+  }
+
+  async #send(parcel: Parcel): Promise<void> {
+    if (this.#destination === undefined) {
+      this.#destination = await Destination.create(this.#cluster, this.#topic, this.#options.send);
+      this.#isTopicNew = true;
+    }
+    const destination = this.#destination;
+    const { records, lines } = parcel;
+    const nowMs = Date.now();
+    let objection: string | undefined;
+    const refusedAt = records.findIndex((record) => (objection = destination.objectionTo(record, nowMs)));
+    const refusedLine = lines[refusedAt];
+    if (refusedLine !== undefined) records.length = lines.length = refusedAt;
+    this.#window.add(parcel, destination.send(records));
+    if (refusedLine !== undefined) throw this.#badLine(refusedLine, `was refused: ${objection ?? ''}`);
+    this.#nextLine = this.#reader.lineNumber;
+  }
+
+  /** Every line before it has been dealt with. */
+  #badLine(line: number, fault: string): CommandError {
+    this.#nextLine = line;
+    return new CommandError('INVALID_INPUT', `Line ${line} ${fault}`);
+  }
+
+  #onAnswer(): void {
+    const { ledger } = this.#window;
+    if (ledger.firstFailure !== undefined) this.stop();
+    if (this.#progress === undefined) return;
+    this.#progress.count = ledger.recordCount;
+    this.#progress.bytes = this.#reader.readBytes;
+  }
+}
