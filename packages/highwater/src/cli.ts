@@ -2,10 +2,12 @@ import { Command } from 'commander';
 import manifest from '../../../package.json' with { type: 'json' };
 import { brokerCommand } from './commands/broker.ts';
 import { clusterCommand } from './commands/cluster.ts';
+import { consumeCommand } from './commands/consume.ts';
 import { controllerCommand } from './commands/controller.ts';
 import { devCommand } from './commands/dev.ts';
 import { gatewayCommand } from './commands/gateway.ts';
 import { metricsCommand } from './commands/metrics.ts';
+import { produceCommand } from './commands/produce.ts';
 import { describeFailure, ExitCode, usageError } from './failure.ts';
 import { isJsonAskedFor, readSwitchVariables } from './flags.ts';
 import { guardMemory } from './memory-guard.ts';
@@ -20,6 +22,8 @@ const commands = [
   brokerCommand,
   gatewayCommand,
   metricsCommand,
+  produceCommand,
+  consumeCommand,
   clusterCommand,
 ];
 for (const command of commands) program.addCommand(command());
