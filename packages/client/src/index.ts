@@ -19,6 +19,7 @@ export { requestRetirement } from './admin/retirement.ts';
 export { planReplicaCount, reachPartitionCount } from './admin/topic-resize.ts';
 export { Cluster } from './cluster/cluster.ts';
 export { peekOffsets } from './cluster/list-offsets.ts';
+export { peekReplicas } from './cluster/peek-replicas.ts';
 export { type Environment, usingEnvironment } from './cluster/settings.ts';
 export type * from './consumer/read-types.ts';
 export { Reader } from './consumer/reader.ts';

@@ -7,8 +7,8 @@ import { askLeaders } from './ask-leaders.ts';
 import type { Cluster } from './cluster.ts';
 import { Scope } from './scope.ts';
 
-const LATEST = -1;
-const EARLIEST = -2;
+export const LATEST = -1;
+export const EARLIEST = -2;
 export const CONSUMER_REPLICA_ID = -1;
 
 export interface OffsetLookup {

@@ -1,4 +1,7 @@
-/** ListOffsets, versions 1 to 7. Every caller is treated as a consumer, and sees nothing past the high watermark. */
+/**
+ * ListOffsets, versions 1 to 7. Every caller is treated as a consumer, and sees nothing past the high watermark,
+ * with one exception, as in Kafka: any replica tells the debugging replica id where its own log ends.
+ */
 import type { PartitionState, TopicState } from '@highwater/metadata';
 import {
   ErrorCode,
@@ -16,6 +19,7 @@ import type { Services } from './services.ts';
 type Wanted = RequestOf<typeof ListOffsets>['topics'][number]['partitions'][number];
 type Found = Omit<ResponseInit<typeof ListOffsets>['topics'][number]['partitions'][number], 'partitionIndex'>;
 
+const DEBUGGING_REPLICA_ID = -2;
 const LATEST = -1;
 const EARLIEST = -2;
 const MAX_TIMESTAMP = -3;
@@ -44,13 +48,27 @@ export function listOffsetsHandler(services: Services): Handler {
           denial ??
           (repeated.has(topic?.partitions[wanted.partitionIndex])
             ? { errorCode: ErrorCode.INVALID_REQUEST }
-            : await listOffset(services, topic, wanted, version));
+            : request.replicaId === DEBUGGING_REPLICA_ID && wanted.timestamp === LATEST
+              ? logEndOf(services, topic, wanted)
+              : await listOffset(services, topic, wanted, version));
         partitions.push({ partitionIndex: wanted.partitionIndex, ...found });
       }
       topics.push({ name, partitions });
     }
     return { topics };
   });
+}
+
+function logEndOf(
+  { replicas }: Services,
+  topic: TopicState | undefined,
+  { partitionIndex, currentLeaderEpoch }: Wanted,
+): Found {
+  const replica = replicas.replicaOf(topic, partitionIndex, currentLeaderEpoch);
+  if (typeof replica === 'number') return { errorCode: replica };
+  if (replica.log !== undefined)
+    return { offset: replica.log.logEndOffset, leaderEpoch: replica.state.leaderEpoch };
+  return { errorCode: replica.hasFailed ? ErrorCode.KAFKA_STORAGE_ERROR : ErrorCode.NOT_LEADER_OR_FOLLOWER };
 }
 
 async function listOffset(

@@ -47,6 +47,16 @@ export class Replicas {
     index: number,
     leaderEpoch = NO_LEADER_EPOCH,
   ): Leadership | number {
+    const replica = this.replicaOf(topic, index, leaderEpoch);
+    if (typeof replica === 'number') return replica;
+    return (
+      replica.leadership ??
+      (replica.hasFailed ? ErrorCode.KAFKA_STORAGE_ERROR : ErrorCode.NOT_LEADER_OR_FOLLOWER)
+    );
+  }
+
+  /** Like `leadershipOf`, for a request that a follower may answer too. */
+  replicaOf(topic: TopicState | undefined, index: number, leaderEpoch: number): Replica | number {
     const partition = topic?.partitions[index];
     if (partition === undefined) return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION;
     const replica = this.get(partition.topicId, index);
@@ -56,10 +66,7 @@ export class Replicas {
         ? ErrorCode.FENCED_LEADER_EPOCH
         : ErrorCode.UNKNOWN_LEADER_EPOCH;
     }
-    return (
-      replica.leadership ??
-      (replica.hasFailed ? ErrorCode.KAFKA_STORAGE_ERROR : ErrorCode.NOT_LEADER_OR_FOLLOWER)
-    );
+    return replica;
   }
 
   /** Like `leadershipOf`, for a request that named the topic by its id. */
