@@ -5,6 +5,7 @@ import tseslint from 'typescript-eslint';
 const source = [
   'packages/*/src/**/*.ts',
   'services/*/src/**/*.ts',
+  'services/gateway/console/**/*.{ts,tsx}',
   'bench/**/*.ts',
   'examples/**/*.ts',
   'deploy/**/*.ts',

@@ -12,6 +12,7 @@ import { createRequire } from 'node:module';
 import { basename, dirname, join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { build } from 'esbuild';
+import { embedConsole } from './build/console.ts';
 import { dependencyProblems, readManifest, readWorkspaces } from './build/dependencies.ts';
 import { thirdPartyNotices } from './build/notices.ts';
 
@@ -37,6 +38,7 @@ function fastifysAjv(): string {
 
 /** Returns the files of the bundle by name. Each lazily imported module gets a chunk of its own. */
 async function compile(outDir: string, external: string[]): Promise<Map<string, string>> {
+  const webConsole = await embedConsole(root);
   const { outputFiles, metafile } = await build({
     absWorkingDir: root,
     entryPoints: entries,
@@ -48,6 +50,7 @@ async function compile(outDir: string, external: string[]): Promise<Map<string, 
     target: 'node20.19',
     external,
     alias: { ajv: fastifysAjv() },
+    plugins: [webConsole.plugin],
     banner: { js: defineRequire },
     sourcemap: true,
     sourcesContent: false,
@@ -56,7 +59,10 @@ async function compile(outDir: string, external: string[]): Promise<Map<string, 
     logLevel: 'silent',
   });
   const files = new Map(outputFiles.map((file) => [basename(file.path), file.text]));
-  files.set('THIRD-PARTY-NOTICES.txt', thirdPartyNotices(root, Object.keys(metafile.inputs)));
+  files.set(
+    'THIRD-PARTY-NOTICES.txt',
+    thirdPartyNotices(root, [...Object.keys(metafile.inputs), ...webConsole.inputs]),
+  );
   return files;
 }
 

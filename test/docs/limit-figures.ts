@@ -209,6 +209,8 @@ export const FIGURES: Record<string, string[]> = {
   'URL and HTTP headers': [bytes(http.MAX_HEAD_BYTES), count(http.MAX_HTTP_HEADERS)],
   'Pipelined requests': [count(http.MAX_PIPELINED_REQUESTS)],
   'Partitions in one read': [count(http.MAX_READ_PARTITIONS)],
+  'Partitions in one list of replicas': [count(http.MAX_LISTED_PARTITIONS)],
+  'Unhealthy partitions that are listed': [count(http.MAX_UNHEALTHY_PARTITIONS)],
   'Reads in progress': [count(http.MAX_READS_IN_PROGRESS)],
   'Partitions in one stream': [count(http.MAX_STREAM_PARTITIONS)],
   'Open streams': [count(http.MAX_STREAMS)],

@@ -8,9 +8,21 @@ import { type HighwaterProcess, uniqueName } from '../support/index.ts';
 import { Accounts, ADMIN, type Grant, startSecureHighwater } from '../support/security.ts';
 import { Visitor } from './auth-api.ts';
 
-const PUBLIC = ['/', '/docs', '/docs/*', '/openapi.json', '/healthz', '/readyz', '/metrics'];
+const PUBLIC = [
+  '/',
+  '/console',
+  '/console/main.js',
+  '/console/main.css',
+  '/console/icon.svg',
+  '/docs',
+  '/docs/*',
+  '/openapi.json',
+  '/healthz',
+  '/readyz',
+  '/metrics',
+];
 /** As in Kafka, any user may learn of the brokers. */
-const FOR_ANY_USER = ['GET /v1/cluster', 'GET /brokers'];
+const FOR_ANY_USER = ['GET /v1/cluster', 'GET /v1/cluster/health', 'GET /brokers'];
 
 /** A topic with one record, and a group that has an offset in it. */
 interface Scene {
@@ -66,6 +78,7 @@ const SAMPLES: Record<string, Sample | Sample[]> = {
   })),
   'GET /v1/topics': { ...describing, listed: ({ topics }) => topics },
   'GET /v1/topics/:topic': describing,
+  'GET /v1/topics/:topic/replicas': describing,
   'PATCH /v1/topics/:topic': [
     describing,
     { needs: ['ALTER_CONFIGS topic'], body: () => ({ config: { 'retention.ms': 86_400_000 } }) },
@@ -170,6 +183,16 @@ test.each(PUBLIC)('%s needs no login, and names no topic, group or user', async 
   const { status, text } = await new Visitor(url).call(`GET ${path.replace('*', 'json')}`);
   expect(status).toBe(200);
   expect(text).not.toMatch(new RegExp(`${common.topic}|${common.group}|"admin"`));
+});
+
+test("the cluster's health counts only the topics that the user may describe", async () => {
+  const user = await accounts.add({ operation: 'DESCRIBE', topic: common.topic });
+  const { partitions } = await admin.ok(`GET /v1/topics/${common.topic}`);
+  expect(await stranger.ok('GET /v1/cluster/health')).toMatchObject({ topicCount: 0, partitionCount: 0 });
+  expect(await new Visitor(url, user).ok('GET /v1/cluster/health')).toMatchObject({
+    topicCount: 1,
+    brokers: [{ id: 1, isLive: true, replicaCount: partitions.length }],
+  });
 });
 
 describe.each(guarded)('%s', (route) => {

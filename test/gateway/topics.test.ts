@@ -30,11 +30,37 @@ describeEachServer('topic routes', (server) => {
     const partitions = [0, 1].map((partition) => ({ ...led, partition, highWatermark: partition }));
     expect((await api.call('GET', path)).body).toMatchObject({ name, id, partitions });
     const { topics } = (await api.call('GET', '/v1/topics')).body;
-    expect(topics).toContainEqual({ name, id, partitionCount: 2, replicationFactor: 1 });
+    expect(topics).toContainEqual({
+      name,
+      id,
+      partitionCount: 2,
+      replicationFactor: 1,
+      underReplicatedCount: 0,
+      offlineCount: 0,
+    });
 
     expect(await api.call('DELETE', path)).toMatchObject({ status: 204, text: '' });
     await eventually(async () => (await api.call('GET', path)).body.code === 'topic_not_found');
     expect((await api.call('DELETE', path)).status).toBe(404);
+  });
+
+  test('replicas are listed a page at a time', async () => {
+    const topic = await api.createTopic({ partitions: 3 });
+    await api.store(
+      topic,
+      [1, 2].map((value) => ({ value, partition: 1 })),
+    );
+    const list = async (query: string) =>
+      (await api.call('GET', `/v1/topics/${topic}/replicas?${query}`)).body;
+    const replicas = [{ broker: 1, isInSync: true, logEndOffset: 2 }];
+    expect(await list('after=0&limit=1')).toEqual({
+      id: expect.any(String),
+      partitionCount: 3,
+      partitions: [{ partition: 1, leader: 1, leaderEpoch: 0, startOffset: 0, highWatermark: 2, replicas }],
+    });
+    expect((await list('')).partitions).toHaveLength(3);
+    expect((await list('after=2')).partitions).toEqual([]);
+    expect((await api.call('GET', `/v1/topics/${uniqueName()}/replicas`)).body.code).toBe('topic_not_found');
   });
 
   test.each([

@@ -4,10 +4,26 @@ import { delimiter, join } from 'node:path';
 import { kafkaIsInstalled } from './kafka-jars.ts';
 
 export type Program =
-  'kafka' | 'kcat' | 'strace' | 'curl' | 'jq' | 'redis' | 'promtool' | 'openssl' | 'redis-server';
+  | 'chromium'
+  | 'kafka'
+  | 'kcat'
+  | 'strace'
+  | 'curl'
+  | 'jq'
+  | 'redis'
+  | 'promtool'
+  | 'openssl'
+  | 'redis-server';
+
+export function findOnPath(name: string): string | undefined {
+  return (process.env.PATH ?? '')
+    .split(delimiter)
+    .map((folder) => join(folder, name))
+    .find(existsSync);
+}
 
 export function onPath(name: string): boolean {
-  return (process.env.PATH ?? '').split(delimiter).some((folder) => existsSync(join(folder, name)));
+  return findOnPath(name) !== undefined;
 }
 
 /** Test programs run from source, which takes a JDK's compiler. */
@@ -23,6 +39,10 @@ const programs: Record<Program, { present: () => boolean; howToGet: string }> = 
   kafka: {
     present: () => kafkaIsInstalled() && hasJdk(),
     howToGet: 'install Maven and JDK 17 or later, then npm run kafka:install',
+  },
+  chromium: {
+    present: () => onPath('chromium'),
+    howToGet: 'apt-get install chromium, or put a chromium on PATH',
   },
   kcat: { present: () => onPath('kcat'), howToGet: 'apt-get install kcat, or brew install kcat' },
   strace: { present: () => onPath('strace'), howToGet: 'apt-get install strace; Linux only' },

@@ -20,11 +20,13 @@ import { Traffic } from './http/traffic.ts';
 import type { IdempotencyOptions } from './idempotency/keyed-producer.ts';
 import { DRAIN_TIMEOUT_MS } from './limits.ts';
 import { GatewayMetrics } from './metrics.ts';
+import { addConsoleRoutes } from './routes/console.ts';
 import { addDocsRoutes } from './routes/docs.ts';
 import { addGroupWorkRoutes } from './routes/group-work.ts';
 import { addGroupRoutes } from './routes/groups.ts';
 import { addProduceRoute } from './routes/produce.ts';
 import { addReadRoutes } from './routes/read.ts';
+import { addReplicationRoutes } from './routes/replication.ts';
 import { addStatusRoutes } from './routes/status.ts';
 import { addTopicRoutes } from './routes/topics.ts';
 import { openSharedStore, type StoreOptions } from './store/open-store.ts';
@@ -70,6 +72,7 @@ export function buildApp(options: AppOptions): GatewayApp {
   server.addHook('onSend', countListings(traffic));
   Connections.bound(server.server, traffic);
   metrics.addRoute(server, { store, traffic });
+  addConsoleRoutes(server);
   addDocsRoutes(server, logger);
   const context = { options, traffic, checkReady: () => checkReadiness(clients) };
   for (const addRoutes of [
@@ -78,6 +81,7 @@ export function buildApp(options: AppOptions): GatewayApp {
     addGroupWorkRoutes,
     addGroupRoutes,
     addTopicRoutes,
+    addReplicationRoutes,
     addStatusRoutes,
     addV2TopicRoutes,
     addV2ConsumerRoutes,

@@ -38,6 +38,12 @@ export const MAX_READ_PARTITIONS = 10_000;
 export const MAX_WAIT_MS = 60_000;
 export const MAX_READS_IN_PROGRESS = 1_000;
 
+export const DEFAULT_LISTED_PARTITIONS = 100;
+export const MAX_LISTED_PARTITIONS = 10_000;
+export const MAX_UNHEALTHY_PARTITIONS = 100;
+/** How long a look at replicas waits for one broker. */
+export const REPLICA_PATIENCE_MS = 1_000;
+
 export const MAX_STREAMS = 10_000;
 /** Keeps an event's id under the 8 KiB that common proxies allow a header. */
 export const MAX_STREAM_PARTITIONS = 256;

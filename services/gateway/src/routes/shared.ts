@@ -45,6 +45,13 @@ export function partitionNumber(description: string): Type.TInteger {
   return Type.Integer({ minimum: 0, maximum: MAX_INT32, description });
 }
 
+export const TROUBLE_COUNTS = {
+  underReplicatedCount: Type.Integer({
+    description: 'Partitions that have a leader, and a replica outside the ISR.',
+  }),
+  offlineCount: Type.Integer({ description: 'Partitions that have no leader.' }),
+};
+
 export const ProblemDetails = Type.Object({
   title: Type.String(),
   status: Type.Integer(),

@@ -68,9 +68,16 @@ export function addStatusRoutes(app: App, { checkReady }: RouteContext): void {
       reply.type(PLAIN_TYPE).send(Buffer.from('{}'));
       return;
     }
+    reply.header('vary', [reply.getHeader('vary') ?? [], 'Accept'].flat().join(', '));
+    if (request.headers.accept?.includes('text/html') === true) {
+      // Relative, so that a proxy's path prefix is kept.
+      reply.redirect('console');
+      return;
+    }
     const base = baseUrl(request);
     const index = {
       name: 'Highwater',
+      console: `${base}/console`,
       docs: `${base}/docs`,
       openapi: `${base}/openapi.json`,
       topics: `${base}/v1/topics`,

@@ -4,6 +4,7 @@ import { type Caller, callerOf, may } from '../auth/caller.ts';
 import { onTopic } from '../auth/needs.ts';
 import { ANY_USER, DELETE_TOPIC, DESCRIBE_TOPIC } from '../auth/route-access.ts';
 import { changeTopic } from '../brokers/change-topic.ts';
+import { countTrouble } from '../brokers/health.ts';
 import { visibleConfig } from '../brokers/visible-config.ts';
 import { optionsBody } from '../http/request-body.ts';
 import { CHANGE_TIMEOUT_MS } from '../limits.ts';
@@ -17,6 +18,7 @@ import {
   type RouteContext,
   TopicName,
   TopicParams,
+  TROUBLE_COUNTS,
 } from './shared.ts';
 
 const CHANGE = { timeoutMs: CHANGE_TIMEOUT_MS };
@@ -109,6 +111,7 @@ const TopicList = Type.Object(
         id: Type.String(),
         partitionCount: Type.Integer(),
         replicationFactor: Type.Integer(),
+        ...TROUBLE_COUNTS,
       }),
     ),
   },
@@ -183,6 +186,7 @@ export function addTopicRoutes(app: App, { traffic }: RouteContext): void {
         id,
         partitionCount: partitions.length,
         replicationFactor: partitions[0]?.replicas.length ?? 0,
+        ...countTrouble(partitions),
       })),
     };
   });

@@ -1,0 +1,136 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useErrorBoundary } from 'preact/hooks';
+import { asProblem, request, UNREACHABLE } from './api/request.ts';
+import { type Login, logOut, session } from './api/session.ts';
+import type { Health } from './api/types.ts';
+import { countOf, formatClock } from './format.ts';
+import { HEALTH_INTERVAL_MS } from './limits.ts';
+import { ClusterPage } from './pages/cluster.tsx';
+import { GroupPage } from './pages/group/group.tsx';
+import { GroupsPage } from './pages/groups.tsx';
+import { LoginPage } from './pages/login.tsx';
+import { TOPIC_TABS, TopicPage } from './pages/topic/topic.tsx';
+import { TopicsPage } from './pages/topics.tsx';
+import { type Polled, usePoll } from './state/poll.ts';
+import { href, type Route, route } from './state/route.ts';
+import { useStore } from './state/store.ts';
+import { Empty, PageHeading } from './ui/layout.tsx';
+import { Badge, Notice, PollStatus, ProblemNotice, TroubleBadge } from './ui/status.tsx';
+
+const SECTIONS = [
+  { name: 'Cluster', path: [] },
+  { name: 'Topics', path: ['topics'] },
+  { name: 'Groups', path: ['groups'] },
+];
+
+export function App(): VNode {
+  const current = useStore(session);
+  if (current.kind === 'open') return <Console login={current.login} />;
+  return (
+    <Frame>
+      <LoginPage reason={current.reason} />
+    </Frame>
+  );
+}
+
+function Frame({ bar, children }: { bar?: ComponentChildren; children: ComponentChildren }): VNode {
+  const skip = (event: Event): void => {
+    // The fragment is the router's.
+    event.preventDefault();
+    document.querySelector('h1')?.focus();
+  };
+  return (
+    <>
+      <header>
+        <a class="skip" href="#main" onClick={skip}>
+          Skip to content
+        </a>
+        <span class="brand">
+          <img src="console/icon.svg" alt="" width={26} height={26} />
+          Highwater
+        </span>
+        {bar}
+      </header>
+      <main id="main">{children}</main>
+    </>
+  );
+}
+
+function Console({ login }: { readonly login: Login | undefined }): VNode {
+  const here = useStore(route);
+  const health = usePoll(
+    async (signal) => ({ ...(await request<Health>('v1/cluster/health', { signal })), atMs: Date.now() }),
+    { intervalMs: HEALTH_INTERVAL_MS },
+  );
+  // Pages wait for the first answer, so that a saved login that is no longer valid is tried only once.
+  const hasAnswer = health.data !== undefined || health.problem !== undefined;
+  const bar = (
+    <>
+      <nav aria-label="Sections">
+        {SECTIONS.map(({ name, path }) => (
+          <a key={name} href={href(path)} aria-current={path[0] === here.path[0] ? 'page' : undefined}>
+            {name}
+          </a>
+        ))}
+        <a href="docs">API</a>
+      </nav>
+      <div class="actions">
+        <span role="status">{hasAnswer && <HealthBadge health={health} />}</span>
+        {login && <span class="user">{login.user}</span>}
+        {login && <button onClick={() => logOut()}>Log out</button>}
+      </div>
+    </>
+  );
+  return (
+    <Frame bar={bar}>
+      {health.problem?.code === UNREACHABLE && (
+        <div class="outage">
+          <Notice tone="bad">
+            {health.problem.message} The console keeps trying.
+            {health.data && ` What you see is from ${formatClock(health.data.atMs)}.`}
+          </Notice>
+        </div>
+      )}
+      {hasAnswer ? (
+        <Page key={here.path.slice(0, 2).join('/')} here={here} health={health} />
+      ) : (
+        <PollStatus polled={health} />
+      )}
+    </Frame>
+  );
+}
+
+function HealthBadge({ health: { data, problem } }: { readonly health: Polled<Health> }): VNode {
+  if (problem !== undefined || data === undefined)
+    return (
+      <Badge tone="bad">{problem?.code === UNREACHABLE ? 'Gateway unreachable' : 'Health unknown'}</Badge>
+    );
+  const downCount = data.brokers.filter(({ isLive }) => !isLive).length;
+  if (downCount > 0 && data.offlineCount === 0)
+    return <Badge tone="warn">{countOf(downCount, 'broker')} down</Badge>;
+  return data.offlineCount + data.underReplicatedCount > 0 ? (
+    <TroubleBadge counts={data} />
+  ) : (
+    <Badge tone="good">Healthy</Badge>
+  );
+}
+
+function Page({ here: { path, query }, health }: { here: Route; health: Polled<Health> }): VNode {
+  const [fault] = useErrorBoundary() as [unknown, unknown];
+  if (fault !== undefined) return <ProblemNotice problem={asProblem(fault)} />;
+  const [section, name, tab = ''] = path;
+  if (section === undefined) return <ClusterPage health={health} />;
+  if (section === 'topics' && name === undefined) return <TopicsPage query={query} />;
+  if (section === 'topics' && name !== undefined && TOPIC_TABS.has(tab))
+    return <TopicPage topic={name} tab={tab} query={query} />;
+  if (section === 'groups')
+    return name === undefined ? <GroupsPage query={query} /> : <GroupPage name={name} />;
+  return (
+    <>
+      <PageHeading title="No such page" />
+      <Empty title="The console has no page at this address.">
+        Start from <a href={href([])}>the cluster</a>.
+      </Empty>
+    </>
+  );
+}

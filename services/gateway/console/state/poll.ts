@@ -1,0 +1,65 @@
+import { useEffect, useRef, useState } from 'preact/hooks';
+import { asProblem, type Problem } from '../api/request.ts';
+import { RETRY_INTERVAL_MS } from '../limits.ts';
+import { Store, useStore } from './store.ts';
+
+const isVisible = new Store(!document.hidden);
+document.addEventListener('visibilitychange', () => isVisible.set(!document.hidden));
+
+export interface Polled<Data> {
+  /** The last answer. It stays through failures that may pass, and until the answer for a new key is there. */
+  readonly data?: Data | undefined;
+  readonly problem?: Problem;
+}
+
+export interface PollOptions {
+  /** The least time from an answer to the next request. Without it, one answer is enough. */
+  readonly intervalMs?: number;
+  /** Asks anew when it changes. */
+  readonly key?: string | number;
+  /** The answer may be slow by design, so its slowness is no reason to ask less often. */
+  readonly isLongPoll?: boolean;
+}
+
+/** Keeps asking, one request at a time, while the component is mounted and the tab can be seen. */
+export function usePoll<Data>(
+  load: (signal: AbortSignal, last: Data | undefined) => Promise<Data>,
+  { intervalMs, key = '', isLongPoll = false }: PollOptions = {},
+): Polled<Data> {
+  const [polled, setPolled] = useState<Polled<Data>>({});
+  const last = useRef<{ data: Data; key: string | number } | undefined>(undefined);
+  const isShown = useStore(isVisible);
+
+  useEffect(() => {
+    if (!isShown || (intervalMs === undefined && last.current?.key === key)) return undefined;
+    const stop = new AbortController();
+    let timer: number | undefined;
+    const ask = (): void => {
+      const startMs = performance.now();
+      const succeed = (data: Data): void => {
+        if (stop.signal.aborted) return;
+        last.current = { data, key };
+        setPolled({ data });
+        // A gateway that is slow to answer gets as long again to itself.
+        const tookMs = isLongPoll ? 0 : performance.now() - startMs;
+        if (intervalMs !== undefined) timer = setTimeout(ask, Math.max(intervalMs, tookMs));
+      };
+      const fail = (error: unknown): void => {
+        if (stop.signal.aborted) return;
+        const problem = asProblem(error);
+        if (!problem.isRetriable || last.current?.key !== key) last.current = undefined;
+        setPolled({ data: last.current?.data, problem });
+        // A topic may yet be created, or a permission granted.
+        if (intervalMs !== undefined || problem.isRetriable) timer = setTimeout(ask, RETRY_INTERVAL_MS);
+      };
+      (async () => load(stop.signal, last.current?.data))().then(succeed, fail);
+    };
+    ask();
+    return () => {
+      stop.abort();
+      clearTimeout(timer);
+    };
+  }, [key, isShown]);
+
+  return polled;
+}
