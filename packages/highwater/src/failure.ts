@@ -96,10 +96,12 @@ const HINTS: Readonly<Record<string, string>> = {
     'Pass a --sasl-mechanism that the broker takes or, if it takes no logins, leave out --user.',
   TLS_FAILED:
     "For TLS pass --tls-ca FILE, or --cluster-tls on to trust Node's authorities. For plain text pass --cluster-tls off.",
-  SECURITY_DISABLED: 'Turn authentication on first: start dev or the controllers with --admin-password.',
   UNKNOWN_TOPIC_OR_PARTITION: 'See what there is with: highwater topics list',
   TOPIC_ALREADY_EXISTS: 'Choose another name, or pass --if-not-exists.',
   INVALID_REPLICATION_FACTOR: 'Lower --replication-factor, or start more brokers.',
+  INVALID_CONFIG: "See a topic's settings with: highwater topics describe TOPIC --json",
+  INVALID_REPLICA_ASSIGNMENT:
+    'See the brokers with: highwater cluster status. For fewer replicas: highwater topics alter TOPIC --replication-factor COUNT',
   GROUP_ID_NOT_FOUND: 'See what there is with: highwater groups list',
   NON_EMPTY_GROUP: 'Stop its consumers and workers first. See them with: highwater groups describe GROUP',
   RESOURCE_NOT_FOUND: 'See what there is with: highwater users list',
@@ -112,12 +114,11 @@ function explainKafkaError(error: KafkaError, flags: Flags): Failure {
   if (code.endsWith('_AUTHORIZATION_FAILED')) return { code, message, hint: hintAtAcls(error, flags.user) };
   const lost = [error, cause].find((each) => isKafkaError(each, 'CONNECTION_FAILED', 'CONNECTION_CLOSED'));
   if (lost === undefined) return { code, message, hint: HINTS[code] };
-  const bootstrap = flags.bootstrap?.map(formatAddress).join(',') ?? 'that address';
-  return {
-    code: 'CONNECTION_FAILED',
-    message,
-    hint: `Is a cluster running at ${bootstrap}? Start one with "highwater dev", or pass --bootstrap HOST:PORT.`,
-  };
+  const addresses = flags.bootstrap?.map(formatAddress) ?? [];
+  const hint = addresses.some((address) => lost.message.includes(address))
+    ? `Is a cluster running at ${addresses.join(',')}? Start one with "highwater dev", or pass --bootstrap HOST:PORT.`
+    : 'That broker is down, or advertises an address that cannot be reached from here. See: highwater cluster status';
+  return { code: 'CONNECTION_FAILED', message, hint };
 }
 
 function hintAtAcls(error: KafkaError, user = 'ANONYMOUS'): string {

@@ -90,8 +90,9 @@ export function redisUrlOf({ redisUrl, redisPassword, redisPasswordFile }: Redis
 
 /** Each line is a secret. A node logs in with the first, and accepts them all. */
 export async function clusterSecretOf(flags: ClusterSecretFlags): Promise<ClusterSecret | undefined> {
-  const lines = linesOf('cluster-secret', flags.clusterSecret, flags.clusterSecretFile);
-  if (lines === undefined) return undefined;
+  const given = secretOf('cluster-secret', flags.clusterSecret, flags.clusterSecretFile);
+  if (given === undefined) return undefined;
+  const lines = linesIn(given.origin, given.content);
   if (lines.length > MAX_SECRETS || lines.some((line) => line.length < MIN_SECRET_CHARS)) {
     throw new OperatorError(
       `The cluster secret takes 1 to ${MAX_SECRETS} lines of at least ${MIN_SECRET_CHARS} characters. Make one with: openssl rand -hex 32`,
@@ -111,22 +112,29 @@ export function passwordOf(
   text: string | undefined,
   file: string | undefined,
 ): string | undefined {
-  const lines = linesOf(name, text, file);
-  if (lines !== undefined && lines.length > 1) throw new OperatorError(`--${name} takes a single line`);
-  return lines?.[0];
+  const given = secretOf(name, text, file);
+  return given && passwordIn(given.origin, given.content);
 }
 
-/** An empty value is an error, since it usually is a variable that was meant to be set. */
-function linesOf(
+/** `origin` names the content in errors. */
+export function passwordIn(origin: string, content: string): string {
+  const [first, ...rest] = linesIn(origin, content);
+  if (rest.length > 0) throw new OperatorError(`${origin} takes a single line`);
+  return first;
+}
+
+function secretOf(
   name: string,
   text: string | undefined,
   file: string | undefined,
-): [string, ...string[]] | undefined {
-  if (text !== undefined && file !== undefined)
-    throw new OperatorError(`Give either --${name} or --${name}-file`);
-  const content = file === undefined ? text : readText(file, `--${name}-file`);
-  if (content === undefined) return undefined;
-  const origin = file === undefined ? `--${name}` : `--${name}-file ${file}`;
+): { origin: string; content: string } | undefined {
+  if (file === undefined) return text === undefined ? undefined : { origin: `--${name}`, content: text };
+  if (text !== undefined) throw new OperatorError(`Give either --${name} or --${name}-file`);
+  return { origin: `--${name}-file ${file}`, content: readText(file, `--${name}-file`) };
+}
+
+/** An empty value is an error, since it usually is a variable that was meant to be set. */
+function linesIn(origin: string, content: string): [string, ...string[]] {
   const [first, ...rest] = content.split(/\r\n|\r|\n/).filter((line) => line.trim() !== '');
   if (first === undefined) throw new OperatorError(`${origin} is empty`);
   if (Buffer.byteLength(content) > MAX_PASSWORD_BYTES)

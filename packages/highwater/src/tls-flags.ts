@@ -23,11 +23,10 @@ export interface Tls {
 export function addTlsFlags(
   command: Command,
   caDescription = "the authorities to trust, in PEM form (default: Node's own)",
+  certDescription = 'the certificate chain for TLS, in PEM form; read again when it changes',
 ): Command {
   return command
-    .addOption(
-      flag('--tls-cert <file>', 'the certificate chain for TLS, in PEM form; read again when it changes'),
-    )
+    .addOption(flag('--tls-cert <file>', certDescription))
     .addOption(flag('--tls-key <file>', "that certificate's private key, not encrypted"))
     .addOption(flag('--tls-ca <file>', caDescription));
 }

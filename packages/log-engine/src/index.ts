@@ -21,6 +21,8 @@ export type {
   TimestampedOffset,
   VerifyResult,
 } from './log/log.ts';
+export { parseSegmentFileName } from './segment/file-names.ts';
+export { scanBatches } from './segment/scan.ts';
 export { LogStore } from './store/log-store.ts';
 export type { LogStoreOptions } from './store/log-store.ts';
 export { defaultMaxUnflushedBytes } from './system/memory.ts';

@@ -1,124 +1,98 @@
-import {
-  type ControllerApi,
-  ControllerChannel,
-  ForceRecovery,
-  isUnanswered,
-  RetireBroker,
-} from '@highwater/metadata';
-import {
-  type Address,
-  ErrorCode,
-  type Login,
-  type Network,
-  type RequestInit,
-  type ResponseOf,
-  sleep,
-  systemClock,
-  systemNetwork,
-} from '@highwater/protocol';
-import { createLogger, OperatorError } from '@highwater/runtime';
 import { Command } from 'commander';
-import { controllersFlag, idFlag } from '../flags.ts';
-import { addClusterSecretFlags, type ClusterSecretFlags, clusterSecretOf } from '../secret-flags.ts';
-import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
-
-/** Long enough for one controller to take over from another. */
-const CALL_TIMEOUT_MS = 15_000;
-const ATTEMPT_TIMEOUT_MS = 3_000;
-const PROGRESS_INTERVAL_MS = 500;
-
-interface Flags extends TlsFlags, ClusterSecretFlags {
-  readonly controllers: Address[];
-}
-
-/** Where the controllers are, and how they are reached. */
-interface Route {
-  readonly controllers: Address[];
-  readonly network: Network;
-  readonly login: Login | undefined;
-}
+import type { ControllerFlags } from '../admin/controller-calls.ts';
+import type { RebalanceFlags } from '../admin/rebalance.ts';
+import type { RetireFlags } from '../admin/retire.ts';
+import type { StatusFlags } from '../admin/status.ts';
+import { usageError } from '../failure.ts';
+import { checked, controllersFlag, flag, jsonFlag, targetFlag, wholeNumber } from '../flags.ts';
+import { addClusterSecretFlags } from '../secret-flags.ts';
+import { addDefaultSubcommand } from '../terminal/default-subcommand.ts';
+import { addExamples } from '../terminal/help.ts';
+import { addTlsFlags, clusterTlsFlag } from '../tls-flags.ts';
+import { clientCommand, copyWaitFlag, dryRunFlag, MAX_INT32, moveFlags, waitFlag } from './client-command.ts';
 
 export function clusterCommand(): Command {
-  const retire = new Command('retire')
-    .description('move every replica off a broker, then remove it from the cluster')
-    .addOption(idFlag('the broker to retire'))
-    .addOption(controllersFlag().makeOptionMandatory())
-    .action(retireBroker);
-  const recover = new Command('force-recovery')
+  const cluster = new Command('cluster').description(
+    "show a cluster's health, rebalance it, or retire a broker",
+  );
+  addDefaultSubcommand(cluster, statusCommand());
+  for (const command of [rebalanceCommand, retireCommand, recoveryCommand]) cluster.addCommand(command());
+  return addExamples(cluster, [
+    ['Show the brokers, and what is wrong', 'highwater cluster'],
+    ['Give a new broker its share', 'highwater cluster rebalance'],
+  ]);
+}
+
+function statusCommand(): Command {
+  return clientCommand(
+    new Command('status').description(
+      'show the brokers, the partitions that are short of replicas, and moves',
+    ),
+    [
+      flag('--check', 'exit with 2 unless the cluster is healthy'),
+      waitFlag('like --check, but first wait up to this long for it to be healthy'),
+    ],
+    [
+      ['Test that every replica is in sync', 'highwater cluster status --check'],
+      ['Wait between the steps of a rolling restart', 'highwater cluster status --wait-ms 300000'],
+    ],
+  ).action(async (flags: StatusFlags) => (await import('../admin/status.ts')).showStatus(flags));
+}
+
+function rebalanceCommand(): Command {
+  return clientCommand(
+    new Command('rebalance').description(
+      'even out replicas and leaders over the brokers; safe to interrupt and run again',
+    ),
+    [dryRunFlag(), ...moveFlags()],
+    [
+      ['See what would move', 'highwater cluster rebalance --dry-run'],
+      ['Go gently on a busy cluster', 'highwater cluster rebalance --moves-at-once 1'],
+    ],
+  ).action(async (flags: RebalanceFlags) => (await import('../admin/rebalance.ts')).rebalance(flags));
+}
+
+function retireCommand(): Command {
+  const brokerId = wholeNumber(0, MAX_INT32);
+  const command = clientCommand(
+    new Command('retire')
+      .description('move every replica off a broker, then remove it from the cluster')
+      .argument('[broker]', "the broker's id", checked(brokerId)),
+    [targetFlag('--id <number>', 'the same as the argument', brokerId), copyWaitFlag()],
+    [
+      ['Retire broker 3, whether it runs or is gone for good', 'highwater cluster retire 3'],
+      [
+        "The same with the cluster's secret in place of a user",
+        'highwater cluster retire 3 --controllers 10.0.0.1:9093 --cluster-secret-file secret',
+      ],
+    ],
+  ).addOption(controllersFlag('ask the controllers in place of a broker'));
+  return addClusterSecretFlags(command).action(
+    async (given: number | undefined, flags: RetireFlags & { readonly id?: number }) => {
+      const id = given ?? flags.id;
+      if (id === undefined || id !== (flags.id ?? id))
+        throw usageError('Name one broker to retire, as in: highwater cluster retire 3');
+      // A node's variables name its controllers. They must not outweigh a cluster that was named on purpose.
+      const isTyped = (name: string): boolean => command.getOptionValueSource(name) === 'cli';
+      if (isTyped('bootstrap') && isTyped('controllers'))
+        throw usageError('Give either --bootstrap or --controllers');
+      const controllers = isTyped('bootstrap') ? undefined : flags.controllers;
+      await (await import('../admin/retire.ts')).retire(id, { ...flags, controllers });
+    },
+  );
+}
+
+function recoveryCommand(): Command {
+  const command = new Command('force-recovery')
     .description(
       'restore lost metadata without the brokers that are gone for good; changes that only they had are lost',
     )
     .addOption(controllersFlag().makeOptionMandatory())
-    .action(forceRecovery);
-  for (const command of [retire, recover])
-    addTlsFlags(addClusterSecretFlags(command)).addOption(clusterTlsFlag());
-  return new Command('cluster')
-    .description('operate on a running cluster')
-    .addCommand(retire)
-    .addCommand(recover);
-}
-
-async function routeOf(flags: Flags): Promise<Route> {
-  const { clusterNetwork } = await openTls(flags, createLogger({ level: 'warn' }));
-  const secret = await clusterSecretOf(flags);
-  return { controllers: flags.controllers, network: clusterNetwork ?? systemNetwork, login: secret?.login };
-}
-
-async function retireBroker(flags: Flags & { readonly id: number }): Promise<void> {
-  const brokerId = flags.id;
-  const route = await routeOf(flags);
-  let shownCount: number | undefined;
-  while (shownCount !== 0) {
-    const response = await ask(route, RetireBroker, { brokerId });
-    const isRemoved = shownCount !== undefined && response.errorCode === ErrorCode.BROKER_ID_NOT_REGISTERED;
-    const leftCount = isRemoved ? 0 : granted(response).replicasLeft;
-    if (leftCount !== shownCount)
-      print(
-        leftCount > 0
-          ? `Replicas left on broker ${brokerId}: ${leftCount}`
-          : `Broker ${brokerId} is retired.`,
-      );
-    shownCount = leftCount;
-    if (leftCount > 0) await sleep(systemClock, PROGRESS_INTERVAL_MS);
-  }
-}
-
-async function forceRecovery(flags: Flags): Promise<void> {
-  const { silentBrokerIds } = granted(await ask(await routeOf(flags), ForceRecovery, {}));
-  const without =
-    silentBrokerIds.length > 0 ? `, without hearing from brokers ${silentBrokerIds.join(', ')}` : '';
-  print(`The controller goes on from the newest copy that it has${without}.`);
-}
-
-async function ask<A extends ControllerApi>(
-  { controllers, network, login }: Route,
-  api: A,
-  body: RequestInit<A>,
-): Promise<ResponseOf<A>> {
-  const options = {
-    network,
-    login,
-    clock: systemClock,
-    clientId: 'highwater',
-    addresses: () => controllers,
-  };
-  const channel = new ControllerChannel(options);
-  try {
-    const result = await channel.callWithRetries(api, body, CALL_TIMEOUT_MS, ATTEMPT_TIMEOUT_MS);
-    if (isUnanswered(result)) throw new OperatorError(`No active controller answered: ${result.unanswered}`);
-    return result;
-  } finally {
-    channel.close();
-  }
-}
-
-function granted<Response extends ResponseOf<ControllerApi>>(response: Response): Response {
-  if (response.errorCode === ErrorCode.NONE) return response;
-  throw new OperatorError(
-    response.errorMessage ?? `The controller answered with error ${response.errorCode}`,
+    .addOption(jsonFlag());
+  addTlsFlags(addClusterSecretFlags(command)).addOption(clusterTlsFlag());
+  return addExamples(command, [
+    ['Stop waiting for the missing brokers', 'highwater cluster force-recovery --controllers 10.0.0.1:9093'],
+  ]).action(async (flags: ControllerFlags) =>
+    (await import('../admin/controller-calls.ts')).forceRecovery(flags),
   );
-}
-
-function print(line: string): void {
-  process.stdout.write(`${line}\n`);
 }

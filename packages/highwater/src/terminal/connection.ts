@@ -48,7 +48,8 @@ export function addConnectionFlags(command: Command): Command {
   addSecretFlags(command, 'password', "that user's password (default: ask on the terminal)").addOption(
     flag('--sasl-mechanism <name>', 'how to log in').choices(SASL_MECHANISMS).default('SCRAM-SHA-256'),
   );
-  return addTlsFlags(command).addOption(clusterTlsFlag());
+  const certificate = 'a certificate chain in PEM form, for brokers that ask their clients for one';
+  return addTlsFlags(command, undefined, certificate).addOption(clusterTlsFlag());
 }
 
 export function userName(text: string): string {

@@ -26,7 +26,7 @@ export function framedSize(buffer: Buffer, at: number, maxBytes: number): number
  * a turn for every MiB.
  */
 export async function scanBatches(
-  file: DiskFile,
+  file: Pick<DiskFile, 'read'>,
   start: number,
   end: number,
   visit: BatchVisitor,

@@ -1,0 +1,148 @@
+import { type ConfigChanges, planReplicaCount, reachPartitionCount } from '@highwater/client';
+import type { ClientFlags, MoveFlags } from '../commands/client-command.ts';
+import { CommandError, explainFailure, needing, usageError } from '../failure.ts';
+import { printable } from '../terminal/output.ts';
+import { plural } from '../terminal/units.ts';
+import { Mover } from './mover.ts';
+import { ALTER_CLUSTER, report, type Session, withSession } from './session.ts';
+import { type Assignment, isInternal } from './topics.ts';
+
+export interface AlterFlags extends ClientFlags, MoveFlags {
+  readonly partitions?: number;
+  readonly replicationFactor?: number;
+  readonly set?: readonly Assignment[];
+  readonly unset?: readonly string[];
+  readonly dryRun?: boolean;
+}
+
+/** A part of the change that has passed its checks. */
+interface Step {
+  readonly part: 'config' | 'partitions' | 'replicationFactor';
+  readonly summary: string;
+  readonly take: () => Promise<void>;
+}
+
+/** Checks every part, and then makes them one by one. Each names a state to reach, so the command can be repeated. */
+export async function alterTopic(name: string, flags: AlterFlags): Promise<void> {
+  const { partitions, replicationFactor, set, unset, dryRun = false } = flags;
+  if ([partitions, replicationFactor, set, unset].every((given) => given === undefined))
+    throw usageError('Say what to change: --partitions, --replication-factor, --set or --unset');
+  const config = configOf(flags);
+  const steps = await withSession(flags, [{ operation: 'describe', topic: name }], async (session) => {
+    const checked = [
+      await checkConfig(session, name, config),
+      await checkPartitions(session, name, partitions),
+      await checkReplicas(session, name, flags),
+    ].filter((step) => step !== undefined);
+    if (!dryRun) await takeSteps(checked, flags);
+    return checked;
+  });
+  await report(flags, { name, dryRun, changed: steps.map(({ part }) => part) }, () =>
+    steps.length === 0
+      ? [`Topic ${name} is like that already.`]
+      : steps.map(({ summary }) =>
+          printable(`Topic ${name} ${dryRun ? 'would have' : 'now has'} ${summary}.`),
+        ),
+  );
+}
+
+async function takeSteps(steps: readonly Step[], flags: AlterFlags): Promise<void> {
+  for (const [index, { take }] of steps.entries()) {
+    try {
+      await take();
+    } catch (error) {
+      const failure = index === 0 ? undefined : explainFailure(error, flags);
+      if (failure === undefined) throw error;
+      const done = steps.slice(0, index).map(({ summary }) => summary);
+      throw new CommandError(
+        failure.code,
+        `${failure.message}. The topic now has ${done.join(' and ')}`,
+        failure.hint,
+      );
+    }
+  }
+}
+
+function configOf({ set = [], unset = [] }: AlterFlags): ConfigChanges {
+  const both = set.find(({ name }) => unset.includes(name));
+  if (both !== undefined) throw usageError(`Give ${both.name} to either --set or --unset`);
+  return Object.fromEntries<string | null>([
+    ...set.map(({ name, value }) => [name, value] as const),
+    ...unset.map((name) => [name, null] as const),
+  ]);
+}
+
+async function checkConfig(
+  { admin }: Session,
+  topic: string,
+  config: ConfigChanges,
+): Promise<Step | undefined> {
+  const words = Object.entries(config).map(([name, value]) =>
+    value === null ? `the default ${name}` : `${name}=${String(value)}`,
+  );
+  if (words.length === 0) return undefined;
+  await needing([{ operation: 'alter-configs', topic }], () =>
+    admin.alterConfigs({ topic }, config, { validateOnly: true }),
+  );
+  return { part: 'config', summary: words.join(', '), take: () => admin.alterConfigs({ topic }, config) };
+}
+
+async function checkPartitions(
+  session: Session,
+  topic: string,
+  count: number | undefined,
+): Promise<Step | undefined> {
+  if (count === undefined) return undefined;
+  const { admin, cluster } = session;
+  const { length } = (await cluster.topic(topic)).partitions;
+  if (count === length) return undefined;
+  if (count < length) {
+    throw new CommandError(
+      'INVALID_PARTITIONS',
+      `Topic "${topic}" has ${length} partitions, and cannot lose any`,
+      'Create a smaller topic, and copy the records to it.',
+    );
+  }
+  // Groups find their offsets by the number of partitions.
+  if (await isInternal(session, topic))
+    throw new CommandError('INTERNAL_TOPIC', `The cluster decides how many partitions topic "${topic}" has`);
+  await needing([{ operation: 'alter', topic }], () =>
+    admin.createPartitions(topic, count, { validateOnly: true }),
+  );
+  return {
+    part: 'partitions',
+    summary: plural(count, 'partition'),
+    take: () => reachPartitionCount(admin, topic, count),
+  };
+}
+
+async function checkReplicas(
+  { admin, cluster }: Session,
+  topic: string,
+  flags: AlterFlags,
+): Promise<Step | undefined> {
+  const { replicationFactor: count } = flags;
+  if (count === undefined) return undefined;
+  const { partitions } = await cluster.topic(topic);
+  const liveCount = cluster.cachedBrokers.length;
+  if (count > liveCount && partitions.some(({ replicas }) => replicas.length < count)) {
+    throw new CommandError(
+      'INVALID_REPLICATION_FACTOR',
+      `${count} replicas need as many running brokers, and the cluster has ${liveCount}`,
+      'Lower --replication-factor, or start more brokers.',
+    );
+  }
+  const moving = await needing([ALTER_CLUSTER], () => admin.listReassignments());
+  const isMoving = moving.some((move) => move.topic === topic);
+  if (!isMoving && partitions.every(({ replicas }) => replicas.length === count)) return undefined;
+  const move = async (): Promise<void> => {
+    const mover = new Mover(admin, flags);
+    await mover.awaitEarlierMoves(topic);
+    await mover.move(await planReplicaCount(admin, topic, count));
+  };
+  return {
+    part: 'replicationFactor',
+    summary: `${plural(count, 'replica')} of each partition`,
+    take: () => needing([ALTER_CLUSTER], move),
+  };
+}

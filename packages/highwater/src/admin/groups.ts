@@ -1,0 +1,112 @@
+/** `highwater groups`, but for `reset`. The JSON is that of the HTTP API. */
+import {
+  type Admin,
+  type LaggingOffset,
+  LagMeter,
+  partitionKey,
+  type TopicPartition,
+} from '@highwater/client';
+import type { ClientFlags } from '../commands/client-command.ts';
+import { printable } from '../terminal/output.ts';
+import { fields, table } from '../terminal/table.ts';
+import { ignoring, mapInRounds, remark, report, wasDone, withSession } from './session.ts';
+
+export type DeleteFlags = ClientFlags & { readonly ifExists?: boolean };
+
+interface MemberView {
+  readonly id: string;
+  readonly protocol: 'kafka';
+  readonly clientId: string;
+  readonly clientHost: string;
+  readonly partitions: readonly TopicPartition[];
+}
+
+interface GroupView {
+  readonly name: string;
+  readonly state: string;
+  readonly members: readonly MemberView[];
+  readonly offsets: readonly LaggingOffset[];
+  readonly lag: number;
+}
+
+export async function listGroups(flags: ClientFlags): Promise<void> {
+  const views = await withSession(flags, [], async ({ admin, cluster }) => {
+    const meter = new LagMeter(cluster, flags.timeoutMs);
+    // One may be deleted meanwhile. And Describe on the cluster lists groups that may not be described.
+    return mapInRounds(await admin.listGroups(), ({ groupId }) =>
+      viewOf(admin, meter, groupId)
+        .catch(ignoring('GROUP_ID_NOT_FOUND'))
+        .catch(ignoring('GROUP_AUTHORIZATION_FAILED')),
+    );
+  });
+  const groups = views.filter((view) => view !== undefined);
+  await report(flags, { groups }, () =>
+    table(groups, [
+      ['GROUP', (group) => group.name],
+      ['STATE', (group) => group.state],
+      ['MEMBERS', (group) => group.members.length],
+      ['LAG', describeLag, 'right'],
+      ['TOPICS', (group) => [...new Set(group.offsets.map(({ topic }) => topic))]],
+    ]),
+  );
+  if (groups.length === 0)
+    remark(flags, 'There is no group to show. A group begins with its first consumer.');
+}
+
+export async function describeGroup(name: string, flags: ClientFlags): Promise<void> {
+  const group = await withSession(flags, [{ operation: 'describe', group: name }], ({ admin, cluster }) =>
+    viewOf(admin, new LagMeter(cluster, flags.timeoutMs), name),
+  );
+  const { state, members, offsets } = group;
+  const owners = new Map(
+    members.flatMap(({ id, partitions }) => partitions.map((each) => [partitionKey(each), id] as const)),
+  );
+  const memberLines = table(members, [
+    ['MEMBER', (member) => member.id],
+    ['CLIENT', (member) => member.clientId],
+    ['HOST', (member) => member.clientHost],
+    ['PARTITIONS', (member) => member.partitions.length],
+  ]);
+  const offsetLines = table(offsets, [
+    ['TOPIC', (row) => row.topic],
+    ['PARTITION', (row) => row.partition],
+    ['OFFSET', (row) => row.offset],
+    ['HIGH-WATERMARK', (row) => row.highWatermark],
+    ['LAG', (row) => row.lag],
+    ['MEMBER', (row) => owners.get(partitionKey(row)) ?? null],
+  ]);
+  await report(flags, group, () => [
+    ...fields([
+      ['Group', name],
+      ['State', state],
+      ['Lag', describeLag(group)],
+    ]),
+    ...(members.length > 0 ? ['', ...memberLines] : []),
+    ...(offsets.length > 0 ? ['', ...offsetLines] : []),
+  ]);
+}
+
+export async function deleteGroup(name: string, flags: DeleteFlags): Promise<void> {
+  const deleted = await withSession(flags, [{ operation: 'delete', group: name }], ({ admin }) =>
+    wasDone(admin.deleteGroup(name), 'GROUP_ID_NOT_FOUND', flags.ifExists),
+  );
+  await report(flags, { name, deleted }, () => [
+    printable(deleted ? `Deleted group ${name}.` : `There is no group ${name}.`),
+  ]);
+}
+
+async function viewOf(admin: Admin, meter: LagMeter, name: string): Promise<GroupView> {
+  const [{ state, members }, committed] = await Promise.all([
+    admin.describeGroup(name),
+    admin.listGroupOffsets(name),
+  ]);
+  const views = members.map(({ memberId: id, clientId, clientHost, assignment: partitions }): MemberView => {
+    return { id, protocol: 'kafka', clientId, clientHost, partitions };
+  });
+  return { name, state, members: views, ...(await meter.measure(committed)) };
+}
+
+/** The sum leaves out partitions whose leader did not answer. */
+function describeLag({ lag, offsets }: GroupView): string {
+  return offsets.some((offset) => offset.lag === null) ? `>=${lag}` : String(lag);
+}

@@ -1,0 +1,68 @@
+import { Admin, Cluster } from '@highwater/client';
+import { isKafkaError, type Need, needing } from '../failure.ts';
+import type { JsonFlags } from '../flags.ts';
+import { clientOptionsOf, type ConnectionFlags } from '../terminal/connection.ts';
+import { note, printJson, printLines } from '../terminal/output.ts';
+
+const CALLS_AT_ONCE = 16;
+
+export const DESCRIBE_CLUSTER: Need = { operation: 'describe', cluster: true };
+export const ALTER_CLUSTER: Need = { operation: 'alter', cluster: true };
+
+export interface Session {
+  readonly admin: Admin;
+  readonly cluster: Cluster;
+}
+
+/** Runs `work` with a client, and closes that. `needs` are named if the brokers deny something. */
+export async function withSession<T>(
+  flags: ConnectionFlags,
+  needs: readonly Need[],
+  work: (session: Session) => Promise<T>,
+): Promise<T> {
+  const cluster = new Cluster(await clientOptionsOf(flags));
+  const admin = new Admin(cluster.share());
+  try {
+    return await needing(needs, () => work({ admin, cluster }));
+  } finally {
+    await admin.close();
+    cluster.close();
+  }
+}
+
+/** Prints a command's result, for scripts or for people. */
+export function report(flags: JsonFlags, result: object, lines: () => readonly string[]): Promise<void> {
+  return flags.json === true ? printJson(result) : printLines(lines());
+}
+
+/** A remark for people. With `--json`, standard error carries only the failure. */
+export function remark(flags: JsonFlags, text: string): void {
+  if (flags.json !== true) note(text);
+}
+
+/** Resolves with whether `work` was done. If `isTolerated`, a refusal with this code means no. */
+export async function wasDone(work: Promise<unknown>, code: string, isTolerated = false): Promise<boolean> {
+  try {
+    await work;
+    return true;
+  } catch (error) {
+    if (isTolerated && isKafkaError(error, code)) return false;
+    throw error;
+  }
+}
+
+/** For `catch`: turns a refusal with this code into undefined. */
+export function ignoring(code: string): (error: unknown) => undefined {
+  return (error) => {
+    if (isKafkaError(error, code)) return undefined;
+    throw error;
+  };
+}
+
+/** Like `map`, with only a few calls under way. */
+export async function mapInRounds<T, R>(items: readonly T[], ask: (item: T) => Promise<R>): Promise<R[]> {
+  const results: R[] = [];
+  for (let start = 0; start < items.length; start += CALLS_AT_ONCE)
+    results.push(...(await Promise.all(items.slice(start, start + CALLS_AT_ONCE).map(ask))));
+  return results;
+}

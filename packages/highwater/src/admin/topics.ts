@@ -1,0 +1,127 @@
+/** `highwater topics`, but for `alter`. The JSON is that of the HTTP API. */
+import { peekBounds, type TopicDescription } from '@highwater/client';
+import type { ClientFlags } from '../commands/client-command.ts';
+import { CommandError } from '../failure.ts';
+import { fields, table } from '../terminal/table.ts';
+import { plural } from '../terminal/units.ts';
+import { ignoring, remark, report, type Session, wasDone, withSession } from './session.ts';
+
+export interface Assignment {
+  readonly name: string;
+  readonly value: string;
+}
+
+export type ListFlags = ClientFlags & { readonly internal?: boolean };
+export type DeleteFlags = ClientFlags & { readonly ifExists?: boolean };
+export interface CreateFlags extends ClientFlags {
+  readonly partitions?: number;
+  readonly replicationFactor?: number;
+  readonly set?: readonly Assignment[];
+  readonly ifNotExists?: boolean;
+}
+
+export async function listTopics(flags: ListFlags): Promise<void> {
+  const all = await withSession(flags, [], ({ admin }) => admin.describeTopics());
+  const topics = all.filter(({ isInternal }) => flags.internal === true || !isInternal).map(summaryOf);
+  await report(flags, { topics }, () =>
+    table(topics, [
+      ['TOPIC', (topic) => topic.name],
+      ['PARTITIONS', (topic) => topic.partitionCount],
+      ['REPLICAS', (topic) => topic.replicationFactor],
+    ]),
+  );
+  if (topics.length === 0)
+    remark(flags, 'There is no topic to show. Create one with: highwater topics create NAME');
+}
+
+export async function createTopic(name: string, flags: CreateFlags): Promise<void> {
+  const { partitions, replicationFactor, set = [] } = flags;
+  const config = Object.fromEntries(set.map((each) => [each.name, each.value]));
+  const topic = await withSession(flags, [{ operation: 'create', topic: name }], ({ admin }) => {
+    const creating = admin.createTopic({ name, partitions, replicationFactor, config });
+    return flags.ifNotExists === true ? creating.catch(ignoring('TOPIC_ALREADY_EXISTS')) : creating;
+  });
+  await report(flags, { name, created: topic !== undefined }, () => {
+    if (topic === undefined) return [`Topic ${name} exists already.`];
+    const { partitionCount, replicationFactor: replicaCount } = summaryOf(topic);
+    const size = `, with ${plural(partitionCount, 'partition')} of ${plural(replicaCount, 'replica')}`;
+    // Its creator may lack the permission to see it.
+    return [`Created topic ${name}${partitionCount === 0 ? '' : size}.`];
+  });
+}
+
+export async function describeTopic(name: string, flags: ClientFlags): Promise<void> {
+  const { topic, bounds, settings } = await withSession(
+    flags,
+    [{ operation: 'describe', topic: name }],
+    async ({ admin, cluster }) => {
+      const topic = await cluster.topic(name);
+      const [bounds, settings] = await Promise.all([
+        peekBounds(cluster, topic, flags.timeoutMs),
+        admin.describeConfigs({ topic: name }).catch(ignoring('TOPIC_AUTHORIZATION_FAILED')),
+      ]);
+      return { topic, bounds, settings };
+    },
+  );
+  const partitions = topic.partitions.map((partition) => ({
+    ...partition,
+    ...(bounds.get(partition.partition) ?? { startOffset: null, highWatermark: null }),
+  }));
+  const config = settings && Object.fromEntries(settings.map((entry) => [entry.name, entry.value]));
+  const own = settings
+    ?.filter(({ source }) => source === 'topic')
+    .map((entry) => `${entry.name}=${entry.value ?? ''}`);
+  await report(flags, { name, id: topic.id, config, partitions }, () => [
+    ...fields([
+      ['Topic', name],
+      ['Id', topic.id],
+      [
+        'Settings',
+        own === undefined ? 'hidden: they take describe-configs' : own.join(' ') || "the cluster's defaults",
+      ],
+    ]),
+    '',
+    ...table(partitions, [
+      ['PARTITION', (row) => row.partition],
+      ['LEADER', (row) => row.leader],
+      ['EPOCH', (row) => row.leaderEpoch],
+      ['REPLICAS', (row) => row.replicas],
+      ['ISR', (row) => row.isr],
+      ['START', (row) => row.startOffset],
+      ['HIGH-WATERMARK', (row) => row.highWatermark],
+    ]),
+  ]);
+}
+
+export async function deleteTopic(name: string, flags: DeleteFlags): Promise<void> {
+  const deleted = await withSession(flags, [{ operation: 'delete', topic: name }], async (session) => {
+    const remove = async (): Promise<void> => {
+      if (await isInternal(session, name))
+        throw new CommandError('INTERNAL_TOPIC', `The cluster needs topic "${name}", so it is not deleted`);
+      await session.admin.deleteTopic(name);
+    };
+    return wasDone(remove(), 'UNKNOWN_TOPIC_OR_PARTITION', flags.ifExists);
+  });
+  await report(flags, { name, deleted }, () => [
+    deleted ? `Deleted topic ${name}.` : `There is no topic ${name}.`,
+  ]);
+}
+
+/** It looks only where the name allows it, since a look takes a permission of its own. */
+export async function isInternal({ cluster }: Session, name: string): Promise<boolean> {
+  return name.startsWith('__') && (await cluster.topic(name)).isInternal;
+}
+
+function summaryOf({ name, id, partitions }: TopicDescription): {
+  name: string;
+  id: string;
+  partitionCount: number;
+  replicationFactor: number;
+} {
+  return {
+    name,
+    id,
+    partitionCount: partitions.length,
+    replicationFactor: partitions[0]?.replicas.length ?? 0,
+  };
+}

@@ -1,0 +1,129 @@
+import type { AclOperation } from '@highwater/client';
+import { Command, type Option } from 'commander';
+import type { ListFlags, RemoveFlags } from '../admin/acls.ts';
+import type { RuleFlags } from '../admin/acl-rules.ts';
+import { checked, targetFlag } from '../flags.ts';
+import { userName } from '../terminal/connection.ts';
+import { addDefaultSubcommand } from '../terminal/default-subcommand.ts';
+import { addExamples } from '../terminal/help.ts';
+import {
+  clientCommand,
+  type ClientFlags,
+  dryRunFlag,
+  ifExistsFlag,
+  repeatedFlag,
+  someName,
+} from './client-command.ts';
+
+const OPERATIONS: readonly AclOperation[] = [
+  'read',
+  'write',
+  'create',
+  'delete',
+  'alter',
+  'describe',
+  'describe-configs',
+  'alter-configs',
+  'idempotent-write',
+  'all',
+];
+const USER_PREFIX = 'User:';
+const WHO = "a user's name, or '*' for every user";
+
+export function aclsCommand(): Command {
+  const acls = new Command('acls').description('list, add and remove the rules for what users may do');
+  addDefaultSubcommand(acls, listCommand()).addCommand(addCommand()).addCommand(removeCommand());
+  return addExamples(acls, [
+    ['List every ACL', 'highwater acls --user admin'],
+    ['Let alice produce', 'highwater acls add alice --producer --topic orders --user admin'],
+  ]);
+}
+
+function listCommand(): Command {
+  return clientCommand(
+    new Command('list')
+      .description('list the ACLs')
+      .argument('[user]', 'only those that apply to this user', checked(principal)),
+    resourceFlags('only those that apply to'),
+    [
+      ['What may alice do?', 'highwater acls list alice'],
+      ['Who may use a topic?', 'highwater acls list --topic orders'],
+    ],
+  ).action(async (who: string | undefined, flags: ListFlags) =>
+    (await import('../admin/acls.ts')).listAcls(who, flags),
+  );
+}
+
+function addCommand(): Command {
+  return clientCommand(
+    new Command('add')
+      .description('allow or deny something to a user')
+      .argument('<user>', WHO, checked(principal)),
+    ruleFlags(),
+    [
+      ['Let alice produce', 'highwater acls add alice --producer --topic orders'],
+      [
+        'Let bob consume all that starts with "shop-"',
+        'highwater acls add bob --consumer --prefixed --topic shop- --group shop-',
+      ],
+      ['Keep everyone from deleting topics', "highwater acls add '*' --deny --operation delete --topic '*'"],
+    ],
+  ).action(async (who: string, flags: ClientFlags & RuleFlags) =>
+    (await import('../admin/acls.ts')).addAcls(who, flags),
+  );
+}
+
+function removeCommand(): Command {
+  const rules = ruleFlags();
+  return clientCommand(
+    new Command('remove')
+      .description('remove the ACLs that "add" makes with the same arguments')
+      .argument('<user>', WHO, checked(principal)),
+    [
+      ...rules,
+      targetFlag('--all', 'every ACL that names this user, denials too').conflicts(
+        rules.map((rule) => rule.attributeName()),
+      ),
+      ifExistsFlag('ACL'),
+      dryRunFlag(),
+    ],
+    [
+      ['Stop alice from producing', 'highwater acls remove alice --producer --topic orders'],
+      ["See what removing all of bob's would do", 'highwater acls remove bob --all --dry-run'],
+    ],
+  ).action(async (who: string, flags: RemoveFlags) =>
+    (await import('../admin/acls.ts')).removeAcls(who, flags),
+  );
+}
+
+function resourceFlags(lead: string): Option[] {
+  return [
+    repeatedFlag('--topic <name>', `${lead} this topic`, someName),
+    repeatedFlag('--group <name>', `${lead} this group`, someName),
+    targetFlag('--cluster', `${lead} the cluster`),
+  ];
+}
+
+function ruleFlags(): Option[] {
+  return [
+    targetFlag('--producer', 'write, describe and create on the topics'),
+    targetFlag('--consumer', 'read and describe on the topics, and read on the groups'),
+    repeatedFlag('--operation <name,...>', OPERATIONS.join(', '), (text) => text.split(',').map(operation)),
+    ...resourceFlags('on'),
+    targetFlag('--prefixed', 'the names of topics and groups are prefixes'),
+    targetFlag('--host <address>', 'only from this IP address (default: any)', someName),
+    targetFlag('--deny', 'deny, which outweighs every allowance'),
+  ];
+}
+
+/** Kafka's spellings work too, such as `DescribeConfigs` and `DESCRIBE_CONFIGS`. */
+function operation(text: string): AclOperation {
+  const bare = (name: string): string => name.toLowerCase().replace(/[-_ ]/g, '');
+  const found = OPERATIONS.find((known) => bare(known) === bare(text));
+  if (found !== undefined) return found;
+  throw new RangeError(`Expected some of ${OPERATIONS.join(', ')}`);
+}
+
+function principal(text: string): string {
+  return USER_PREFIX + userName(text.startsWith(USER_PREFIX) ? text.slice(USER_PREFIX.length) : text);
+}

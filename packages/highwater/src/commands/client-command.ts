@@ -1,0 +1,65 @@
+/** What the commands that manage a cluster have in common. Their bodies are in `admin/`, and are loaded on use. */
+import type { Command, Option } from 'commander';
+import { checked, flag, jsonFlag, type JsonFlags, targetFlag, wholeNumber } from '../flags.ts';
+import { addConnectionFlags, type ConnectionFlags } from '../terminal/connection.ts';
+import { addExamples, type Example } from '../terminal/help.ts';
+
+export const MAX_INT32 = 2 ** 31 - 1;
+/** The longest string that Kafka's protocol carries. */
+const MAX_NAME_BYTES = 2 ** 15 - 1;
+const DAY_MS = 86_400_000;
+const MAX_MOVES_AT_ONCE = 1_000;
+
+export type ClientFlags = ConnectionFlags & JsonFlags;
+
+export interface MoveFlags {
+  readonly movesAtOnce: number;
+  readonly waitMs: number;
+}
+
+/** Adds the command's own flags, then `--json` and those of the connection, then the examples. */
+export function clientCommand(
+  command: Command,
+  own: readonly Option[],
+  examples: readonly Example[],
+): Command {
+  for (const option of [...own, jsonFlag()]) command.addOption(option);
+  return addExamples(addConnectionFlags(command), examples);
+}
+
+/** An empty name is usually a variable that was meant to be set. */
+export function someName(text: string): string {
+  if (text !== '' && Buffer.byteLength(text) <= MAX_NAME_BYTES) return text;
+  throw new RangeError(`Expected 1 to ${MAX_NAME_BYTES} bytes of text`);
+}
+
+/** A `targetFlag` that may be given several times, and so has a list of values. */
+export function repeatedFlag(flags: string, description: string, parse: (text: string) => unknown): Option {
+  return targetFlag(flags, `${description}; may be repeated`).argParser(
+    (text, earlier: unknown[] | undefined) => [...(earlier ?? []), checked(parse)(text)].flat(),
+  );
+}
+
+export function dryRunFlag(): Option {
+  return flag('--dry-run', 'show what would change, and change nothing');
+}
+
+export function ifExistsFlag(what: string): Option {
+  return flag('--if-exists', `succeed if there is no such ${what}`);
+}
+
+export function waitFlag(description: string): Option {
+  return flag('--wait-ms <ms>', description, wholeNumber(0, MAX_INT32));
+}
+
+export function copyWaitFlag(): Option {
+  return waitFlag('how long to wait for replicas to be copied').default(DAY_MS, 'a day');
+}
+
+export function moveFlags(): Option[] {
+  const description = 'how many partitions may be copied at the same time';
+  return [
+    flag('--moves-at-once <count>', description, wholeNumber(1, MAX_MOVES_AT_ONCE)).default(4),
+    copyWaitFlag(),
+  ];
+}
