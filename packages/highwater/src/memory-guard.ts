@@ -4,6 +4,7 @@ import type Koffi from 'koffi';
 
 /** With more memory than this, what the collector leaves lying cannot matter. */
 const MAX_GUARDED_BYTES = 2048 * 1024 * 1024;
+const PIPE_MEMORY_MIB = 256;
 const CHECK_INTERVAL_MS = 50;
 const CROWDED_SHARE = 0.5;
 /** How much must have been added since the last collection for another to be worth it. */
@@ -33,6 +34,11 @@ export function guardMemory(memoryMib: number | undefined): void {
     restUntilMs = performance.now() + REST_FACTOR * (performance.now() - startMs);
   };
   setInterval(check, CHECK_INTERVAL_MS).unref();
+}
+
+/** For `produce` and `consume`, which hold a few MiB but drop buffers as fast as a disk gives them. */
+export function guardPipeMemory(): void {
+  guardMemory(PIPE_MEMORY_MIB);
 }
 
 /** Asking takes a descriptor, which a process may have none of to spare. */

@@ -1,6 +1,7 @@
 import { fstatSync } from 'node:fs';
 import type { ConsumeFlags } from '../commands/consume.ts';
 import { CommandError, isKafkaError, type Need, needing } from '../failure.ts';
+import { guardPipeMemory } from '../memory-guard.ts';
 import { clientOptionsOf } from '../terminal/connection.ts';
 import { Interruption } from '../terminal/interruption.ts';
 import { shellWord, writeOut } from '../terminal/output.ts';
@@ -17,6 +18,7 @@ const MAX_WRITE_RECORDS = 1_000;
 export async function consume(topic: string, flags: ConsumeFlags): Promise<void> {
   const { group, follow } = flags;
   const start = startOf(flags);
+  guardPipeMemory();
   const needs: Need[] = [{ operation: 'read', topic }];
   if (group !== undefined) needs.push({ operation: 'read', group });
   const reader = new TopicReader(topic, flags, await clientOptionsOf(flags));

@@ -1,6 +1,7 @@
 import { Cluster } from '@highwater/client';
 import type { ProduceFlags } from '../commands/produce.ts';
 import { CommandError, explainFailure, needing, usageError } from '../failure.ts';
+import { guardPipeMemory } from '../memory-guard.ts';
 import { clientOptionsOf } from '../terminal/connection.ts';
 import { Interruption } from '../terminal/interruption.ts';
 import { exitAfterOutput, note, OutputClosedError, printJson } from '../terminal/output.ts';
@@ -12,6 +13,7 @@ import { Transfer, type TransferResult } from './transfer.ts';
 
 export async function produce(topic: string, file: string, flags: ProduceFlags): Promise<void> {
   checkFlags(flags);
+  guardPipeMemory();
   const { compression, deliveryTimeoutMs } = flags;
   const acks = flags.acks === 'all' ? flags.acks : flags.acks === '1' ? 1 : 0;
   const encoding = encodingNamed(flags.encoding);
