@@ -135,10 +135,19 @@ function readKey(scanner: JsonScanner, parser: RecordParser, path: string): Buff
 
 function jsonRecords({ partition }: FormatOptions): LineParser {
   return jsonLines('Each line must be one whole record', (_scanner, parser) => {
-    const record = parser.readRecord();
+    const record = readRecord(parser);
     if (partition === undefined) return record;
     return { ...record, partition: partition === 'auto' ? undefined : partition };
   });
+}
+
+function readRecord(parser: RecordParser): ProducerRecord {
+  try {
+    return parser.readRecord();
+  } catch (error) {
+    if (!(error instanceof RecordError)) throw error;
+    throw new InputError(`is not a record: ${error.message}. To store each line whole, pass --format ndjson`);
+  }
 }
 
 function jsonLines(

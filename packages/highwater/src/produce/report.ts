@@ -28,7 +28,10 @@ export function summarizeAsJson(topic: string, result: TransferResult): Record<s
 }
 
 /** Which lines are stored, and how to go on from there. */
-export function describeResumption({ done, unknown }: TransferResult, verb: Verb): string {
+export function describeResumption(
+  { done, unknown }: Pick<TransferResult, 'done' | 'unknown'>,
+  verb: Verb,
+): string {
   if (done.isEmpty && unknown.isEmpty) return `Nothing was ${verb}.`;
   const again = (lines: LineSet): string => `--skip-lines ${lines.toArgument()}`;
   if (unknown.isEmpty) {

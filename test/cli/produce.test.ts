@@ -1,0 +1,146 @@
+import { randomBytes } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Producer } from '@highwater/client';
+import { expect, onTestFinished, test } from 'vitest';
+import { eventually, tempDir, uniqueName } from '../support/index.ts';
+import { numbered, useRecordsRig } from './records-support.ts';
+
+const rig = useRecordsRig();
+const { shell, start, newTopic, stored } = rig;
+const sorted = (text: string) => text.split('\n').sort();
+
+test('a UTF-16 file with CRLF is stored as UTF-8, with keys and headers, in a new topic', async () => {
+  const topic = uniqueName('new');
+  const file = join(tempDir(), 'input');
+  writeFileSync(file, '\ufeffa\tZoë\r\n\tno key', 'utf16le');
+  const flags = "--key-separator '\\t' --header h=1 --header h=x=y --partition 2 --compression lz4 --acks 1";
+  expect(await shell(`hw produce ${topic} ${file} ${flags}`)).toMatchObject({
+    code: 0,
+    stdout: '',
+    stderr: `Stored 2 records in the new topic "${topic}".\n`,
+  });
+  expect(await stored(topic, '%p|%k|%h|%s\n')).toBe('2|a|h=1,h=x=y|Zo\xc3\xab\n2|NULL|h=1,h=x=y|no key\n');
+});
+
+test('records are stored as the gateway stores them', async () => {
+  const [ours, theirs] = [await newTopic(), await newTopic()];
+  const values = ['{"n": 9007199254740993}', '1.10', '"text"', '"{}"', 'null'];
+  const input = values
+    .map((value) => `{"key":7,"value":${value},"headers":{"a":"b"},"timestamp":"2026-01-31"}\n`)
+    .join('');
+  const { stdout } = await shell(`hw produce ${ours} --format records --json`, input);
+  expect(JSON.parse(stdout)).toEqual({
+    topic: ours,
+    records: 5,
+    complete: true,
+    skipLines: '5',
+    unknownLines: null,
+  });
+  await fetch(`${rig.server().httpUrl}/v1/topics/${theirs}/records`, {
+    method: 'POST',
+    headers: { 'content-type': 'application/x-ndjson' },
+    body: input,
+  });
+  const format = '%k|%T|%h|%S|%s\n';
+  expect(await stored(ours, format)).toBe(await stored(theirs, format));
+});
+
+test('consume --json | produce copies a topic without loss', async () => {
+  const [from, to] = [await newTopic(2), await newTopic(2)];
+  const binary = Buffer.from([0xff, 0, 0x0a, 0x80]);
+  const values = [
+    binary,
+    null,
+    '',
+    '{"n":9007199254740993,"x":1.10}',
+    '{\n "a": 1\n}\n',
+    '42',
+    '"a"',
+    'a\r\n\0',
+  ];
+  const headers = [
+    { key: 'h', value: binary },
+    { key: 'h', value: null },
+    { key: 'highwater.type', value: 'json' },
+  ];
+  const records = [binary, null, ''].flatMap((key, at) =>
+    values.map((value, index) => ({
+      key,
+      value,
+      headers: headers.slice(at * 2),
+      partition: index % 2,
+      timestamp: 1_769_851_800_000 + index,
+    })),
+  );
+  const producer = new Producer({ bootstrap: rig.server().bootstrap });
+  await producer.sendAll(from, records);
+  await producer.close();
+  const { stderr } = await shell(`hw consume ${from} --json | hw produce ${to} --format records`);
+  expect(stderr).toContain('Stored 24 records in 2 partitions');
+  const dump = async (topic: string) =>
+    (await stored(topic, '%p|%o|%T|%K|%k|%S|%s|%h<end>')).split('<end>').sort();
+  expect(await dump(to)).toEqual(await dump(from));
+});
+
+test('a record that the topic would refuse stops it, and the flag that it names goes on from there', async () => {
+  const topic = await newTopic(1, { 'max.message.bytes': '1000' });
+  const first = await shell(`hw produce ${topic}`, `${numbered(20_000)}${'x'.repeat(1000)}\nlast\n`);
+  expect(first.code).toBe(1);
+  expect(first.stderr).toMatch(
+    /Line 20001 was refused: .*max\.message\.bytes.*\nLines 1-20000 are stored.* --skip-lines 20000\n$/,
+  );
+  await shell(`hw produce ${topic} --skip-lines 20000`, `${numbered(20_000)}mended\nlast\n`);
+  expect(await stored(topic)).toBe(`${numbered(20_000)}mended\nlast\n`);
+});
+
+test('after a send fails in the middle, going on stores each line once', async () => {
+  const topic = await newTopic(3, { 'max.message.bytes': '2000' });
+  const input = `${numbered(9)}${randomBytes(3000).toString('hex')}\n${numbered(30, 3)}`;
+  const first = await shell(`hw produce ${topic} --compression gzip --json`, input);
+  expect(first.code).toBe(1);
+  expect(JSON.parse(first.stderr).error).toMatchObject({
+    code: 'MESSAGE_TOO_LARGE',
+    message: expect.stringContaining('line 10'),
+  });
+  expect(JSON.parse(first.stdout)).toMatchObject({ records: 39, complete: false, skipLines: '9,11-40' });
+  const mended = input.replace(/\w{6000}/, 'mended');
+  await shell(`hw produce ${topic} --skip-lines 9,11-40`, mended);
+  expect(sorted(await stored(topic))).toEqual(sorted(mended));
+});
+
+test('a line is sent as it comes, and Ctrl-C says how far it got', async () => {
+  const topic = await newTopic();
+  const producer = await start(`exec hw produce ${topic}`);
+  producer.write('one\ntwo\ncut sho');
+  await eventually(async () => expect(await stored(topic)).toBe('one\ntwo\n'));
+  producer.signal('SIGINT');
+  expect((await producer.exited).code).toBe(130);
+  expect(producer.output()).toMatch(/Interrupted\. Lines 1-2 are stored.* --skip-lines 2\n$/);
+  expect(await stored(topic)).toBe('one\ntwo\n');
+});
+
+test('when the broker stops answering, it ends without more input and names the lines in doubt', async () => {
+  const topic = await newTopic();
+  const producer = await start(`exec hw produce ${topic} --delivery-timeout-ms 2000`);
+  producer.write('one\n');
+  await eventually(async () => expect(await stored(topic)).toBe('one\n'));
+  process.kill(rig.server().pid, 'SIGSTOP');
+  onTestFinished(() => void process.kill(rig.server().pid, 'SIGCONT'));
+  producer.write('two\n');
+  expect((await producer.exited).code).toBe(1);
+  expect(producer.output()).toMatch(/Sending line 2 failed.*\nLine 1 is stored.* Line 2 is in doubt/);
+});
+
+test.each([
+  ['/', 'is a folder'],
+  ['< /', 'is a folder'],
+  ['no-such-file', 'no such file'],
+  ['<(echo a | gzip)', 'is gzip data'],
+])('the input %s is refused, and no topic is made for it', async (input, cause) => {
+  expect(await shell(`hw produce never ${input}`)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining(cause),
+  });
+  expect(await rig.admin().listTopics()).not.toContain('never');
+});
