@@ -13,14 +13,14 @@ const sorted = (text: string) => text.split('\n').sort();
 test('a UTF-16 file with CRLF is stored as UTF-8, with keys and headers, in a new topic', async () => {
   const topic = uniqueName('new');
   const file = join(tempDir(), 'input');
-  writeFileSync(file, '\ufeffa\tZoë\r\n\tno key', 'utf16le');
+  writeFileSync(file, '\ufeffa\tZoë\r\n\t', 'utf16le');
   const flags = "--key-separator '\\t' --header h=1 --header h=x=y --partition 2 --compression lz4 --acks 1";
   expect(await shell(`hw produce ${topic} ${file} ${flags}`)).toMatchObject({
     code: 0,
     stdout: '',
-    stderr: `Stored 2 records in the new topic "${topic}".\n`,
+    stderr: `Stored 2 records (1 empty) in the new topic "${topic}".\n`,
   });
-  expect(await stored(topic, '%p|%k|%h|%s\n')).toBe('2|a|h=1,h=x=y|Zo\xc3\xab\n2|NULL|h=1,h=x=y|no key\n');
+  expect(await stored(topic, '%p|%k|%h|%s\n')).toBe('2|a|h=1,h=x=y|Zo\xc3\xab\n2|NULL|h=1,h=x=y|NULL\n');
 });
 
 test('records are stored as the gateway stores them', async () => {

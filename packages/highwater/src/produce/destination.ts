@@ -1,4 +1,5 @@
 import {
+  batchBytesOf,
   type Cluster,
   type ConfigEntry,
   describeClientRules,
@@ -82,9 +83,14 @@ export class Destination {
 
   /** Why the brokers would refuse the record. Asking first keeps later lines from being stored without it. */
   objectionTo(record: ProducerRecord, nowMs: number): string | undefined {
-    const [code, reason] = findBreach(record, this.#rules, nowMs) ?? [];
-    if (code === 'unknown_partition') return `${reason ?? ''}. Pass --partition auto to let the key choose`;
-    if (code === 'key_required') return `${reason ?? ''}, or see --key-separator and --key-field`;
+    const breach = findBreach(record, this.#rules, nowMs);
+    if (breach === undefined) return undefined;
+    const [code, reason] = breach;
+    if (batchBytesOf(record) > MAX_RECORD_BYTES)
+      return `it takes more than ${MAX_RECORD_BYTES} bytes. Make it smaller`;
+    if (code === 'unknown_partition')
+      return `${reason}. Add partitions to it, or pass --partition auto to let keys choose`;
+    if (code === 'key_required') return `${reason}, or see --key-separator and --key-field`;
     return reason;
   }
 

@@ -11,6 +11,9 @@ import { describeResumption, summarize, summarizeAsJson } from './report.ts';
 import { openSource, type Source } from './source.ts';
 import { Transfer, type TransferResult } from './transfer.ts';
 
+/** How long after Ctrl-C it says what it is waiting for. */
+const PATIENCE_MS = 2_000;
+
 export async function produce(topic: string, file: string, flags: ProduceFlags): Promise<void> {
   checkFlags(flags);
   guardPipeMemory();
@@ -24,12 +27,14 @@ export async function produce(topic: string, file: string, flags: ProduceFlags):
     send: { acks, compression, deliveryTimeoutMs },
   });
   const source = await openSource(file);
-  const needingWrite = <T>(work: () => Promise<T>): Promise<T> =>
-    needing([{ operation: 'write', topic }], work);
-  await needingWrite(() => transfer.connect());
+  const needs = [{ operation: 'write', topic }] as const;
+  await needing(needs, () => transfer.connect());
 
   const interruption = new Interruption(
-    () => transfer.stop(),
+    () => {
+      transfer.stop();
+      setTimeout(() => note('Waiting for the brokers. Interrupt again to give up.'), PATIENCE_MS).unref();
+    },
     () => void transfer.abandon(),
   );
   const result = await runShowingProgress(transfer, source);
@@ -40,21 +45,28 @@ export async function produce(topic: string, file: string, flags: ProduceFlags):
   else if (result.isComplete || result.recordCount > 0) note(summarize(topic, result, verb));
   if (result.isComplete) return;
   const resumption = describeResumption(result, verb);
-  if (result.failure === undefined) {
-    if (flags.json !== true) note(`Interrupted. ${resumption}`);
-    return exitAfterOutput(interruption.exitCode);
+  if (result.failure !== undefined) {
+    const { error, line } = result.failure;
+    return needing(needs, () => Promise.reject(error)).catch(() => fail(error, line, resumption, flags));
   }
-  const { error, line } = result.failure;
-  // Raised again, so that a denial's hint can name the permission.
-  await needingWrite(() => Promise.reject(error as Error)).catch(() => undefined);
+  if (flags.json !== true) note(`Interrupted. ${resumption}`);
+  return exitAfterOutput(interruption.exitCode);
+}
+
+/** The hint is how to go on, so the failure's own advice joins its message. */
+function fail(error: Error, line: number | undefined, resumption: string, flags: ProduceFlags): never {
   const failure = explainFailure(error, flags);
   if (failure === undefined) {
     note(resumption);
     throw error;
   }
   const message = line === undefined ? failure.message : `Sending line ${line} failed. ${failure.message}`;
-  const advice = failure.code === 'TIMED_OUT' ? 'Look at: highwater cluster status.' : failure.hint;
-  throw new CommandError(failure.code, [`${message}.`, advice].join(' ').trimEnd(), resumption);
+  const advice = failure.code === 'TIMED_OUT' ? 'Look at: highwater cluster status' : failure.hint;
+  throw new CommandError(
+    failure.code,
+    [message.replace(/\.?$/, '.'), advice].join(' ').trimEnd(),
+    resumption,
+  );
 }
 
 function checkFlags({ format = 'lines', encoding, key, keySeparator, keyField, header }: ProduceFlags): void {

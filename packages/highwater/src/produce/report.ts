@@ -1,14 +1,15 @@
 /** What `produce` says at its end. */
+import { formatCount, plural } from '../terminal/units.ts';
 import type { LineSet } from './line-set.ts';
-import { plural } from '../terminal/units.ts';
 import type { TransferResult } from './transfer.ts';
 
 /** At acks=0 nothing says that a record is stored. */
 type Verb = 'stored' | 'sent';
 
 export function summarize(topic: string, result: TransferResult, verb: Verb): string {
-  const { recordCount, partitionCount, isTopicNew } = result;
-  const records = plural(recordCount, 'record');
+  const { recordCount, emptyCount, partitionCount, isTopicNew, isComplete } = result;
+  const empty = isComplete && emptyCount > 0 ? ` (${formatCount(emptyCount)} empty)` : '';
+  const records = plural(recordCount, 'record') + empty;
   const spread = partitionCount > 1 ? `${partitionCount} partitions of ` : '';
   const place = `${spread}${isTopicNew ? 'the new ' : ''}topic ${JSON.stringify(topic)}`;
   return verb === 'stored'

@@ -11,6 +11,8 @@ import type { Source } from './source.ts';
 
 export interface TransferResult {
   readonly recordCount: number;
+  /** Of the records that were given to the producer, those with an empty value. */
+  readonly emptyCount: number;
   readonly partitionCount: number;
   readonly isTopicNew: boolean;
   /** Whether every line was dealt with. If not, and there is no `failure`, it was told to stop. */
@@ -19,7 +21,7 @@ export interface TransferResult {
   readonly done: LineSet;
   readonly unknown: LineSet;
   /** The one on the earliest line. `line` is set for a send that failed. */
-  readonly failure: { readonly error: unknown; readonly line?: number } | undefined;
+  readonly failure: { readonly error: Error; readonly line?: number } | undefined;
 }
 
 /** Moves one input's lines to a topic, until their end or the first trouble. */
@@ -33,6 +35,7 @@ export class Transfer {
   #destination: Destination | undefined;
   #progress: Progress | undefined;
   #isTopicNew = false;
+  #emptyCount = 0;
   /** The first line that has not been given to the producer or passed over. */
   #nextLine = 1;
 
@@ -69,13 +72,15 @@ export class Transfer {
       await this.#sendAll(source);
       isRead = true;
     } catch (error) {
-      if (!(error instanceof Error && error.name === 'AbortError')) failure = { error };
+      if (!(error instanceof Error)) throw error;
+      if (error.name !== 'AbortError') failure = { error };
     }
     await this.#window.drain();
     const { ledger } = this.#window;
     failure = ledger.firstFailure ?? failure;
     return {
       recordCount: ledger.recordCount,
+      emptyCount: this.#emptyCount,
       partitionCount: ledger.partitions.size,
       isTopicNew: this.#isTopicNew,
       isComplete: isRead && failure === undefined,
@@ -113,6 +118,7 @@ export class Transfer {
     const refusedAt = records.findIndex((record) => (objection = destination.objectionTo(record, nowMs)));
     const refusedLine = lines[refusedAt];
     if (refusedLine !== undefined) records.length = lines.length = refusedAt;
+    for (const { value } of records) if (value?.length === 0) this.#emptyCount++;
     this.#window.add(parcel, destination.send(records));
     if (refusedLine !== undefined) throw this.#badLine(refusedLine, `was refused: ${objection ?? ''}`);
     this.#nextLine = this.#reader.lineNumber;
