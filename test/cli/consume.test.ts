@@ -1,6 +1,8 @@
+import { statSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { peakMemoryMiB } from '../../bench/proc.ts';
-import { eventually, uniqueName } from '../support/index.ts';
+import { eventually, tempDir, uniqueName } from '../support/index.ts';
 import { numbered, useRecordsRig } from './records-support.ts';
 
 const rig = useRecordsRig();
@@ -74,6 +76,17 @@ test('a group commits nothing that a closed pipe did not take', async () => {
   // A pipe holds 64 KiB, and head reads 8 KiB at most.
   expect(await committed(group)).toBeLessThanOrEqual(74);
   expect((await rig.admin().describeGroup(group)).members).toEqual([]);
+});
+
+test('a group commits nothing that a file had no room for', async () => {
+  const [topic, group, file] = [await newTopic(), uniqueName('group'), join(tempDir(), 'output')];
+  await store(topic, numbered(1000, 999));
+  const result = await shell(`ulimit -f 100; hw consume ${topic} --group ${group} > ${file}`);
+  expect(result).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('Cannot write to standard output'),
+  });
+  expect((await committed(group)) * 1000).toBeLessThanOrEqual(statSync(file).size);
 });
 
 test('a group goes on exactly where it stopped, and ends at the end that it started with', async () => {

@@ -1,10 +1,9 @@
-import { fstatSync } from 'node:fs';
 import type { ConsumeFlags } from '../commands/consume.ts';
 import { CommandError, isKafkaError, type Need, needing } from '../failure.ts';
 import { guardPipeMemory } from '../memory-guard.ts';
 import { clientOptionsOf } from '../terminal/connection.ts';
 import { Interruption } from '../terminal/interruption.ts';
-import { shellWord, writeOut } from '../terminal/output.ts';
+import { isOutputFile, shellWord, writeOut } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { isReaderGone } from './output-watch.ts';
 import { renderer } from './render.ts';
@@ -74,7 +73,7 @@ async function printRecords(
 
 /** Otherwise the records, or what a pipe makes of them, may be on the same terminal as the bar. */
 function progressIntoFile(): Progress | undefined {
-  const isWanted = process.stderr.isTTY && fstatSync(process.stdout.fd).isFile();
+  const isWanted = process.stderr.isTTY && isOutputFile();
   return isWanted ? new Progress({ label: 'Consuming', unit: 'records' }) : undefined;
 }
 

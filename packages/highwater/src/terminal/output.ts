@@ -1,4 +1,5 @@
 /** Standard output and error for the commands that end by themselves. */
+import { fstatSync, writeFileSync } from 'node:fs';
 import { OperatorError } from '@highwater/runtime';
 
 /** The reader of standard output has gone, as `head` does. Let it pass: `cli.ts` then ends quietly. */
@@ -16,13 +17,31 @@ const SHORT_ESCAPES: Readonly<Record<string, string>> = { '\n': '\\n', '\r': '\\
  */
 export function writeOut(chunk: string | Uint8Array): Promise<void> {
   return new Promise((resolve, reject) => {
-    quietened(process.stdout).write(chunk, (error?: NodeJS.ErrnoException | null) => {
+    write(chunk, (error) => {
       if (error == null) return resolve();
       const isClosed = ['EPIPE', 'ECONNRESET', 'ERR_STREAM_DESTROYED'].includes(error.code ?? '');
       if (isClosed) return reject(new OutputClosedError('Standard output is closed', { cause: error }));
       reject(new OperatorError(`Cannot write to standard output: ${error.message}`, { cause: error }));
     });
   });
+}
+
+/** Into a file, `process.stdout` reports a write as done though a full disk took only a part of it. */
+function write(chunk: string | Uint8Array, done: (error?: NodeJS.ErrnoException | null) => void): void {
+  if (!isOutputFile()) {
+    quietened(process.stdout).write(chunk, done);
+    return;
+  }
+  try {
+    writeFileSync(process.stdout.fd, chunk);
+    done();
+  } catch (error) {
+    done(error as NodeJS.ErrnoException);
+  }
+}
+
+export function isOutputFile(): boolean {
+  return fstatSync(process.stdout.fd).isFile();
 }
 
 /** For people. Whatever came from users or servers must have been through `printable`. */
