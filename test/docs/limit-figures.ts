@@ -4,6 +4,10 @@ import { systemClock } from '@highwater/protocol';
 import { resolveBrokerConfig } from '../../services/broker/src/config.ts';
 import { brokerLimits } from '../../services/broker/src/limits.ts';
 import { boundsFor } from '../../services/gateway/src/bounds.ts';
+import * as lines from '../../packages/highwater/src/commands/produce.ts';
+import * as printing from '../../packages/highwater/src/consume/consume.ts';
+import * as reading from '../../packages/highwater/src/consume/topic-reader.ts';
+import * as sending from '../../packages/highwater/src/produce/send-window.ts';
 import * as producers from '../../packages/log-engine/src/log/producers.ts';
 import * as compression from '../../packages/log-engine/src/records/compression.ts';
 import * as store from '../../packages/log-engine/src/store/log-store.ts';
@@ -251,6 +255,17 @@ export const FIGURES: Record<string, string[]> = {
     count(v2.MAX_TOPICS_PER_INSTANCE),
   ],
   "A group's or instance's name, a pattern": [count(v2.MAX_NAME_CHARS), count(v2.MAX_PATTERN_CHARS)],
+  'A line of input': [bytes(lines.DEFAULT_MAX_LINE_BYTES), bytes(lines.HIGHEST_MAX_LINE_BYTES)],
+  'A record from a line': [bytes(http.MAX_RECORD_BYTES)],
+  'Lines sent and not yet answered': [
+    count(sending.MAX_UNANSWERED_RECORDS),
+    bytes(sending.MAX_UNANSWERED_BYTES),
+  ],
+  'Retrying a line': [time(lines.DEFAULT_DELIVERY_TIMEOUT_MS)],
+  'Fetched and not yet printed': [bytes(reading.MAX_FETCH_BYTES)],
+  'One write of output': [bytes(printing.WRITE_BYTES), count(printing.MAX_WRITE_RECORDS)],
+  'No records while some are left': [time(reading.MIN_STALL_MS)],
+  'Noticing a new partition': [time(reading.TOPIC_CHECK_MS)],
   'Open segment files': [count(config.maxOpenFiles)],
   'Syncs at once': [count(store.MAX_CONCURRENT_SYNCS)],
   'Keys in memory while compacting': [bytes(config.cleanerDedupeBufferBytes)],

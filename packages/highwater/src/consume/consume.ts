@@ -11,8 +11,8 @@ import { startOf } from './start.ts';
 import { TopicReader } from './topic-reader.ts';
 
 /** About how much is written at a time. Records are taken by count, so that follows the size of the last ones. */
-const WRITE_BYTES = 256 * 1024;
-const MAX_WRITE_RECORDS = 1_000;
+export const WRITE_BYTES = 256 * 1024;
+export const MAX_WRITE_RECORDS = 1_000;
 
 export async function consume(topic: string, flags: ConsumeFlags): Promise<void> {
   const { group, follow } = flags;
