@@ -99,7 +99,7 @@ export class Destination {
   }
 
   /** Ends every open send at once. */
-  abandon(): Promise<void> {
+  close(): Promise<void> {
     return this.#producer.close({ timeoutMs: 1 });
   }
 }

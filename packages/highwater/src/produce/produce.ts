@@ -35,10 +35,10 @@ export async function produce(topic: string, file: string, flags: ProduceFlags):
       transfer.stop();
       setTimeout(() => note('Waiting for the brokers. Interrupt again to give up.'), PATIENCE_MS).unref();
     },
-    () => void transfer.abandon(),
+    () => transfer.abandon(),
   );
   const result = await runShowingProgress(transfer, source);
-  await transfer.abandon();
+  await transfer.close();
 
   const verb = acks === 0 ? 'sent' : 'stored';
   if (flags.json === true) await printJson(summarizeAsJson(topic, result)).catch(unlessClosed);

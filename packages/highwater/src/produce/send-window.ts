@@ -19,8 +19,9 @@ export interface Parcel {
 export class SendWindow {
   readonly ledger = new Ledger();
   readonly #onEntered: () => void;
-  /** Oldest first. Each resolves once it has been entered, and has left this list. */
-  readonly #unanswered: Promise<void>[] = [];
+  /** Oldest first. Each resolves once it has been entered, and has left this set. */
+  readonly #unanswered = new Set<Promise<void>>();
+  #latest: Promise<void> = Promise.resolve();
   #recordCount = 0;
   #sizeBytes = 0;
 
@@ -31,23 +32,25 @@ export class SendWindow {
   add({ lines, sizeBytes }: Parcel, outcomes: Promise<SendOutcome[]>): void {
     this.#recordCount += lines.length;
     this.#sizeBytes += sizeBytes;
-    const entered = Promise.all([outcomes, this.#unanswered.at(-1)]).then(([answered]) => {
+    const entered: Promise<void> = Promise.all([outcomes, this.#latest]).then(([answered]) => {
       this.ledger.enter(lines, answered);
       this.#recordCount -= lines.length;
       this.#sizeBytes -= sizeBytes;
-      void this.#unanswered.shift();
+      this.#unanswered.delete(entered);
       this.#onEntered();
     });
-    this.#unanswered.push(entered);
+    this.#unanswered.add(entered);
+    this.#latest = entered;
   }
 
   async waitForRoom(): Promise<void> {
     while (this.#recordCount >= MAX_UNANSWERED_RECORDS || this.#sizeBytes >= MAX_UNANSWERED_BYTES) {
-      await this.#unanswered[0];
+      const [oldest] = this.#unanswered;
+      await oldest;
     }
   }
 
   async drain(): Promise<void> {
-    await this.#unanswered.at(-1);
+    await this.#latest;
   }
 }

@@ -57,9 +57,15 @@ export class Transfer {
   }
 
   /** Also waits for no more answers. */
-  async abandon(): Promise<void> {
+  abandon(): void {
     this.stop();
-    await this.#destination?.abandon();
+    this.close().catch((error: unknown) => {
+      throw error;
+    });
+  }
+
+  async close(): Promise<void> {
+    await this.#destination?.close();
     this.#cluster.close();
   }
 
