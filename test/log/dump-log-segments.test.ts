@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { buildBatch, LogStore, systemDisk } from '@highwater/log-engine';
 import { systemClock } from '@highwater/protocol';
 import { expect, test } from 'vitest';
-import { describeWith, runKafkaTool, tempDir } from '../support/index.ts';
+import { describeWith, runHighwater, runKafkaTool, tempDir } from '../support/index.ts';
 
 const config = {
   segmentBytes: 8000,
@@ -36,7 +36,7 @@ async function writeLog(folder: string) {
 }
 
 describeWith(['kafka'], "Kafka's DumpLogSegments", () => {
-  test('reads our segments, and finds both indexes in agreement with them', async () => {
+  test('reads our segments, and agrees with both indexes and with `highwater log dump`', async () => {
     const folder = join(tempDir(), 'orders-0');
     await writeLog(folder);
     const files = readdirSync(folder)
@@ -62,5 +62,25 @@ describeWith(['kafka'], "Kafka's DumpLogSegments", () => {
     const entries = [/^offset: \d+ position: \d+$/gm, /^timestamp: \d+ offset: \d+$/gm];
     expect(entries.map((entry) => stdout.match(entry)?.length)).toEqual(expectedEntries);
     expect(Math.min(...expectedEntries)).toBeGreaterThan(10);
+
+    const ours = (await runHighwater(['log', 'dump', folder, '--json'], { check: true })).stdout
+      .trimEnd()
+      .split('\n')
+      .map((line) => JSON.parse(line));
+    const fields =
+      /^baseOffset: (\d+) lastOffset: (\d+) count: (\d+) .* partitionLeaderEpoch: (\d+) .* position: (\d+) CreateTime: (\d+) size: (\d+) /gm;
+    expect(
+      ours
+        .filter(({ type }) => type === 'batch')
+        .map((batch) => [
+          batch.baseOffset,
+          batch.lastOffset,
+          batch.recordCount,
+          batch.leaderEpoch,
+          batch.position,
+          batch.maxTimestamp,
+          batch.sizeBytes,
+        ]),
+    ).toEqual([...stdout.matchAll(fields)].map((match) => match.slice(1).map(Number)));
   });
 });

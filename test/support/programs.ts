@@ -7,6 +7,7 @@ export type Program =
   | 'chromium'
   | 'kafka'
   | 'kcat'
+  | 'script'
   | 'strace'
   | 'curl'
   | 'jq'
@@ -45,6 +46,11 @@ const programs: Record<Program, { present: () => boolean; howToGet: string }> = 
     howToGet: 'apt-get install chromium, or put a chromium on PATH',
   },
   kcat: { present: () => onPath('kcat'), howToGet: 'apt-get install kcat, or brew install kcat' },
+  /** Gives a command a terminal. That of macOS takes other flags. */
+  script: {
+    present: () => process.platform === 'linux' && onPath('script'),
+    howToGet: 'apt-get install bsdutils; Linux only',
+  },
   strace: { present: () => onPath('strace'), howToGet: 'apt-get install strace; Linux only' },
   curl: { present: () => onPath('curl'), howToGet: 'apt-get install curl' },
   jq: { present: () => onPath('jq'), howToGet: 'apt-get install jq, or brew install jq' },

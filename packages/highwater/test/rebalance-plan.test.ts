@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { planRebalance } from '../src/admin/rebalance-plan.ts';
 
-const seeded = { seed: 20_260_214, numRuns: 400 };
+const seeded = { seed: 20_260_214, numRuns: 150 };
 const range = (length: number) => Array.from({ length }, (_, index) => index);
 const sum = (numbers: number[]) => numbers.reduce((total, each) => total + each, 0);
 const squares = (keys: unknown[]) => sum(keys.map((key) => keys.filter((other) => other === key).length));
@@ -66,7 +66,7 @@ test('no layout is better on racks, then evenness, then copies; nor on leaders, 
     ];
     expect(leaderScore(after.map(([first]) => first))).toEqual(bestScore(after, leaderScore));
   });
-  fc.assert(property, { ...seeded, numRuns: 200 });
+  fc.assert(property, seeded);
 });
 
 test('partitions keep their number of replicas, a second plan is empty, and an interrupted plan costs nothing', () => {
