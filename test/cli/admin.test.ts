@@ -128,6 +128,12 @@ describe('users and ACLs', () => {
     expect(await failure('cluster retire 2', asAlice)).toMatchObject({
       code: 'CLUSTER_AUTHORIZATION_FAILED',
     });
+    await admin.createAcls([{ principal: 'User:alice', operation: 'describe', resourceType: 'cluster' }]);
+    await admin.createTopic({ name: 'unseen', partitions: 1 });
+    expect(await json('cluster', asAlice)).toMatchObject({
+      isHealthy: false,
+      problems: [expect.stringContaining('Not every topic')],
+    });
 
     await text('acls add bob --producer --consumer --prefixed --topic ord --group ord');
     const rules = ({ acls }) => acls.map((acl) => `${acl.principal} ${acl.operation} ${acl.resourceType}`);
@@ -135,6 +141,7 @@ describe('users and ACLs', () => {
     expect(await failure('acls remove bob --producer --topic ord')).toMatchObject({ code: 'ACL_NOT_FOUND' });
     await text('acls remove bob --producer --prefixed --topic ord');
     expect(rules(await json('acls --topic orders'))).toEqual([
+      'User:metrics describe topic',
       'User:bob read topic',
       'User:alice describe topic',
     ]);

@@ -38,8 +38,8 @@ test('status shows a broker that is down, rebalance refuses, and a script can wa
 
   const waiting = json('cluster status --wait-ms 50000');
   await cluster.broker(2).start();
-  const { healthy, brokers } = await waiting;
-  expect(healthy).toBe(true);
+  const { isHealthy, brokers } = await waiting;
+  expect(isHealthy).toBe(true);
   expect(brokers.map(({ replicaCount, sizeBytes }) => [replicaCount, sizeBytes > 0])).toEqual([
     [6, true],
     [6, true],

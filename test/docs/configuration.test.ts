@@ -27,7 +27,7 @@ Settings have Kafka's names and meanings. Give them with \`--set name=value\`, o
 \`--config FILE\`. One that is not listed here is refused by name. \`highwater dev\` takes those of brokers and
 controllers alike.
 
-Every flag is also an environment variable: \`--data-dir\` is \`HIGHWATER_DATA_DIR\`. \`HIGHWATER_SET\` holds
+Every flag of a server is also an environment variable: \`--data-dir\` is \`HIGHWATER_DATA_DIR\`. \`HIGHWATER_SET\` holds
 assignments separated by spaces. \`highwater COMMAND --help\` lists the flags.
 
 These defaults differ from Kafka's: a topic gets 3 partitions and 3 replicas (under \`dev\`, no more than there are

@@ -14,6 +14,7 @@ export { clientAddress, LoginThrottle, MAX_PASSWORD_BYTES, MAX_USER_NAME_BYTES }
 export { describeClientRules } from './access/client-rules.ts';
 export { type LoginAnswer, LoginProbe } from './access/login-probe.ts';
 export { describePermissions, type Operation, permits, type Resource } from './access/permissions.ts';
+export { countTrouble, type Health, healthOf } from './admin/health.ts';
 export { type LaggingOffset, LagMeter, peekBounds } from './admin/lag.ts';
 export { requestRetirement } from './admin/retirement.ts';
 export { planReplicaCount, reachPartitionCount } from './admin/topic-resize.ts';

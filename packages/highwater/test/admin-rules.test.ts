@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { aclsOf } from '../src/admin/acl-rules.ts';
-import { judge } from '../src/admin/health.ts';
+import { judge } from '../src/admin/judge.ts';
 
 test.each([
   [{ topic: ['t'] }, 'Say what'],
@@ -13,7 +13,7 @@ test.each([
   expect(() => aclsOf('User:alice', flags)).toThrow(message);
 });
 
-test('a replica that a move is filling is not missed, and hides none that is', () => {
+test('a replica that a move is adding does not raise the ISR that writes need', () => {
   const statusWith = (isr: number[]) =>
     judge({
       id: 'c',
@@ -28,16 +28,16 @@ test('a replica that a move is filling is not missed, and hides none that is', (
       ],
       moves: [{ topic: 't', partition: 0, replicas: [1, 3, 2], adding: [3], removing: [2] }],
       sizeBytes: new Map(),
-      minIsr: new Map([['t', 2]]),
+      minIsr: new Map([['t', 3]]),
       problems: [],
     });
-  const counts = ({ healthy, underReplicated, underMinIsr, offline }) => [
-    healthy,
-    underReplicated.length,
-    underMinIsr.length,
-    offline.length,
+  const counts = (status) => [
+    status.isHealthy,
+    status.underReplicatedCount,
+    status.underMinIsrCount,
+    status.offlineCount,
   ];
-  expect([[1, 2], [1, 3], [1], []].map((isr) => counts(statusWith(isr)))).toEqual([
+  expect([[1, 2, 3], [1, 2], [1], []].map((isr) => counts(statusWith(isr)))).toEqual([
     [true, 0, 0, 0],
     [false, 1, 0, 0],
     [false, 1, 1, 0],

@@ -1,15 +1,23 @@
-import { type Admin, type BrokerDescription, partitionKey } from '@highwater/client';
+import {
+  type Admin,
+  type BrokerDescription,
+  healthOf,
+  type PartitionDescription,
+  partitionKey,
+  type TopicDescription,
+} from '@highwater/client';
 import { CANARY_TOPIC } from '@highwater/metadata';
 import type { ClientFlags, MoveFlags } from '../commands/client-command.ts';
 import { CommandError } from '../failure.ts';
 import { table } from '../terminal/table.ts';
 import { plural } from '../terminal/units.ts';
-import { downBrokerIds, partitionsOf, type PartitionStatus } from './health.ts';
 import { Mover, targetOf } from './mover.ts';
 import { type PlannedMove, planRebalance } from './rebalance-plan.ts';
 import { ALTER_CLUSTER, DESCRIBE_CLUSTER, report, withSession } from './session.ts';
 
 export type RebalanceFlags = ClientFlags & MoveFlags & { readonly dryRun?: boolean };
+
+type PartitionStatus = PartitionDescription & { readonly topic: string };
 
 interface Layout {
   readonly brokers: readonly BrokerDescription[];
@@ -79,8 +87,7 @@ async function readLayout(admin: Admin): Promise<Layout> {
     (await admin.listReassignments()).map((move) => [partitionKey(move), targetOf(move).replicas]),
   );
   const [{ brokers }, topics] = await Promise.all([admin.describeCluster(), admin.describeTopics()]);
-  const all = partitionsOf(topics);
-  const downIds = downBrokerIds(brokers, all);
+  const downIds = healthOf(brokers, topics).brokers.flatMap(({ id, isLive }) => (isLive ? [] : id));
   if (downIds.length > 0) {
     throw new CommandError(
       'BROKER_NOT_AVAILABLE',
@@ -88,7 +95,7 @@ async function readLayout(admin: Admin): Promise<Layout> {
       `Start it or, if it is gone for good, run: highwater cluster retire ${downIds[0] ?? ''}`,
     );
   }
-  const partitions = all
+  const partitions = partitionsOf(topics)
     .filter(({ topic }) => topic !== CANARY_TOPIC)
     .map((state) => ({ ...state, replicas: targets.get(partitionKey(state)) ?? state.replicas }));
   return { brokers, partitions };
@@ -100,6 +107,10 @@ async function electPreferred(admin: Admin): Promise<void> {
     .filter(({ leader, replicas: [first = -1], isr }) => leader !== first && isr.includes(first))
     .map(({ topic, partition }) => ({ topic, partition }));
   if (due.length > 0) await admin.electLeaders('preferred', due);
+}
+
+function partitionsOf(topics: readonly TopicDescription[]): PartitionStatus[] {
+  return topics.flatMap(({ name: topic, partitions }) => partitions.map((state) => ({ ...state, topic })));
 }
 
 /** Leaders are counted where they are preferred. */

@@ -5,8 +5,8 @@ import { ExitCode, isKafkaError } from '../failure.ts';
 import { printable } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { type Column, fields, table } from '../terminal/table.ts';
-import { formatBytes, plural } from '../terminal/units.ts';
-import { type ClusterStatus, judge, type Observation } from './health.ts';
+import { formatBytes } from '../terminal/units.ts';
+import { type ClusterStatus, judge, type Observation } from './judge.ts';
 import { DESCRIBE_CLUSTER, ignoring, mapInRounds, report, withSession } from './session.ts';
 
 const POLL_MS = 250;
@@ -22,7 +22,7 @@ export async function showStatus(flags: StatusFlags): Promise<void> {
   const status = await withSession(flags, [DESCRIBE_CLUSTER], ({ admin }) =>
     awaitHealth(admin, flags.waitMs ?? 0),
   );
-  if (!status.healthy && (flags.check === true || flags.waitMs !== undefined))
+  if (!status.isHealthy && (flags.check === true || flags.waitMs !== undefined))
     process.exitCode = ExitCode.FOUND_PROBLEM;
   await report(flags, status, () => describe(status));
 }
@@ -39,9 +39,9 @@ async function awaitHealth(admin: Admin, waitMs: number): Promise<ClusterStatus>
         throw error;
       });
       if (status !== undefined) {
-        if (status.healthy || performance.now() >= deadlineMs) return status;
+        if (status.isHealthy || performance.now() >= deadlineMs) return status;
         progress.totalCount = status.partitionCount;
-        progress.count = status.partitionCount - status.offline.length - status.underReplicated.length;
+        progress.count = status.partitionCount - status.unhealthyPartitions.length;
       }
       await sleep(systemClock, POLL_MS);
     }
@@ -63,6 +63,7 @@ async function observe(admin: Admin): Promise<Observation> {
   const moves = (await admin.listReassignments().catch(noting('No controller answers'))) ?? [];
   const [{ id, brokers }, topics] = await Promise.all([admin.describeCluster(), admin.describeTopics()]);
   const sizeBytes = new Map<number, number>();
+  const unlisted = new Set<string>();
   await mapInRounds(brokers, async (broker) => {
     const folders = await admin
       .describeLogDirs(broker.id)
@@ -70,11 +71,18 @@ async function observe(admin: Admin): Promise<Observation> {
     if (folders === undefined) return;
     for (const { path, error } of folders)
       if (error !== null) problems.push(`Broker ${broker.id} cannot use ${path}: ${error}`);
+    for (const { topic } of folders.flatMap(({ replicas }) => replicas)) unlisted.add(topic);
     sizeBytes.set(
       broker.id,
       folders.flatMap(({ replicas }) => replicas).reduce((sum, replica) => sum + replica.sizeBytes, 0),
     );
   });
+  for (const { name } of topics) unlisted.delete(name);
+  // Either they have just been created, or the user may not see them and they could be in any state.
+  await admin
+    .describeTopics([...unlisted].slice(0, 1))
+    .catch(ignoring('UNKNOWN_TOPIC_OR_PARTITION'))
+    .catch(noting('Not every topic can be checked'));
   const minIsr = new Map<string, number>();
   await mapInRounds(topics.filter(lacksReplica), async ({ name }) => {
     const settings = await admin
@@ -92,29 +100,27 @@ function lacksReplica({ partitions }: TopicDescription): boolean {
 }
 
 function describe(status: ClusterStatus): string[] {
-  const { brokers, offline, underMinIsr, underReplicated, moves, problems } = status;
-  const downCount = brokers.filter(({ state }) => state === 'down').length;
-  const refusing = new Set(underMinIsr);
-  const troubled = [
-    ...offline.map((state) => ({ ...state, trouble: 'offline' })),
-    ...underMinIsr.map((state) => ({ ...state, trouble: 'under min ISR' })),
-    ...underReplicated
-      .filter((state) => !refusing.has(state))
-      .map((state) => ({ ...state, trouble: 'under-replicated' })),
+  const { brokers, unhealthyPartitions, moves, problems } = status;
+  const downCount = brokers.filter(({ isLive }) => !isLive).length;
+  const counts = [
+    `${status.offlineCount} offline`,
+    `${status.underMinIsrCount} under min ISR`,
+    `${status.underReplicatedCount} under-replicated`,
+    `${moves.length} moving`,
   ];
-  const counts = `${offline.length} offline, ${underMinIsr.length} under min ISR, ${underReplicated.length} under-replicated, ${moves.length} moving`;
   return [
     ...fields([
       ['Cluster', status.id],
-      ['Health', status.healthy ? 'healthy' : 'NOT HEALTHY'],
+      ['Health', status.isHealthy ? 'healthy' : 'NOT HEALTHY'],
       ['Brokers', `${brokers.length - downCount} up, ${downCount} down`],
-      ['Partitions', `${status.partitionCount} in ${plural(status.topicCount, 'topic')}: ${counts}`],
+      ['Topics', status.topicCount],
+      ['Partitions', `${status.partitionCount} with the cluster's own: ${counts.join(', ')}`],
     ]),
     ...problems.map(printable),
     '',
     ...table(brokers, [
       ['BROKER', (broker) => broker.id],
-      ['STATE', (broker) => broker.state],
+      ['STATE', (broker) => (broker.isLive ? 'up' : 'down')],
       [
         'ADDRESS',
         ({ host, port }) => (host === null || port === null ? null : formatAddress({ host, port })),
@@ -124,13 +130,16 @@ function describe(status: ClusterStatus): string[] {
       ['REPLICAS', (broker) => broker.replicaCount],
       ['SIZE', ({ sizeBytes }) => (sizeBytes === null ? null : formatBytes(sizeBytes)), 'right'],
     ]),
-    ...section(troubled, [
+    ...section(unhealthyPartitions, [
       ['TOPIC', (row) => row.topic],
       ['PARTITION', (row) => row.partition],
       ['LEADER', (row) => row.leader],
       ['REPLICAS', (row) => row.replicas],
       ['ISR', (row) => row.isr],
-      ['PROBLEM', (row) => row.trouble],
+      [
+        'PROBLEM',
+        (row) => (row.leader === null ? 'offline' : row.isUnderMinIsr ? 'under min ISR' : 'under-replicated'),
+      ],
     ]),
     ...section(moves, [
       ['MOVING', (row) => row.topic],

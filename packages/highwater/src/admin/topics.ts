@@ -1,5 +1,5 @@
 /** `highwater topics`, but for `alter`. The JSON is that of the HTTP API. */
-import { peekBounds, type TopicDescription } from '@highwater/client';
+import { countTrouble, peekBounds } from '@highwater/client';
 import type { ClientFlags } from '../commands/client-command.ts';
 import { CommandError } from '../failure.ts';
 import { fields, table } from '../terminal/table.ts';
@@ -22,12 +22,22 @@ export interface CreateFlags extends ClientFlags {
 
 export async function listTopics(flags: ListFlags): Promise<void> {
   const all = await withSession(flags, [], ({ admin }) => admin.describeTopics());
-  const topics = all.filter(({ isInternal }) => flags.internal === true || !isInternal).map(summaryOf);
+  const topics = all
+    .filter(({ isInternal }) => flags.internal === true || !isInternal)
+    .map(({ name, id, partitions }) => ({
+      name,
+      id,
+      partitionCount: partitions.length,
+      replicationFactor: partitions[0]?.replicas.length ?? 0,
+      ...countTrouble(partitions),
+    }));
   await report(flags, { topics }, () =>
     table(topics, [
       ['TOPIC', (topic) => topic.name],
       ['PARTITIONS', (topic) => topic.partitionCount],
       ['REPLICAS', (topic) => topic.replicationFactor],
+      ['UNDER-REPLICATED', (topic) => topic.underReplicatedCount],
+      ['OFFLINE', (topic) => topic.offlineCount],
     ]),
   );
   if (topics.length === 0)
@@ -43,7 +53,10 @@ export async function createTopic(name: string, flags: CreateFlags): Promise<voi
   });
   await report(flags, { name, created: topic !== undefined }, () => {
     if (topic === undefined) return [`Topic ${name} exists already.`];
-    const { partitionCount, replicationFactor: replicaCount } = summaryOf(topic);
+    const [partitionCount, replicaCount] = [
+      topic.partitions.length,
+      topic.partitions[0]?.replicas.length ?? 0,
+    ];
     const size = `, with ${plural(partitionCount, 'partition')} of ${plural(replicaCount, 'replica')}`;
     // Its creator may lack the permission to see it.
     return [`Created topic ${name}${partitionCount === 0 ? '' : size}.`];
@@ -110,18 +123,4 @@ export async function deleteTopic(name: string, flags: DeleteFlags): Promise<voi
 /** It looks only where the name allows it, since a look takes a permission of its own. */
 export async function isInternal({ cluster }: Session, name: string): Promise<boolean> {
   return name.startsWith('__') && (await cluster.topic(name)).isInternal;
-}
-
-function summaryOf({ name, id, partitions }: TopicDescription): {
-  name: string;
-  id: string;
-  partitionCount: number;
-  replicationFactor: number;
-} {
-  return {
-    name,
-    id,
-    partitionCount: partitions.length,
-    replicationFactor: partitions[0]?.replicas.length ?? 0,
-  };
 }

@@ -1,9 +1,8 @@
 /** The routes that show how well records are replicated. A broker that is down or frozen fails neither. */
-import { peekReplicas } from '@highwater/client';
+import { healthOf, peekReplicas } from '@highwater/client';
 import * as Type from 'typebox';
 import { callerOf } from '../auth/caller.ts';
 import { ANY_USER, DESCRIBE_TOPIC } from '../auth/route-access.ts';
-import { healthOf } from '../brokers/health.ts';
 import {
   DEFAULT_LISTED_PARTITIONS,
   MAX_LISTED_PARTITIONS,
@@ -110,7 +109,8 @@ export function addReplicationRoutes(app: App): void {
   app.get('/v1/cluster/health', { schema: healthSchema, config: ANY_USER }, async (request) => {
     const { admin, cluster } = callerOf(request).brokers;
     const topics = await admin.describeTopics();
-    return healthOf(cluster.cachedBrokers, topics);
+    const health = healthOf(cluster.cachedBrokers, topics);
+    return { ...health, unhealthyPartitions: health.unhealthyPartitions.slice(0, MAX_UNHEALTHY_PARTITIONS) };
   });
 
   app.get(

@@ -1,10 +1,9 @@
-import type { Admin, OffsetQuery, TopicDescription } from '@highwater/client';
+import { type Admin, countTrouble, type OffsetQuery, type TopicDescription } from '@highwater/client';
 import * as Type from 'typebox';
 import { type Caller, callerOf, may } from '../auth/caller.ts';
 import { onTopic } from '../auth/needs.ts';
 import { ANY_USER, DELETE_TOPIC, DESCRIBE_TOPIC } from '../auth/route-access.ts';
 import { changeTopic } from '../brokers/change-topic.ts';
-import { countTrouble } from '../brokers/health.ts';
 import { visibleConfig } from '../brokers/visible-config.ts';
 import { optionsBody } from '../http/request-body.ts';
 import { CHANGE_TIMEOUT_MS } from '../limits.ts';

@@ -1,6 +1,5 @@
 /** What the metadata alone says about the cluster's health. No particular broker has to answer for it. */
-import type { BrokerDescription, PartitionDescription, TopicDescription } from '@highwater/client';
-import { MAX_UNHEALTHY_PARTITIONS } from '../limits.ts';
+import type { BrokerDescription, PartitionDescription, TopicDescription } from './types.ts';
 
 export interface TroubleCounts {
   readonly underReplicatedCount: number;
@@ -60,10 +59,7 @@ export function healthOf(live: readonly BrokerDescription[], topics: readonly To
     topicCount: topics.filter(({ isInternal }) => !isInternal).length,
     partitionCount: partitions.length,
     ...countTrouble(partitions),
-    unhealthyPartitions: [...select(isOffline), ...select(isUnderReplicated)].slice(
-      0,
-      MAX_UNHEALTHY_PARTITIONS,
-    ),
+    unhealthyPartitions: [...select(isOffline), ...select(isUnderReplicated)],
   };
 }
 
