@@ -23,7 +23,7 @@ export { peekOffsets } from './cluster/list-offsets.ts';
 export { peekReplicas } from './cluster/peek-replicas.ts';
 export { type Environment, usingEnvironment } from './cluster/settings.ts';
 export type * from './consumer/read-types.ts';
-export { Reader } from './consumer/reader.ts';
+export { payloadBytesOf, Reader } from './consumer/reader.ts';
 export { newTailMemory } from './consumer/tails.ts';
 export {
   type WorkerCall,
@@ -39,5 +39,5 @@ export { ProducerTally } from './producer/producer-tally.ts';
 export type { TimeQuestion } from './survey/find-times.ts';
 export type { SurveyedGroup } from './survey/survey-groups.ts';
 export { Survey } from './survey/survey.ts';
-export { partitionKey } from './partitions.ts';
+export { comparePartitions, partitionKey } from './partitions.ts';
 export { partitionForKey } from './producer/murmur2.ts';

@@ -172,11 +172,17 @@ async function take(
 }
 
 /** The first record that does not fit ends the read, in every partition. */
-function spend(budget: Budget, { key, value, headers }: ConsumerRecord): boolean {
-  budget.bytes -= (key?.length ?? 0) + (value?.length ?? 0);
-  for (const header of headers) budget.bytes -= header.key.length + (header.value?.length ?? 0);
+function spend(budget: Budget, record: ConsumerRecord): boolean {
+  budget.bytes -= payloadBytesOf(record);
   const fits = budget.records > 0 && (budget.bytes >= 0 || budget.isUntouched);
   budget.records = fits && budget.bytes >= 0 ? budget.records - 1 : 0;
   budget.isUntouched = false;
   return fits;
+}
+
+/** What a record counts against the `maxBytes` of a read. */
+export function payloadBytesOf({ key, value, headers }: ConsumerRecord): number {
+  let sizeBytes = (key?.length ?? 0) + (value?.length ?? 0);
+  for (const header of headers) sizeBytes += header.key.length + (header.value?.length ?? 0);
+  return sizeBytes;
 }

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConsumerRecord, OffsetQuery, WorkerOffset } from '@highwater/client';
+import { byTopic } from '../by-topic.ts';
 import { DEFAULT_READ_BYTES } from '../limits.ts';
 import type { DeliveryCounts } from './delivery-counts.ts';
 import { keyOf, type Partition, PASSER_BY } from './leases.ts';
 import { RECHECK_MS } from './limits.ts';
-import { byTopic, type Gap, type PageLimits, type Reading, readReserved } from './read-reserved.ts';
+import { type Gap, type PageLimits, type Reading, readReserved } from './read-reserved.ts';
 import type { Receipt } from './receipt.ts';
 import { type Standing, survey } from './survey.ts';
 import type { WorkerGroup } from './worker-group.ts';

@@ -1,12 +1,14 @@
 /** Reads the partitions that a poll has reserved, from their committed offsets. */
-import type {
-  ConsumerRecord,
-  KafkaError,
-  PartitionRead,
-  WorkerCommit,
-  WorkerOffset,
+import {
+  type ConsumerRecord,
+  type KafkaError,
+  type PartitionRead,
+  payloadBytesOf,
+  type WorkerCommit,
+  type WorkerOffset,
 } from '@highwater/client';
 import type { Brokers } from '../brokers/brokers.ts';
+import { byTopic } from '../by-topic.ts';
 import { BROKER_TIMEOUT_MS } from '../limits.ts';
 import type { Delivery } from './leases.ts';
 
@@ -33,16 +35,6 @@ export interface Reading {
   failure: KafkaError | undefined;
 }
 
-/** In the given order of topics, and in each of partitions. */
-export function byTopic<T extends { readonly topic: string }>(items: readonly T[]): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    if (!groups.has(item.topic)) groups.set(item.topic, []);
-    groups.get(item.topic)?.push(item);
-  }
-  return groups;
-}
-
 export async function readReserved(
   { reader }: Brokers,
   offsets: readonly WorkerOffset[],
@@ -62,7 +54,7 @@ export async function readReserved(
     });
     const records = reads.flatMap((read) => (read.status === 'ok' ? read.records : []));
     maxRecords -= records.length;
-    maxBytes -= records.reduce((sum, record) => sum + sizeOf(record), 0);
+    maxBytes -= records.reduce((sum, record) => sum + payloadBytesOf(record), 0);
     // A record over the limit comes alone.
     if (maxBytes < 0 && reading.pages.length > 0) break;
     for (const [index, read] of reads.entries()) {
@@ -110,12 +102,4 @@ function add(reading: Reading, from: WorkerOffset, read: PartitionRead): void {
       // The next survey finds the new topic.
       return;
   }
-}
-
-function sizeOf({ key, value, headers }: ConsumerRecord): number {
-  const headerBytes = headers.reduce(
-    (sum, header) => sum + header.key.length + (header.value?.length ?? 0),
-    0,
-  );
-  return (key?.length ?? 0) + (value?.length ?? 0) + headerBytes;
 }

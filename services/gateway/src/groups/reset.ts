@@ -1,9 +1,9 @@
 import type { OffsetQuery, WorkerCommit } from '@highwater/client';
 import { onTopic } from '../auth/needs.ts';
 import type { Brokers } from '../brokers/brokers.ts';
+import { byTopic } from '../by-topic.ts';
 import { Problem, quote } from '../problem.ts';
 import { describeMissingPartition } from '../records/topic-rules.ts';
-import { byTopic } from './read-reserved.ts';
 import type { RecordPlace } from './settle.ts';
 import { describeTopics, lookUp } from './survey.ts';
 import type { WorkerGroup } from './worker-group.ts';

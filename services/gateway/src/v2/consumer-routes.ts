@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { TopicPartition } from '@highwater/client';
+import { comparePartitions, partitionKey } from '@highwater/client';
 import type { Logger } from '@highwater/runtime';
 import type { FastifyReply } from 'fastify';
 import { throwIfRevoked } from '../auth/caller.ts';
@@ -15,7 +15,7 @@ import {
   type InstanceCall,
   releaseGroup,
 } from './consumers/commits.ts';
-import { assign, isSubscribed, keyOf, subscribe } from './consumers/group.ts';
+import { assign, isSubscribed, subscribe } from './consumers/group.ts';
 import { findTopics, locateClaims, seek } from './consumers/locate.ts';
 import { poll } from './consumers/poll.ts';
 import { createInstance, InstanceHandle } from './consumers/registry.ts';
@@ -80,7 +80,7 @@ export function addV2ConsumerRoutes(app: App, { traffic }: RouteContext, logger:
   });
   add('GET', '/assignments', async ({ handle }) => {
     const partitions = (await handle.load()).claims.map(({ topic, partition }) => ({ topic, partition }));
-    return { partitions: partitions.sort(byName) };
+    return { partitions: partitions.sort(comparePartitions) };
   });
 
   add('GET', '/records', (call, _body, reply) => getRecords(logger, call, reply));
@@ -183,12 +183,8 @@ async function getOffsets(call: InstanceCall, body: unknown): Promise<object> {
   const partitions = parsePartitions(body, ErrorCode.partitionNotFound);
   await call.caller.require(onTopics('Describe', partitions));
   const stored = await fetchOffsets(call, partitions, true);
-  const found = [...new Set(partitions.map(keyOf))].flatMap((key) => stored.get(key) ?? []);
+  const found = [...new Set(partitions.map(partitionKey))].flatMap((key) => stored.get(key) ?? []);
   return {
     offsets: found.map(({ topic, partition, offset, metadata }) => ({ topic, partition, offset, metadata })),
   };
-}
-
-function byName(a: TopicPartition, b: TopicPartition): number {
-  return a.topic === b.topic ? a.partition - b.partition : a.topic < b.topic ? -1 : 1;
 }

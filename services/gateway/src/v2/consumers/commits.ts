@@ -1,10 +1,17 @@
-import { KafkaError, type TopicPartition, type WorkerCommit, type WorkerOffset } from '@highwater/client';
+import {
+  KafkaError,
+  partitionKey,
+  type TopicPartition,
+  type WorkerCommit,
+  type WorkerOffset,
+} from '@highwater/client';
 import type { Caller } from '../../auth/caller.ts';
 import type { Brokers } from '../../brokers/brokers.ts';
+import { byTopic } from '../../by-topic.ts';
 import { quote } from '../../problem.ts';
 import { ErrorCode, V2Error } from '../errors.ts';
 import { GROUP_HOLD_MS } from '../limits.ts';
-import { byTopic, type Instance, isInTurn, keyOf } from './group.ts';
+import { type Instance, isInTurn } from './group.ts';
 import { autoCommitsOf, commitsOf, noteCommits, withoutOvertaken } from './positions.ts';
 import type { Edit, InstanceHandle } from './registry.ts';
 import type { OffsetRequest } from './requests.ts';
@@ -20,7 +27,7 @@ export interface InstanceCall {
   readonly handle: InstanceHandle;
 }
 
-/** By `keyOf`. Unless `isPassive`, this also keeps other kinds of consumer out of the group, or is refused for them. */
+/** By `partitionKey`. Unless `isPassive`, this also keeps other kinds of consumer out of the group, or is refused for them. */
 export async function fetchOffsets(
   { brokers, handle }: InstanceCall,
   partitions: readonly TopicPartition[],
@@ -32,7 +39,7 @@ export async function fetchOffsets(
     hold: isPassive ? undefined : HOLD,
     topics,
   });
-  return new Map(stored.map((offset) => [keyOf(offset), offset]));
+  return new Map(stored.map((offset) => [partitionKey(offset), offset]));
 }
 
 /** Lets other kinds of consumer in at once. If this fails, the hold still runs out. */
@@ -47,7 +54,7 @@ export async function commitOffsets(call: InstanceCall, offsets: readonly Offset
   const { caller, handle, finder } = call;
   const found = await finder.find(caller, { kind: 'topics', topics: [...byTopic(offsets).keys()] }, true);
   const topics = new Map(found.map((topic) => [topic.name, topic]));
-  const wanted = [...new Map(offsets.map((at) => [keyOf(at), at])).values()].map((at) => {
+  const wanted = [...new Map(offsets.map((at) => [partitionKey(at), at])).values()].map((at) => {
     const topic = topics.get(at.topic);
     if (topic !== undefined && at.partition < topic.partitions.length) return { ...at, topicId: topic.id };
     const name = `Partition ${at.partition} of topic ${quote(at.topic)}`;
@@ -63,7 +70,7 @@ export async function commitOffsets(call: InstanceCall, offsets: readonly Offset
     if (!isInTurn(instance, Date.now())) throw overtaken();
     return commits.map((commit) => ({
       ...commit,
-      expectedRevision: stored.get(keyOf(commit))?.revision ?? null,
+      expectedRevision: stored.get(partitionKey(commit))?.revision ?? null,
     }));
   }).catch(explainRefusal);
 }

@@ -2,7 +2,8 @@
  * What is known of a group's consumer instances, and the changes that one instance's calls make to it.
  * Nothing here does I/O: each function edits a copy, which is then saved by compare-and-swap.
  */
-import type { TopicPartition } from '@highwater/client';
+import { partitionKey, type TopicPartition } from '@highwater/client';
+import { byTopic } from '../../by-topic.ts';
 import { quote } from '../../problem.ts';
 import { ErrorCode, V2Error } from '../errors.ts';
 import {
@@ -68,20 +69,6 @@ export interface Instance {
 
 export interface Group {
   instances: Instance[];
-}
-
-export function keyOf({ topic, partition }: TopicPartition): string {
-  return `${topic}/${partition}`;
-}
-
-export function byTopic<At extends TopicPartition>(partitions: readonly At[]): Map<string, At[]> {
-  const topics = new Map<string, At[]>();
-  for (const at of partitions) {
-    const own = topics.get(at.topic) ?? [];
-    own.push(at);
-    topics.set(at.topic, own);
-  }
-  return topics;
 }
 
 export function isSubscribed(instance: Instance): instance is Instance & { selection: Subscription } {
@@ -155,9 +142,9 @@ export function subscribe(instance: Instance, subscription: Subscription): void 
 /** Partitions that it had already keep their positions. */
 export function assign(group: Group, instance: Instance, partitions: readonly TopicPartition[]): void {
   if (isSubscribed(instance)) throw mixed('has a subscription, so it cannot be assigned partitions');
-  const held = new Map(instance.claims.map((claim) => [keyOf(claim), claim]));
+  const held = new Map(instance.claims.map((claim) => [partitionKey(claim), claim]));
   const wanted = new Map(
-    partitions.map(({ topic, partition }) => [keyOf({ topic, partition }), { topic, partition }]),
+    partitions.map(({ topic, partition }) => [partitionKey({ topic, partition }), { topic, partition }]),
   );
   instance.selection = { kind: wanted.size === 0 ? 'none' : 'manual' };
   instance.claims = [...wanted].map(([key, fresh]) => held.get(key) ?? fresh);
@@ -176,8 +163,8 @@ export function checkClaimCount(group: Group, added: number): void {
 }
 
 export function checkAssigned(instance: Instance, partitions: readonly TopicPartition[]): void {
-  const held = new Set(instance.claims.map(keyOf));
-  const stranger = partitions.find((at) => !held.has(keyOf(at)));
+  const held = new Set(instance.claims.map(partitionKey));
+  const stranger = partitions.find((at) => !held.has(partitionKey(at)));
   if (stranger === undefined) return;
   throw new V2Error(
     ErrorCode.illegalState,
@@ -192,9 +179,9 @@ export function editClaims<Change extends TopicPartition>(
   changes: readonly Change[],
   edit: (claim: Claim, change: Change) => Claim,
 ): void {
-  const byKey = new Map(changes.map((change) => [keyOf(change), change]));
+  const byKey = new Map(changes.map((change) => [partitionKey(change), change]));
   instance.claims = instance.claims.map((claim) => {
-    const change = byKey.get(keyOf(claim));
+    const change = byKey.get(partitionKey(claim));
     return change === undefined ? claim : edit(claim, change);
   });
 }

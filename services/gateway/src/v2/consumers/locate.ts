@@ -1,18 +1,15 @@
 /** Finds out which partitions an instance reads, and where in each it stands. */
-import type { OffsetQuery, TopicDescription, TopicPartition } from '@highwater/client';
+import {
+  type OffsetQuery,
+  partitionKey,
+  type TopicDescription,
+  type TopicPartition,
+} from '@highwater/client';
+import { byTopic } from '../../by-topic.ts';
 import { quote } from '../../problem.ts';
 import { ErrorCode, V2Error } from '../errors.ts';
 import { fetchOffsets, type InstanceCall } from './commits.ts';
-import {
-  byTopic,
-  checkAssigned,
-  type Claim,
-  editClaims,
-  type Instance,
-  isSubscribed,
-  keyOf,
-  topicsOf,
-} from './group.ts';
+import { checkAssigned, type Claim, editClaims, type Instance, isSubscribed, topicsOf } from './group.ts';
 import { reconcile, seekTo, startAt } from './positions.ts';
 import type { SeekRequest } from './requests.ts';
 import { join } from './sharing.ts';
@@ -57,7 +54,7 @@ export async function locateClaims(
   const reconciled = known.claims.flatMap((claim) => {
     const topic = byName.get(claim.topic);
     if (topic === undefined || claim.partition >= topic.partitions.length) return [];
-    return [reconcile(claim, topic.id, stored.get(keyOf(claim)), isSubscribed(known))];
+    return [reconcile(claim, topic.id, stored.get(partitionKey(claim)), isSubscribed(known))];
   });
   // A partition with no leader would hold up the rest. It gets its position from a later poll.
   const unplaced = reconciled.filter(
@@ -65,11 +62,11 @@ export async function locateClaims(
       offset === undefined && byName.get(topic)?.partitions[partition]?.leader !== null,
   );
   const starts = await lookUpStarts(call, known, unplaced);
-  const before = new Map(known.claims.map((claim) => [keyOf(claim), JSON.stringify(claim)]));
-  const isAsBefore = (claim: Claim): boolean => JSON.stringify(claim) === before.get(keyOf(claim));
+  const before = new Map(known.claims.map((claim) => [partitionKey(claim), JSON.stringify(claim)]));
+  const isAsBefore = (claim: Claim): boolean => JSON.stringify(claim) === before.get(partitionKey(claim));
   const changed = reconciled
     .map((claim) => {
-      const start = starts.get(keyOf(claim));
+      const start = starts.get(partitionKey(claim));
       return start === undefined ? claim : startAt(claim, start);
     })
     .filter((claim) => !isAsBefore(claim));
@@ -97,7 +94,7 @@ export async function seek(
   await call.handle.update((current) => {
     checkAssigned(current, seeks);
     editClaims(current, seeks, (claim, { to }) => {
-      const offset = typeof to === 'number' ? to : found.get(keyOf(claim));
+      const offset = typeof to === 'number' ? to : found.get(partitionKey(claim));
       return offset === undefined ? claim : seekTo(claim, offset);
     });
   });
@@ -119,7 +116,7 @@ function lookUpStarts(
   return lookUp(call, wanted);
 }
 
-/** Offsets by `keyOf`, from one question for each topic and query. */
+/** Offsets by `partitionKey`, from one question for each topic and query. */
 async function lookUp(
   { brokers }: InstanceCall,
   wanted: readonly (TopicPartition & { to: OffsetQuery })[],
@@ -134,7 +131,7 @@ async function lookUp(
     }
     for (const { to, partitions } of questions.values()) {
       const listed = await brokers.admin.listOffsets(topic, to, { partitions });
-      for (const { partition, offset } of listed) found.set(keyOf({ topic, partition }), offset);
+      for (const { partition, offset } of listed) found.set(partitionKey({ topic, partition }), offset);
     }
   });
   await Promise.all(lookups);

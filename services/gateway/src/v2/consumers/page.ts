@@ -1,7 +1,13 @@
 /** Turns what the partitions gave into one answer, and into the positions that follow it. No I/O. */
-import type { ConsumerRecord, KafkaError, PartitionRead } from '@highwater/client';
+import {
+  type ConsumerRecord,
+  type KafkaError,
+  partitionKey,
+  type PartitionRead,
+  payloadBytesOf,
+} from '@highwater/client';
 import { MAX_READ_RECORDS } from '../../limits.ts';
-import { type Claim, editClaims, type Instance, keyOf } from './group.ts';
+import { type Claim, editClaims, type Instance } from './group.ts';
 
 export type PositionedClaim = Claim & { readonly offset: number };
 
@@ -45,7 +51,7 @@ export function toPage(reads: readonly ClaimRead[], maxBytes: number): Page {
     } else {
       const records: ConsumerRecord[] = [];
       for (const record of read.records) {
-        const recordBytes = sizeOf(record);
+        const recordBytes = payloadBytesOf(record);
         if (count > 0 && (sizeBytes + recordBytes > maxBytes || count === MAX_READ_RECORDS)) break;
         records.push(record);
         sizeBytes += recordBytes;
@@ -65,9 +71,9 @@ export function toPage(reads: readonly ClaimRead[], maxBytes: number): Page {
 
 /** Leaves out the steps that a seek, another poll or the loss of a partition has overtaken. */
 export function currentSteps(instance: Instance, steps: readonly Step[]): Step[] {
-  const claims = new Map(instance.claims.map((claim) => [keyOf(claim), claim]));
+  const claims = new Map(instance.claims.map((claim) => [partitionKey(claim), claim]));
   return steps.filter((step) => {
-    const claim = claims.get(keyOf(step));
+    const claim = claims.get(partitionKey(step));
     return claim?.offset === step.offset && claim.topicId === step.topicId;
   });
 }
@@ -76,18 +82,12 @@ export function advance(instance: Instance, steps: readonly Step[]): void {
   const current = currentSteps(instance, steps);
   editClaims(instance, current, claimAfter);
   // Those just served go to the back, so that a busy partition cannot starve the rest.
-  const served = new Set(current.map(keyOf));
-  instance.claims.sort((a, b) => Number(served.has(keyOf(a))) - Number(served.has(keyOf(b))));
+  const served = new Set(current.map(partitionKey));
+  instance.claims.sort((a, b) => Number(served.has(partitionKey(a))) - Number(served.has(partitionKey(b))));
 }
 
 function claimAfter(claim: Claim, { topic, partition, next }: Step): Claim {
   if (next === 'recreated') return { topic, partition, resumeOffset: 0 };
   if (next === 'out-of-range') return { ...claim, offset: undefined, leaderEpoch: undefined, isLost: true };
   return { ...claim, offset: next.offset, leaderEpoch: next.leaderEpoch, hasMoved: true, mayLag: undefined };
-}
-
-function sizeOf({ key, value, headers }: ConsumerRecord): number {
-  let sizeBytes = (key?.length ?? 0) + (value?.length ?? 0);
-  for (const header of headers) sizeBytes += header.key.length + (header.value?.length ?? 0);
-  return sizeBytes;
 }

@@ -1,6 +1,6 @@
 /** How an instance's positions and the group's committed offsets bear on each other. No I/O. */
-import type { WorkerCommit, WorkerOffset } from '@highwater/client';
-import { type Claim, editClaims, type Group, type Instance, isSubscribed, keyOf } from './group.ts';
+import { partitionKey, type WorkerCommit, type WorkerOffset } from '@highwater/client';
+import { type Claim, editClaims, type Group, type Instance, isSubscribed } from './group.ts';
 
 /**
  * Brings a claim up to date with its topic's id and the committed offset. The result has no `offset` if that must
@@ -64,9 +64,9 @@ export function withoutOvertaken<Commit extends WorkerCommit>(
 ): Commit[] {
   const others = isSubscribed(committer) ? otherSubscribers(group, committer) : [];
   const reached = new Map(
-    others.flatMap(({ claims }) => claims.map((claim) => [keyOf(claim), claim.resumeOffset])),
+    others.flatMap(({ claims }) => claims.map((claim) => [partitionKey(claim), claim.resumeOffset])),
   );
-  return commits.filter((commit) => commit.offset >= (reached.get(keyOf(commit)) ?? 0));
+  return commits.filter((commit) => commit.offset >= (reached.get(partitionKey(commit)) ?? 0));
 }
 
 /** Tells the claims of a commit, so that no instance takes it for a reset and goes back. */

@@ -1,6 +1,6 @@
 import { KafkaError, type Reader } from '@highwater/client';
+import { byTopic } from '../../by-topic.ts';
 import { BROKER_TIMEOUT_MS, MAX_READ_RECORDS } from '../../limits.ts';
-import { byTopic } from './group.ts';
 import { type ClaimRead, type Page, type PositionedClaim, toPage } from './page.ts';
 
 /** Topics are read side by side, each with its part of `maxBytes`, but with enough to be worth a fetch. */

@@ -3,17 +3,9 @@
  * each poll moves whatever can be moved at that moment. A partition has one owner at most, since a move is a single
  * change of the group's state.
  */
-import type { TopicDescription } from '@highwater/client';
+import { partitionKey, type TopicDescription } from '@highwater/client';
 import { IDLE_MS, UNCOMMITTED_IDLE_MS } from '../limits.ts';
-import {
-  checkClaimCount,
-  type Claim,
-  type Group,
-  type Instance,
-  isInTurn,
-  isSubscribed,
-  keyOf,
-} from './group.ts';
+import { checkClaimCount, type Claim, type Group, type Instance, isInTurn, isSubscribed } from './group.ts';
 
 /** The start of a subscriber's poll. `topics` are those of its subscription that exist. */
 export function join(
@@ -45,7 +37,9 @@ export function leave(group: Group, leaver: Instance, nowMs: number): void {
 }
 
 function findUnowned(group: Group, poller: Instance, topics: readonly TopicDescription[]): Claim[] {
-  const owned = new Set(group.instances.filter(isSubscribed).flatMap(({ claims }) => claims.map(keyOf)));
+  const owned = new Set(
+    group.instances.filter(isSubscribed).flatMap(({ claims }) => claims.map(partitionKey)),
+  );
   const seen = poller.seen && new Map(poller.seen);
   const leastSeen = new Map<string, number>();
   for (const [topic, count] of group.instances.flatMap((instance) => instance.seen ?? [])) {
@@ -53,7 +47,7 @@ function findUnowned(group: Group, poller: Instance, topics: readonly TopicDescr
   }
   return topics.flatMap(({ name: topic, partitions }) =>
     partitions
-      .filter(({ partition }) => !owned.has(keyOf({ topic, partition })))
+      .filter(({ partition }) => !owned.has(partitionKey({ topic, partition })))
       .map(({ partition }) => {
         // All that a partition holds is news if it appeared since anyone's last poll, so `latest` must not skip it.
         const isNew =
