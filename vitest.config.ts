@@ -6,6 +6,9 @@ export default defineConfig({
   test: {
     include: ['{packages,services}/*/test/**/*.test.ts', '{test,bench}/**/*.test.ts'],
     globalSetup: 'test/support/global-setup.ts',
+    // Loading the workspaces anew for each of 200 files would take a tenth of the run.
+    isolate: false,
+    setupFiles: 'test/support/between-files.ts',
     reporters: ['default', new SkipReporter()],
     // Most suites wait more than they compute. test/support/helpers.ts has ports for three.
     maxWorkers: 3,

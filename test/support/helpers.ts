@@ -30,6 +30,11 @@ export async function freePort(count = 1): Promise<number> {
   throw new Error(`Found no ${count} consecutive free ports on 127.0.0.1`);
 }
 
+/** Lets `freePort` hand out earlier ports again, once nothing will return to them. */
+export function releasePorts(): void {
+  handedOut.clear();
+}
+
 /** Calls `attempt` until it stops throwing and returns anything but `false`. Gives up with its last error. */
 export async function eventually<T>(
   attempt: () => T | Promise<T>,

@@ -39,9 +39,15 @@ export function watchProcessGroup(groupId: number): () => void {
   liveGroups.add(groupId);
   report();
   return () => {
-    liveGroups.delete(groupId);
-    report();
+    if (liveGroups.delete(groupId)) report();
   };
+}
+
+/** Does now what would be done when this process ends. */
+export function sweep(): void {
+  running?.input.end();
+  running = undefined;
+  liveGroups.clear();
 }
 
 /** A new empty folder that is removed when this process ends. */
