@@ -12,7 +12,7 @@ WORKDIR /src
 COPY --from=manifests /src .
 # /app gets the few packages that the bundle loads at run time, and /src what it takes to make the bundle.
 RUN cp -r /src /app \
-  && (cd /app && npm ci --omit=dev --workspaces=false --ignore-scripts --no-audit --no-fund) \
+  && (cd /app && npm ci --omit=dev --omit=peer --workspaces=false --ignore-scripts --no-audit --no-fund) \
   && npm ci --ignore-scripts --no-audit --no-fund
 COPY . .
 RUN node --import tsx scripts/bundle.ts --out-dir /app/dist \

@@ -5,6 +5,9 @@ import { rollup } from 'rollup';
 import { dts } from 'rollup-plugin-dts';
 import ts from 'typescript';
 
+/** For `Buffer` and `await using`, whatever the user's own `types` and `lib` say. */
+const REFERENCES = '/// <reference types="node" />\n/// <reference lib="esnext.disposable" />\n';
+
 /** Writes a declaration file for `entry` and for each source file that it reaches, mirroring `root`. */
 function emitDeclarations(root: string, entry: string, outDir: string): void {
   const { config } = ts.readConfigFile(join(root, 'tsconfig.json'), (path) => ts.sys.readFile(path)) as {
@@ -13,17 +16,21 @@ function emitDeclarations(root: string, entry: string, outDir: string): void {
   const options = {
     ...ts.parseJsonConfigFileContent(config, ts.sys, root).options,
     noEmit: false,
+    // Checking is left to `npm run typecheck`, since every install from a clone waits for this.
+    noCheck: true,
     declaration: true,
     emitDeclarationOnly: true,
     rootDir: root,
     outDir,
   };
   // TypeScript takes a workspace imported by name for a library, and emits it only if it is listed.
-  const reached = ts.createProgram([entry], options).getSourceFiles();
+  const host = ts.createCompilerHost(options);
+  const reached = ts.createProgram([entry], options, host).getSourceFiles();
+  const parsed = new Map(reached.map((file) => [file.fileName, file]));
   const sources = reached.filter((file) => !file.isDeclarationFile).map((file) => file.fileName);
-  const { diagnostics } = ts.createProgram(sources, options).emit();
-  if (diagnostics.length > 0)
-    throw new Error(ts.formatDiagnostics(diagnostics, ts.createCompilerHost(options)));
+  const getSourceFile = (name: string): ts.SourceFile | undefined => parsed.get(name);
+  const { diagnostics } = ts.createProgram(sources, options, { ...host, getSourceFile }).emit();
+  if (diagnostics.length > 0) throw new Error(ts.formatDiagnostics(diagnostics, host));
 }
 
 /**
@@ -56,7 +63,7 @@ export async function bundleDeclarations(root: string, entry: string): Promise<s
     });
     const { output } = await build.generate({ format: 'es' });
     await build.close();
-    return output[0].code;
+    return REFERENCES + output[0].code;
   } finally {
     rmSync(outDir, { recursive: true, force: true });
   }

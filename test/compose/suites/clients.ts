@@ -1,25 +1,9 @@
 import { expect, test } from 'vitest';
 import { readText } from '../../deploy/files.ts';
+import { stepsIn } from '../../docs/steps.ts';
 import { eventually, kcat } from '../../support/index.ts';
 import { readAll } from '../load.ts';
 import { docker, gateway, PATIENT, PROJECT, type Stack } from '../stack.ts';
-
-interface Step {
-  readonly line: string;
-  /** The comments under the line, each of which is part of what it prints. */
-  readonly prints: string[];
-}
-
-function stepsIn(markdown: string): Step[] {
-  const steps: Step[] = [];
-  for (const [, block] of markdown.matchAll(/^```sh\n(.*?)^```/gms)) {
-    for (const line of block.split('\n').filter(Boolean)) {
-      if (line.startsWith('# ')) steps.at(-1)?.prints.push(line.slice(2));
-      else steps.push({ line, prints: [] });
-    }
-  }
-  return steps;
-}
 
 /** Uses the image's own client, on the network that docs/compose.md tells other containers to join. */
 const CONTAINER_CLIENT = `
