@@ -170,6 +170,26 @@ describeWith(['chromium'], 'the console', () => {
     LONG_TEST_MS,
   );
 
+  test('while one partition is offline, the tail shows the others', async () => {
+    const cluster = await start({ brokers: 2 });
+    const clients = clientsOf(cluster);
+    const { partitions } = await clients
+      .admin()
+      .createTopic({ name: 'frail', partitions: 2, replicationFactor: 1 });
+    await clients.producer().sendAll(
+      'frail',
+      [0, 1].map((partition) => ({ partition, value: `in ${partition}` })),
+    );
+    await cluster.stopBroker(partitions[0].replicas[0]);
+    const page = await openTab(browser, cluster.httpUrl, '#/topics/frail');
+    const tail = page.getByRole('region', { name: 'Tail' });
+    await shows(page.getByRole('group', { name: 'Partition 0', exact: true }), 'Offline');
+    await shows(tail, /Interrupted.*in 1/s);
+    await inspect(page, 'topic-offline');
+    await cluster.startBroker(partitions[0].replicas[0]);
+    await shows(tail, /Following.*in 0/s);
+  });
+
   test('deleting a topic takes its name, and a lost gateway is said to be lost', async () => {
     const cluster = await start();
     await fetch(`${cluster.httpUrl}/v1/topics/doomed/records`, { method: 'POST', body: '{"value": 1}' });

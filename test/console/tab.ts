@@ -60,7 +60,8 @@ export async function inspect(page: Page, name: string): Promise<void> {
     await page.emulateMedia({ colorScheme });
     await page.setViewportSize({ width, height: 800 });
     const folder = process.env.CONSOLE_SCREENSHOTS;
-    if (folder) await page.screenshot({ path: join(folder, `${name}-${look}.png`), fullPage: true });
+    const fullPage = (await page.getByRole('dialog').count()) === 0;
+    if (folder) await page.screenshot({ path: join(folder, `${name}-${look}.png`), fullPage });
     const { violations } = await page.evaluate<axe.AxeResults>(
       "axe.run({ preload: false, resultTypes: ['violations'] })",
     );

@@ -60,7 +60,7 @@ export function PollStatus({
 }: {
   readonly polled: Polled<unknown>;
 }): VNode | null {
-  if (problem !== undefined && problem.code !== UNREACHABLE) return <ProblemNotice problem={problem} />;
+  if (problem !== undefined) return problem.code === UNREACHABLE ? null : <ProblemNotice problem={problem} />;
   return data === undefined ? <p class="loading">Loading…</p> : null;
 }
 

@@ -27,7 +27,7 @@ export function LiveTail({ topic }: { readonly topic: string }): VNode {
     ? 'Paused'
     : isInUse
       ? 'Held while you are in the list'
-      : polled.problem
+      : polled.problem || tail?.cursor === undefined
         ? 'Interrupted'
         : 'Following';
   const controls = tail && (
