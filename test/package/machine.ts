@@ -5,7 +5,9 @@ import { tempDir } from '../support/janitor.ts';
 import { repoRoot } from '../support/paths.ts';
 import { run } from '../support/run.ts';
 
-const PROGRAMS = ['node', 'npm', 'npx', 'git', 'sh', 'curl', 'kcat', 'seq', 'tail'];
+/** `git submodule`, which npm runs, is a shell script. */
+const FOR_GIT = ['basename', 'sed', 'uname'];
+const PROGRAMS = ['node', 'npm', 'npx', 'git', 'sh', 'curl', 'kcat', 'seq', 'tail', ...FOR_GIT];
 
 function pathWithOnly(names: readonly string[]): string {
   const folder = tempDir('bin');

@@ -4,7 +4,7 @@ import { test } from 'node:test';
 import { startCluster } from 'highwater';
 import { Kafka, logLevel, Partitioners } from 'kafkajs';
 
-test('orders survive the restart of each broker', async (t) => {
+test('orders survive the restart of each broker', { timeout: 120_000 }, async (t) => {
   const cluster = await startCluster({ brokers: 3 });
   const kafka = new Kafka({ brokers: cluster.bootstrap.split(','), logLevel: logLevel.NOTHING });
   const producer = kafka.producer({ createPartitioner: Partitioners.DefaultPartitioner });
@@ -17,7 +17,8 @@ test('orders survive the restart of each broker', async (t) => {
   const sent = [];
   const send = async (round) => {
     const messages = [0, 1, 2].map((partition) => ({ partition, value: `${round}-${partition}` }));
-    await producer.send({ topic: 'orders', messages });
+    // One partition a send: see what docs/interop.md says of KafkaJS's retries.
+    await Promise.all(messages.map((message) => producer.send({ topic: 'orders', messages: [message] })));
     sent.push(...messages.map(({ value }) => value));
   };
   await producer.connect();
