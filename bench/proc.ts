@@ -66,7 +66,12 @@ function statusMiB(pid: number, name: 'VmHWM' | 'RssFile'): number {
 
 /** The most resident memory that each process has had, since it started or since `resetPeakMemory`. */
 export function peakMemoryMiB(pids: readonly number[]): number {
-  return sum(pids, (pid) => statusMiB(pid, 'VmHWM'));
+  return sum(pids, ownPeakMemoryMiB);
+}
+
+/** The same of one process, without its children. */
+export function ownPeakMemoryMiB(pid: number): number {
+  return statusMiB(pid, 'VmHWM');
 }
 
 export function resetPeakMemory(pids: readonly number[]): void {

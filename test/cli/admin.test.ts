@@ -45,7 +45,9 @@ afterAll(async () => {
 
 describe('topics', () => {
   test("are created, altered and deleted, and a server's variables change none", async () => {
-    const stray = { env: { HIGHWATER_SET: 'retention.ms=1', HIGHWATER_JSON: 'false' } };
+    const stray = {
+      env: { HIGHWATER_SET: 'retention.ms=1', HIGHWATER_DRY_RUN: 'true', HIGHWATER_JSON: 'false' },
+    };
     expect(
       await text('topics create t --partitions 2 --replication-factor 1 --set segment.ms=60000', stray),
     ).toBe('Created topic t, with 2 partitions of 1 replica.\n');
@@ -129,6 +131,17 @@ describe('users and ACLs', () => {
       code: 'CLUSTER_AUTHORIZATION_FAILED',
     });
     await admin.createAcls([{ principal: 'User:alice', operation: 'describe', resourceType: 'cluster' }]);
+    await admin.createAcls([
+      { principal: 'User:alice', operation: 'alter', resourceType: 'topic', resourceName: 'orders' },
+    ]);
+    const { length } = (await admin.describeTopics(['orders']))[0].partitions;
+    expect(await failure('topics alter orders --partitions 9 --replication-factor 1', asAlice)).toMatchObject(
+      {
+        code: 'CLUSTER_AUTHORIZATION_FAILED',
+      },
+    );
+    expect((await admin.describeTopics(['orders']))[0].partitions).toHaveLength(length);
+    await admin.deleteAcls([{ principal: 'User:alice', operation: 'alter' }]);
     await admin.createTopic({ name: 'unseen', partitions: 1 });
     expect(await json('cluster', asAlice)).toMatchObject({
       isHealthy: false,

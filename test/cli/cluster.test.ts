@@ -47,9 +47,29 @@ test('status shows a broker that is down, rebalance refuses, and a script can wa
   ]);
 });
 
+test('an offline partition stops a retirement and a change of replicas before either begins', async () => {
+  const {
+    partitions: [
+      {
+        replicas: [id],
+      },
+    ],
+  } = await admin.createTopic({ name: 'lone', partitions: 1, replicationFactor: 1 });
+  await cluster.broker(id).stop();
+  await eventually(async () => expect((await json('cluster')).offlineCount).toBe(1));
+  expect((await failure(`cluster retire ${id}`)).message).toMatch(/lone-0 cannot be moved.* no leader/);
+  expect((await failure('topics alter lone --partitions 2 --replication-factor 2')).message).toMatch(
+    /no leader$/,
+  );
+  expect(await json('cluster')).toMatchObject({ moves: [], partitionCount: PARTITION_COUNT + 1 });
+  await admin.deleteTopic('lone');
+  await cluster.broker(id).start();
+  await text('cluster status --wait-ms 50000');
+});
+
 test('rebalance gives a new broker its share, a few moves at a time, and goes on where it stopped', async () => {
   const { moves } = await json('cluster rebalance --dry-run');
-  expect(moves.filter(({ replicas }) => replicas.includes(3))).toHaveLength(4);
+  expect(moves.filter(({ to }) => to.includes(3))).toHaveLength(4);
   expect((await partitions()).flatMap(({ replicas }) => replicas)).not.toContain(3);
 
   expect(await failure('cluster rebalance --moves-at-once 1 --wait-ms 0')).toMatchObject({

@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { peakMemoryMiB } from '../../bench/proc.ts';
+import { ownPeakMemoryMiB } from '../../bench/proc.ts';
 import { eventually, tempDir, uniqueName } from '../support/index.ts';
 import { numbered, useRecordsRig } from './records-support.ts';
 
@@ -48,6 +48,14 @@ test('--json is the form of the HTTP API, from an offset or a time', async () =>
       .join(''),
   );
   expect((await shell(`hw consume ${topic} --from 2026-01-02T12:00Z --max-records 1`)).stdout).toBe('two\n');
+});
+
+test('--key-separator clashes with --json, and not with a variable that turns it off', async () => {
+  const topic = await newTopic();
+  await store(topic, 'k:v\n', '-K:');
+  const line = `hw consume ${topic} --key-separator =`;
+  expect(await shell(`HIGHWATER_JSON=false ${line}`)).toMatchObject({ code: 0, stdout: 'k=v\n' });
+  expect(await shell(`${line} --json`)).toMatchObject({ code: 1, stdout: '' });
 });
 
 test('a missing topic is an error, and is not created', async () => {
@@ -142,9 +150,9 @@ test.runIf(process.platform === 'linux')(
       },
       { timeoutMs: 50_000 },
     );
-    expect(peakMemoryMiB([producer.pid])).toBeLessThan(200);
+    expect(ownPeakMemoryMiB(producer.pid)).toBeLessThan(200);
     const consumer = await start(`exec hw consume ${topic} --follow > >(head -c ${sizeBytes} | wc -c; cat)`);
     await consumer.waitForOutput(new RegExp(`${sizeBytes}`));
-    expect(peakMemoryMiB([consumer.pid])).toBeLessThan(200);
+    expect(ownPeakMemoryMiB(consumer.pid)).toBeLessThan(200);
   },
 );

@@ -47,7 +47,7 @@ test('gives the records of compressed batches and of ones larger than a page, as
     leaderEpoch: 7,
     compression: 'gzip',
     producerId: null,
-    crcValid: true,
+    isCrcValid: true,
   });
   expect(of('record')[0]).toEqual({
     type: 'record',

@@ -32,8 +32,8 @@ test('records are stored as the gateway stores them', async () => {
   const { stdout } = await shell(`hw produce ${ours} --format records --json`, input);
   expect(JSON.parse(stdout)).toEqual({
     topic: ours,
-    records: 5,
-    complete: true,
+    recordCount: 5,
+    isComplete: true,
     skipLines: '5',
     unknownLines: null,
   });
@@ -77,7 +77,7 @@ test('consume --json | produce copies a topic without loss', async () => {
   await producer.sendAll(from, records);
   await producer.close();
   const { stderr } = await shell(`hw consume ${from} --json | hw produce ${to} --format records`);
-  expect(stderr).toContain('Stored 24 records in 2 partitions');
+  expect(stderr).toContain('Stored 24 records (3 empty) in 2 partitions');
   const dump = async (topic: string) =>
     (await stored(topic, '%p|%o|%T|%K|%k|%S|%s|%h<end>')).split('<end>').sort();
   expect(await dump(to)).toEqual(await dump(from));
@@ -103,7 +103,11 @@ test('after a send fails in the middle, going on stores each line once', async (
     code: 'MESSAGE_TOO_LARGE',
     message: expect.stringContaining('line 10'),
   });
-  expect(JSON.parse(first.stdout)).toMatchObject({ records: 39, complete: false, skipLines: '9,11-40' });
+  expect(JSON.parse(first.stdout)).toMatchObject({
+    recordCount: 39,
+    isComplete: false,
+    skipLines: '9,11-40',
+  });
   const mended = input.replace(/\w{6000}/, 'mended');
   await shell(`hw produce ${topic} --skip-lines 9,11-40`, mended);
   expect(sorted(await stored(topic))).toEqual(sorted(mended));
@@ -130,6 +134,23 @@ test('when the broker stops answering, it ends without more input and names the 
   producer.write('two\n');
   expect((await producer.exited).code).toBe(1);
   expect(producer.output()).toMatch(/Sending line 2 failed.*\nLine 1 is stored.* Line 2 is in doubt/);
+});
+
+test('a second signal ends the wait for a frozen broker, with the status of the signal', async () => {
+  const topic = await newTopic();
+  // The second part is more than a pipe holds, so by "fed" most of it has been read.
+  const input = "echo one; read; printf '%0999d\\n' {1..600}; echo fed >&2";
+  const producer = await start(`exec hw produce ${topic} < <(${input})`);
+  await eventually(async () => expect(await stored(topic)).toBe('one\n'));
+  process.kill(rig.server().pid, 'SIGSTOP');
+  onTestFinished(() => void process.kill(rig.server().pid, 'SIGCONT'));
+  producer.write('\n');
+  await producer.waitForOutput(/fed/);
+  producer.signal('SIGTERM');
+  await producer.waitForOutput(/Interrupt again/);
+  producer.signal('SIGTERM');
+  expect((await producer.exited).code).toBe(143);
+  expect(producer.output()).toMatch(/Interrupted\..* in doubt/);
 });
 
 test.each([

@@ -129,7 +129,7 @@ describeWith(['redis', 'kcat'], 'highwater cluster retire', () => {
   test('needs a broker to move to, then empties the old one, which exits', async () => {
     const { cluster, load } = await loadedCluster(3, 3);
     const retire = (id: string) =>
-      runHighwater(['cluster', 'retire', '--id', id, '--controllers', cluster.controllerAddresses]);
+      runHighwater(['cluster', 'retire', id, '--controllers', cluster.controllerAddresses]);
     expect(await retire('9')).toMatchObject({ code: 1, stderr: 'highwater: There is no broker 9\n' });
     expect(await retire('1')).toMatchObject({ code: 1, stderr: expect.stringContaining('Add a broker') });
 
@@ -147,7 +147,7 @@ describeWith(['redis', 'kcat'], 'highwater cluster retire', () => {
   test('replaces a broker that is gone for good', async () => {
     const { cluster, load } = await loadedCluster(4, 4);
     await cluster.broker(2).wipe();
-    await runHighwater(['cluster', 'retire', '--id', '2', '--controllers', cluster.controllerAddresses], {
+    await runHighwater(['cluster', 'retire', '2', '--controllers', cluster.controllerAddresses], {
       check: true,
     });
     expect((await settled(cluster, 'orders')).map(({ isr }) => isr)).toEqual(Array(4).fill([1, 3, 4]));

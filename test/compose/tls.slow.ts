@@ -68,7 +68,7 @@ test('the canary and the demo run, and Prometheus scrapes every service by HTTPS
 });
 
 test('`highwater cluster` reaches the controllers', async () => {
-  const retire = 'docker compose exec -T controller-1 highwater cluster retire --id 9';
+  const retire = 'docker compose exec -T controller-1 highwater cluster retire 9';
   expect((await stack.shell(retire, false)).stderr).toMatch(/There is no broker 9/);
 });
 

@@ -129,7 +129,7 @@ test('the canary follows brokers that are added and retired, and a frozen one co
   await clients.admin().alterGroupOffsets('early', [{ topic: CANARY, to: 'earliest' }]);
   await (await cluster.add('broker')).start();
   expect(await expectProbed(['1', '2'])).toBe(2);
-  const retire = ['cluster', 'retire', '--id', '2', '--controllers', cluster.controllerAddresses];
+  const retire = ['cluster', 'retire', '2', '--controllers', cluster.controllerAddresses];
   expect(await runHighwater(retire)).toMatchObject({ code: 0 });
   await cluster.broker(2).exited;
   expect(await expectProbed(['1'])).toBe(2);

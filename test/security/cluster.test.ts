@@ -80,7 +80,7 @@ test.each([
   onTestFinished(() => broker.kill());
   await broker.spawn();
   const retiring = await runHighwater(
-    ['cluster', 'retire', '--id', '2', '--controllers', cluster.controllerAddresses],
+    ['cluster', 'retire', '2', '--controllers', cluster.controllerAddresses],
     { env },
   );
   expect([retiring.code, retiring.stderr]).toEqual([1, expect.stringContaining(problem)]);

@@ -9,6 +9,7 @@ export type {
   BrokerDescription,
   Bytes,
   CallOptions,
+  ChangeOptions,
   ClientOptions,
   ClusterDescription,
   ConfigChanges,

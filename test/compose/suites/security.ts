@@ -39,7 +39,7 @@ export function security(stack: Stack): void {
   });
 
   test("a controller takes `highwater cluster` from a node's container, and not without the secret", async () => {
-    const retire = 'cluster retire --id 9';
+    const retire = 'cluster retire 9';
     const controllers = '--controllers controller-1:9093,controller-2:9093';
     const [byExec, byRun, withoutSecret] = await Promise.all(
       [

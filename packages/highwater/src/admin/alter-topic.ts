@@ -3,7 +3,7 @@ import type { ClientFlags, MoveFlags } from '../commands/client-command.ts';
 import { CommandError, explainFailure, needing, usageError } from '../failure.ts';
 import { printable } from '../terminal/output.ts';
 import { plural } from '../terminal/units.ts';
-import { Mover } from './mover.ts';
+import { cannotMove, Mover } from './mover.ts';
 import { ALTER_CLUSTER, report, type Session, withSession } from './session.ts';
 import { type Assignment, isInternal } from './topics.ts';
 
@@ -135,6 +135,10 @@ async function checkReplicas(
   const moving = await needing([ALTER_CLUSTER], () => admin.listReassignments());
   const isMoving = moving.some((move) => move.topic === topic);
   if (!isMoving && partitions.every(({ replicas }) => replicas.length === count)) return undefined;
+  // A request for no moves changes nothing, and needs the same permission as any other.
+  await needing([ALTER_CLUSTER], () => admin.reassignPartitions([]));
+  const offline = partitions.findIndex(({ leader }) => leader === null);
+  if (offline >= 0) throw cannotMove({ topic, partition: offline }, 'it has no leader');
   const move = async (): Promise<void> => {
     const mover = new Mover(admin, flags);
     await mover.awaitEarlierMoves(topic);

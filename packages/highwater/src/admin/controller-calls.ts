@@ -22,6 +22,7 @@ const ATTEMPT_TIMEOUT_MS = 3_000;
 
 export interface ControllerFlags extends TlsFlags, ClusterSecretFlags, JsonFlags {
   readonly controllers: Address[];
+  readonly callTimeoutMs?: number | undefined;
 }
 
 /** Rejects with a `CommandError`, which for a refusal has Kafka's name for it as its code. */
@@ -36,9 +37,10 @@ export async function withControllers<T>(flags: ControllerFlags, work: (ask: Ask
     clientId: 'highwater',
     addresses: () => flags.controllers,
   });
+  const { callTimeoutMs = CALL_TIMEOUT_MS } = flags;
   try {
     return await work(async (api, body) => {
-      const result = await channel.callWithRetries(api, body, CALL_TIMEOUT_MS, ATTEMPT_TIMEOUT_MS);
+      const result = await channel.callWithRetries(api, body, callTimeoutMs, ATTEMPT_TIMEOUT_MS);
       if (isUnanswered(result))
         throw new CommandError('TIMED_OUT', `No active controller answered: ${result.unanswered}`);
       checkOutcome(result);

@@ -165,13 +165,16 @@ function checkBrokers(moves: readonly Move[], { partitions, liveIds, moving }: V
       !(moving.has(partitionKey(move)) ? now?.isr : now?.replicas)?.includes(id);
     const downId = move.replicas.find((id) => !liveIds.has(id) && isNew(id));
     if (downId === undefined && now?.leader !== null) continue;
-    const cause = downId === undefined ? 'it has no leader' : `broker ${downId} is down`;
-    throw new CommandError(
-      'BROKER_NOT_AVAILABLE',
-      `Partition ${move.partition} of topic "${move.topic}" cannot be moved: ${cause}`,
-      'See highwater cluster status. Start or retire the brokers that are down, and run the command again.',
-    );
+    throw cannotMove(move, downId === undefined ? 'it has no leader' : `broker ${downId} is down`);
   }
+}
+
+export function cannotMove({ topic, partition }: TopicPartition, cause: string): CommandError {
+  return new CommandError(
+    'BROKER_NOT_AVAILABLE',
+    `Partition ${partition} of topic "${topic}" cannot be moved: ${cause}`,
+    'See highwater cluster status. Start or retire the brokers that are down, and run the command again.',
+  );
 }
 
 function movedByOthers({ topic, partition }: Move): CommandError {

@@ -9,6 +9,7 @@ import {
 import { CANARY_TOPIC } from '@highwater/metadata';
 import type { ClientFlags, MoveFlags } from '../commands/client-command.ts';
 import { CommandError } from '../failure.ts';
+import { note } from '../terminal/output.ts';
 import { table } from '../terminal/table.ts';
 import { plural } from '../terminal/units.ts';
 import { Mover, targetOf } from './mover.ts';
@@ -33,6 +34,8 @@ export async function rebalance(flags: RebalanceFlags): Promise<void> {
       // They may be a retirement's, whose broker must get nothing and is then gone.
       await mover.awaitEarlierMoves();
       layout = await readLayout(admin);
+    } else if (flags.json !== true && (await admin.listReassignments()).length > 0) {
+      note('Partitions are being moved. A real run waits for them first, and its plan may then differ.');
     }
     const moves = planRebalance(layout.partitions, layout.brokers);
     const planned = new Map(moves.map((move) => [partitionKey(move), move.replicas]));
@@ -66,7 +69,8 @@ export async function rebalance(flags: RebalanceFlags): Promise<void> {
     ['FROM', (move) => move.from],
     ['TO', (move) => move.replicas],
   ]);
-  await report(flags, result, () => [
+  const listed = moves.map(({ topic, partition, from, replicas: to }) => ({ topic, partition, from, to }));
+  await report(flags, { ...result, moves: listed }, () => [
     ...(dryRun && moves.length > 0 ? [...moveLines, ''] : []),
     ...table(brokers, [
       ['BROKER', (broker) => broker.id],

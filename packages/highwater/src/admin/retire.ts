@@ -13,6 +13,8 @@ const POLL_MS = 250;
 
 export interface RetireFlags extends ClientFlags, ClusterSecretFlags {
   readonly controllers: Address[] | undefined;
+  /** `--timeout-ms`, if the user gave it. Its default is too short for a change of controllers. */
+  readonly callTimeoutMs: number | undefined;
   readonly waitMs: number;
 }
 

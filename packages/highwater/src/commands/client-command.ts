@@ -40,16 +40,18 @@ export function repeatedFlag(flags: string, description: string, parse: (text: s
   );
 }
 
+/** A variable would pass for protection from the commands that have no dry run. */
 export function dryRunFlag(): Option {
-  return flag('--dry-run', 'show what would change, and change nothing');
+  return targetFlag('--dry-run', 'show what would change, and change nothing');
 }
 
 export function ifExistsFlag(what: string): Option {
   return flag('--if-exists', `succeed if there is no such ${what}`);
 }
 
+/** It has no variable, since what is waited for differs by command. */
 export function waitFlag(description: string): Option {
-  return flag('--wait-ms <ms>', description, wholeNumber(0, MAX_INT32));
+  return targetFlag('--wait-ms <ms>', description, wholeNumber(0, MAX_INT32));
 }
 
 export function copyWaitFlag(): Option {

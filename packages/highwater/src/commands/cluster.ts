@@ -4,7 +4,7 @@ import type { RebalanceFlags } from '../admin/rebalance.ts';
 import type { RetireFlags } from '../admin/retire.ts';
 import type { StatusFlags } from '../admin/status.ts';
 import { usageError } from '../failure.ts';
-import { checked, controllersFlag, flag, jsonFlag, targetFlag, wholeNumber } from '../flags.ts';
+import { checked, controllersFlag, flag, jsonFlag, wholeNumber } from '../flags.ts';
 import { addClusterSecretFlags } from '../secret-flags.ts';
 import { addDefaultSubcommand } from '../terminal/default-subcommand.ts';
 import { addExamples } from '../terminal/help.ts';
@@ -53,12 +53,11 @@ function rebalanceCommand(): Command {
 }
 
 function retireCommand(): Command {
-  const brokerId = wholeNumber(0, MAX_INT32);
   const command = clientCommand(
     new Command('retire')
       .description('move every replica off a broker, then remove it from the cluster')
-      .argument('[broker]', "the broker's id", checked(brokerId)),
-    [targetFlag('--id <number>', 'the same as the argument', brokerId), copyWaitFlag()],
+      .argument('<broker>', "the broker's id", checked(wholeNumber(0, MAX_INT32))),
+    [copyWaitFlag()],
     [
       ['Retire broker 3, whether it runs or is gone for good', 'highwater cluster retire 3'],
       [
@@ -67,19 +66,16 @@ function retireCommand(): Command {
       ],
     ],
   ).addOption(controllersFlag('ask the controllers in place of a broker'));
-  return addClusterSecretFlags(command).action(
-    async (given: number | undefined, flags: RetireFlags & { readonly id?: number }) => {
-      const id = given ?? flags.id;
-      if (id === undefined || id !== (flags.id ?? id))
-        throw usageError('Name one broker to retire, as in: highwater cluster retire 3');
-      // A node's variables name its controllers. They must not outweigh a cluster that was named on purpose.
-      const isTyped = (name: string): boolean => command.getOptionValueSource(name) === 'cli';
-      if (isTyped('bootstrap') && isTyped('controllers'))
-        throw usageError('Give either --bootstrap or --controllers');
-      const controllers = isTyped('bootstrap') ? undefined : flags.controllers;
-      await (await import('../admin/retire.ts')).retire(id, { ...flags, controllers });
-    },
-  );
+  return addClusterSecretFlags(command).action(async (id: number, flags: RetireFlags) => {
+    // A node's variables name its controllers. They must not outweigh a cluster that was named on purpose.
+    const isTyped = (name: string): boolean => command.getOptionValueSource(name) === 'cli';
+    if (isTyped('bootstrap') && isTyped('controllers'))
+      throw usageError('Give either --bootstrap or --controllers');
+    const controllers = isTyped('bootstrap') ? undefined : flags.controllers;
+    const callTimeoutMs =
+      command.getOptionValueSource('timeoutMs') === 'default' ? undefined : flags.timeoutMs;
+    await (await import('../admin/retire.ts')).retire(id, { ...flags, controllers, callTimeoutMs });
+  });
 }
 
 function recoveryCommand(): Command {

@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import { usageError } from '../failure.ts';
 import { jsonFlag, type JsonFlags, targetFlag, wholeNumber } from '../flags.ts';
 import { addConnectionFlags, type ConnectionFlags } from '../terminal/connection.ts';
 import { addExamples } from '../terminal/help.ts';
@@ -46,7 +47,7 @@ export function consumeCommand(): Command {
     )
     .addOption(targetFlag('--follow', 'wait for new records'))
     .optionsGroup('Output:')
-    .addOption(keySeparatorFlag('print the key and this before each value').conflicts('json'))
+    .addOption(keySeparatorFlag('print the key and this before each value'))
     .addOption(jsonFlag('print whole records, as lines of JSON'));
   addExamples(addConnectionFlags(command), [
     ['Print the first ten values', 'highwater consume orders --max-records 10'],
@@ -58,6 +59,9 @@ export function consumeCommand(): Command {
     ['Export what is new since the last run', 'highwater consume orders --group export >> orders.txt'],
   ]);
   return command.action(async (topic: string, flags: ConsumeFlags) => {
+    // Commander's own check would take HIGHWATER_JSON=false for --json.
+    if (flags.json === true && flags.keySeparator !== undefined)
+      throw usageError('Give either --json or --key-separator');
     const { consume } = await import('../consume/consume.ts');
     await consume(topic, flags);
   });

@@ -12,6 +12,8 @@ export type BrokerStarter = (brokerId: number, onStop: Stop) => Promise<Broker>;
 /** The brokers of one process, each of which can be stopped and started again. */
 export class DevBrokers {
   readonly #running = new Map<number, Broker>();
+  /** A broker's folder stays locked until its close has ended. */
+  readonly #closing = new Map<number, Promise<void>>();
   readonly #start: BrokerStarter;
   readonly #changed: Notifier;
   readonly #onFailure: Stop;
@@ -29,6 +31,7 @@ export class DevBrokers {
 
   /** Resolves once its port is bound, which is before it has joined. */
   async start(brokerId: number): Promise<void> {
+    await this.#closing.get(brokerId);
     const broker = await this.#start(brokerId, (error) => {
       // A retired broker leaves the others running.
       if (error === undefined) this.stop(brokerId).catch(this.#onFailure);
@@ -41,7 +44,8 @@ export class DevBrokers {
   async stop(brokerId: number): Promise<void> {
     const broker = this.#running.get(brokerId);
     this.#running.delete(brokerId);
-    await broker?.close();
+    if (broker !== undefined) this.#closing.set(brokerId, broker.close());
+    await this.#closing.get(brokerId);
   }
 
   /** Resolves with true once `holds` does, which is asked after each change of any node's metadata. */
@@ -66,7 +70,8 @@ export class DevBrokers {
     this.#isClosed = true;
     this.#changed.notify();
     const resources = new Resources();
-    for (const brokerId of this.#running.keys()) resources.defer(() => this.stop(brokerId));
+    for (const brokerId of new Set([...this.#running.keys(), ...this.#closing.keys()]))
+      resources.defer(() => this.stop(brokerId));
     return resources.close();
   }
 }

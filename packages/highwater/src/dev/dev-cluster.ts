@@ -59,7 +59,9 @@ export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevClu
   return Resources.acquire(async (resources) => {
     checkSettings(settings, [...BROKER_SETTINGS, ...CONTROLLER_SETTINGS], 'Highwater');
     if (settings.has('listeners'))
-      throw new OperatorError('dev takes --kafka-port in place of the listeners setting');
+      throw new OperatorError(
+        'The listeners setting is for a broker that runs alone. dev takes --kafka-port, and startCluster picks free ports',
+      );
     if (kafkaPort + (options.brokers ?? 1) - 1 > MAX_PORT)
       throw new OperatorError(`--kafka-port ${kafkaPort} leaves no room for the ports of the other brokers`);
     const isForController = ([name]: [string, string]): boolean =>

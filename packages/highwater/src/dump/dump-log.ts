@@ -94,7 +94,7 @@ class Dump {
       if (this.#progress)
         Object.assign(this.#progress, { count: summary.batchCount, bytes: summary.sizeBytes });
       await this.#add(entry);
-      if (!entry.crcValid) {
+      if (!entry.isCrcValid) {
         await damaged('The batch fails its CRC check');
         continue;
       }

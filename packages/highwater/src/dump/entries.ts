@@ -19,7 +19,7 @@ export interface BatchEntry {
   readonly baseSequence: number | null;
   readonly compression: engine.Compression | null;
   readonly maxTimestamp: number;
-  readonly crcValid: boolean;
+  readonly isCrcValid: boolean;
 }
 
 export interface Summary {
@@ -53,7 +53,7 @@ export function batchEntry(batch: Buffer, position: number): BatchEntry {
     baseSequence: hasProducer ? engine.baseSequence(batch) : null,
     compression: engine.compressionOf(batch) ?? null,
     maxTimestamp: engine.maxTimestamp(batch),
-    crcValid: engine.hasValidCrc(batch),
+    isCrcValid: engine.hasValidCrc(batch),
   };
 }
 
@@ -98,7 +98,7 @@ const COLUMNS: readonly (readonly [
   ['SEQUENCE', 10, (batch) => batch.baseSequence],
   ['CODEC', 6, (batch) => batch.compression],
   ['LATEST-TIME', 24, (batch) => formatTime(batch.maxTimestamp)],
-  ['CRC', 3, (batch) => (batch.crcValid ? 'ok' : 'BAD')],
+  ['CRC', 3, (batch) => (batch.isCrcValid ? 'ok' : 'BAD')],
 ];
 
 /** For people. */

@@ -1,6 +1,6 @@
 import { Cluster } from '@highwater/client';
 import type { ProduceFlags } from '../commands/produce.ts';
-import { CommandError, explainFailure, needing, usageError } from '../failure.ts';
+import { CommandError, explainFailure, isKafkaError, needing, usageError } from '../failure.ts';
 import { guardPipeMemory } from '../memory-guard.ts';
 import { clientOptionsOf } from '../terminal/connection.ts';
 import { Interruption } from '../terminal/interruption.ts';
@@ -45,7 +45,8 @@ export async function produce(topic: string, file: string, flags: ProduceFlags):
   else if (result.isComplete || result.recordCount > 0) note(summarize(topic, result, verb));
   if (result.isComplete) return;
   const resumption = describeResumption(result, verb);
-  if (result.failure !== undefined) {
+  // A second signal closes the client, which fails the sends that had no answer.
+  if (result.failure !== undefined && !isKafkaError(result.failure.error, 'CLIENT_CLOSED')) {
     const { error, line } = result.failure;
     return needing(needs, () => Promise.reject(error)).catch(() => fail(error, line, resumption, flags));
   }

@@ -21,8 +21,8 @@ export function summarizeAsJson(topic: string, result: TransferResult): Record<s
   const { recordCount, isComplete, done, unknown } = result;
   return {
     topic,
-    records: recordCount,
-    complete: isComplete,
+    recordCount,
+    isComplete,
     skipLines: done.toArgument(),
     unknownLines: unknown.isEmpty ? null : unknown.toString(),
   };

@@ -1,4 +1,10 @@
-import type { ChangeInit, ClusterView, PartitionState, RetireBroker } from '@highwater/metadata';
+import {
+  type ChangeInit,
+  type ClusterView,
+  NO_LEADER,
+  type PartitionState,
+  type RetireBroker,
+} from '@highwater/metadata';
 import { ErrorCode, type RequestOf, type ResponseInit } from '@highwater/protocol';
 import { type Decision, refuse, type Situation } from './decision.ts';
 import { nextPartition, outlookOf } from './next-partition.ts';
@@ -18,10 +24,14 @@ export function retireBroker(
   const outlook = outlookOf(cluster);
   const partitions: PartitionState[] = [];
   for (const partition of hosted.filter((candidate) => targetOf(candidate).includes(brokerId))) {
+    const name = `${cluster.topicsById.get(partition.topicId)?.name ?? partition.topicId}-${partition.index}`;
+    if (partition.leader === NO_LEADER) {
+      const message = `Broker ${brokerId}'s replica of ${name} cannot be moved, since the partition has no leader to copy from. Start a broker that has it, elect a replica that is behind, or delete the topic`;
+      return { reply: refuse(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message) };
+    }
     const target = placer.replace(partition.topicId, targetOf(partition), brokerId);
     if (target === undefined) {
-      const name = cluster.topicsById.get(partition.topicId)?.name ?? partition.topicId;
-      const message = `No other broker can take broker ${brokerId}'s replica of ${name}-${partition.index}. Add a broker, or lower the topic's replica count`;
+      const message = `No other broker can take broker ${brokerId}'s replica of ${name}. Add a broker, or lower the topic's replica count`;
       return { reply: refuse(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message) };
     }
     const next = nextPartition(partition, outlook, { assignment: assignmentTowards(partition, target) });
