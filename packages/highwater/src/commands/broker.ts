@@ -17,6 +17,7 @@ import {
 import { startMonitored } from '../monitored.ts';
 import { addClusterSecretFlags, type ClusterSecretFlags, clusterSecretOf } from '../secret-flags.ts';
 import type { IoPath } from '../system.ts';
+import { addExamples } from '../terminal/help.ts';
 import { addTlsFlags, openTls, type TlsFlags } from '../tls-flags.ts';
 
 type Flags = NodeFlags &
@@ -31,6 +32,12 @@ export function brokerCommand(): Command {
     .addOption(adminListenFlag())
     .addOption(dataDirFlag().makeOptionMandatory())
     .addOption(controllersFlag().makeOptionMandatory());
+  addExamples(command, [
+    [
+      'Join the controller on this host',
+      'highwater broker --id 1 --listen 127.0.0.1:9092 --data-dir broker-1 --controllers 127.0.0.1:9093',
+    ],
+  ]);
   return addTlsFlags(addClusterSecretFlags(addSettingsFlags(command)))
     .addOption(ioFlag())
     .addOption(memoryFlag())

@@ -30,6 +30,7 @@ import {
   type RedisFlags,
   redisUrlOf,
 } from '../secret-flags.ts';
+import { addExamples } from '../terminal/help.ts';
 import { addTlsFlags, openTls, type TlsFlags } from '../tls-flags.ts';
 
 type Flags = NodeFlags &
@@ -63,6 +64,16 @@ export function controllerCommand(): Command {
     addClusterSecretFlags,
   ])
     add(command);
+  addExamples(command, [
+    [
+      'Stand alone, without Redis',
+      'highwater controller --id 1 --listen 127.0.0.1:9093 --data-dir controller-1',
+    ],
+    [
+      'Be one of several',
+      'highwater controller --id 1 --listen 10.0.0.1:9093 --data-dir controller-1 --redis-url redis://10.0.0.9',
+    ],
+  ]);
   return addTlsFlags(command)
     .addOption(memoryFlag())
     .addOption(logLevelFlag('info'))

@@ -20,6 +20,7 @@ import {
   wholeNumber,
 } from '../flags.ts';
 import { addAuthenticationFlags, adminPasswordOf, type AuthenticationFlags } from '../secret-flags.ts';
+import { addExamples } from '../terminal/help.ts';
 import { addTlsFlags, openTls, type TlsFlags } from '../tls-flags.ts';
 
 type Flags = Omit<DevOptions, 'settings' | 'logger' | 'tls'> &
@@ -46,6 +47,14 @@ export function devCommand(): Command {
     .addOption(canaryIntervalFlag());
   addAuthenticationFlags(command);
   addTlsFlags(command, 'the authority behind that certificate, for the commands that are printed');
+  addExamples(command, [
+    ['Start with one broker, and keep the data in ./data', 'highwater dev'],
+    ['Replicate, and give new topics one partition', 'highwater dev --brokers 3 --set num.partitions=1'],
+    [
+      'Run a second one beside it',
+      'highwater dev --data-dir other --kafka-port 19092 --http-port 18080 --metrics-port 19308',
+    ],
+  ]);
   return addSiteFlags(addSettingsFlags(command))
     .addOption(sharedStateFlag())
     .addOption(idempotencyTtlFlag())

@@ -14,6 +14,7 @@ import {
 } from '../flags.ts';
 import { launchGateway } from '../gateway.ts';
 import { addRedisPasswordFlags, type RedisFlags, redisUrlOf } from '../secret-flags.ts';
+import { addExamples } from '../terminal/help.ts';
 import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
 
 type Flags = SiteFlags &
@@ -39,6 +40,9 @@ export function gatewayCommand(): Command {
     .addOption(redisPrefixFlag())
     .addOption(sharedStateFlag())
     .addOption(idempotencyTtlFlag());
+  addExamples(command, [
+    ['Serve HTTP and the console', 'highwater gateway --listen 127.0.0.1:8080 --bootstrap 127.0.0.1:9092'],
+  ]);
   return addTlsFlags(addSiteFlags(addRedisPasswordFlags(command)))
     .addOption(clusterTlsFlag())
     .addOption(memoryFlag())

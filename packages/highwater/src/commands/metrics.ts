@@ -4,6 +4,7 @@ import { Command } from 'commander';
 import { canaryIntervalFlag, flag, listenFlag, logLevelFlag } from '../flags.ts';
 import { metricsLogin } from '../metrics-login.ts';
 import { addMetricsPasswordFlags, type MetricsPasswordFlags, metricsPasswordOf } from '../secret-flags.ts';
+import { addExamples } from '../terminal/help.ts';
 import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
 
 interface Flags extends TlsFlags, MetricsPasswordFlags {
@@ -21,6 +22,12 @@ export function metricsCommand(): Command {
       flag('--bootstrap <host:port,...>', 'brokers to ask first', parseAddresses).makeOptionMandatory(),
     )
     .addOption(canaryIntervalFlag());
+  addExamples(command, [
+    [
+      'Serve the series of the whole cluster',
+      'highwater metrics --listen 127.0.0.1:9308 --bootstrap 127.0.0.1:9092',
+    ],
+  ]);
   return addTlsFlags(addMetricsPasswordFlags(command))
     .addOption(clusterTlsFlag())
     .addOption(logLevelFlag('info'))

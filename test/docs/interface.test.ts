@@ -1,0 +1,61 @@
+/** The names that users' programs rely on. After adding one, run: npx vitest run test/docs/interface --update */
+import { readFileSync } from 'node:fs';
+import { BROKER_SETTINGS } from '@highwater/broker';
+import { CONTROLLER_SETTINGS } from '@highwater/controller';
+import { TOPIC_SETTINGS } from '@highwater/metadata';
+import { expect, test } from 'vitest';
+import * as highwater from '../../packages/highwater/src/index.ts';
+import { createProgram } from '../../packages/highwater/src/program.ts';
+import { startCluster } from '../support/index.ts';
+
+function commandsUnder(command, path = command.name()) {
+  return [
+    { command, path },
+    ...command.commands.flatMap((sub) => commandsUnder(sub, `${path} ${sub.name()}`)),
+  ];
+}
+
+const commands = commandsUnder(createProgram());
+
+function exportedNames() {
+  const index = readFileSync(new URL('../../packages/highwater/src/index.ts', import.meta.url), 'utf8');
+  const types = [...index.matchAll(/export type \{(.*?)\}/gs)].flatMap(([, list]) => list.match(/\w+/g));
+  const members = Object.entries(highwater).flatMap(([name, { prototype = {} }]) =>
+    Object.getOwnPropertyNames(prototype).map((member) => `${name}.${member}`),
+  );
+  return [...Object.keys(highwater), ...types, ...members];
+}
+
+test('no export, flag, variable, setting or route changes unnoticed', async () => {
+  await using cluster = await startCluster();
+  const { paths } = await (await fetch(`${cluster.httpUrl}/openapi.json`)).json();
+  const lines = [
+    ...exportedNames().map((name) => `export ${name}`),
+    ...Object.keys(cluster).map((name) => `export TestCluster.${name}`),
+    ...commands.flatMap(({ command, path }) => [
+      path,
+      ...command.options.map(({ long, envVar = '' }) => `${path} ${long} ${envVar}`.trimEnd()),
+    ]),
+    ...Object.entries(paths).flatMap(([path, methods]) =>
+      Object.keys(methods).map((method) => `route ${path} ${method}`),
+    ),
+    ...[...BROKER_SETTINGS, ...CONTROLLER_SETTINGS].map(({ name }) => `setting ${name}`),
+    ...Object.values(TOPIC_SETTINGS).map(({ name }) => `topic setting ${name}`),
+  ];
+  await expect(`${[...new Set(lines)].sort().join('\n')}\n`).toMatchFileSnapshot('interface.txt');
+});
+
+test.each(commands)('the help of $path has examples, whose flags exist', ({ command }) => {
+  let help = '';
+  command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
+  const examples = [...(help.split('\nExamples:\n')[1] ?? '').matchAll(/highwater [^|&>#\n]+/g)];
+  expect(examples).not.toEqual([]);
+  for (const [example] of examples) {
+    const named = commands.findLast(({ path }) => `${example} `.startsWith(`${path} `));
+    // A command with subcommands runs its default one.
+    const known = commandsUnder(named.command).flatMap((each) =>
+      each.command.options.map(({ long }) => long),
+    );
+    expect(known, example).toEqual(expect.arrayContaining(example.match(/(?<= )--[a-z-]+/g) ?? []));
+  }
+});
