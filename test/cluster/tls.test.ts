@@ -167,17 +167,7 @@ describeWith(['openssl', 'redis-server'], 'a cluster with TLS on every link', ()
     cluster.brokers.pop();
 
     const retire = (controllers: string) =>
-      runHighwater([
-        'cluster',
-        'retire',
-        '--id',
-        '9',
-        '--controllers',
-        controllers,
-        ...SECRET,
-        '--tls-ca',
-        files.ca,
-      ]);
+      runHighwater(['cluster', 'retire', '9', '--controllers', controllers, ...SECRET, '--tls-ca', files.ca]);
     expect((await retire(cluster.controllerAddresses)).stderr).toMatch(/broker 9/i);
     // The same address under a name that the certificate lacks.
     const misnamed = await retire(cluster.controllerAddresses.replaceAll('127.0.0.1', '127.1'));

@@ -66,7 +66,7 @@ export async function needing<T>(needs: readonly Need[], work: () => Promise<T>)
 
 export function isKafkaError(error: unknown, ...codes: string[]): error is KafkaError {
   if (!(error instanceof Error) || error.name !== 'KafkaError') return false;
-  return codes.length === 0 || codes.includes((error as KafkaError).code);
+  return codes.length === 0 || ('code' in error && codes.includes(String(error.code)));
 }
 
 type Flags = Partial<ConnectionFlags> & { readonly json?: boolean };

@@ -1,4 +1,4 @@
-import type { TopicDescription } from '@highwater/client';
+import { partitionKey, type TopicDescription } from '@highwater/client';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import {
@@ -7,7 +7,6 @@ import {
   dropExpired,
   type Group,
   type Instance,
-  keyOf,
   subscribe,
 } from '../src/v2/consumers/group.ts';
 import { parseCreate } from '../src/v2/consumers/requests.ts';
@@ -149,7 +148,7 @@ test('whatever happens, no partition has two owners, and polling evens out the s
       const poll = (instance: Instance) => {
         subscribe(instance, { kind: 'pattern', pattern: 't.*' });
         join(group, instance, topics, nowMs);
-        const owned = instances.flatMap(({ claims }) => claims.map(keyOf));
+        const owned = instances.flatMap(({ claims }) => claims.map(partitionKey));
         expect([owned.length, new Set(owned).size]).toEqual([total, total]);
       };
       for (const { who, what, afterMs } of steps) {
