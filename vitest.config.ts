@@ -10,8 +10,8 @@ export default defineConfig({
     isolate: false,
     setupFiles: 'test/support/between-files.ts',
     reporters: ['default', new SkipReporter()],
-    // Most suites wait more than they compute. test/support/helpers.ts has ports for three.
-    maxWorkers: 3,
+    // Most suites wait more than they compute. test/support/helpers.ts has ports for four.
+    maxWorkers: 4,
     sequence: { sequencer: SlowFirstSequencer },
     testTimeout: 60_000,
     hookTimeout: 120_000,

@@ -3,28 +3,30 @@ import { join } from 'node:path';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { type Step, stepsIn } from '../docs/steps.ts';
 import { Daemon } from '../support/child.ts';
-import { freePort } from '../support/helpers.ts';
 import { tempDir } from '../support/janitor.ts';
 import { repoRoot } from '../support/paths.ts';
 import { freshClone, shell, userEnv } from './machine.ts';
 
+/** The default, as in the README. `freePort` could give out a port of `npm test`, which may run beside this. */
+const HTTP_URL = 'http://localhost:8080';
+
 let clone: string;
 
 /** Runs a line that starts `highwater dev`, until the test ends. It fails if a port is taken. */
-async function serve(cwd: string, line: string, env = {}): Promise<void> {
-  const daemon = await Daemon.start('sh', ['-c', `exec ${line}`], { cwd, env: { ...userEnv, ...env } });
+async function serve(cwd: string, line: string): Promise<void> {
+  const daemon = await Daemon.start('sh', ['-c', `exec ${line}`], { cwd, env: userEnv });
   onTestFinished(() => daemon.kill());
   await daemon.waitForOutput(/Highwater is ready/, 120_000);
 }
 
-async function follow(cwd: string, { line, prints }: Step, env = {}): Promise<void> {
-  const output = await shell(cwd, line, env);
+async function follow(cwd: string, { line, prints }: Step): Promise<void> {
+  const output = await shell(cwd, line);
   for (const text of prints) expect(output, line).toContain(text);
 }
 
 /** The page, and each script and style sheet that it names. */
-async function expectConsole(httpUrl: string): Promise<void> {
-  const page = await fetch(httpUrl, { headers: { accept: 'text/html' } });
+async function expectConsole(): Promise<void> {
+  const page = await fetch(HTTP_URL, { headers: { accept: 'text/html' } });
   expect(new URL(page.url).pathname).toMatch(/^\/console/);
   const names = [...(await page.text()).matchAll(/(?:src|href)="([^"#]+\.(?:js|css))\b[^"]*"/g)];
   const assets = await Promise.all(names.map(([, name]) => fetch(new URL(name, page.url))));
@@ -48,7 +50,7 @@ test("the README's commands work in a fresh clone", async () => {
   expect(steps.slice(0, 2).map(({ line }) => line)).toEqual(['npm ci', 'npm start']);
   expect(steps.flatMap(({ prints }) => prints)).not.toEqual([]);
   for (const step of steps) await (step.line === 'npm start' ? serve(clone, step.line) : follow(clone, step));
-  await expectConsole('http://localhost:8080');
+  await expectConsole();
   expect(await shell(clone, 'git status --short')).toBe('');
 });
 
@@ -72,28 +74,16 @@ describe.each(['the tarball', 'a git URL'])('installed from %s', (source) => {
   });
 
   test('highwater dev serves the command line, HTTP, Kafka clients and the console', async () => {
-    const port = await freePort(3);
-    const env = {
-      HIGHWATER_KAFKA_PORT: String(port),
-      HIGHWATER_HTTP_PORT: String(port + 1),
-      HIGHWATER_METRICS_PORT: String(port + 2),
-      HIGHWATER_BOOTSTRAP: `localhost:${port}`,
-    };
-    const httpUrl = `http://localhost:${port + 1}`;
-    await serve(project, 'npx --no highwater dev', env);
-    await shell(project, 'echo one | npx --no highwater produce t --key k', env);
-    await shell(project, `curl -f ${httpUrl}/v1/topics/t/records -d '{"key": "k", "value": "two"}'`);
+    await serve(project, 'npx --no highwater dev');
+    await shell(project, 'echo one | npx --no highwater produce t --key k');
+    await shell(project, `curl -f ${HTTP_URL}/v1/topics/t/records -d '{"key": "k", "value": "two"}'`);
     for (const codec of ['snappy', 'lz4', 'zstd'])
-      await shell(
-        project,
-        `echo ${codec} | npx --no highwater produce t --key k --compression ${codec}`,
-        env,
-      );
+      await shell(project, `echo ${codec} | npx --no highwater produce t --key k --compression ${codec}`);
     const expected = 'one\ntwo\nsnappy\nlz4\nzstd\n';
-    expect(await shell(project, 'npx --no highwater consume t', env)).toBe(expected);
-    expect(await shell(project, `kcat -b localhost:${port} -C -t t -e -q`)).toBe(expected);
-    await expectConsole(httpUrl);
-    expect((await fetch(`${httpUrl}/docs/static/swagger-ui-bundle.js`)).status).toBe(200);
+    expect(await shell(project, 'npx --no highwater consume t')).toBe(expected);
+    expect(await shell(project, `kcat -b localhost:9092 -C -t t -e -q`)).toBe(expected);
+    await expectConsole();
+    expect((await fetch(`${HTTP_URL}/docs/static/swagger-ui-bundle.js`)).status).toBe(200);
   });
 
   test('a strict TypeScript program compiles against it and runs', async () => {
