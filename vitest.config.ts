@@ -10,8 +10,8 @@ export default defineConfig({
     isolate: false,
     setupFiles: 'test/support/between-files.ts',
     reporters: ['default', new SkipReporter()],
-    // Most suites wait more than they compute. test/support/helpers.ts has ports for four.
-    maxWorkers: 4,
+    // Three keep two cores busy. test/support/helpers.ts has ports for four.
+    maxWorkers: 3,
     sequence: { sequencer: SlowFirstSequencer },
     testTimeout: 60_000,
     hookTimeout: 120_000,

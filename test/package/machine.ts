@@ -37,7 +37,7 @@ export const userEnv: Record<string, string | undefined> = {
 
 /** Runs a command line, and rejects unless it succeeds. Returns what it printed. */
 export async function shell(cwd: string, line: string, env = {}): Promise<string> {
-  const options = { cwd, env: { ...userEnv, ...env }, check: true, timeoutMs: 500_000 };
+  const options = { cwd, env: { ...userEnv, ...env }, check: true, timeoutMs: 850_000 };
   return (await run('sh', ['-c', line], options)).stdout;
 }
 

@@ -5,7 +5,7 @@ export default defineConfig({
   test: {
     include: ['test/package/*.slow.ts'],
     reporters: [['verbose', { summary: false }]],
-    testTimeout: 600_000,
-    hookTimeout: 600_000,
+    testTimeout: 900_000,
+    hookTimeout: 900_000,
   },
 });
