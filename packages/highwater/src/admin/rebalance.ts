@@ -23,6 +23,7 @@ type PartitionStatus = PartitionDescription & { readonly topic: string };
 interface Layout {
   readonly brokers: readonly BrokerDescription[];
   readonly partitions: readonly PartitionStatus[];
+  readonly isMoving: boolean;
 }
 
 export async function rebalance(flags: RebalanceFlags): Promise<void> {
@@ -34,7 +35,7 @@ export async function rebalance(flags: RebalanceFlags): Promise<void> {
       // They may be a retirement's, whose broker must get nothing and is then gone.
       await mover.awaitEarlierMoves();
       layout = await readLayout(admin);
-    } else if (flags.json !== true && (await admin.listReassignments()).length > 0) {
+    } else if (flags.json !== true && layout.isMoving) {
       note('Partitions are being moved. A real run waits for them first, and its plan may then differ.');
     }
     const moves = planRebalance(layout.partitions, layout.brokers);
@@ -102,7 +103,7 @@ async function readLayout(admin: Admin): Promise<Layout> {
   const partitions = partitionsOf(topics)
     .filter(({ topic }) => topic !== CANARY_TOPIC)
     .map((state) => ({ ...state, replicas: targets.get(partitionKey(state)) ?? state.replicas }));
-  return { brokers, partitions };
+  return { brokers, partitions, isMoving: targets.size > 0 };
 }
 
 /** A first replica that is still catching up is left to the controller, which elects it by itself later. */
