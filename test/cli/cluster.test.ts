@@ -47,7 +47,7 @@ test('status shows a broker that is down, rebalance refuses, and a script can wa
   ]);
 });
 
-test('an offline partition stops a retirement and a change of replicas before either begins', async () => {
+test('an offline partition stops a retirement and a change of replicas before either begins, but not growth', async () => {
   const {
     partitions: [
       {
@@ -62,6 +62,8 @@ test('an offline partition stops a retirement and a change of replicas before ei
     /no leader$/,
   );
   expect(await json('cluster')).toMatchObject({ moves: [], partitionCount: PARTITION_COUNT + 1 });
+  await text('topics alter lone --partitions 2');
+  expect(await admin.listOffsets('lone', 'latest', { partitions: [1] })).toMatchObject([{ offset: 0 }]);
   await admin.deleteTopic('lone');
   await cluster.broker(id).start();
   await text('cluster status --wait-ms 50000');

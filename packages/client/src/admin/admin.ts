@@ -69,7 +69,6 @@ export class Admin {
    */
   async createTopic(topic: NewTopic, options?: CallOptions): Promise<TopicDescription> {
     const call = this.#call('createTopic', options);
-    const { remainingMs } = call;
     const body = { topics: [creatableTopic(topic)], timeoutMs: call.timeoutMs };
     const { topicId } = await call.change(
       `Creating topic ${show(topic.name)}`,
@@ -77,7 +76,7 @@ export class Admin {
       body,
       (response) => checkTopicResult(topic.name, response.topics[0]),
     );
-    const created = await awaitLeaders(this.#cluster, this.#scope, topic.name, topicId, remainingMs);
+    const created = await awaitLeaders(call, topic.name, { topicId });
     if (created.partitions.length === 0) return created;
     await awaitBrokers(call, topic.name, (seen) => seen?.topicId === created.id);
     return created;

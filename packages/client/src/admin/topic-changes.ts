@@ -6,10 +6,9 @@ import {
   type RequestInit,
   ZERO_UUID,
 } from '@highwater/protocol';
-import { checkTopicName, type Cluster } from '../cluster/cluster.ts';
+import { checkTopicName } from '../cluster/cluster.ts';
 import { listOffsets } from '../cluster/list-offsets.ts';
 import type { MetadataResponse } from '../cluster/metadata-cache.ts';
-import type { Scope } from '../cluster/scope.ts';
 import { brokerError, KafkaError, nameTopic, unknownTopic } from '../errors.ts';
 import { checkNames, integer, show } from '../options.ts';
 import type { AdminCall } from './admin-call.ts';
@@ -53,27 +52,34 @@ export async function createPartitions(
   totalCount: number,
   validateOnly: boolean,
 ): Promise<TopicDescription> {
-  const { cluster, scope, timeoutMs, remainingMs } = call;
+  const { cluster, timeoutMs } = call;
   checkTopicName(name);
   const count = integer('totalCount', totalCount, 1);
   const body = { topics: [{ name, count, assignments: null }], timeoutMs, validateOnly };
-  await call.change(`Adding partitions to topic ${show(name)}`, CreatePartitions, body, ({ results }) =>
-    checkTopicResult(name, results[0]),
-  );
-  if (validateOnly) return cluster.topic(name, { timeoutMs: remainingMs() });
-  const grown = await awaitLeaders(cluster, scope, name, ZERO_UUID, remainingMs, count);
+  const before = await cluster.topic(name, { maxAgeMs: 0, timeoutMs });
+  await call
+    .rest()
+    .change(`Adding partitions to topic ${show(name)}`, CreatePartitions, body, ({ results }) =>
+      checkTopicResult(name, results[0]),
+    );
+  if (validateOnly) return before;
+  const grown = await awaitLeaders(call, name, { oldCount: before.partitions.length, totalCount: count });
   await awaitBrokers(call, name, (seen) => (seen?.partitions.length ?? 0) >= count);
   return grown;
 }
 
+interface NewPartitions {
+  readonly topicId?: string;
+  /** How many there were before. Those may be offline, and are not waited for. */
+  readonly oldCount?: number;
+  readonly totalCount?: number;
+}
+
 /** Metadata names a leader before that broker has opened the log, so each leader is asked for its offset. */
 export async function awaitLeaders(
-  cluster: Cluster,
-  scope: Scope,
+  { cluster, scope, remainingMs }: AdminCall,
   name: string,
-  topicId: string,
-  remainingMs: () => number,
-  partitionCount = 1,
+  { topicId = ZERO_UUID, oldCount = 0, totalCount = 1 }: NewPartitions,
 ): Promise<TopicDescription> {
   const notReady = brokerError(ErrorCode.LEADER_NOT_AVAILABLE, nameTopic(name));
   return scope.retry(`Waiting for the leaders of topic ${show(name)}`, remainingMs(), async () => {
@@ -83,8 +89,8 @@ export async function awaitLeaders(
       return { name, id: topicId, isInternal: false, partitions: [] };
     const topic = cluster.cachedTopic(name);
     if (topic === undefined || (topicId !== ZERO_UUID && topic.id !== topicId)) throw notReady;
-    if (topic.partitions.length < partitionCount) throw notReady;
-    const partitions = topic.partitions.map(({ partition }) => partition);
+    if (topic.partitions.length < totalCount) throw notReady;
+    const partitions = topic.partitions.slice(oldCount).map(({ partition }) => partition);
     try {
       await listOffsets(cluster, scope, {
         topic: name,
