@@ -6,6 +6,8 @@ import { TOPIC_SETTINGS } from '@highwater/metadata';
 import { expect, test } from 'vitest';
 import * as highwater from '../../packages/highwater/src/index.ts';
 import { createProgram } from '../../packages/highwater/src/program.ts';
+import { routeTable } from '../gateway/route-table.ts';
+import { documentedMetrics } from '../monitoring/support.ts';
 import { startCluster } from '../support/index.ts';
 
 function commandsUnder(command, path = command.name()) {
@@ -26,7 +28,30 @@ function exportedNames() {
   return [...Object.keys(highwater), ...types, ...members];
 }
 
-test('no export, flag, variable, setting or route changes unnoticed', async () => {
+/** The dotted names of a JSON Schema's fields, with arrays and alternatives looked through. */
+function fieldsOf(schema, prefix = ''): string[] {
+  const { properties = {}, items = [], anyOf = [] } = schema;
+  return [
+    ...Object.entries(properties).flatMap(([name, own]) => [
+      prefix + name,
+      ...fieldsOf(own, `${prefix}${name}.`),
+    ]),
+    ...[items, anyOf].flat().flatMap((part) => fieldsOf(part, prefix)),
+  ];
+}
+
+function namesIn({ parameters = [], requestBody, responses }): string[] {
+  const fields = (body) => Object.values(body?.content ?? {}).flatMap(({ schema }) => fieldsOf(schema));
+  return [
+    ...parameters.filter((each) => each.in !== 'path').map((each) => `${each.in} ${each.name}`),
+    ...fields(requestBody).map((field) => `takes ${field}`),
+    ...Object.entries(responses)
+      .filter(([status]) => status.startsWith('2'))
+      .flatMap(([, body]) => fields(body).map((field) => `gives ${field}`)),
+  ];
+}
+
+test('no export, flag, variable, setting, route, field or metric changes unnoticed', async () => {
   await using cluster = await startCluster();
   const { paths } = await (await fetch(`${cluster.httpUrl}/openapi.json`)).json();
   const lines = [
@@ -36,9 +61,14 @@ test('no export, flag, variable, setting or route changes unnoticed', async () =
       path,
       ...command.options.map(({ long, envVar = '' }) => `${path} ${long} ${envVar}`.trimEnd()),
     ]),
-    ...Object.entries(paths).flatMap(([path, methods]) =>
-      Object.keys(methods).map((method) => `route ${path} ${method}`),
-    ),
+    ...(await routeTable())
+      .filter((route) => !/^HEAD| \/(console|docs)\//.test(route))
+      .map((route) => `route ${route}`),
+    ...Object.values(paths)
+      .flatMap(Object.values)
+      .flatMap((operation) => namesIn(operation).map((name) => `operation ${operation.operationId} ${name}`)),
+    // Another test holds the manual to what is served.
+    ...documentedMetrics().map((metric) => `metric ${metric}`.trimEnd()),
     ...[...BROKER_SETTINGS, ...CONTROLLER_SETTINGS].map(({ name }) => `setting ${name}`),
     ...Object.values(TOPIC_SETTINGS).map(({ name }) => `topic setting ${name}`),
   ];

@@ -1,12 +1,9 @@
 /** Every route in Fastify's own table, as nobody, as a user with no permission, and as one with just enough. */
-import { subscribe, unsubscribe } from 'node:diagnostics_channel';
-import { createLogger } from '@highwater/runtime';
-import type { FastifyInstance } from 'fastify';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { buildApp } from '../../services/gateway/src/app.ts';
 import { type HighwaterProcess, uniqueName } from '../support/index.ts';
 import { Accounts, ADMIN, type Grant, startSecureHighwater } from '../support/security.ts';
 import { Visitor } from './auth-api.ts';
+import { routeTable } from './route-table.ts';
 
 const PUBLIC = [
   '/',
@@ -116,21 +113,6 @@ const SAMPLES: Record<string, Sample | Sample[]> = {
   [`POST ${INSTANCE}/positions/beginning`]: seeking,
   [`POST ${INSTANCE}/positions/end`]: seeking,
 };
-
-/** Fastify announces each new instance, in time to hear of its first route. */
-async function routeTable(): Promise<string[]> {
-  const routes: string[] = [];
-  const watch = (message: unknown) =>
-    (message as { fastify: FastifyInstance }).fastify.addHook('onRoute', ({ method, url }) => {
-      routes.push(...[method].flat().map((each) => `${each} ${url}`));
-    });
-  subscribe('fastify.initialization', watch);
-  const app = buildApp({ bootstrap: '127.0.0.1:1', logger: createLogger({ level: 'error' }) });
-  unsubscribe('fastify.initialization', watch);
-  await app.server.ready();
-  await app.close();
-  return [...new Set(routes.map((route) => route.replace(/(?<=\S)\/$/, '')))];
-}
 
 const table = await routeTable();
 const guarded = table.filter((route) => !PUBLIC.includes(route.split(' ')[1]));

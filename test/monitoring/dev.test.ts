@@ -1,6 +1,4 @@
 import { randomBytes } from 'node:crypto';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import {
   batchOf,
@@ -11,8 +9,8 @@ import {
   produce,
 } from '../broker/support.ts';
 import { clientsOf } from '../client/support.ts';
-import { Daemon, eventually, freePort, highwaterCli, repoRoot } from '../support/index.ts';
-import { get, type Scrape, scrape } from './support.ts';
+import { Daemon, eventually, freePort, highwaterCli } from '../support/index.ts';
+import { documentedMetrics, get, type Scrape, scrape } from './support.ts';
 
 test('on first boot, with no topic and no group, the health figures and the variables have data', async () => {
   const server = await ownHighwater({ brokers: 3 });
@@ -152,17 +150,6 @@ function servedMetrics({ types, series }: Scrape): string[] {
   return [...types].flatMap(([name, type]) => {
     const own = series.filter((one) => one.name === (type === 'histogram' ? `${name}_count` : name));
     return own.map(({ labels }) => `${name} ${type} ${Object.keys(labels).sort().join()}`);
-  });
-}
-
-function documentedMetrics(): string[] {
-  const sections = readFileSync(join(repoRoot, 'docs/monitoring.md'), 'utf8').split(/^## /m);
-  return sections.flatMap((section) => {
-    const common = /also has the label `(\w+)`/.exec(section)?.[1] ?? [];
-    return [...section.matchAll(/^\| `(\w+_\w+)` +\|(?: (gauge|counter|histogram) +\|)?([^|]*)\|/gm)].map(
-      ([, name, type = 'gauge', labels]) =>
-        `${name} ${type} ${[...(labels.match(/\w+/g) ?? [])].concat(common).sort().join()}`,
-    );
   });
 }
 

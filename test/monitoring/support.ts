@@ -1,5 +1,7 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
-import { Daemon, freePort, highwaterCli } from '../support/index.ts';
+import { Daemon, freePort, highwaterCli, repoRoot } from '../support/index.ts';
 
 type Labels = Record<string, string | number>;
 
@@ -68,6 +70,18 @@ export async function scrape(...urls: string[]): Promise<Scrape> {
   );
   for (const other of others) first.series.push(...other.series);
   return first;
+}
+
+/** The manual's metrics, as `name type label,label`. */
+export function documentedMetrics(): string[] {
+  const sections = readFileSync(join(repoRoot, 'docs/monitoring.md'), 'utf8').split(/^## /m);
+  return sections.flatMap((section) => {
+    const common = /also has the label `(\w+)`/.exec(section)?.[1] ?? [];
+    return [...section.matchAll(/^\| `(\w+_\w+)` +\|(?: (gauge|counter|histogram) +\|)?([^|]*)\|/gm)].map(
+      ([, name, type = 'gauge', labels]) =>
+        `${name} ${type} ${[...(labels.match(/\w+/g) ?? [])].concat(common).sort().join()}`,
+    );
+  });
 }
 
 export async function get(base: string, path: string) {
