@@ -1,7 +1,7 @@
 /** The clients under test: how to build and start each one's adapter, and what each cannot do. */
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { tempDir } from '../support/janitor.ts';
+import { oncePerSweep, tempDir } from '../support/janitor.ts';
 import { javaArgs } from '../support/java.ts';
 import { kafkaClasspath } from '../support/kafka-jars.ts';
 import { cacheDir } from '../support/paths.ts';
@@ -28,12 +28,7 @@ const adapters = join(import.meta.dirname, 'adapters');
 const built = join(cacheDir, 'interop');
 const installing = { check: true, timeoutMs: 15 * 60_000 };
 
-function once<T>(make: () => T): () => T {
-  let made: T | undefined;
-  return () => (made ??= make());
-}
-
-const compileJava = once(async () => {
+const compileJava = oncePerSweep(async () => {
   const classes = tempDir('classes');
   const sources = readdirSync(join(adapters, 'java')).map((name) => join(adapters, 'java', name));
   const options = ['-J-XX:TieredStopAtLevel=1', '-proc:none', '-cp', kafkaClasspath(), '-d', classes];
@@ -42,13 +37,13 @@ const compileJava = once(async () => {
   return ['java', ...args];
 });
 
-const buildGo = once(async () => {
+const buildGo = oncePerSweep(async () => {
   const program = join(built, 'go-adapter');
   await run('go', ['build', '-buildvcs=false', '-o', program], { ...installing, cwd: join(adapters, 'go') });
   return program;
 });
 
-const installPython = once(() =>
+const installPython = oncePerSweep(() =>
   pythonWith(join(built, 'venv'), join(adapters, 'python', 'requirements.txt')),
 );
 

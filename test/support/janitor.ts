@@ -50,7 +50,17 @@ export function sweep(): void {
   liveGroups.clear();
 }
 
-/** A new empty folder that is removed when this process ends. */
+/** A new empty folder that is removed when this test file or process ends. */
 export function tempDir(prefix = 'dir'): string {
   return mkdtempSync(join(janitor().tempRoot, `${prefix}-`));
+}
+
+/** Remembers what `make` gives for as long as a temporary folder lasts. A module may outlive that. */
+export function oncePerSweep<T>(make: () => T): () => T {
+  const made = new WeakMap<object, T>();
+  return () => {
+    const value = made.get(janitor()) ?? make();
+    made.set(janitor(), value);
+    return value;
+  };
 }
