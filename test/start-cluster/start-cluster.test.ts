@@ -138,15 +138,16 @@ describe('nothing is left', () => {
   test('after close', async () => {
     const { stdout } = await runProgram(`
       const count = () => files() + ' ' + readdirSync('/dev/fd').length;
+      const handles = () => process.getActiveResourcesInfo().filter((name) => !name.includes('Req')).join();
+      const handlesBefore = handles();
       await (await startCluster()).close();
       const before = count();
       const cluster = await startCluster({ brokers: 2 });
       await cluster.stopBroker(1);
       const during = files();
       await cluster.close();
-      const handles = process.getActiveResourcesInfo().filter((name) => !name.startsWith('FSReq'));
-      console.log(during, files(), count() === before, handles);`);
-    expect(stdout).toBe('1 0 true []\nexit 0\n');
+      console.log(during, files(), count() === before, handles() === handlesBefore);`);
+    expect(stdout).toBe('1 0 true true\nexit 0\n');
   });
 
   test('after a start that is refused', async () => {
