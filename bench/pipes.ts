@@ -89,7 +89,9 @@ function stepsOf(tool: string, topic: string, workload: Workload): [step: string
   const produce = isOurs
     ? `${HIGHWATER} produce ${topic} ${key} --compression ${compression} ${isPiped ? '' : 'input'}`
     : `${KCAT} -P -t ${topic} ${key} -z ${compression} -X enable.idempotence=true ${isPiped ? '' : '-l input'}`;
-  const consume = isOurs ? `${HIGHWATER} consume ${topic} ${key}` : `${KCAT} -C -e -t ${topic} ${key}`;
+  const consume = isOurs
+    ? `${HIGHWATER} consume ${topic} ${key}`
+    : `${KCAT} -C -e -t ${topic} ${key} -X check.crcs=true`;
   const producing: [string, string] = ['produce', `${isPiped ? 'cat input |' : ''} ${TIMED} ${produce}`];
   if (!isCopied)
     return [producing, ['consume', `${TIMED} ${consume} ${isPiped ? '| (sleep 5; dd bs=4k)' : ''} > output`]];

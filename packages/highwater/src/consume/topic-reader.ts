@@ -48,6 +48,7 @@ export class TopicReader {
     this.#consumer = new Consumer({
       ...this.#cluster.share(),
       maxFetchBytes: MAX_FETCH_BYTES,
+      maxPartitionFetchBytes: MAX_FETCH_BYTES,
       ...(groupId === undefined ? {} : { groupId, onNoOffset: from === 'latest' ? from : 'earliest' }),
     });
   }
