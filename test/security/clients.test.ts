@@ -122,8 +122,9 @@ describeWith(['kafka', 'kcat'], 'with TLS and authentication', () => {
     await expect(kcatRoundTrip(faults.password)).rejects.toThrow(
       /SASL authentication error: Authentication failed/,
     );
+    // Only the end of librdkafka's message is the same in every run.
     await expect(kcatRoundTrip(faults.certificate)).rejects.toThrow(
-      /SSL handshake failed.*certificate verify failed/,
+      /certificate verify failed.* in state SSL_HANDSHAKE/,
     );
     await expect(kcatRoundTrip(faults.topic)).rejects.toThrow('Broker: Topic authorization failed');
     await expect(kcatRoundTrip(faults.group)).rejects.toThrow(
