@@ -6,6 +6,12 @@ import { startKafka, startProcessCluster } from '../support/index.ts';
 /** main.ts sets the variable for `--server kafka`. */
 export const isKafka = process.env.INTEROP_SERVER === 'kafka';
 
+/**
+ * Otherwise a broker that one scenario killed takes its leaderships back during another. That moves the coordinator,
+ * and KafkaJS does not repeat a LeaveGroup that is refused for it.
+ */
+const LEADERS_STAY = { 'auto.leader.rebalance.enable': false };
+
 export interface Broker {
   readonly id: number;
   readonly address: string;
@@ -27,7 +33,7 @@ export interface Cluster {
 }
 
 async function startHighwaterCluster(): Promise<Cluster> {
-  const cluster = await startProcessCluster({ redis: false });
+  const cluster = await startProcessCluster({ redis: false, controllerSettings: LEADERS_STAY });
   return {
     bootstrap: cluster.bootstrap,
     brokers: cluster.brokers,
@@ -42,6 +48,7 @@ async function startHighwaterCluster(): Promise<Cluster> {
 
 async function startKafkaCluster(): Promise<Cluster> {
   const settings = {
+    ...LEADERS_STAY,
     // As on Highwater, so that the topics that Kafka Streams creates outlive a broker.
     'default.replication.factor': 3,
     // Fifty partitions for each of these would make every restart slow.
