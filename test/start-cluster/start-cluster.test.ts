@@ -15,6 +15,14 @@ async function call(cluster: TestCluster, path: string, body?: object, headers =
   return { status: response.status, ...(await response.json()) };
 }
 
+/** The default for `flush.messages` that the cluster's first broker was started with. */
+async function flushSetting({ bootstrap }: TestCluster) {
+  const admin = new Admin({ bootstrap });
+  onTestFinished(() => admin.close());
+  const settings = await admin.describeConfigs({ broker: 1 });
+  return settings.find(({ name }) => name === 'log.flush.interval.messages');
+}
+
 async function started(options?: Parameters<typeof startCluster>[0]) {
   const cluster = await startCluster(options);
   onTestFinished(() => cluster.close());
@@ -55,6 +63,10 @@ describe('a cluster of three', () => {
     await write('first');
     await expectIsr([1, 2, 3]);
     expect(await (await fetch(cluster.metricsUrl)).text()).toContain('\nkafka_brokers 3\n');
+  });
+
+  test('is told never to wait for the disk', async () => {
+    expect(await flushSetting(cluster)).toMatchObject({ value: '9223372036854775807', source: 'broker' });
   });
 
   test.each([
@@ -100,7 +112,7 @@ describe('a cluster of three', () => {
 test('clusters run side by side, each with its own settings and users, under fake timers', async () => {
   vi.useFakeTimers({ toFake: ['setTimeout', 'setInterval', 'setImmediate'] });
   const starting = Promise.all([
-    started({ settings: { 'num.partitions': 5 } }),
+    started({ settings: { 'num.partitions': 5, 'log.flush.interval.messages': 1 } }),
     started({ adminPassword: 'correct horse' }),
   ]);
   const [open, closed] = await starting.finally(() => vi.useRealTimers());
@@ -108,6 +120,7 @@ test('clusters run side by side, each with its own settings and users, under fak
   await open.restartBroker(1);
   expect((await call(open, '/topics/t')).partitions).toHaveLength(5);
   expect((await call(open, '/topics/t/records')).records).toMatchObject([{ value: 1 }]);
+  expect(await flushSetting(open)).toMatchObject({ value: '1' });
   expect(await call(closed, '/topics')).toMatchObject({ status: 401 });
   const authorization = `Basic ${btoa('admin:correct horse')}`;
   expect(await call(closed, '/topics', undefined, { authorization })).toEqual({ status: 200, topics: [] });

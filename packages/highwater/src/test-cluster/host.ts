@@ -12,6 +12,9 @@ import { act } from './broker-actions.ts';
 import { Cable } from './cable.ts';
 import type { HostMessage, HostRequest, OpenRequest } from './messages.ts';
 
+/** Kafka's "never", Long.MAX_VALUE. The folder is temporary, so waiting for the disk would only slow the test down. */
+const NEVER_SYNC = ['log.flush.interval.messages', '9223372036854775807'] as const;
+
 const [dataDir = ''] = process.argv.slice(2);
 const cables = new Map<number, Cable>();
 
@@ -43,7 +46,7 @@ async function open({ brokers, settings, adminPassword, logLevel }: OpenRequest)
       // A test finds no topic that it did not make.
       canaryIntervalMs: 0,
       io: 'zero-copy',
-      settings: new Map(settings),
+      settings: new Map([NEVER_SYNC, ...settings]),
       networkOf: cableOf,
       logger: createLogger({ level: logLevel }),
     },

@@ -1,7 +1,10 @@
 export interface TestClusterOptions {
   /** How many brokers, with ids from 1. A new topic has as many replicas, up to three. Default 1. */
   readonly brokers?: number | undefined;
-  /** Broker and controller settings by Kafka's names, such as `{ 'num.partitions': 1 }`. */
+  /**
+   * Broker and controller settings by Kafka's names, such as `{ 'num.partitions': 1 }`. No write waits for the disk
+   * unless `log.flush.interval.messages` is among them.
+   */
   readonly settings?: Readonly<Record<string, string | number | boolean>> | undefined;
   /** Turns authentication on, and gives the superuser `admin` this password. */
   readonly adminPassword?: string | undefined;
