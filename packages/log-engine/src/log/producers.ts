@@ -63,6 +63,11 @@ export class Producers {
     return { isComplete: this.#isComplete, producers: Array.from(this.#byId.values(), copyOf) };
   }
 
+  /** Whether the producer is known never to have written here. One that may have been forgotten is not. */
+  isNew(id: number): boolean {
+    return this.#isComplete && !this.#byId.has(id);
+  }
+
   /** The leader's answer to a batch that must not be written, or undefined if it may be. */
   check(batch: Buffer): LeaderAppendResult | undefined {
     const id = producerId(batch);
