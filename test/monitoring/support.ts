@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { Daemon, freePort, highwaterCli, repoRoot } from '../support/index.ts';
 
+type User = { username: string; password: string };
 type Labels = Record<string, string | number>;
 
 const LINE = /^([a-z_][a-z0-9_]*)(?:\{((?:\w+="(?:[^"\\\n]|\\["\\n])*",?)*)\})? (\S+)$/;
@@ -59,10 +60,14 @@ function parseSeries(line: string) {
 }
 
 /** Several URLs give one scrape of them all, as Prometheus would sum them. */
-export async function scrape(...urls: string[]): Promise<Scrape> {
+export function scrape(...urls: string[]): Promise<Scrape> {
+  return scrapeAs(undefined, ...urls);
+}
+
+export async function scrapeAs(user: User | undefined, ...urls: string[]): Promise<Scrape> {
   const [first, ...others] = await Promise.all(
     urls.map(async (url) => {
-      const response = await fetch(new URL('/metrics', url));
+      const response = await fetch(new URL('/metrics', url), { headers: loginHeaders(user) });
       expect(response.status).toBe(200);
       expect(response.headers.get('content-type')).toContain('text/plain; version=0.0.4');
       return new Scrape(await response.text());
@@ -84,8 +89,13 @@ export function documentedMetrics(): string[] {
   });
 }
 
-export async function get(base: string, path: string) {
-  const response = await fetch(new URL(path, base));
+function loginHeaders(user: User | undefined): Record<string, string> {
+  if (user === undefined) return {};
+  return { authorization: `Basic ${Buffer.from(`${user.username}:${user.password}`).toString('base64')}` };
+}
+
+export async function get(base: string, path: string, user?: User) {
+  const response = await fetch(new URL(path, base), { headers: loginHeaders(user) });
   return { status: response.status, body: await response.text() };
 }
 

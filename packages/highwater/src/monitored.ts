@@ -24,6 +24,7 @@ export function startMonitored<Node extends Monitored & Service>(
     const monitored: Monitored = {
       whyNotReady: () => (running === undefined ? `The service is ${phase}` : running.whyNotReady()),
       metrics: () => running?.metrics() ?? [],
+      visibility: async (viewer, resources) => running?.visibility?.(viewer, resources) ?? [],
     };
     const admin = listen && resources.add(await startAdminServer(listen, monitored, logger, tls));
     const node = (running = resources.add(await start()));

@@ -1,8 +1,10 @@
+export { BASIC_CHALLENGE, type Credentials, decodeBasic } from './basic-login.ts';
 export { type Capacity, connectionLimit, measureCapacity, NOMINAL_CAPACITY } from './capacity.ts';
 export { LogQuota } from './log-quota.ts';
 export { createLogger, LOG_LEVELS, type Logger, type LogLevel } from './logger.ts';
 export { isLoopback } from './loopback.ts';
 export { type AdminServer, type Monitored, startAdminServer } from './monitoring/admin-server.ts';
+export type { NamedResource, Viewer, Visibility } from './monitoring/audience.ts';
 export { counter, type Family, gauge, histogram, type Labels, withLabels } from './monitoring/family.ts';
 export { Histogram } from './monitoring/histogram.ts';
 export { inRounds, METRICS_CONTENT_TYPE, scraper } from './monitoring/scrape.ts';

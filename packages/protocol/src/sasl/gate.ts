@@ -16,7 +16,7 @@ import {
   type ScramCredential,
   type ScramMechanism,
 } from './scram.ts';
-import { LoginError, parseClientFinal, parseClientFirst, parsePlain } from './tokens.ts';
+import { checkUser, LoginError, parseClientFinal, parseClientFirst, parsePlain } from './tokens.ts';
 
 /** The name under which a cluster's nodes log in to each other, with its secret. No user can take it. */
 export const CLUSTER_USER = 'highwater:cluster';
@@ -86,9 +86,10 @@ export class Gate {
     return credentials.some(({ storedKey }) => isSameKey(storedKey, credential.storedKey));
   }
 
-  async #checkPlain(token: Buffer, peer: Peer): Promise<LoginProgress> {
-    const { user, password } = parsePlain(token);
+  /** For logins that send the password itself. It throws as a `LoginStep` does. */
+  async checkPassword(peer: Peer, user: string, password: string): Promise<Identity> {
     if (user === CLUSTER_USER) throw new LoginError('nodes log in with SCRAM');
+    checkUser(user);
     const candidates = SCRAM_MECHANISMS.flatMap((mechanism) => this.#credentials(user, mechanism));
     await this.#inTurn(peer, user, () => undefined);
     const credential = await this.#hashes.run(clientAddress(peer.address.host), async () => {
@@ -96,7 +97,12 @@ export class Gate {
         if (peer.isOpen && (await matchesPassword(candidate, password))) return candidate;
       return undefined;
     });
-    return { answer: Buffer.alloc(0), identity: await this.#judge(peer, user, credential) };
+    return this.#judge(peer, user, credential);
+  }
+
+  async #checkPlain(token: Buffer, peer: Peer): Promise<LoginProgress> {
+    const { user, password } = parsePlain(token);
+    return { answer: Buffer.alloc(0), identity: await this.checkPassword(peer, user, password) };
   }
 
   #challenge(mechanism: ScramMechanism, token: Buffer, peer: Peer): LoginProgress {

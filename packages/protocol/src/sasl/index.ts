@@ -1,5 +1,5 @@
-export { type Accounts, CLUSTER_USER, Gate } from './gate.ts';
+export { type Accounts, CLUSTER_USER, Gate, LoginOverloadError } from './gate.ts';
 export * from './login-throttle.ts';
 export * from './login.ts';
 export * from './scram.ts';
-export { MAX_PASSWORD_BYTES, MAX_USER_NAME_BYTES } from './tokens.ts';
+export { LoginError, MAX_PASSWORD_BYTES, MAX_USER_NAME_BYTES } from './tokens.ts';

@@ -11,6 +11,7 @@ import {
   saltPassword,
   type SaslMechanism,
   SCRAM_MECHANISMS,
+  SCRAM_SHA_256,
   type ScramMechanism,
 } from './scram.ts';
 import { escapeName, LoginError, parseServerFirst } from './tokens.ts';
@@ -46,6 +47,12 @@ export class Login {
     this.onlyIfRequired = onlyIfRequired;
     this.#password = password;
     this.#random = random;
+  }
+
+  /** How long it takes says nothing of how close the guess was. */
+  hasPassword(guess: string): boolean {
+    const digestOf = (password: string): Buffer => hmac(SCRAM_SHA_256, this.username, password);
+    return isSameKey(digestOf(guess), digestOf(this.#password));
   }
 
   /** Throws what `send` throws, or a `LoginError` if the server breaks the rules or does not know the password. */

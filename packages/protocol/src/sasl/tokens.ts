@@ -76,7 +76,7 @@ function unescapeName(text: string): string {
   return text.replaceAll('=2C', ',').replaceAll('=3D', '=');
 }
 
-function checkUser(user: string, actingAs: string | undefined): string {
+export function checkUser(user: string, actingAs?: string): string {
   if (Buffer.byteLength(user) > MAX_USER_NAME_BYTES)
     throw new LoginError(`a user name has at most ${MAX_USER_NAME_BYTES} bytes`);
   if (actingAs && actingAs !== user) throw new LoginError('one user cannot act as another');

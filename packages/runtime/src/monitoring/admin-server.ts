@@ -4,6 +4,7 @@ import type { AddressInfo, Socket } from 'node:net';
 import type { Logger } from '../logger.ts';
 import { explainListenFailure } from '../operator-error.ts';
 import type { TlsFiles, TlsParts } from '../tls-files.ts';
+import type { NamedResource, Viewer, Visibility } from './audience.ts';
 import type { Family } from './family.ts';
 import { METRICS_CONTENT_TYPE, scraper } from './scrape.ts';
 
@@ -19,6 +20,8 @@ export interface Monitored {
   /** Why it cannot do its job now, or undefined if it can. */
   whyNotReady(): string | undefined | Promise<string | undefined>;
   metrics(): readonly Family[] | Promise<readonly Family[]>;
+  /** Asked when series name topics or groups. A service that lacks it shows those series to nobody. */
+  visibility?(viewer: Viewer, resources: readonly NamedResource[]): Promise<Visibility>;
 }
 
 export interface AdminServer {

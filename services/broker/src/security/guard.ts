@@ -1,6 +1,14 @@
 import { quote, type SecurityView } from '@highwater/metadata';
-import { CLUSTER_USER, formatAddress, Gate, type Peer, randomUuid } from '@highwater/protocol';
-import { LogQuota } from '@highwater/runtime';
+import {
+  CLUSTER_USER,
+  formatAddress,
+  Gate,
+  LoginError,
+  LoginOverloadError,
+  type Peer,
+  randomUuid,
+} from '@highwater/protocol';
+import { LogQuota, type NamedResource, type Viewer, type Visibility } from '@highwater/runtime';
 import type { BrokerContext } from '../context.ts';
 import { Access, type Denial } from './access.ts';
 
@@ -43,6 +51,24 @@ export class Guard {
     if (access === undefined)
       this.#accesses.set(peer, (access = new Access(peer, this.#security, this.#onDenial)));
     return access;
+  }
+
+  /** For a scrape of the metrics. Its login is checked, throttled and counted as one on a listener is. */
+  async visibility(viewer: Viewer, resources: readonly NamedResource[]): Promise<Visibility> {
+    if (!this.isAuthenticationOn) return resources.map(() => true);
+    if (viewer.credentials === undefined) return [];
+    const { user, password } = viewer.credentials;
+    try {
+      await this.gate.checkPassword(viewer, user, password);
+    } catch (error) {
+      if (error instanceof LoginOverloadError) return 'throttled';
+      if (error instanceof LoginError) return 'wrong';
+      throw error;
+    }
+    const access = this.accessOf({ address: viewer.address, isOpen: true, user });
+    return resources.map(({ type, name }) =>
+      access.may('DESCRIBE', type === 'topic' ? 'TOPIC' : 'GROUP', name),
+    );
   }
 
   /** A follower's fetch moves the high watermark, so no user may send one, not even `admin`. */
