@@ -135,6 +135,20 @@ describe('back-pressure', () => {
   });
 });
 
+test('a store is stalled for as long as calls are under way and none of them ends', async () => {
+  const rig = new Rig({ flushMessages: 1 });
+  const logs = [await rig.open(), await rig.store.open('/data/other', rig.config)];
+  const after = async (ms: number) => (await settle(), rig.clock.advance(ms), rig.store.stalledForMs);
+  expect(await after(500)).toBe(0);
+  rig.holds = (operation) => operation === 'sync';
+  for (const log of logs) fill(log, 1);
+  expect([await after(300), await after(400)]).toEqual([300, 700]);
+  rig.held.shift()?.();
+  expect(await after(100)).toBe(100);
+  await rig.release();
+  expect(await after(100)).toBe(0);
+});
+
 describe('disk errors', () => {
   test('a short write fails the log, shows nothing, and is cut at the next start', async () => {
     const rig = new Rig();

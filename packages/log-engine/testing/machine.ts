@@ -137,6 +137,10 @@ export function openFile(machine: Machine, life: number, path: string, file: Mem
     },
     read: (target, position) => later('read', () => copy(target, position)),
     truncate: (sizeBytes) => later('write', () => file.change({ sizeBytes })),
+    truncateSync(sizeBytes) {
+      assertOpen();
+      file.change({ sizeBytes });
+    },
     sync() {
       const { mark } = file.unsynced;
       return later('sync', () => machine.sync(file, path, mark));

@@ -39,6 +39,8 @@ export interface Storage {
   readonly metadata: MetadataCopy;
   /** 0 if the previous process crashed, or there was none. */
   readonly cleanShutdownEpoch: number;
+  /** For how long the disk has kept the partitions or the metadata waiting, with no write or sync ending. */
+  readonly stalledForMs: number;
   /** Ties the folder to a cluster once that holds data. Throws if it is tied to another. */
   bindTo(cluster: ClusterView): void;
   /** Syncs and closes every log and, if that works and `brokerEpoch` is not 0, leaves the marker that says so. */
@@ -84,6 +86,9 @@ export function openStorage(options: StorageOptions): Promise<Storage> {
       logs,
       metadata,
       cleanShutdownEpoch,
+      get stalledForMs() {
+        return Math.max(logs.stalledForMs, journals.stalledForMs);
+      },
       bindTo: (cluster) => bind(folder, cluster, onFailure),
       close(brokerEpoch) {
         resources.defer(async () => {

@@ -12,6 +12,8 @@ export interface DiskFile {
   /** Resolves with the number of bytes read, which is short only at the end of the file. */
   read(target: Buffer, position: number): Promise<number>;
   truncate(sizeBytes: number): Promise<void>;
+  /** Only for dropping a few blocks, so that a write which found no room can be undone or tried again at once. */
+  truncateSync(sizeBytes: number): void;
   /** Makes the content and size durable, but not the name: that takes `Disk.syncFolder`. */
   sync(): Promise<void>;
   /** Only for a file that still has a name: the last close of a removed file frees its blocks, which is slow. */

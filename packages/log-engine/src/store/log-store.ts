@@ -1,6 +1,7 @@
 import { dirname, join } from 'node:path';
 import type { Clock, Timer } from '../clock.ts';
 import type { Disk } from '../disk/disk.ts';
+import { DiskProgress } from '../disk/disk-progress.ts';
 import { mkdirDurably } from '../disk/durable.ts';
 import { ignoreLogFailure, type LogFailedError } from '../errors.ts';
 import { Limiter } from '../limiter.ts';
@@ -37,6 +38,7 @@ export interface LogStoreOptions {
 /** Opens logs, and shares descriptors, index memory and the disk's write capacity among them. */
 export class LogStore {
   readonly #environment: LogEnvironment;
+  readonly #progress: DiskProgress;
   readonly #checkpointIntervalMs: number;
   readonly #opens = new Limiter(MAX_CONCURRENT_OPENS);
   readonly #logs = new Map<string, DiskLog>();
@@ -49,7 +51,9 @@ export class LogStore {
   #closing: Promise<void> | undefined;
 
   constructor(options: LogStoreOptions) {
-    const { disk, clock } = options;
+    const { clock } = options;
+    this.#progress = new DiskProgress(options.disk, clock);
+    const { disk } = this.#progress;
     this.#checkpointIntervalMs = options.checkpointIntervalMs ?? 60_000;
     this.#environment = {
       disk,
@@ -85,6 +89,11 @@ export class LogStore {
 
   get unflushedBytes(): number {
     return this.#environment.writeBack.unflushedBytes;
+  }
+
+  /** For how long a sync or another write has been under way with none ending. It is 0 if none is under way. */
+  get stalledForMs(): number {
+    return this.#progress.stalledForMs;
   }
 
   get openFileCount(): number {

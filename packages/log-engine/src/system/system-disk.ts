@@ -59,6 +59,10 @@ class SystemFile implements DiskFile {
     return ftruncate(this.fd, sizeBytes);
   }
 
+  truncateSync(sizeBytes: number): void {
+    fs.ftruncateSync(this.fd, sizeBytes);
+  }
+
   sync(): Promise<void> {
     return fdatasync(this.fd);
   }
