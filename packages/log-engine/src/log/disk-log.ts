@@ -161,6 +161,10 @@ export class DiskLog implements api.Log {
     this.#keeper.markChanged();
   }
 
+  isNewProducer(producerId: number): boolean {
+    return this.#state.producers.isNew(producerId);
+  }
+
   appendAsLeader(batch: Buffer, leaderEpoch: number): api.LeaderAppendResult {
     return this.#appender.appendAsLeader(batch, leaderEpoch);
   }

@@ -160,6 +160,8 @@ export interface Log {
   /** It reaches the disk with the next checkpoint. `assignEpoch` lowers it to the log end, and `resetTo` to 0. */
   setTombstoneHorizon(offset: number): void;
 
+  /** Whether this idempotent producer is known never to have written here. One that may have been forgotten is not. */
+  isNewProducer(producerId: number): boolean;
   /** Stamps one validated batch in place and writes it. The buffer is not kept. */
   appendAsLeader(batch: Buffer, leaderEpoch: number): LeaderAppendResult;
   /**
