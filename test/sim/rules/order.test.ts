@@ -3,7 +3,7 @@ import { buildBatch } from '@highwater/log-engine';
 import { ErrorCode, Produce } from '@highwater/protocol';
 import { describe, expect, test, vi } from 'vitest';
 import * as turns from '../../../packages/log-engine/src/records/system/next-turn.ts';
-import { ackedAt, refused, scenario, series, type Stage } from './stage.ts';
+import { ackedAt, refused, scenario, series, SHORT_LAG, type Stage } from './stage.ts';
 
 // Validating a large batch yields to the real event loop. Here the script says when it goes on.
 const nextTurn = vi.spyOn(turns, 'nextTurn').mockResolvedValue();
@@ -62,6 +62,53 @@ describe('Arrival order', () => {
       finishValidation();
       expect(await large.done).toEqual(refused(ErrorCode.NOT_LEADER_OR_FOLLOWER));
       await expectEverywhere([FILLER]);
+    }),
+  );
+});
+
+describe('Back-pressure', () => {
+  const ONE_BATCH_A_FETCH = { settings: { 'replica.fetch.max.bytes': '1' } };
+
+  /** Until `done` settles, the followers get about two batches a second. */
+  async function replicateSlowly<T>({ sim, b, c, stall }: Stage, done: Promise<T>): Promise<T> {
+    let isDone = false;
+    const result = done.finally(() => (isDone = true));
+    while (!isDone) {
+      const hold = stall(b, c);
+      await sim.sleep(250);
+      hold.release();
+    }
+    return result;
+  }
+
+  test(
+    'a producer that outruns replication is slowed down, and its followers stay in sync',
+    scenario({ settings: { ...ONE_BATCH_A_FETCH.settings, ...SHORT_LAG.settings } }, async (stage) => {
+      const { sim, a, send, partition, expectEverywhere } = stage;
+      const values = series('v'.repeat(100_000), 20);
+      const { partitionEpoch } = partition();
+      const connection = await sim.client.connect(a);
+      const replies = values.map((value) => send(connection, [value], { timeoutMs: 5_000 }).done);
+
+      expect(await replicateSlowly(stage, Promise.all(replies))).toEqual([...values.keys()].map(ackedAt));
+      expect(partition().partitionEpoch).toBe(partitionEpoch);
+      await expectEverywhere(values);
+    }),
+  );
+
+  test(
+    "a request's timeout does not count its wait behind earlier ones",
+    scenario(ONE_BATCH_A_FETCH, async (stage) => {
+      const { sim, a, b, c, send, stall } = stage;
+      const connection = await sim.client.connect(a);
+      const sendAll = (values: string[]) =>
+        Promise.all(values.map((value) => send(connection, [value], { timeoutMs: 2_000 }).done));
+      const values = series('v', 12);
+      expect(await replicateSlowly(stage, sendAll(values))).toEqual([...values.keys()].map(ackedAt));
+
+      stall(b, c);
+      const timedOut = refused(ErrorCode.REQUEST_TIMED_OUT);
+      expect(await sendAll(['w0', 'w1'])).toEqual([timedOut, timedOut]);
     }),
   );
 });

@@ -31,6 +31,11 @@ export interface RequestContext {
   readonly login?: LoginExchange | undefined;
   /** Set by a handler that waits. It runs if the connection closes, or the server does, before the reply. */
   onAbandon: (() => void) | undefined;
+  /**
+   * For pipelined handlers: the monotonic time since which no earlier request waits, or undefined while one does.
+   * Kafka reads a request only then, so that is where its timeout starts.
+   */
+  readonly firstInLineSinceMs: number | undefined;
   /** For pipelined handlers: keeps later requests from starting until the returned function is called. */
   holdLaterRequests(): () => void;
   /** For pipelined handlers, before they return: a way to keep lent bytes, within the bound on memory. */

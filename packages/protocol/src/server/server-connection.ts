@@ -22,6 +22,7 @@ import {
   type RequestContext,
 } from './handler.ts';
 import { KeptBytes } from './kept-bytes.ts';
+import { PipelineWindow } from './pipeline-window.ts';
 import { type LoginPolicy, ServerLogin } from './server-login.ts';
 
 /** With this many replies owed or unsent, the connection is not read until some have left. */
@@ -57,6 +58,9 @@ interface Exchange extends RequestContext {
   readonly pipelined: boolean;
   /** What it counts for in the account, until its reply goes to the link. */
   heldBytes: number;
+  /** What it counts for in the window, until then too. */
+  windowBytes: number;
+  firstInLineSinceMs: number | undefined;
   reply: readonly FramePart[] | typeof NO_RESPONSE | typeof CLOSE_CONNECTION | undefined;
 }
 
@@ -67,6 +71,7 @@ export class ServerConnection implements Peer {
   readonly #host: ConnectionHost;
   readonly #account: MemoryAccount;
   readonly #exchanges: Exchange[] = [];
+  readonly #window = new PipelineWindow();
   readonly #login: ServerLogin | undefined;
   /** A request that has to wait for earlier ones. The link is paused behind it. */
   #parked: { readonly frame: Buffer; readonly kept: KeptBytes } | undefined;
@@ -159,9 +164,10 @@ export class ServerConnection implements Peer {
   #mayStart(pipelined: boolean): boolean {
     if (this.#state !== 'open' || this.#holdCount > 0) return false;
     const owedCount = this.#exchanges.length + this.#unsentCount;
-    if (!pipelined) return owedCount === 0;
+    if (owedCount === 0) return true;
+    if (!pipelined || this.#exchanges[0]?.pipelined === false) return false;
     const maxCount = this.#account.isTight ? MAX_PIPELINED_WHEN_TIGHT : MAX_PIPELINED_REQUESTS;
-    return owedCount < maxCount && this.#exchanges[0]?.pipelined !== false;
+    return owedCount < maxCount && this.#window.hasRoom(this.#host.clock.monotonicMs());
   }
 
   #start(frame: Buffer, loan: FrameLoan | undefined, pipelined: boolean): void {
@@ -208,8 +214,10 @@ export class ServerConnection implements Peer {
       this.#loan = loan;
       const result = handler.handle(request, exchange);
       this.#loan = undefined;
-      if (result instanceof Promise) this.#await(exchange, result.then(finish), sizeBytes, api);
-      else finish(result);
+      if (result instanceof Promise) {
+        if (pipelined) this.#window.add((exchange.windowBytes = frame.length));
+        this.#await(exchange, result.then(finish), sizeBytes, api);
+      } else finish(result);
     } catch (error) {
       this.#fail(error, api);
     }
@@ -244,6 +252,8 @@ export class ServerConnection implements Peer {
       api,
       pipelined,
       heldBytes: 0,
+      windowBytes: 0,
+      firstInLineSinceMs: this.#exchanges.length === 0 ? this.#lastActiveMs : undefined,
       reply: undefined,
     };
     this.#exchanges.push(exchange);
@@ -273,10 +283,19 @@ export class ServerConnection implements Peer {
     for (let first = this.#exchanges[0]; first?.reply !== undefined; first = this.#exchanges[0]) {
       this.#exchanges.shift();
       this.#account.free(first.heldBytes);
+      if (first.windowBytes > 0) this.#advanceLine(first.windowBytes);
       if (first.reply === CLOSE_CONNECTION) this.close();
       else if (first.reply !== NO_RESPONSE) this.#send(first.reply);
     }
     this.#proceed();
+  }
+
+  /** A pipelined request that waited has been answered. No other kind has requests in line behind it. */
+  #advanceLine(answeredBytes: number): void {
+    const nowMs = this.#host.clock.monotonicMs();
+    this.#window.markAnswered(answeredBytes, nowMs);
+    const next = this.#exchanges.find(({ reply }) => reply === undefined);
+    if (next !== undefined) next.firstInLineSinceMs = nowMs;
   }
 
   /** A closed link still takes the parts, to release the file regions among them. */

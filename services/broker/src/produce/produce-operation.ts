@@ -20,6 +20,8 @@ const MAX_COMPRESSED_BATCHES_ON_LOOP = 32;
 /** In Kafka a request's timeout bounds only the wait for followers, so one of 0 still leaves time to append. */
 const MIN_APPEND_TIMEOUT_MS = 5_000;
 export const MAX_TIMEOUT_MS = 300_000;
+/** A request with a tiny timeout looks no more often than this whether its turn has come. */
+const MIN_RECHECK_MS = 100;
 
 /** One partition of a request, in the shape of its response. */
 export interface PartitionWrite {
@@ -95,7 +97,14 @@ export class ProduceOperation {
     return new Promise((resolve, reject) => {
       // Nobody waits for an answer at acks=0, so its batches are stored even if the producer has gone.
       const giveUp = (): void => (this.#terms.acks === 0 ? undefined : this.#giveUp());
-      const timer = this.#services.clock.schedule(timeoutMs, giveUp);
+      const { clock } = this.#services;
+      const checkTimeout = (): void => {
+        const nowMs = clock.monotonicMs();
+        const leftMs = (context.firstInLineSinceMs ?? Infinity) + timeoutMs - nowMs;
+        if (leftMs <= 0) giveUp();
+        else timer = clock.schedule(Math.min(leftMs, Math.max(timeoutMs, MIN_RECHECK_MS)), checkTimeout);
+      };
+      let timer = clock.schedule(timeoutMs, checkTimeout);
       context.onAbandon = giveUp;
       this.#onSettled = () => {
         timer.cancel();
