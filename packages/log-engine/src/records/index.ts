@@ -31,6 +31,12 @@ export type { LogRecord, RecordData, RecordHeader, RecordHeaderInput, RecordInpu
 export type { BatchFault, BatchRules } from './batch-rules.ts';
 export { compressBatch } from './compression.ts';
 export { CodecUnavailableError, CorruptBatchError } from './errors.ts';
-export { findTimestamp, readRecords, splitBatches, type ReadLimits } from './read-records.ts';
+export {
+  findTimestamp,
+  readCheckedRecords,
+  readRecords,
+  splitBatches,
+  type ReadLimits,
+} from './read-records.ts';
 export { NEEDS_ASYNC, validateBatch, validateBatchOffLoop } from './validate-batch.ts';
 export { RecordCursor } from './record-cursor.ts';

@@ -48,6 +48,11 @@ export function splitBatches(recordSet: Buffer): Buffer[] {
  */
 export async function readRecords(batch: Buffer, limits: ReadLimits): Promise<LogRecord[]> {
   checkIntact(batch);
+  return readCheckedRecords(batch, limits);
+}
+
+/** As `readRecords`, for a caller that has checked the batch's format and CRC itself. */
+export async function readCheckedRecords(batch: Buffer, limits: ReadLimits): Promise<LogRecord[]> {
   const firstOffset = baseOffset(batch);
   const timestampOf = timestampReader(batch);
   return withCursor(batch, limits, (cursor) => {
@@ -88,6 +93,8 @@ export async function findTimestamp(
 
 function withCursor<T>(batch: Buffer, limits: ReadLimits, use: (cursor: RecordCursor) => T): T | Promise<T> {
   const count = recordCount(batch);
+  if (count < 0)
+    throw new CorruptBatchError(`The batch at offset ${baseOffset(batch)} declares ${count} records`);
   // Compaction leaves empty batches behind, with nothing to decompress whatever codec they name.
   const recordBytes = count === 0 ? Buffer.alloc(0) : recordBytesSync(batch, limits.maxDecompressedBytes);
   if (recordBytes) return use(new RecordCursor(recordBytes, count));
@@ -105,11 +112,6 @@ function checkIntact(batch: Buffer): void {
   checkMagic(batch, 0);
   if (!hasValidCrc(batch))
     throw new CorruptBatchError(`The batch at offset ${baseOffset(batch)} fails its CRC check`);
-  if (recordCount(batch) < 0) {
-    throw new CorruptBatchError(
-      `The batch at offset ${baseOffset(batch)} declares ${recordCount(batch)} records`,
-    );
-  }
 }
 
 function checkMagic(buffer: Buffer, position: number): void {
