@@ -9,7 +9,7 @@ export type DiskScheduler = (run: () => void, operation: DiskOperation, path: st
 
 export interface DiskFault {
   readonly operation: 'read' | 'write' | 'sync';
-  readonly code: 'ENOSPC' | 'EIO';
+  readonly code: 'ENOSPC' | 'EIO' | 'EMFILE';
   /** Limits the fault to the paths that match. */
   readonly path?: RegExp;
   /** How much of a failing write reaches the file. The default is half. */
@@ -22,12 +22,20 @@ export class Machine {
   readonly faults: DiskFault[] = [];
   readonly locked = new Set<MemoryFolder>();
   readonly counts = { writes: 0, syncs: 0, reads: 0, openFiles: 0 };
+  capacityBytes = Infinity;
+  /** What other programs hold of the capacity. */
+  foreignBytes = 0;
   /** Rises whenever the process dies. */
   life = 0;
   readonly schedule: DiskScheduler;
 
   constructor(schedule: DiskScheduler) {
     this.schedule = schedule;
+  }
+
+  get usableBytes(): number {
+    if (this.capacityBytes === Infinity) return Infinity;
+    return Math.max(0, this.capacityBytes - this.foreignBytes - sizeOf(this.root));
   }
 
   find(path: string): MemoryNode | undefined {
@@ -57,9 +65,13 @@ export class Machine {
   write(file: MemoryFile, path: string, bytes: Buffer, position: number): void {
     this.counts.writes++;
     const fault = this.#takeFault('write', path);
-    const writtenBytes = fault ? (fault.writtenBytes ?? bytes.length >>> 1) : bytes.length;
+    const fittingBytes = Math.max(0, file.bytes.length + this.usableBytes - position);
+    const writtenBytes = Math.min(
+      fittingBytes,
+      fault ? (fault.writtenBytes ?? bytes.length >>> 1) : Infinity,
+    );
     file.change({ position, bytes: Buffer.from(bytes.subarray(0, writtenBytes)) });
-    if (fault) throw systemError(fault.code, path);
+    if (fault || writtenBytes < bytes.length) throw systemError(fault?.code ?? 'ENOSPC', path);
   }
 
   read(file: MemoryFile, path: string): Buffer {
@@ -148,6 +160,11 @@ export function openFile(machine: Machine, life: number, path: string, file: Mem
     closeSync,
     close: () => later('other', closeSync),
   };
+}
+
+function sizeOf(node: MemoryNode): number {
+  if (node instanceof MemoryFile) return node.bytes.length;
+  return [...node.entries.values()].reduce((sum, child) => sum + sizeOf(child), 0);
 }
 
 export function namesOf(path: string): string[] {

@@ -42,8 +42,9 @@ class ProcessDisk implements Disk {
     );
   }
 
-  space(): Promise<undefined> {
-    return Promise.resolve(undefined);
+  space(): ReturnType<Disk['space']> {
+    const { capacityBytes: totalBytes, usableBytes } = this.#machine;
+    return Promise.resolve(totalBytes === Infinity ? undefined : { totalBytes, usableBytes });
   }
 
   list(path: string): Promise<string[] | undefined> {
@@ -149,6 +150,22 @@ export class MemoryDisk extends ProcessDisk {
   powerCut(random: Random): void {
     this.kill();
     this.#machine.root.powerCut(random);
+  }
+
+  /** Gives the disk a size, before a process starts on it. A write takes what fits, and then fails with ENOSPC. */
+  setCapacity(sizeBytes: number): void {
+    this.#machine.capacityBytes = sizeBytes;
+  }
+
+  /** Another program takes all but `leftBytes` of the room that is left now. The disk must have a size. */
+  fill(leftBytes = 0): void {
+    if (this.#machine.capacityBytes === Infinity) throw new Error('A disk without a size cannot be filled');
+    this.#machine.foreignBytes += Math.max(0, this.#machine.usableBytes - leftBytes);
+  }
+
+  /** Gives back all that `fill` took. */
+  free(): void {
+    this.#machine.foreignBytes = 0;
   }
 
   failNext(fault: DiskFault): void {

@@ -30,6 +30,8 @@ export interface FolderLock {
  * Nothing survives a power cut until it has been synced. Errors carry Node's `code`, such as `ENOSPC`.
  */
 export interface Disk {
+  /** True on Windows, where a file that is open, and the folder around it, cannot be replaced, renamed or removed. */
+  readonly locksOpenFiles?: boolean;
   /** Opens for reading and writing. `create` makes the file if it is missing, and never empties it. */
   open(path: string, mode: 'existing' | 'create'): DiskFile;
   /** Undefined if there is no such file. */

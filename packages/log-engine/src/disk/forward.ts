@@ -3,6 +3,7 @@ import type { Disk, DiskFile } from './disk.ts';
 
 export function callsOfDisk(disk: Disk): Disk {
   return {
+    locksOpenFiles: disk.locksOpenFiles === true,
     open: (path, mode) => disk.open(path, mode),
     readFile: (path) => disk.readFile(path),
     writeFile: (path, bytes) => disk.writeFile(path, bytes),

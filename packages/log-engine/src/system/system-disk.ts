@@ -121,6 +121,7 @@ async function syncFolder(path: string): Promise<void> {
 export function createSystemDisk(libc: () => Libc): Disk {
   const { O_RDWR, O_CREAT } = fs.constants;
   return {
+    locksOpenFiles: process.platform === 'win32',
     open: (path, mode) =>
       new SystemFile(fs.openSync(path, mode === 'create' ? O_RDWR | O_CREAT : O_RDWR), libc),
     readFile: (path) => unlessMissing(readFile(path)),
