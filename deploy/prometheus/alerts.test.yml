@@ -305,3 +305,18 @@ tests:
             exp_annotations:
               summary: 'gateway fails 20% of its requests.'
       - { alertname: HighwaterGatewayErrors, eval_time: 9m }
+
+  - name: authentication is turned on before Prometheus has a login
+    interval: 15s
+    input_series:
+      - series: highwater_series_withheld{instance="metrics"}
+        values: 0x3 1x5 0x3
+    alert_rule_test:
+      - { alertname: HighwaterSeriesWithheld, eval_time: 1m45s }
+      - alertname: HighwaterSeriesWithheld
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: metrics }
+            exp_annotations:
+              summary: 'metrics keeps series of topics or groups from Prometheus.'
+      - { alertname: HighwaterSeriesWithheld, eval_time: 2m30s }

@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} does not answer Prometheus.'
 
+      - alert: HighwaterSeriesWithheld
+        expr: highwater_series_withheld == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} keeps series of topics or groups from Prometheus.'
+
       - alert: HighwaterClusterUnreachable
         expr: highwater_cluster_reachable == 0
         for: 30s
