@@ -1,6 +1,6 @@
 import { ErrorCode, ListOffsets } from '@highwater/protocol';
 import type { ListedOffset } from '../admin/types.ts';
-import { asKafkaError } from '../errors.ts';
+import { asKafkaError, KafkaError, namePartition } from '../errors.ts';
 import { nonNegative, show } from '../options.ts';
 import type { OffsetQuery } from '../types.ts';
 import { askLeaders } from './ask-leaders.ts';
@@ -18,37 +18,66 @@ export interface OffsetLookup {
   readonly timeoutMs: number;
 }
 
-/** Answers are in the order of `partitions`. */
+export interface ReadableOffset extends ListedOffset {
+  /**
+   * True if the leader is new and has too few replicas in sync to learn where the partition ends. `offset` is then how
+   * far it knows the log to be committed. A read from there skips nothing, but it must never be shown as the end.
+   */
+  readonly isLowerBound: boolean;
+}
+
+interface Asking {
+  readonly timestamp: number;
+  /** Otherwise such an answer counts as a failure, and the leader is asked again. */
+  readonly acceptsLowerBound: boolean;
+  /** Gets each answer as it arrives. */
+  readonly soFar?: Map<number, ReadableOffset>;
+}
+
+/** Answers are exact, and in the order of `partitions`. */
 export async function listOffsets(
   cluster: Cluster,
   scope: Scope,
   lookup: OffsetLookup,
 ): Promise<ListedOffset[]> {
-  const { clock } = cluster.settings;
-  const timestamp = wireTimestamp(lookup.query);
-  if (timestamp < 0) return ask(cluster, scope, lookup, timestamp);
+  const found = await find(cluster, scope, lookup, false);
+  return found.map(({ partition, offset, leaderEpoch, timestamp }) => ({
+    partition,
+    offset,
+    leaderEpoch,
+    timestamp,
+  }));
+}
 
-  // The end is asked for first. Asked second, it could lie past a matching record that arrived in between.
-  const deadlineMs = clock.monotonicMs() + lookup.timeoutMs;
-  const ends = await ask(cluster, scope, lookup, LATEST);
-  const timeoutMs = Math.max(Math.ceil(deadlineMs - clock.monotonicMs()), 1);
-  const found = await ask(cluster, scope, { ...lookup, timeoutMs }, timestamp);
-  return found.map((listed, index) => (listed.offset < 0 ? (ends[index] ?? listed) : listed));
+/** Like `listOffsets`, for reads that should go on while too few replicas are in sync. */
+export function listReadableOffsets(cluster: Cluster, lookup: OffsetLookup): Promise<ReadableOffset[]> {
+  return find(cluster, new Scope(cluster.settings), lookup, true);
 }
 
 /** By partition, what the leaders say within the time. One that does not answer is left out, and fails no other. */
+export async function peekReadableOffsets(
+  cluster: Cluster,
+  lookup: OffsetLookup & { readonly query: 'earliest' | 'latest' },
+): Promise<Map<number, ReadableOffset>> {
+  const soFar = new Map<number, ReadableOffset>();
+  const asking = { timestamp: wireTimestamp(lookup.query), acceptsLowerBound: true, soFar };
+  try {
+    await ask(cluster, new Scope(cluster.settings), lookup, asking);
+  } catch (error) {
+    if (!asKafkaError(error).retriable) throw error;
+  }
+  return soFar;
+}
+
+/** Like `peekReadableOffsets`, but it also leaves out the partitions whose leaders have no exact answer. */
 export async function peekOffsets(
   cluster: Cluster,
   lookup: OffsetLookup & { readonly query: 'earliest' | 'latest' },
 ): Promise<Map<number, number>> {
-  const offsets = new Map<number, number>();
-  const scope = new Scope(cluster.settings);
-  try {
-    await ask(cluster, scope, lookup, wireTimestamp(lookup.query), offsets);
-  } catch (error) {
-    if (!asKafkaError(error).retriable) throw error;
-  }
-  return offsets;
+  const found = [...(await peekReadableOffsets(cluster, lookup)).values()];
+  return new Map(
+    found.flatMap(({ partition, offset, isLowerBound }) => (isLowerBound ? [] : [[partition, offset]])),
+  );
 }
 
 export function wireTimestamp(query: unknown): number {
@@ -60,13 +89,37 @@ export function wireTimestamp(query: unknown): number {
   throw new TypeError(`Expected "earliest", "latest" or { timestamp }, not ${show(query)}`);
 }
 
+async function find(
+  cluster: Cluster,
+  scope: Scope,
+  lookup: OffsetLookup,
+  acceptsLowerBound: boolean,
+): Promise<ReadableOffset[]> {
+  const { clock } = cluster.settings;
+  const timestamp = wireTimestamp(lookup.query);
+  if (timestamp < 0) return ask(cluster, scope, lookup, { timestamp, acceptsLowerBound });
+
+  const deadlineMs = clock.monotonicMs() + lookup.timeoutMs;
+  const inTimeLeft = (): OffsetLookup => ({
+    ...lookup,
+    timeoutMs: Math.max(Math.ceil(deadlineMs - clock.monotonicMs()), 1),
+  });
+  // The end is asked for first. Asked second, it could lie past a matching record that arrived in between.
+  // It need not be exact for a partition that has a match.
+  const ends = await ask(cluster, scope, lookup, { timestamp: LATEST, acceptsLowerBound: true });
+  const matches = await ask(cluster, scope, inTimeLeft(), { timestamp, acceptsLowerBound });
+  const found = matches.map((match, index) => (match.offset < 0 ? (ends[index] ?? match) : match));
+  // Only a leader that has learnt its end between the two questions leaves a lower bound here.
+  const isInexact = !acceptsLowerBound && found.some(({ isLowerBound }) => isLowerBound);
+  return isInexact ? find(cluster, scope, inTimeLeft(), acceptsLowerBound) : found;
+}
+
 async function ask(
   cluster: Cluster,
   scope: Scope,
   { topic, partitions, timeoutMs }: OffsetLookup,
-  timestamp: number,
-  soFar?: Map<number, number>,
-): Promise<ListedOffset[]> {
+  { timestamp, acceptsLowerBound, soFar }: Asking,
+): Promise<ReadableOffset[]> {
   const answers = await askLeaders(cluster, scope, {
     action: `Listing the offsets of topic ${show(topic)}`,
     topic,
@@ -78,21 +131,36 @@ async function ask(
         currentLeaderEpoch: leaderEpoch,
         timestamp,
       }));
-      const body = { replicaId: CONSUMER_REPLICA_ID, topics: [{ name: topic, partitions: asked }] };
+      // A caller that has no use for a lower bound still learns from one why it has to wait.
+      const body = {
+        replicaId: CONSUMER_REPLICA_ID,
+        topics: [{ name: topic, partitions: asked }],
+        acceptsLowerBound: true,
+      };
       const response = await cluster.ask(leader, (connection) =>
         connection.request(ListOffsets, body, { timeoutMs: cluster.settings.requestTimeoutMs }),
       );
       const answers = response.topics.flatMap((answered) => answered.partitions);
-      for (const { partitionIndex, errorCode, offset } of answers) {
-        if (errorCode === ErrorCode.NONE) soFar?.set(partitionIndex, offset);
-      }
-      return answers;
+      return answers.map(({ partitionIndex, errorCode, offset, leaderEpoch, timestamp, isLowerBound }) => {
+        if (isLowerBound && !acceptsLowerBound) throw unknownEnd(topic, partitionIndex);
+        const found = {
+          partition: partitionIndex,
+          offset,
+          leaderEpoch: leaderEpoch < 0 ? undefined : leaderEpoch,
+          timestamp: timestamp < 0 ? undefined : timestamp,
+          isLowerBound,
+        };
+        if (errorCode === ErrorCode.NONE) soFar?.set(partitionIndex, found);
+        return { partitionIndex, errorCode, found };
+      });
     },
   });
-  return answers.map((answer) => ({
-    partition: answer.partitionIndex,
-    offset: answer.offset,
-    leaderEpoch: answer.leaderEpoch < 0 ? undefined : answer.leaderEpoch,
-    timestamp: answer.timestamp < 0 ? undefined : answer.timestamp,
-  }));
+  return answers.map(({ found }) => found);
+}
+
+function unknownEnd(topic: string, partition: number): KafkaError {
+  const reason = 'too few replicas are in sync for its new leader to know where it ends';
+  return new KafkaError('OFFSET_NOT_AVAILABLE', `${namePartition(topic, partition)}: ${reason}`, {
+    retriable: true,
+  });
 }

@@ -90,9 +90,14 @@ export class Scope {
 
   /**
    * Repeats `attempt` while it fails with a retriable error. The deadline holds even while an attempt hangs;
-   * `signal` then tells that attempt to let go of what it holds.
+   * `signal` then tells that attempt to let go of what it holds. `isFinal` may end it early on a retriable error.
    */
-  retry<T>(action: string, timeoutMs: number, attempt: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  retry<T>(
+    action: string,
+    timeoutMs: number,
+    attempt: (signal: AbortSignal) => Promise<T>,
+    isFinal?: (error: KafkaError) => boolean,
+  ): Promise<T> {
     if (this.#isClosed) return Promise.reject(clientClosed());
     const { clock, random } = this.#settings;
     return new Promise((resolve, reject) => {
@@ -118,7 +123,8 @@ export class Scope {
         attempt(over.signal).then(succeed, (error: unknown) => {
           if (over.signal.aborted) return;
           lastError = asKafkaError(error);
-          if (lastError.retriable) pause = clock.schedule(backoffMs(++failures, random), run);
+          if (lastError.retriable && isFinal?.(lastError) !== true)
+            pause = clock.schedule(backoffMs(++failures, random), run);
           else fail(lastError);
         });
       };

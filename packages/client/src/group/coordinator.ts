@@ -12,7 +12,7 @@ import {
 import type { Cluster } from '../cluster/cluster.ts';
 import { STALL_MS } from '../cluster/leader-watch.ts';
 import { Scope } from '../cluster/scope.ts';
-import { asKafkaError, brokerError, clientClosed, nameGroup } from '../errors.ts';
+import { asKafkaError, brokerError, clientClosed, type KafkaError, nameGroup } from '../errors.ts';
 
 /** A join may rightly wait for minutes, so the search for a new coordinator slows to this pace. */
 const MAX_RECHECK_MS = 1000;
@@ -40,6 +40,8 @@ export class Coordinator {
   readonly #scope: Scope;
   #session: Session | undefined;
   #search: Promise<Address> | undefined;
+  /** What the latest search said of the group's partition of the offsets topic. */
+  #isBelowMinIsr = false;
 
   /** It works until `scope` closes. */
   constructor(cluster: Cluster, scope: Scope, groupId: string) {
@@ -72,7 +74,7 @@ export class Coordinator {
     for (const errorCode of call.errorCodes(response)) {
       if (MOVED.includes(errorCode)) this.#drop(session);
       else if (errorCode !== ErrorCode.COORDINATOR_LOAD_IN_PROGRESS) continue;
-      throw brokerError(errorCode, nameGroup(this.groupId));
+      throw this.#refusal(errorCode);
     }
     return response;
   }
@@ -80,6 +82,16 @@ export class Coordinator {
   /** Fails every request that is under way. */
   disconnect(): void {
     if (this.#session !== undefined) this.#drop(this.#session);
+  }
+
+  /** Kafka's protocol has one code for a coordinator that is missing and for one that cannot store anything. */
+  #refusal(errorCode: number): KafkaError {
+    const subject = nameGroup(this.groupId);
+    if (errorCode !== ErrorCode.COORDINATOR_NOT_AVAILABLE || !this.#isBelowMinIsr)
+      return brokerError(errorCode, subject);
+    const reason =
+      'too few replicas of __consumer_offsets are in sync to store its offsets and members, or to confirm the latest';
+    return brokerError(ErrorCode.NOT_ENOUGH_REPLICAS, subject, reason);
   }
 
   #open(address: Address, isSlow: boolean): Session {
@@ -129,11 +141,16 @@ export class Coordinator {
     const { requestTimeoutMs: timeoutMs } = this.#cluster.settings;
     this.#search ??= this.#cluster
       .askAny((connection) =>
-        connection.request(FindCoordinator, { key, coordinatorKeys: [key] }, { timeoutMs }),
+        connection.request(
+          FindCoordinator,
+          { key, coordinatorKeys: [key], includeIsrState: true },
+          { timeoutMs },
+        ),
       )
       .then((response) => {
         const { errorCode, errorMessage, host, port } = response.coordinators[0] ?? response;
         if (errorCode !== ErrorCode.NONE) throw brokerError(errorCode, nameGroup(key), errorMessage);
+        this.#isBelowMinIsr = response.coordinators[0]?.isBelowMinIsr ?? false;
         return { host, port };
       })
       .finally(() => (this.#search = undefined));

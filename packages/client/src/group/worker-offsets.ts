@@ -1,7 +1,7 @@
-import { CommitWorkerOffsets, ErrorCode, randomUuid, ZERO_UUID } from '@highwater/protocol';
+import { CommitWorkerOffsets, ErrorCode, randomUuid, type ResponseOf, ZERO_UUID } from '@highwater/protocol';
 import type { Cluster } from '../cluster/cluster.ts';
 import { Scope } from '../cluster/scope.ts';
-import { brokerError, nameGroup } from '../errors.ts';
+import { brokerError, type KafkaError, nameGroup } from '../errors.ts';
 import type { Position, TopicPartition } from '../types.ts';
 import { Coordinator } from './coordinator.ts';
 import { checkGroupId } from './settings.ts';
@@ -9,6 +9,8 @@ import { checkGroupId } from './settings.ts';
 const NO_EPOCH = -1;
 /** Each group has a connection of its own, since a commit holds up whatever follows it. */
 const MAX_IDLE_CONNECTIONS = 256;
+/** Replicas that have only restarted are back in sync within this. Otherwise the worker is better told why it waits. */
+const REPLICA_PATIENCE_MS = 1_000;
 
 export interface WorkerOffset extends TopicPartition, Position {
   readonly topicId: string;
@@ -73,7 +75,7 @@ export class WorkerOffsets {
   /** Stores all of `commits` or none, and returns the group's offsets as they then are. */
   async commit(call: WorkerCall, commits: readonly WorkerCommit[]): Promise<WorkerOffset[]> {
     const { groupId, hold, topics = null, revision = this.newRevision() } = call;
-    const { requestTimeoutMs: timeoutMs } = this.#cluster.settings;
+    const { clock, requestTimeoutMs: timeoutMs } = this.#cluster.settings;
     const body = {
       groupId: checkGroupId(groupId),
       holder: hold?.holder ?? '',
@@ -85,7 +87,10 @@ export class WorkerOffsets {
         return { ...commit, leaderEpoch, metadata, expectedRevisions };
       }),
     };
-    const { offsets } = await this.#scope.retry("Reaching the group's coordinator", timeoutMs, async () => {
+    const startedAtMs = clock.monotonicMs();
+    const isFinal = ({ code }: KafkaError): boolean =>
+      code === 'NOT_ENOUGH_REPLICAS' && clock.monotonicMs() - startedAtMs >= REPLICA_PATIENCE_MS;
+    const attempt = async (): Promise<ResponseOf<typeof CommitWorkerOffsets>> => {
       const response = await this.#withCoordinator(groupId, (coordinator) =>
         coordinator.request(CommitWorkerOffsets, body, {
           timeoutMs,
@@ -94,7 +99,13 @@ export class WorkerOffsets {
       );
       if (response.errorCode === ErrorCode.NONE) return response;
       throw brokerError(response.errorCode, nameGroup(groupId), response.errorMessage);
-    });
+    };
+    const { offsets } = await this.#scope.retry(
+      "Reaching the group's coordinator",
+      timeoutMs,
+      attempt,
+      isFinal,
+    );
     return offsets.map((stored) => ({
       ...stored,
       leaderEpoch: stored.leaderEpoch < 0 ? undefined : stored.leaderEpoch,

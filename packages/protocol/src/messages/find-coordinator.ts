@@ -1,5 +1,6 @@
 import { defineApi } from '../schema/api.ts';
-import { array, errorCode, int32, int8, string, throttleTimeMs } from '../schema/wire.ts';
+import { FIRST_PRIVATE_TAG } from '../schema/field.ts';
+import { array, bool, errorCode, int32, int8, string, throttleTimeMs } from '../schema/wire.ts';
 
 /** Finds the broker that coordinates a group: one key up to version 3, then many. */
 export const FindCoordinator = defineApi({
@@ -12,6 +13,8 @@ export const FindCoordinator = defineApi({
     key: string.until(3),
     keyType: int8.since(1).default(0),
     coordinatorKeys: array(string).since(4),
+    /** Ours: asks for `isBelowMinIsr`, so that other clients are sent no field that they do not know. */
+    includeIsrState: bool.since(4).default(false).tagged(FIRST_PRIVATE_TAG),
   },
   response: {
     throttleTimeMs: throttleTimeMs.since(1),
@@ -27,6 +30,8 @@ export const FindCoordinator = defineApi({
       port: int32,
       errorCode,
       errorMessage: string.nullable(),
+      /** Ours: too few replicas of the group's partition are in sync for the coordinator to store anything. */
+      isBelowMinIsr: bool.default(false).tagged(FIRST_PRIVATE_TAG),
     }).since(4),
   },
 });

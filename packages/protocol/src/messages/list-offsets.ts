@@ -1,5 +1,6 @@
 import { defineApi } from '../schema/api.ts';
-import { array, errorCode, int32, int64, int8, string, throttleTimeMs } from '../schema/wire.ts';
+import { FIRST_PRIVATE_TAG } from '../schema/field.ts';
+import { array, bool, errorCode, int32, int64, int8, string, throttleTimeMs } from '../schema/wire.ts';
 
 /**
  * Finds an offset by time. Three timestamps are special: -1 asks for the end of the log, -2 for its start,
@@ -22,6 +23,8 @@ export const ListOffsets = defineApi({
         timestamp: int64.saturating(),
       }),
     }),
+    /** Ours: the caller prefers an answer with `isLowerBound` to an `OFFSET_NOT_AVAILABLE` that would last. */
+    acceptsLowerBound: bool.since(6).default(false).tagged(FIRST_PRIVATE_TAG),
   },
   response: {
     throttleTimeMs: throttleTimeMs.since(2),
@@ -33,6 +36,8 @@ export const ListOffsets = defineApi({
         timestamp: int64.default(-1).saturating(),
         offset: int64.default(-1),
         leaderEpoch: int32.since(4).default(-1),
+        /** Ours: `offset` is how far the leader knows its log to be committed. The true answer is that, or later. */
+        isLowerBound: bool.since(6).default(false).tagged(FIRST_PRIVATE_TAG),
       }),
     }),
   },

@@ -1,4 +1,10 @@
-import { OFFSETS_TOPIC, type PartitionState } from '@highwater/metadata';
+import {
+  dynamicSettingsOf,
+  effectiveMinIsr,
+  OFFSETS_TOPIC,
+  type PartitionState,
+  resolveTopicConfig,
+} from '@highwater/metadata';
 import { CreateTopics, ErrorCode } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
 import type { ControllerRequests } from '../control/controller-requests.ts';
@@ -7,9 +13,10 @@ import type { Replica } from '../partition/replica.ts';
 import type { Replicas } from '../partition/replicas.ts';
 import { GroupMemory } from './group-memory.ts';
 import { type Decide, type Outcome, Shard } from './shard.ts';
+import type { Reflection } from './uncommitted-groups.ts';
 
 const CREATE_TIMEOUT_MS = 2_000;
-/** Room for the largest group's record, yet little to replay before a segment can be compacted. */
+/** Room for the largest decision, yet little to replay before a segment can be compacted. */
 const SEGMENT_BYTES = 16 * 1024 * 1024;
 
 /** Finds each group's shard. A group's coordinator is whichever broker leads its partition of the offsets topic. */
@@ -45,6 +52,18 @@ export class GroupCoordinator {
     return partitions[(hash === -(2 ** 31) ? 0 : Math.abs(hash)) % partitions.length];
   }
 
+  /** Whether the metadata shows too few replicas in sync for the group's coordinator to store anything. */
+  isBelowMinIsr(groupId: string): boolean {
+    const { brokerId, metadata, settings } = this.#context;
+    const topic = metadata.cluster.topicsByName.get(OFFSETS_TOPIC);
+    const partition = this.partitionOf(groupId);
+    if (topic === undefined || partition === undefined || partition.isr.length === partition.replicas.length)
+      return false;
+    const defaults = new Map([...settings, ...dynamicSettingsOf(metadata.cluster, brokerId)]);
+    const { minInsyncReplicas } = resolveTopicConfig(topic.settings, defaults);
+    return partition.isr.length < effectiveMinIsr(minInsyncReplicas, partition);
+  }
+
   shardOf(groupId: string): Shard | undefined {
     const partition = this.partitionOf(groupId);
     return partition && this.#shardOn(partition);
@@ -57,8 +76,16 @@ export class GroupCoordinator {
       .map((one) => this.#shardOn(one));
   }
 
-  async decide<Reply>(groupId: string, decide: Decide<Reply>): Promise<Outcome<Reply>> {
-    return (await this.shardOf(groupId)?.decide(groupId, decide)) ?? { errorCode: ErrorCode.NOT_COORDINATOR };
+  async decide<Reply>(
+    groupId: string,
+    decide: Decide<Reply>,
+    reflection?: Reflection,
+  ): Promise<Outcome<Reply>> {
+    return (
+      (await this.shardOf(groupId)?.decide(groupId, decide, reflection)) ?? {
+        errorCode: ErrorCode.NOT_COORDINATOR,
+      }
+    );
   }
 
   /** Creates the offsets topic if it is missing. Returns why it could not. */

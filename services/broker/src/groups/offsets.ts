@@ -10,7 +10,7 @@ import type { BrokerConfig } from '../config.ts';
 import type { Group } from './group.ts';
 import { hasOffset, offsetGrowth } from './group-memory.ts';
 import { keepAlive } from './member.ts';
-import type { CommittedOffset } from './records.ts';
+import { type CommittedOffset, offsetRecordBytes } from './records.ts';
 import type { Step } from './step.ts';
 
 type Commit = RequestOf<typeof OffsetCommit>;
@@ -18,15 +18,38 @@ type Commit = RequestOf<typeof OffsetCommit>;
 const MINUTE_MS = 60_000;
 const BROKERS_RETENTION = -1;
 
+/** Whether one batch can hold the records of these offsets. Those with null for `metadata` are deletions. */
+export function fitsOneBatch(
+  { groupId }: Group,
+  offsets: Iterable<{ readonly topic: string; readonly metadata: string | null }>,
+  { maxBytes }: Step,
+): boolean {
+  // The decision may store the group's own record as well.
+  let sizeBytes = offsetRecordBytes(groupId, '', '');
+  for (const { topic, metadata } of offsets) {
+    sizeBytes += offsetRecordBytes(groupId, topic, metadata);
+    if (sizeBytes > maxBytes) return false;
+  }
+  return true;
+}
+
 /** Only a member of the current generation may commit, or anyone while the group has no members. */
-export function commitError(group: Group, request: Commit, { monotonicMs }: Step): number | undefined {
+export function commitError(group: Group, request: Commit, step: Step): number | undefined {
+  const offsets = request.topics.flatMap(({ name: topic, partitions }) =>
+    partitions.map(({ committedMetadata }) => {
+      // Metadata that is too long is refused by itself, and takes no room.
+      const metadata = committedMetadata ?? '';
+      return { topic, metadata: metadata.length > step.config.offsetMetadataMaxBytes ? '' : metadata };
+    }),
+  );
+  if (!fitsOneBatch(group, offsets, step)) return ErrorCode.INVALID_COMMIT_OFFSET_SIZE;
   const { generationIdOrMemberEpoch: generationId } = request;
   if (generationId < 0 && group.state === 'Empty') return undefined;
   const member = group.identifyInGeneration(request, generationId);
   if (typeof member === 'number') return member;
   // The member has its new generation, but not yet the partitions that come with it.
   if (group.state === 'CompletingRebalance') return ErrorCode.REBALANCE_IN_PROGRESS;
-  keepAlive(member, monotonicMs);
+  keepAlive(member, step.monotonicMs);
   return undefined;
 }
 
@@ -83,6 +106,14 @@ export function storeOffset(
 /** False once its topic is deleted, so that a new topic of that name starts with no offsets. */
 export function isCurrent({ topicId }: CommittedOffset, cluster: ClusterView): boolean {
   return !cluster.deletedTopicIds.has(topicId);
+}
+
+/** Whether one batch can hold the deletion of all the group's offsets. */
+export function canDeleteAtOnce(group: Group, step: Step): boolean {
+  const offsets = [...group.offsets].flatMap(([topic, { size }]) =>
+    Array.from({ length: size }, () => ({ topic, metadata: null })),
+  );
+  return fitsOneBatch(group, offsets, step);
 }
 
 export function deleteOffsets(

@@ -18,6 +18,10 @@ const GROUP_KEY_TYPE = 2;
 const VALUE_VERSION = 4;
 const PREFIX_BYTES = 2;
 
+/** What a batch spends on an offset's record beside its strings, at most, with a value and without one. */
+const OFFSET_RECORD_BYTES = 100;
+const TOMBSTONE_BYTES = 25;
+
 const keyVersions = { minVersion: 0, maxVersion: 0 };
 const valueVersions = { minVersion: VALUE_VERSION, maxVersion: VALUE_VERSION, flexibleSince: VALUE_VERSION };
 
@@ -88,6 +92,12 @@ export function encodeRecord(record: GroupRecord): { key: Buffer; value: Buffer 
   }
   const value = record.value && encode(OffsetValue, VALUE_VERSION, record.value);
   return { key: encode(OffsetKey, OFFSET_KEY_TYPE, record), value };
+}
+
+/** At least what the record of an offset takes in a batch. `metadata` is null for a deletion. */
+export function offsetRecordBytes(groupId: string, topic: string, metadata: string | null): number {
+  const restBytes = metadata === null ? TOMBSTONE_BYTES : OFFSET_RECORD_BYTES + Buffer.byteLength(metadata);
+  return Buffer.byteLength(groupId) + Buffer.byteLength(topic) + restBytes;
 }
 
 /** Throws `DecodeError`, also for a record that a later release wrote. The result shares no bytes with the batch. */

@@ -1,4 +1,4 @@
-import { buildBatch, readRecords } from '@highwater/log-engine';
+import { buildBatch, lastOffset, readRecords } from '@highwater/log-engine';
 import { DecodeError, ErrorCode, Notifier, repeat, type Timer } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
 import type { AckWaiter, Leadership } from '../partition/leadership.ts';
@@ -8,12 +8,15 @@ import type { GroupMemory } from './group-memory.ts';
 import { GroupTable } from './group-table.ts';
 import { nextDeadlineMs } from './rebalance.ts';
 import { decodeRecord, encodeRecord, type GroupRecord } from './records.ts';
-import type { Answer, Step } from './step.ts';
+import { type Answer, MAX_DECISION_BYTES, type Step } from './step.ts';
+import { type Reflection, UncommittedGroups } from './uncommitted-groups.ts';
 
 /** Most partitions load in less, so a request waits this long before it is told to come back. */
 const LOAD_PATIENCE_MS = 500;
 const RELOAD_DELAY_MS = 5_000;
-const BATCH_TARGET_BYTES = 512 * 1024;
+const SWEEP_BATCH_BYTES = 256 * 1024;
+/** What a batch spends on a record beside its key and value, at most. */
+const RECORD_FRAME_BYTES = 16;
 
 export type Decide<Reply> = (table: GroupTable, step: Step, answer: Answer<Reply>) => void;
 export type Outcome<Reply> = { readonly reply: Reply } | { readonly errorCode: number };
@@ -23,6 +26,7 @@ export type Outcome<Reply> = { readonly reply: Reply } | { readonly errorCode: n
  *
  * A decision changes the table at once and its records are appended in the same turn, so the table is always
  * the replay of the whole log. Each reply then waits until all of the log that it could reflect is committed.
+ * A request's records are one batch, which followers copy and a failover keeps whole or not at all.
  * Nothing is ever rolled back: if the log cannot follow, the table is dropped and loaded again.
  */
 export class Shard {
@@ -35,6 +39,7 @@ export class Shard {
   readonly #parked = new Set<Answer<{ errorCode: number }>>();
   readonly #retentionTimer: Timer;
   #table: GroupTable | undefined;
+  #uncommitted: UncommittedGroups;
   /** For the next deadline of a session, or the next attempt to load. */
   #timer: Timer | undefined;
   #timerDueMs = Infinity;
@@ -46,8 +51,9 @@ export class Shard {
     this.#name = name;
     this.#memory = memory;
     this.#loaded = new Notifier(clock);
+    this.#uncommitted = new UncommittedGroups(leadership.log);
     this.#retentionTimer = repeat(clock, config.offsetsRetentionCheckIntervalMs, () => {
-      this.#step((table, step) => table.applyRetention(step));
+      this.#sweep((table, step) => table.applyRetention(step));
     });
     leadership.commitWatchers.add(() => {
       if (!leadership.hasEnded) return;
@@ -78,7 +84,11 @@ export class Shard {
   }
 
   /** Runs a decision on `groupId`, or on no group in particular, and resolves once its answer may be given. */
-  async decide<Reply>(groupId: string | undefined, decide: Decide<Reply>): Promise<Outcome<Reply>> {
+  async decide<Reply>(
+    groupId: string | undefined,
+    decide: Decide<Reply>,
+    reflection: Reflection = 'everything',
+  ): Promise<Outcome<Reply>> {
     const loaded = await this.table();
     if (typeof loaded === 'number') return { errorCode: loaded };
     const outcome = await new Promise<Outcome<Reply>>((resolve) => {
@@ -96,11 +106,17 @@ export class Shard {
       });
     });
     if ('errorCode' in outcome) return outcome;
-    const errorCode = this.#table === loaded ? await this.#whenCommitted() : ErrorCode.NOT_COORDINATOR;
+    const errorCode =
+      this.#table === loaded ? await this.#whenCommitted(groupId, reflection) : ErrorCode.NOT_COORDINATOR;
     return errorCode === ErrorCode.NONE ? outcome : { errorCode };
   }
 
-  #step(decide: (table: GroupTable, step: Step) => void): void {
+  /** For what a timer does to all groups. Each of its records stands by itself, so they may take several batches. */
+  #sweep(decide: (table: GroupTable, step: Step) => void): void {
+    this.#step(decide, SWEEP_BATCH_BYTES);
+  }
+
+  #step(decide: (table: GroupTable, step: Step) => void, batchBytes = Infinity): void {
     const { clock, random, config, metadata, logger } = this.#context;
     if (this.#table === undefined) return;
     const step: Step = {
@@ -110,11 +126,13 @@ export class Shard {
       config,
       cluster: metadata.cluster,
       memory: this.#memory,
+      acceptsWrites: this.acceptsWrites,
+      maxBytes: Math.min(MAX_DECISION_BYTES, this.#leadership.config.segmentBytes),
       records: [],
     };
     try {
       decide(this.#table, step);
-      this.#append(step.records, step.nowMs);
+      this.#append(step, batchBytes);
     } catch (err) {
       logger.error(
         { err, partition: this.#name },
@@ -125,28 +143,42 @@ export class Shard {
     }
   }
 
-  #append(records: readonly GroupRecord[], nowMs: number): void {
-    let batch: { timestampMs: number; key: Buffer; value: Buffer | null }[] = [];
+  /** A batch ends before the record that would take it past `batchBytes`. */
+  #append({ records, nowMs }: Step, batchBytes: number): void {
+    let batch: { record: GroupRecord; timestampMs: number; key: Buffer; value: Buffer | null }[] = [];
     let sizeBytes = 0;
-    for (const [index, record] of records.entries()) {
-      const { key, value } = encodeRecord(record);
-      batch.push({ timestampMs: Math.floor(nowMs), key, value });
-      sizeBytes += key.length + (value?.length ?? 0);
-      if (sizeBytes < BATCH_TARGET_BYTES && index < records.length - 1) continue;
+    const flush = (): void => {
+      if (batch.length === 0) return;
       const result = this.#leadership.append(buildBatch(batch));
       if (result.kind === 'refused') throw new Error(result.message);
+      this.#uncommitted.note(
+        batch.map(({ record }) => record),
+        result.lastOffset + 1,
+      );
       batch = [];
       sizeBytes = 0;
+    };
+    for (const record of records) {
+      const { key, value } = encodeRecord(record);
+      const recordBytes = RECORD_FRAME_BYTES + key.length + (value?.length ?? 0);
+      if (sizeBytes + recordBytes > batchBytes) flush();
+      batch.push({ record, timestampMs: Math.floor(nowMs), key, value });
+      sizeBytes += recordBytes;
     }
+    flush();
   }
 
   /** A new coordinator's first replies wait here for what its predecessor wrote, too. */
-  #whenCommitted(): Promise<number> | number {
+  #whenCommitted(groupId: string | undefined, reflection: Reflection): Promise<number> | number {
     const { clock, config } = this.#context;
     const leadership = this.#leadership;
     const endOffset = leadership.log.logEndOffset;
     if (leadership.isStored(endOffset, true)) return ErrorCode.NONE;
-    if (!this.acceptsWrites) return ErrorCode.COORDINATOR_NOT_AVAILABLE;
+    if (!this.acceptsWrites) {
+      // Nothing more will be committed for now, which need not hold up a group that has no part in the rest.
+      const isCommitted = groupId !== undefined && !this.#uncommitted.has(groupId, reflection);
+      return isCommitted ? ErrorCode.NONE : ErrorCode.COORDINATOR_NOT_AVAILABLE;
+    }
     return new Promise((resolve) => {
       const settle = (errorCode: number): void => {
         timer.cancel();
@@ -168,7 +200,7 @@ export class Shard {
     this.#timerDueMs = deadlineMs;
     this.#timer = clock.schedule(Math.max(1, deadlineMs - clock.monotonicMs()), () => {
       this.#timerDueMs = Infinity;
-      this.#step((table, step) => this.#wakeBy(table.expireSessions(step)));
+      this.#sweep((table, step) => this.#wakeBy(table.expireSessions(step)));
     });
   }
 
@@ -176,10 +208,13 @@ export class Shard {
     const { clock, config, logger } = this.#context;
     const leadership = this.#leadership;
     const table = new GroupTable();
+    const uncommitted = new UncommittedGroups(leadership.log);
     try {
       for await (const batch of leadership.log.readBatches(leadership.log.logStartOffset)) {
         if (leadership.hasEnded) return;
-        for (const { key, value } of await readRecords(batch, config)) table.replay(decodeRecord(key, value));
+        const records = (await readRecords(batch, config)).map(({ key, value }) => decodeRecord(key, value));
+        for (const record of records) table.replay(record);
+        uncommitted.note(records, lastOffset(batch) + 1);
       }
     } catch (err) {
       // A RangeError means that the log's start moved while it was read.
@@ -192,6 +227,7 @@ export class Shard {
     if (leadership.hasEnded) return;
     table.startSessions(clock.monotonicMs());
     this.#table = table;
+    this.#uncommitted = uncommitted;
     this.#memory.add(table.all());
     this.#wakeBy(clock.monotonicMs());
     this.#loaded.notify();

@@ -9,7 +9,7 @@ import {
 } from '@highwater/protocol';
 import type { Group } from './group.ts';
 import { hasOffset, offsetGrowth } from './group-memory.ts';
-import { isCurrent, retentionMs, storeOffset } from './offsets.ts';
+import { fitsOneBatch, isCurrent, retentionMs, storeOffset } from './offsets.ts';
 import type { CommittedOffset } from './records.ts';
 import type { Step } from './step.ts';
 
@@ -27,6 +27,10 @@ export function commitAsWorker(group: Group, request: Request, step: Step): Work
     accessRefusal(group, request, step) ??
     request.commits.map((commit) => commitRefusal(group, commit, request.revision, step)).find(Boolean);
   if (refusal !== undefined) return refusal;
+  if (!fitsOneBatch(group, request.commits, step)) {
+    const reason = `one commit stores at most ${step.maxBytes} bytes, so commit fewer partitions at a time`;
+    return workerRefusal(ErrorCode.INVALID_COMMIT_OFFSET_SIZE, reason);
+  }
   const growthBytes = request.commits.reduce(
     (sum, { topic, partition, metadata }) =>
       sum + Math.max(0, offsetGrowth(group, topic, partition, metadata)),
@@ -97,8 +101,11 @@ function commitRefusal(group: Group, commit: Commit, revision: string, step: Ste
 function hold(group: Group, { holder, holdMs }: Request, step: Step): void {
   const { monotonicMs, nowMs, config } = step;
   const storedAtMs = group.hold?.storedAtMs ?? -Infinity;
+  // A record that cannot be committed would keep the group's workers from reading until it is.
   const isDue =
-    group.offsets.size > 0 && monotonicMs - storedAtMs >= retentionMs(config) * ACTIVITY_PRECISION;
+    step.acceptsWrites &&
+    group.offsets.size > 0 &&
+    monotonicMs - storedAtMs >= retentionMs(config) * ACTIVITY_PRECISION;
   group.hold = { holder, untilMs: monotonicMs + holdMs, storedAtMs: isDue ? monotonicMs : storedAtMs };
   if (holdMs === 0) group.hold = undefined;
   group.noteUse(nowMs);

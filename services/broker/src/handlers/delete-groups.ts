@@ -1,5 +1,6 @@
 /** DeleteGroups, versions 0 to 2. */
 import { DeleteGroups, ErrorCode, type Handler, handler } from '@highwater/protocol';
+import { canDeleteAtOnce } from '../groups/offsets.ts';
 import { mapInRounds } from './in-rounds.ts';
 import type { Services } from './services.ts';
 
@@ -12,6 +13,7 @@ export function deleteGroupsHandler({ clock, groups, guard }: Services): Handler
         const group = table.get(groupId);
         if (group === undefined) return answer(ErrorCode.GROUP_ID_NOT_FOUND);
         if (group.state !== 'Empty') return answer(ErrorCode.NON_EMPTY_GROUP);
+        if (!canDeleteAtOnce(group, step)) return answer(ErrorCode.RECORD_LIST_TOO_LARGE);
         table.delete(group, step);
         answer(ErrorCode.NONE);
       });

@@ -18,15 +18,21 @@ interface Answer {
 }
 
 export function findCoordinatorHandler(services: Services): Handler {
-  return handler(FindCoordinator, async ({ key, keyType, coordinatorKeys }, { version, peer }) => {
+  return handler(FindCoordinator, async (request, { version, peer }) => {
+    const { key, keyType, coordinatorKeys, includeIsrState } = request;
     const keys = version >= MIN_BATCH_VERSION ? coordinatorKeys : [key];
     const find =
       keyType === GROUP
         ? await groupFinder(services, services.guard.accessOf(peer), keys)
         : () => unserved(keyType, version);
-    return version >= MIN_BATCH_VERSION
-      ? { coordinators: keys.map((each) => ({ key: each, ...find(each) })) }
-      : find(key);
+    if (version < MIN_BATCH_VERSION) return find(key);
+    const coordinators = keys.map((each) => {
+      const answer = find(each);
+      const isBelowMinIsr =
+        includeIsrState && answer.errorCode === undefined && services.groups.isBelowMinIsr(each);
+      return { key: each, ...answer, isBelowMinIsr };
+    });
+    return { coordinators };
   });
 }
 

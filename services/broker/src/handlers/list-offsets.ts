@@ -4,6 +4,7 @@
  */
 import type { PartitionState, TopicState } from '@highwater/metadata';
 import {
+  type Clock,
   ErrorCode,
   type Handler,
   handler,
@@ -25,8 +26,11 @@ const EARLIEST = -2;
 const MAX_TIMESTAMP = -3;
 const MIN_MAX_TIMESTAMP_VERSION = 7;
 const MIN_OFFSET_NOT_AVAILABLE_VERSION = 5;
+/** After a restart, a leader's followers join within this, and then it has the true answer. */
+const FOLLOWER_PATIENCE_MS = 500;
 
 export function listOffsetsHandler(services: Services): Handler {
+  const lowerBoundOf = lowerBoundFinder(services.clock);
   return handler(ListOffsets, async (request, { version, peer }) => {
     const access = services.guard.accessOf(peer);
     const { topicsByName } = services.metadata.cluster;
@@ -50,7 +54,13 @@ export function listOffsetsHandler(services: Services): Handler {
             ? { errorCode: ErrorCode.INVALID_REQUEST }
             : request.replicaId === DEBUGGING_REPLICA_ID && wanted.timestamp === LATEST
               ? logEndOf(services, topic, wanted)
-              : await listOffset(services, topic, wanted, version));
+              : await listOffset(
+                  services,
+                  topic,
+                  wanted,
+                  version,
+                  request.acceptsLowerBound ? lowerBoundOf : undefined,
+                ));
         partitions.push({ partitionIndex: wanted.partitionIndex, ...found });
       }
       topics.push({ name, partitions });
@@ -76,6 +86,7 @@ async function listOffset(
   topic: TopicState | undefined,
   wanted: Wanted,
   version: number,
+  lowerBoundOf: LowerBoundFinder | undefined,
 ): Promise<Found> {
   const { partitionIndex, currentLeaderEpoch, timestamp } = wanted;
   if (timestamp < (version >= MIN_MAX_TIMESTAMP_VERSION ? MAX_TIMESTAMP : EARLIEST)) {
@@ -89,6 +100,7 @@ async function listOffset(
   } catch (error) {
     return { errorCode: errorCodeOf(error) };
   }
+  found ??= lowerBoundOf?.(leadership);
   if (found !== undefined) return found;
   // A new leader's answer could be lower than its predecessor's, so it gives none until it knows (KIP-207).
   return {
@@ -96,6 +108,24 @@ async function listOffset(
       version >= MIN_OFFSET_NOT_AVAILABLE_VERSION
         ? ErrorCode.OFFSET_NOT_AVAILABLE
         : ErrorCode.LEADER_NOT_AVAILABLE,
+  };
+}
+
+type LowerBoundFinder = (leadership: Leadership) => Found | undefined;
+
+/**
+ * A new leader with too few replicas in sync cannot learn its end until some return. What lies below its own high
+ * watermark is committed all the same, and callers that will not take that offset for the end may have it.
+ */
+function lowerBoundFinder(clock: Clock): LowerBoundFinder {
+  const firstAskedAtMs = new WeakMap<Leadership, number>();
+  return (leadership) => {
+    const { log, leaderEpoch, tracker } = leadership;
+    if (!tracker.isBelowMinIsr) return undefined;
+    const sinceMs = firstAskedAtMs.get(leadership) ?? clock.monotonicMs();
+    firstAskedAtMs.set(leadership, sinceMs);
+    if (clock.monotonicMs() - sinceMs < FOLLOWER_PATIENCE_MS) return undefined;
+    return { offset: log.highWatermark, leaderEpoch, isLowerBound: true };
   };
 }
 

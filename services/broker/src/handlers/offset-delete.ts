@@ -1,6 +1,6 @@
 /** OffsetDelete, version 0. */
 import { ErrorCode, type Handler, handler, OffsetDelete, type ResponseInit } from '@highwater/protocol';
-import { storeOffset } from '../groups/offsets.ts';
+import { fitsOneBatch, storeOffset } from '../groups/offsets.ts';
 import { splitByRefusal } from '../security/access.ts';
 import { refusePartitions } from './refuse-partitions.ts';
 import type { Services } from './services.ts';
@@ -17,6 +17,11 @@ export function offsetDeleteHandler({ groups, guard }: Services): Handler {
       const subscribed = group?.subscribedTopics();
       if (group === undefined) return answer({ errorCode: ErrorCode.GROUP_ID_NOT_FOUND, topics: [] });
       if (subscribed === undefined) return answer({ errorCode: ErrorCode.NON_EMPTY_GROUP, topics: [] });
+      const offsets = allowed.flatMap(({ name, partitions }) =>
+        partitions.map(() => ({ topic: name, metadata: null })),
+      );
+      if (!fitsOneBatch(group, offsets, step))
+        return answer({ errorCode: ErrorCode.RECORD_LIST_TOO_LARGE, topics: [] });
       const deleteOne = (topic: string, index: number): number => {
         if (step.cluster.topicsByName.get(topic)?.partitions[index] === undefined)
           return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION;

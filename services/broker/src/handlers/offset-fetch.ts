@@ -51,9 +51,11 @@ async function fetchOffsets(
 ): Promise<Found> {
   const denial = access.refusal('DESCRIBE', 'GROUP', groupId);
   if (denial !== undefined) return { groupId, topics: [], ...denial };
-  const outcome = await groups.decide<Found['topics']>(groupId, (table, { cluster }, answer) => {
-    answer(offsetsOf(table.get(groupId), topics, cluster));
-  });
+  const outcome = await groups.decide<Found['topics']>(
+    groupId,
+    (table, { cluster }, answer) => answer(offsetsOf(table.get(groupId), topics, cluster)),
+    'offsets',
+  );
   if ('errorCode' in outcome) return { groupId, topics: [], ...outcome };
   if (topics === null)
     return { groupId, topics: outcome.reply.filter(({ name }) => access.may('DESCRIBE', 'TOPIC', name)) };
