@@ -20,11 +20,14 @@ export interface PartitionPositions {
   readonly leader: number | null;
   readonly leaderEpoch: number;
   readonly startOffset: number | null;
+  /** Also null while a new leader has too few replicas in sync to know it. */
   readonly highWatermark: number | null;
+  /** The records below it can be read now. It is the high watermark, if that is known. */
+  readonly readableOffset: number | null;
   readonly replicas: { broker: number; isInSync: boolean; logEndOffset: number | null }[];
 }
 
-type Offsets = ReadonlyMap<number, number>;
+type Offsets = ReadonlyMap<number, { readonly offset: number; readonly isLowerBound: boolean }>;
 
 /**
  * Where each replica's log ends, in partition order. Leaders are asked for the high watermark first, so no replica
@@ -35,6 +38,11 @@ export async function peekReplicas(cluster: Cluster, lookup: ReplicaLookup): Pro
   const leaders = [...new Set(lookup.partitions.map(({ leader }) => leader))];
   const found = await Promise.all(leaders.map((leader) => peek.ledBy(leader)));
   return found.flat().sort((a, b) => a.partition - b.partition);
+}
+
+function exactOffset(offsets: Offsets, partition: number): number | null {
+  const found = offsets.get(partition);
+  return found === undefined || found.isLowerBound ? null : found.offset;
 }
 
 class Peek {
@@ -64,12 +72,13 @@ class Peek {
       partition,
       leader,
       leaderEpoch,
-      startOffset: starts.get(partition) ?? null,
-      highWatermark: highWatermarks.get(partition) ?? null,
+      startOffset: starts.get(partition)?.offset ?? null,
+      highWatermark: exactOffset(highWatermarks, partition),
+      readableOffset: highWatermarks.get(partition)?.offset ?? null,
       replicas: replicas.map((broker) => ({
         broker,
         isInSync: isr.includes(broker),
-        logEndOffset: ends.get(broker)?.get(partition) ?? null,
+        logEndOffset: ends.get(broker)?.get(partition)?.offset ?? null,
       })),
     }));
   }
@@ -88,7 +97,11 @@ class Peek {
     const asked = partitions.map(({ partition }) => ({ partitionIndex: partition, timestamp }));
     // Other requests share the connection, so this one keeps its usual timeout, and only the wait is cut short.
     const asking = this.#cluster.ask(broker, (connection) =>
-      connection.request(ListOffsets, { replicaId, topics: [{ name, partitions: asked }] }, { timeoutMs }),
+      connection.request(
+        ListOffsets,
+        { replicaId, topics: [{ name, partitions: asked }], acceptsLowerBound: true },
+        { timeoutMs },
+      ),
     );
     const response = await new Promise<Awaited<typeof asking> | undefined>((resolve, reject) => {
       const timer = clock.schedule(patienceMs, () => resolve(undefined));
@@ -99,8 +112,8 @@ class Peek {
     if (response === undefined) this.#silentIds.add(broker.id);
     const answers = response?.topics.flatMap((topic) => topic.partitions) ?? [];
     return new Map(
-      answers.flatMap(({ partitionIndex, errorCode, offset }) =>
-        errorCode === ErrorCode.NONE ? [[partitionIndex, offset]] : [],
+      answers.flatMap((answer) =>
+        answer.errorCode === ErrorCode.NONE ? [[answer.partitionIndex, answer]] : [],
       ),
     );
   }
