@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import { hostname } from 'node:os';
 import { type Disk, systemDisk } from '@highwater/log-engine';
 import { type Clock, type Random, systemClock, SystemNetwork, systemRandom } from '@highwater/protocol';
 import { type Capacity, measureCapacity } from '@highwater/runtime';
@@ -10,6 +12,7 @@ export interface System {
   readonly disk: Disk;
   readonly network: SystemNetwork;
   readonly capacity: Capacity;
+  readonly machineId: string;
 }
 
 /** The real clock, randomness, disk and network, as brokers and controllers take them. */
@@ -21,5 +24,13 @@ export function realSystem(io: IoPath = 'zero-copy', memoryMib?: number): System
     disk: systemDisk,
     network,
     capacity: measureCapacity(memoryMib),
+    machineId: machineId(),
   };
+}
+
+/** Containers have host names of their own, but share the id of the running kernel, as they share its page cache. */
+function machineId(): string {
+  return process.platform === 'linux'
+    ? readFileSync('/proc/sys/kernel/random/boot_id', 'ascii').trim()
+    : hostname();
 }

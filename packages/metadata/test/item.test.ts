@@ -72,6 +72,40 @@ const golden = (isSnapshot: boolean) =>
     'hex',
   );
 
+/** What level 1 lacks reads as its default. */
+const DECODED = {
+  ...CHANGE,
+  featureLevel: 1,
+  removedControllerIds: [],
+  brokers: CHANGE.brokers.map((broker) => ({ ...broker, machineId: '' })),
+  partitions: CHANGE.partitions.map((partition) => ({ ...partition, absentLogs: [], acceptedLossEpoch: -1 })),
+};
+
+const OF_LEVEL_2 = {
+  ...CHANGE,
+  featureLevel: 2,
+  removedControllerIds: [7],
+  brokers: CHANGE.brokers.map((broker) => ({ ...broker, machineId: 'm' })),
+  partitions: CHANGE.partitions.map((partition) => ({
+    ...partition,
+    absentLogs: [{ brokerId: 1, directoryId: CHANGE.brokers[0].directoryId }],
+    acceptedLossEpoch: 3,
+  })),
+};
+
+describe('feature levels', () => {
+  const position = { term: 3, version: 5, hash: 'ab' };
+
+  test('nothing of level 2 is written at level 1', () => {
+    expect(makeSnapshot(position, { ...OF_LEVEL_2, featureLevel: 1 }).bytes).toEqual(golden(true));
+  });
+
+  test('an item of level 2 says so in its first byte, and keeps all of it', () => {
+    const { bytes, change } = makeSnapshot(position, OF_LEVEL_2);
+    expect([bytes[0], change]).toEqual([2, OF_LEVEL_2]);
+  });
+});
+
 describe('format 1', () => {
   test('an entry has these bytes, and its hash is the first half of their SHA-256', () => {
     const bytes = golden(false);
@@ -81,7 +115,7 @@ describe('format 1', () => {
       kind: 'entry',
       position: { term: 3, version: 5, hash },
       previousHash: 'ab',
-      change: CHANGE,
+      change: DECODED,
       bytes,
     });
   });
@@ -89,7 +123,7 @@ describe('format 1', () => {
   test('a snapshot has these bytes, and carries its hash', () => {
     const [bytes, position] = [golden(true), { term: 3, version: 5, hash: 'ab' }];
     expect(makeSnapshot(position, CHANGE).bytes).toEqual(bytes);
-    expect(decodeItem(bytes)).toEqual({ kind: 'snapshot', position, change: CHANGE, bytes });
+    expect(decodeItem(bytes)).toEqual({ kind: 'snapshot', position, change: DECODED, bytes });
   });
 
   test('users and ACLs are tagged fields at the end of a change', () => {
@@ -110,7 +144,7 @@ describe('format 1', () => {
       permissionType: 3,
     };
     const change = {
-      ...CHANGE,
+      ...DECODED,
       authentication: { isOn: true, decoyKey: 'k' },
       users: [{ name: 'u', credentials: [credential] }],
       flagPasswords: [{ name: 'u', credential }],
@@ -133,7 +167,7 @@ describe('format 1', () => {
   });
 
   test('another format is refused by its number', () => {
-    expect(() => decodeItem(Buffer.of(2, 0))).toThrow(/format version 2, and this release reads version 1/);
+    expect(() => decodeItem(Buffer.of(3, 0))).toThrow(/feature level 3, and this release runs levels 1 to 2/);
     expect(() => decodeItem(Buffer.alloc(0))).toThrow(MetadataFormatError);
   });
 

@@ -40,6 +40,7 @@ export interface BoundListener {
  */
 export class BrokerNode {
   readonly replicas: Replicas;
+  readonly guard: Guard;
   readonly #context: BrokerContext;
   readonly #storage: Storage;
   readonly #listeners: readonly BoundListener[];
@@ -65,6 +66,7 @@ export class BrokerNode {
   ) {
     const { brokerId, config, settings, metadata, onFailure } = context;
     this.#context = context;
+    this.guard = new Guard(context);
     this.#storage = storage;
     this.#listeners = listeners;
     this.#onRetired = onRetired;
@@ -222,11 +224,10 @@ export class BrokerNode {
 
   #onRegistered(): void {
     const context = this.#context;
-    const { replicas } = this;
+    const { guard, replicas } = this;
     for (const replica of replicas.all()) replica.reconcile();
     if (this.#isServing || this.#stopping.signal.aborted) return;
     this.#isServing = true;
-    const guard = new Guard(context);
     this.#maybeWarnOfExposure();
     for (const { name, server, requiresLogin } of this.#listeners) {
       server.serve(

@@ -19,6 +19,7 @@ import {
 import { type BrokerConfig, resolveBrokerConfig } from './config.ts';
 import type { BrokerContext } from './context.ts';
 import { BrokerNode, type BoundListener } from './broker-node.ts';
+import { ControllerContact } from './control/controller-contact.ts';
 import { disconnectLog } from './disconnect-log.ts';
 import { type BrokerLimits, brokerLimits } from './limits.ts';
 import { type ListenerPlan, planListeners } from './listeners.ts';
@@ -29,6 +30,8 @@ import { openStorage } from './storage.ts';
 
 export interface BrokerOptions {
   readonly brokerId: number;
+  /** The same for brokers that would lose power together. */
+  readonly machineId: string;
   readonly dataDir: string;
   /** The one listener, unless the `listeners` setting gives them. */
   readonly listen: Address | undefined;
@@ -81,10 +84,12 @@ export function startBroker(options: BrokerOptions): Promise<Broker> {
     const siblings = new Set<ControllerChannel>();
     const context: BrokerContext = {
       ...{ brokerId, config, settings, metadata, logs, clock, random, disk, network, logger, onFailure },
+      machineId: options.machineId,
       secret: options.secret,
       limits,
       stats,
       metadataChanged: new Notifier(clock),
+      controllerContact: new ControllerContact(clock, metadata),
       openChannel: () =>
         new ControllerChannel({
           network,
@@ -104,6 +109,7 @@ export function startBroker(options: BrokerOptions): Promise<Broker> {
       },
       whyNotReady: () => node.whyNotReady(),
       metrics: () => metrics.collect(),
+      visibility: (viewer, named) => node.guard.visibility(viewer, named),
       metadata,
       replicas: () => node.replicas.all(),
       close: () => resources.close(),

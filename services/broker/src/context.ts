@@ -3,12 +3,15 @@ import type { ClusterSecret, ControllerChannel, MetadataCopy } from '@highwater/
 import type { Clock, Network, Notifier, Random } from '@highwater/protocol';
 import type { Logger } from '@highwater/runtime';
 import type { BrokerConfig } from './config.ts';
+import type { ControllerContact } from './control/controller-contact.ts';
 import type { BrokerLimits } from './limits.ts';
 import type { BrokerStats } from './metrics/stats.ts';
 
 /** What all parts of one broker share. */
 export interface BrokerContext {
   readonly brokerId: number;
+  /** The same for brokers that would lose power together. */
+  readonly machineId: string;
   readonly config: BrokerConfig;
   readonly limits: BrokerLimits;
   /** The settings as they were given. */
@@ -17,6 +20,7 @@ export interface BrokerContext {
   readonly metadata: MetadataCopy;
   /** Notified after the replicas have taken in a change to the metadata. */
   readonly metadataChanged: Notifier;
+  readonly controllerContact: ControllerContact;
   readonly logs: LogStore;
   readonly clock: Clock;
   readonly random: Random;

@@ -1,4 +1,12 @@
-import { resolveSettings, type Setting, setting, type ValuesOf } from '@highwater/metadata';
+import {
+  DEFAULT_SESSION_TIMEOUT_MS,
+  FIRST_LEVEL,
+  LATEST_LEVEL,
+  resolveSettings,
+  type Setting,
+  setting,
+  type ValuesOf,
+} from '@highwater/metadata';
 
 const SETTINGS = {
   autoLeaderRebalance: setting.boolean(
@@ -8,7 +16,7 @@ const SETTINGS = {
   ),
   brokerSessionTimeoutMs: setting.int(
     'broker.session.timeout.ms',
-    3_000,
+    DEFAULT_SESSION_TIMEOUT_MS,
     500,
     'How long a broker may go without a heartbeat before it is fenced.',
   ),
@@ -17,6 +25,12 @@ const SETTINGS = {
     15,
     1,
     'How often leadership is given back.',
+  ),
+  maxFeatureLevel: setting.int(
+    'max.feature.level',
+    LATEST_LEVEL,
+    FIRST_LEVEL,
+    "Keeps the cluster's feature level from rising above this, so that nodes can go back to an older release.",
   ),
 };
 

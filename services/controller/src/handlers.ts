@@ -10,6 +10,7 @@ import {
   outranks,
   RegisterBroker,
   RetireBroker,
+  RetireControllers,
   samePosition,
 } from '@highwater/metadata';
 import {
@@ -23,6 +24,7 @@ import {
 import { decideForwarded } from './admin/forwarded.ts';
 import type { ControllerContext } from './context.ts';
 import { type Decision, type Refusal, refuse, type Situation } from './decisions/decision.ts';
+import { retireControllers } from './decisions/feature-level.ts';
 import { alterPartition } from './decisions/isr.ts';
 import { registerBroker } from './decisions/membership.ts';
 import { allocateProducerIds } from './decisions/producer-ids.ts';
@@ -34,7 +36,7 @@ import type { Candidacy } from './tenure/candidacy.ts';
 const MAX_WAIT_MS = 500;
 
 export function controllerHandlers(context: ControllerContext, candidacy: Candidacy): Handler[] {
-  const { copy, changed, reported } = context;
+  const { config, copy, changed, reported } = context;
 
   async function whenActive(): Promise<ActiveController | undefined> {
     await changed.until(
@@ -76,7 +78,10 @@ export function controllerHandlers(context: ControllerContext, candidacy: Candid
       const active = await whenActive();
       return active === undefined || !peer.isOpen
         ? notActive(candidacy)
-        : (active.heartbeat(request, peer) ?? {});
+        : (active.heartbeat(request, peer) ?? {
+            metadataVersion: copy.position.version,
+            sessionTimeoutMs: config.brokerSessionTimeoutMs,
+          });
     }),
     handler(ForceRecovery, () => {
       const { tenure } = candidacy;
@@ -91,6 +96,7 @@ export function controllerHandlers(context: ControllerContext, candidacy: Candid
     deciding(AlterPartition, alterPartition),
     deciding(AllocateProducerIds, allocateProducerIds),
     deciding(RetireBroker, retireBroker),
+    deciding(RetireControllers, retireControllers),
     deciding(Forward, decideForwarded),
   ];
 }
@@ -128,7 +134,7 @@ async function fetchMetadata(
   const { active } = tenure;
   if (candidacy.tenure !== tenure) return notActive(candidacy);
   if (active === undefined) return { errorMessage: candidacy.inactiveReason };
-  if (isController) active.notePeer(nodeId);
+  if (isController) active.notePeer(nodeId, request);
   const isForked = theirs.clusterId === copy.cluster.clusterId && copy.isForked(theirs.position);
   return { copy: copy.summary, items: copy.itemsAfter(theirs.position), isForked };
 }

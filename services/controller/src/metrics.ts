@@ -40,6 +40,7 @@ function clusterFamilies(cluster: ClusterView): Family[] {
       [{ state: 'live' }, cluster.brokers.size - fencedCount],
       [{ state: 'fenced' }, fencedCount],
     ]),
+    gauge('highwater_feature_level', "The cluster's feature level.", cluster.featureLevel),
     gauge('highwater_controller_offline_partitions', 'Partitions with no leader.', offline.length),
   ];
 }

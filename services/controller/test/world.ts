@@ -1,7 +1,8 @@
-import { ClusterState, EMPTY_POSITION, makeEntry } from '@highwater/metadata';
+import { ClusterState, EMPTY_POSITION, LATEST_LEVEL, makeEntry, SUPPORTED_LEVELS } from '@highwater/metadata';
 import { randomUuid } from '@highwater/protocol';
 import { createTopics } from '../src/admin/create-topics.ts';
 import { reviewLeaderless } from '../src/decisions/elections.ts';
+import { reviewFeatureLevel } from '../src/decisions/feature-level.ts';
 import { alterPartition, reviewFaultyReplicas } from '../src/decisions/isr.ts';
 import { registerBroker, reviewFencing } from '../src/decisions/membership.ts';
 import { reviewRetirements } from '../src/decisions/retirement.ts';
@@ -20,13 +21,14 @@ export class World {
   random = () => (this.#seed = (this.#seed * 48271) % 2147483647) / 2147483647;
 
   /** `racks` has one entry a broker, whose ids count from 1. */
-  constructor(racks = [null, null, null]) {
-    this.apply({ clusterId: 'cluster' });
+  constructor(racks = [null, null, null], featureLevel = LATEST_LEVEL) {
+    this.apply({ clusterId: 'cluster', featureLevel });
     racks.forEach((rack, index) => this.start(index + 1, { rack }));
   }
 
   apply(change) {
-    if (change) this.cluster.apply(makeEntry(EMPTY_POSITION, 1, change).change);
+    const { featureLevel } = this.cluster;
+    if (change) this.cluster.apply(makeEntry(EMPTY_POSITION, 1, { featureLevel, ...change }).change);
     return change !== undefined;
   }
 
@@ -39,7 +41,13 @@ export class World {
   }
 
   review() {
-    const reviews = [reviewFencing, reviewFaultyReplicas, reviewLeaderless, reviewRetirements];
+    const reviews = [
+      reviewFencing,
+      reviewFaultyReplicas,
+      reviewLeaderless,
+      reviewRetirements,
+      reviewFeatureLevel,
+    ];
     for (let round = 0; reviews.some((review) => this.apply(review(this))); round++) {
       if (round > 100) throw new Error('The reviews never settle');
     }
@@ -59,6 +67,7 @@ export class World {
       clusterId: 'cluster',
       cleanShutdownEpoch: clean ? previous.brokerEpoch : 0,
       lostReplicas: [],
+      ...SUPPORTED_LEVELS,
       ...overrides,
     };
   }
@@ -80,6 +89,8 @@ export class World {
       wantsShutdown: false,
       faultyReplicas: [],
       logEnds: [],
+      ...SUPPORTED_LEVELS,
+      machineId: `machine-${brokerId}`,
       ...fields,
     };
     if (!this.#peers.has(brokerId)) this.#peers.set(brokerId, {});

@@ -23,6 +23,8 @@ export async function recordsOf(recordSet: Buffer): Promise<StoredRecord[]> {
 }
 
 export class BrokerNode extends SimNode<Broker> {
+  /** Read at each start. Brokers with the same one believe that they would lose power together. */
+  machineId = this.name;
   readonly #cluster: SimCluster;
 
   constructor(sim: Simulation, cluster: SimCluster, name: string, id: number, settings: Settings) {
@@ -70,7 +72,13 @@ export class BrokerNode extends SimNode<Broker> {
 
   protected async launch(environment: Environment, process: Process, onStop: () => void): Promise<Broker> {
     const controllers = this.#cluster.controllers.map(({ address }) => address);
-    const broker = await startBroker({ ...environment, brokerId: this.id, controllers, onStop });
+    const broker = await startBroker({
+      ...environment,
+      brokerId: this.id,
+      machineId: this.machineId,
+      controllers,
+      onStop,
+    });
     this.#cluster.invariants.watch(this.id, broker, process);
     return broker;
   }

@@ -1,7 +1,7 @@
 /** Who leads after a failure, and who may not. */
 import { NO_LEADER } from '@highwater/metadata';
 import { describe, expect, test } from 'vitest';
-import { scenario, series, type Stage } from './stage.ts';
+import { NEVER_SYNCED, scenario, series, type Stage } from './stage.ts';
 
 const POSSIBLE_LOSS = /possible loss/;
 
@@ -156,7 +156,7 @@ describe('Eligible replicas', () => {
 describe('Clean-shutdown marker', () => {
   /** A is the last to go, in the way that `end` says, and the first to return. It must wait for B. */
   const returningIncomplete = (end: (stage: Stage) => Promise<void> | void) =>
-    scenario(async (stage) => {
+    scenario(NEVER_SYNCED, async (stage) => {
       const { sim, a, b, c, untilLeader, expectEverywhere } = stage;
       await writeSynced(stage);
       await leaveAAlone(stage);

@@ -1,5 +1,5 @@
 /** What every scenario starts from: brokers A, B and C hold the one partition of topic `t`, and A leads it. */
-import { FetchMetadata, type PartitionState } from '@highwater/metadata';
+import { FetchMetadata, type PartitionState, setting } from '@highwater/metadata';
 import { AlterPartitionReassignments, ElectLeaders, ErrorCode, Fetch } from '@highwater/protocol';
 import { expect } from 'vitest';
 import type { ProduceOptions, Target } from '../cluster/raw-client.ts';
@@ -19,6 +19,9 @@ const PREFERRED_ELECTION = 0;
 
 export const LAG_MS = 2_000;
 export const SHORT_LAG = { settings: { 'replica.lag.time.max.ms': String(LAG_MS) } };
+
+/** Without it, a replica syncs as soon as no other machine is in the ISR. */
+export const NEVER_SYNCED = { topicSettings: { 'flush.messages': setting.LONG_MAX } };
 
 export interface Setup extends ClusterOptions {
   readonly replicas?: readonly number[];

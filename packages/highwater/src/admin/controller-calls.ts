@@ -1,5 +1,11 @@
 /** Requests that go straight to the controllers, with the cluster's secret in place of a user. */
-import { type ControllerApi, ControllerChannel, ForceRecovery, isUnanswered } from '@highwater/metadata';
+import {
+  type ControllerApi,
+  ControllerChannel,
+  ForceRecovery,
+  isUnanswered,
+  RetireControllers,
+} from '@highwater/metadata';
 import {
   type Address,
   ErrorCode,
@@ -58,6 +64,11 @@ export async function forceRecovery(flags: ControllerFlags): Promise<void> {
   await report(flags, { silentBrokerIds }, () => [
     `The controller goes on from the newest copy that it has${without}.`,
   ]);
+}
+
+export async function retireControllers(controllerIds: number[], flags: ControllerFlags): Promise<void> {
+  await withControllers(flags, (ask) => ask(RetireControllers, { controllerIds }));
+  await report(flags, { controllerIds }, () => controllerIds.map((id) => `Controller ${id} is retired.`));
 }
 
 function checkOutcome({ errorCode, errorMessage }: ResponseOf<ControllerApi>): void {

@@ -16,7 +16,8 @@ export function clusterCommand(): Command {
     "show a cluster's health, rebalance it, or retire a broker",
   );
   addDefaultSubcommand(cluster, statusCommand());
-  for (const command of [rebalanceCommand, retireCommand, recoveryCommand]) cluster.addCommand(command());
+  for (const command of [rebalanceCommand, retireCommand, retireControllerCommand, recoveryCommand])
+    cluster.addCommand(command());
   return addExamples(cluster, [
     ['Show the brokers, and what is wrong', 'highwater cluster'],
     ['Give a new broker its share', 'highwater cluster rebalance'],
@@ -78,14 +79,35 @@ function retireCommand(): Command {
   });
 }
 
+/** A command that goes straight to the controllers. */
+function controllerCommand(command: Command): Command {
+  command.addOption(controllersFlag().makeOptionMandatory()).addOption(jsonFlag());
+  return addTlsFlags(addClusterSecretFlags(command)).addOption(clusterTlsFlag());
+}
+
+function retireControllerCommand(): Command {
+  const parseId = checked(wholeNumber(0, MAX_INT32));
+  const command = controllerCommand(
+    new Command('retire-controller')
+      .description('stop waiting for controllers that are gone for good')
+      .argument('<controller...>', "each controller's id", (text: string, ids: number[] = []) => [
+        ...ids,
+        parseId(text),
+      ]),
+  );
+  return addExamples(command, [
+    ['Forget controller 2', 'highwater cluster retire-controller 2 --controllers 10.0.0.1:9093'],
+  ]).action(async (ids: number[], flags: ControllerFlags) =>
+    (await import('../admin/controller-calls.ts')).retireControllers(ids, flags),
+  );
+}
+
 function recoveryCommand(): Command {
-  const command = new Command('force-recovery')
-    .description(
+  const command = controllerCommand(
+    new Command('force-recovery').description(
       'restore lost metadata without the brokers that are gone for good; changes that only they had are lost',
-    )
-    .addOption(controllersFlag().makeOptionMandatory())
-    .addOption(jsonFlag());
-  addTlsFlags(addClusterSecretFlags(command)).addOption(clusterTlsFlag());
+    ),
+  );
   return addExamples(command, [
     ['Stop waiting for the missing brokers', 'highwater cluster force-recovery --controllers 10.0.0.1:9093'],
   ]).action(async (flags: ControllerFlags) =>

@@ -1,9 +1,15 @@
-/** The controller's APIs. They use Kafka's framing and error codes, under keys that Kafka does not use. */
+/**
+ * The controller's APIs. They use Kafka's framing and error codes, under keys that Kafka does not use.
+ * A tagged field is one that the first release neither sends nor needs to understand.
+ */
 import { type Api, defineApi, type FramePart, wire } from '@highwater/protocol';
 import { summaryFields } from '../history/summary.ts';
 import { brokerIdentityFields } from '../state/change.ts';
+import { levelRangeFields } from '../state/feature-level.ts';
 
 const { array, bool, bytes, errorCode, int32, int64, string, struct, uuid } = wire;
+
+export const DEFAULT_SESSION_TIMEOUT_MS = 3_000;
 
 const outcomeFields = { errorCode, errorMessage: string.nullable().default(null) };
 
@@ -36,6 +42,7 @@ export const FetchMetadata = controllerApi(
     /** The caller's whole state, after `wantsSnapshot`. */
     snapshot: bytes.nullable().default(null),
     maxWaitMs: int32,
+    ...levelRangeFields,
   },
   {
     copy: struct(summaryFields).nullable().default(null),
@@ -58,6 +65,7 @@ export const RegisterBroker = controllerApi(
     cleanShutdownEpoch: int64,
     /** Replicas whose folder is gone, or that lost records which had been synced. */
     lostReplicas: array(partitionId),
+    ...levelRangeFields,
   },
   { brokerEpoch: int64.default(0) },
 );
@@ -78,8 +86,14 @@ export const BrokerHeartbeat = controllerApi(
       leaderEpoch: int32,
       end: struct({ lastBatchEpoch: int32, offset: int64 }).nullable(),
     }),
+    ...levelRangeFields,
+    machineId: string.tagged(2),
   },
-  {},
+  {
+    /** The controller's as it answered. No later change takes a leadership away for silence within the timeout. */
+    metadataVersion: metadataVersion.tagged(0),
+    sessionTimeoutMs: int32.default(DEFAULT_SESSION_TIMEOUT_MS).tagged(1),
+  },
 );
 
 /** A leader's proposals for its ISRs. Each that is not stale raises its partition's epoch, granted or not. */
@@ -121,6 +135,14 @@ export const ForceRecovery = controllerApi(
   'ForceRecovery',
   {},
   { silentBrokerIds: array(int32).since(0) },
+);
+
+/** Stops waiting for controllers that are gone for good, in roll calls and before raising the feature level. */
+export const RetireControllers = controllerApi(
+  10_008,
+  'RetireControllers',
+  { controllerIds: array(int32) },
+  {},
 );
 
 const LENGTH_PREFIX_BYTES = 4;

@@ -2,6 +2,7 @@ import { ErrorCode, type RequestInit, type ResponseOf } from '@highwater/protoco
 import { decodeItem } from '../history/item.ts';
 import type { MetadataCopy } from '../history/metadata-copy.ts';
 import { isForeign, outranks } from '../history/summary.ts';
+import { LATEST_LEVEL, SUPPORTED_LEVELS } from '../state/feature-level.ts';
 import { type ControllerChannel, isUnanswered, type Unanswered } from './controller-channel.ts';
 import { FetchMetadata } from './messages.ts';
 
@@ -20,6 +21,8 @@ export interface FollowerOptions {
   readonly copy: MetadataCopy;
   readonly isController: boolean;
   readonly nodeId: number;
+  /** The feature level above which this node's operator does not let the cluster rise. */
+  readonly heldLevel?: number;
   /** Called after each attempt: with nothing if the copy is now level with the controller's, else with why not. */
   readonly onAttempt: (problem: string | undefined) => void;
   /** Called before a copy that holds changes which the cluster has lost is replaced. */
@@ -32,7 +35,7 @@ export interface FollowerOptions {
  * controller of an older term can change nothing.
  */
 export async function followMetadata(options: FollowerOptions): Promise<void> {
-  const { channel, copy, isController, nodeId, onAttempt } = options;
+  const { channel, copy, isController, nodeId, heldLevel = LATEST_LEVEL, onAttempt } = options;
   let snapshot: Buffer | null = null;
   let maxWaitMs = 0;
   while (!channel.isClosed) {
@@ -42,6 +45,8 @@ export async function followMetadata(options: FollowerOptions): Promise<void> {
       copy: copy.summary,
       snapshot,
       maxWaitMs,
+      ...SUPPORTED_LEVELS,
+      maxLevel: Math.max(Math.min(heldLevel, LATEST_LEVEL), copy.cluster.featureLevel),
     };
     const response: ResponseOf<typeof FetchMetadata> | Unanswered = await channel.call(
       FetchMetadata,

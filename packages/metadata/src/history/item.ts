@@ -2,8 +2,8 @@
 import { createHash } from 'node:crypto';
 import { defineStruct, wire } from '@highwater/protocol';
 import { type Change, changeFields, type ChangeInit } from '../state/change.ts';
+import { canRun, FIRST_LEVEL, LATEST_LEVEL, SUPPORTED_LEVELS } from '../state/feature-level.ts';
 
-const FORMAT_VERSION = 1;
 const HASH_HEX_CHARS = 32;
 
 export const positionFields = { term: wire.int64, version: wire.int64, hash: wire.string };
@@ -39,16 +39,18 @@ export class MetadataFormatError extends Error {
 /** `hash` is a snapshot's own, and an entry's predecessor's. */
 const ItemStruct = defineStruct({
   name: 'metadata item',
-  minVersion: FORMAT_VERSION,
-  maxVersion: FORMAT_VERSION,
-  flexibleSince: FORMAT_VERSION,
+  minVersion: FIRST_LEVEL,
+  maxVersion: LATEST_LEVEL,
+  flexibleSince: FIRST_LEVEL,
   fields: { isSnapshot: wire.bool, ...positionFields, change: wire.struct(changeFields) },
 });
 
+/** An item's first byte is its feature level. That is what stops a node that is too old, wherever it meets the item. */
 function encode(isSnapshot: boolean, position: Position, change: ChangeInit): Buffer {
+  const { featureLevel = FIRST_LEVEL } = change;
   return Buffer.concat([
-    Buffer.of(FORMAT_VERSION),
-    ItemStruct.encode({ isSnapshot, ...position, change }, FORMAT_VERSION),
+    Buffer.of(featureLevel),
+    ItemStruct.encode({ isSnapshot, ...position, change }, featureLevel),
   ]);
 }
 
@@ -64,12 +66,13 @@ export function makeSnapshot(position: Position, state: ChangeInit): Snapshot {
 
 /** Throws `MetadataFormatError` or the protocol's `DecodeError`. */
 export function decodeItem(bytes: Buffer): Item {
-  if (bytes[0] !== FORMAT_VERSION) {
+  const [level = 0] = bytes;
+  if (!canRun(SUPPORTED_LEVELS, level)) {
     throw new MetadataFormatError(
-      `The metadata has format version ${bytes[0] ?? 'none'}, and this release reads version ${FORMAT_VERSION}`,
+      `The metadata is of feature level ${level}, and this release runs levels ${FIRST_LEVEL} to ${LATEST_LEVEL}`,
     );
   }
-  const { isSnapshot, term, version, hash, change } = ItemStruct.decode(bytes.subarray(1), FORMAT_VERSION);
+  const { isSnapshot, term, version, hash, change } = ItemStruct.decode(bytes.subarray(1), level);
   if (isSnapshot) return { kind: 'snapshot', position: { term, version, hash }, change, bytes };
   const ownHash = createHash('sha256').update(bytes).digest('hex').slice(0, HASH_HEX_CHARS);
   return { kind: 'entry', position: { term, version, hash: ownHash }, previousHash: hash, change, bytes };

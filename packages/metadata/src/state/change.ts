@@ -1,7 +1,8 @@
 import { wire } from '@highwater/protocol';
 import { securityFields } from '../security/records.ts';
+import { FIRST_LEVEL } from './feature-level.ts';
 
-const { array, bool, int32, int64, string, uuid } = wire;
+const { array, bool, int8, int32, int64, string, uuid } = wire;
 
 export const NO_LEADER = -1;
 /** In place of a broker's id: the settings that apply to every broker. */
@@ -34,6 +35,8 @@ const brokerFields = {
   shuttingDown: bool,
   /** It gets no new replicas, and is removed once it has none. */
   retiring: bool,
+  /** The same for brokers that would lose power together. It is empty until the broker has reported it. */
+  machineId: string.since(2),
 };
 
 const partitionFields = {
@@ -53,16 +56,23 @@ const partitionFields = {
   leaderEpoch: int32,
   /** Rises with every change to the partition. Proposals name it, and so apply to one state only. */
   partitionEpoch: int32,
+  /** Replicas that were complete until their broker started on another data folder, with the folder that has the log. */
+  absentLogs: array({ brokerId: int32, directoryId: uuid }).since(2),
+  /** The latest leader epoch that began with an operator's consent. Committed records of earlier ones may be dropped. */
+  acceptedLossEpoch: int32.default(-1).since(2),
 };
 
 /**
  * One atomic step of the cluster's state. Brokers, topics and partitions are given whole and replace what
  * was there, so applying a change takes no decisions. A snapshot is the change that builds the state from nothing.
+ * A change is encoded in the version of its feature level, so no field of a later level can reach an older node.
  */
 export const changeFields = {
+  featureLevel: int8.default(FIRST_LEVEL).since(2),
   clusterId: string.nullable().default(null),
   /** Controllers that have joined, and may hold a copy of the metadata. */
   controllerIds: array(int32).since(0),
+  removedControllerIds: array(int32).since(2),
   removedBrokerIds: array(int32).since(0),
   brokers: array(brokerFields).since(0),
   deletedTopicIds: array(uuid).since(0),

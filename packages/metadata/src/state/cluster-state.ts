@@ -6,6 +6,7 @@ import {
   type ChangeInit,
   type PartitionState,
 } from './change.ts';
+import { FIRST_LEVEL } from './feature-level.ts';
 
 /** A broker that was away for more deletions than this keeps those topics' folders, and logs their names. */
 const MAX_DELETED_TOPIC_IDS = 50_000;
@@ -21,6 +22,7 @@ export interface TopicState {
 /** The cluster as the metadata log describes it, for those who only read. */
 export interface ClusterView {
   readonly clusterId: string | null;
+  readonly featureLevel: number;
   readonly controllerIds: ReadonlySet<number>;
   readonly brokers: ReadonlyMap<number, BrokerState>;
   /** By broker id, or `ALL_BROKERS`. */
@@ -46,6 +48,7 @@ interface MutableTopic extends TopicState {
 /** Changed only by replaying changes, in the same way on controllers and brokers. */
 export class ClusterState implements ClusterView {
   clusterId: string | null = null;
+  featureLevel = FIRST_LEVEL;
   readonly controllerIds = new Set<number>();
   readonly brokers = new Map<number, BrokerState>();
   readonly brokerSettings = new Map<number, ReadonlyMap<string, string>>();
@@ -73,7 +76,9 @@ export class ClusterState implements ClusterView {
 
   apply(change: Change): void {
     this.clusterId = change.clusterId ?? this.clusterId;
+    this.featureLevel = Math.max(this.featureLevel, change.featureLevel);
     for (const controllerId of change.controllerIds) this.controllerIds.add(controllerId);
+    for (const controllerId of change.removedControllerIds) this.controllerIds.delete(controllerId);
     for (const brokerId of change.removedBrokerIds) {
       this.brokers.delete(brokerId);
       this.brokerSettings.delete(brokerId);
@@ -110,6 +115,7 @@ export class ClusterState implements ClusterView {
     this.brokerSettings.clear();
     this.deletedTopicIds.clear();
     this.clusterId = null;
+    this.featureLevel = FIRST_LEVEL;
     this.nextProducerId = this.lastBrokerEpoch = this.minLeaderEpoch = 0;
     this.security = new SecurityState();
     this.apply(snapshot);
@@ -130,7 +136,9 @@ export class ClusterState implements ClusterView {
 export function snapshotOf(cluster: ClusterView): Required<ChangeInit> {
   return {
     clusterId: cluster.clusterId,
+    featureLevel: cluster.featureLevel,
     controllerIds: [...cluster.controllerIds],
+    removedControllerIds: [],
     removedBrokerIds: [],
     brokers: [...cluster.brokers.values()],
     deletedTopicIds: [...cluster.deletedTopicIds],

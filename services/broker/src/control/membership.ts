@@ -5,6 +5,7 @@ import {
   type ControllerChannel,
   isUnanswered,
   RegisterBroker,
+  SUPPORTED_LEVELS,
 } from '@highwater/metadata';
 import { ErrorCode, Notifier, randomUuid } from '@highwater/protocol';
 import { OperatorError } from '@highwater/runtime';
@@ -105,6 +106,7 @@ export class Membership {
     while (!channel.isClosed) {
       const request = {
         ...this.#identity,
+        ...SUPPORTED_LEVELS,
         incarnationId,
         clusterId: metadata.cluster.clusterId,
         cleanShutdownEpoch: this.#cleanShutdownEpoch,
@@ -133,7 +135,7 @@ export class Membership {
 
   /** Returns when this registration has been lost or replaced. */
   async #sendHeartbeats(replicas: Replicas): Promise<void> {
-    const { brokerId, config, metadata, logger } = this.#context;
+    const { brokerId, machineId, clock, config, controllerContact, metadata, logger } = this.#context;
     const channel = this.#channel;
     while (!channel.isClosed && this.registration !== undefined) {
       this.#isUrgent = false;
@@ -142,10 +144,15 @@ export class Membership {
         brokerEpoch: this.#brokerEpoch,
         metadataVersion: metadata.position.version,
         wantsShutdown: this.#wantsShutdown,
+        ...SUPPORTED_LEVELS,
+        machineId,
         ...heartbeatReports(replicas.all()),
       };
+      const sentAtMs = clock.monotonicMs();
       const response = await channel.call(BrokerHeartbeat, request, HEARTBEAT_TIMEOUT_MS);
-      if (!isUnanswered(response)) await this.#urged.until(() => this.#isUrgent, config.heartbeatIntervalMs);
+      if (isUnanswered(response)) continue;
+      if (response.errorCode === ErrorCode.NONE) controllerContact.hear({ ...response, sentAtMs });
+      await this.#urged.until(() => this.#isUrgent, config.heartbeatIntervalMs);
     }
     if (channel.isClosed) return;
     const successor = metadata.cluster.brokers.get(brokerId);

@@ -1,9 +1,10 @@
 import type { LeaderAppendResult, Log } from '@highwater/log-engine';
-import type { PartitionState, TopicConfig } from '@highwater/metadata';
+import type { PartitionState } from '@highwater/metadata';
 import { type Clock, ErrorCode } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
 import type { TopicTraffic } from '../metrics/stats.ts';
 import { type FollowerFetch, IsrTracker } from './isr-tracker.ts';
+import type { ReplicaConfig } from './log-config.ts';
 
 /** A produced batch that waits to count as stored. */
 export interface AckWaiter {
@@ -33,7 +34,7 @@ export class Leadership {
   readonly cleanedOffsets = new Map<number, number>();
   readonly #clock: Clock;
   readonly #onProposal: (leadership: Leadership) => void;
-  #config: TopicConfig;
+  #config: ReplicaConfig;
   #hasEnded = false;
 
   constructor(
@@ -42,7 +43,7 @@ export class Leadership {
       log,
       state,
       config,
-    }: { readonly log: Log; readonly state: PartitionState; readonly config: TopicConfig },
+    }: { readonly log: Log; readonly state: PartitionState; readonly config: ReplicaConfig },
     onProposal: (leadership: Leadership) => void,
   ) {
     this.log = log;
@@ -68,7 +69,7 @@ export class Leadership {
     return this.#hasEnded;
   }
 
-  get config(): TopicConfig {
+  get config(): ReplicaConfig {
     return this.#config;
   }
 
@@ -77,7 +78,7 @@ export class Leadership {
     return this.log.highWatermark >= this.epochStartOffset;
   }
 
-  update(state: PartitionState, config: TopicConfig): void {
+  update(state: PartitionState, config: ReplicaConfig): void {
     this.#config = config;
     this.tracker.update(state, config.minInsyncReplicas, this.#clock.monotonicMs());
     this.#onFlushed();
@@ -98,7 +99,9 @@ export class Leadership {
   }
 
   isStored(endOffset: number, needsCommit: boolean): boolean {
-    return endOffset <= (needsCommit ? this.log.highWatermark : this.log.durableEndOffset);
+    if (needsCommit) return endOffset <= this.log.highWatermark;
+    // The sync that replicas on one machine make by default is for commits. acks=1 promises less, and does not wait.
+    return !this.#config.isFlushExplicit || endOffset <= this.log.durableEndOffset;
   }
 
   recordFetch(fetch: FollowerFetch): void {

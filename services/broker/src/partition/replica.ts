@@ -1,8 +1,9 @@
-import { type Log, type LogConfig, LogFailedError } from '@highwater/log-engine';
-import { NO_LEADER, type PartitionState, type TopicConfig } from '@highwater/metadata';
+import { type Log, LogFailedError } from '@highwater/log-engine';
+import { NO_LEADER, type PartitionState } from '@highwater/metadata';
 import type { Timer } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
 import { Leadership } from './leadership.ts';
+import { logConfigOf, mustSync, type ReplicaConfig } from './log-config.ts';
 
 const REOPEN_DELAY_MS = 5_000;
 /** Shortages that pass. After any other disk error the page cache may not match the disk, so the log stays shut. */
@@ -42,7 +43,8 @@ export class Replica {
   readonly #context: BrokerContext;
   readonly #host: ReplicaHost;
   #state: PartitionState;
-  #config: TopicConfig;
+  #config: ReplicaConfig;
+  #isSyncing: boolean;
   #log: Log | undefined;
   #leadership: Leadership | undefined;
   #following: Following | undefined;
@@ -58,7 +60,7 @@ export class Replica {
     context: BrokerContext,
     host: ReplicaHost,
     place: { readonly name: string; readonly path: string; readonly after: Promise<void> | undefined },
-    assigned: { readonly state: PartitionState; readonly config: TopicConfig },
+    assigned: { readonly state: PartitionState; readonly config: ReplicaConfig },
   ) {
     this.name = place.name;
     this.path = place.path;
@@ -66,6 +68,7 @@ export class Replica {
     this.#host = host;
     this.#state = assigned.state;
     this.#config = assigned.config;
+    this.#isSyncing = this.#mustSync();
     this.#startWork(() => this.#open(place.after));
   }
 
@@ -107,12 +110,15 @@ export class Replica {
     return this.#fault !== undefined && isCountedOn;
   }
 
-  update(state: PartitionState, config: TopicConfig): void {
+  update(state: PartitionState, config: ReplicaConfig): void {
     const { brokerId, stats } = this.#context;
     if (state.leader === brokerId && this.#host.mayServe()) stats.countIsrChange(this.#state.isr, state.isr);
-    if (config !== this.#config) this.log?.reconfigure(logConfigOf(config));
+    const [previousConfig, wasSyncing] = [this.#config, this.#isSyncing];
     this.#state = state;
     this.#config = config;
+    this.#isSyncing = this.#mustSync();
+    if (config !== previousConfig || this.#isSyncing !== wasSyncing)
+      this.log?.reconfigure(logConfigOf(config, this.#isSyncing));
     this.reconcile();
   }
 
@@ -199,6 +205,11 @@ export class Replica {
     return this.#state.isr.includes(this.#context.brokerId);
   }
 
+  #mustSync(): boolean {
+    const { machineId, metadata } = this.#context;
+    return mustSync(this.#state, this.#config, machineId, metadata.cluster.brokers);
+  }
+
   #fittingRole(): 'leader' | 'follower' | undefined {
     const { leader } = this.#state;
     if (this.#isStopped || leader === NO_LEADER || !this.#host.mayServe()) return undefined;
@@ -241,8 +252,8 @@ export class Replica {
     const { logs, logger } = this.#context;
     this.#log = undefined;
     await after;
-    const log = await logs.open(this.path, logConfigOf(this.#config));
-    log.reconfigure(logConfigOf(this.#config));
+    const log = await logs.open(this.path, logConfigOf(this.#config, this.#isSyncing));
+    log.reconfigure(logConfigOf(this.#config, this.#isSyncing));
     const isReopened = this.hasFailed;
     this.#log = log;
     this.#fault = undefined;
@@ -271,22 +282,4 @@ export class Replica {
     };
     this.#work = task().catch(onError).then(finish).catch(this.#context.onFailure);
   }
-}
-
-function logConfigOf(config: TopicConfig): LogConfig {
-  const { segmentBytes, segmentMs, indexIntervalBytes, flushMessages, flushMs } = config;
-  const { retentionMs, retentionBytes } = config.cleanupPolicy.includes('delete')
-    ? config
-    : { retentionMs: Infinity, retentionBytes: Infinity };
-  const compaction = config.cleanupPolicy.includes('compact') ? config : undefined;
-  return {
-    segmentBytes,
-    segmentMs,
-    indexIntervalBytes,
-    retentionMs,
-    retentionBytes,
-    flushMessages,
-    flushMs,
-    compaction,
-  };
 }

@@ -4,12 +4,13 @@ import {
   type Item,
   type PartitionState,
   resolveTopicConfig,
-  type TopicConfig,
+  TOPIC_SETTINGS,
   type TopicState,
 } from '@highwater/metadata';
 import { ErrorCode } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
 import type { Leadership } from './leadership.ts';
+import type { ReplicaConfig } from './log-config.ts';
 import { findDisownedFolders, isDisowned, partitionFolder } from './partition-folders.ts';
 import { Replica, type ReplicaHost } from './replica.ts';
 
@@ -23,7 +24,7 @@ export class Replicas {
   readonly #context: BrokerContext;
   readonly #host: ReplicaHost;
   readonly #byTopicId = new Map<string, Map<number, Replica>>();
-  #configs = new WeakMap<TopicState['settings'], TopicConfig>();
+  #configs = new WeakMap<TopicState['settings'], ReplicaConfig>();
   /** By folder. A replica that comes back waits for its old folder to go. */
   readonly #removals = new Map<string, Promise<void>>();
 
@@ -85,6 +86,8 @@ export class Replicas {
       for (const partition of cluster.topicsById.get(topicId)?.partitions ?? []) this.#sync(partition);
     }
     for (const partition of change.partitions) this.#sync(partition);
+    // A broker's machine may have become known, which decides whether the replicas that share a partition with it sync.
+    if (change.brokers.length > 0) for (const { state } of this.all()) this.#sync(state);
   }
 
   syncAll(): void {
@@ -164,11 +167,14 @@ export class Replicas {
     this.#removals.set(path, removal);
   }
 
-  #configOf({ settings }: TopicState): TopicConfig {
+  #configOf({ settings }: TopicState): ReplicaConfig {
     const { brokerId, metadata, settings: atStart } = this.#context;
-    const config =
-      this.#configs.get(settings) ??
-      resolveTopicConfig(settings, new Map([...atStart, ...dynamicSettingsOf(metadata.cluster, brokerId)]));
+    const known = this.#configs.get(settings);
+    if (known !== undefined) return known;
+    const defaults = new Map([...atStart, ...dynamicSettingsOf(metadata.cluster, brokerId)]);
+    const { name, brokerSetting } = TOPIC_SETTINGS.flushMessages;
+    const isFlushExplicit = settings.has(name) || defaults.has(brokerSetting.name);
+    const config = { ...resolveTopicConfig(settings, defaults), isFlushExplicit };
     this.#configs.set(settings, config);
     return config;
   }

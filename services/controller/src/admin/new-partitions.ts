@@ -55,6 +55,8 @@ export class NewPartitions {
         leader,
         leaderEpoch: 0,
         partitionEpoch: 0,
+        absentLogs: [],
+        acceptedLossEpoch: -1,
       });
     }
     return undefined;

@@ -1,4 +1,4 @@
-import type { ChangeInit, ClusterView } from '@highwater/metadata';
+import { type ChangeInit, type ClusterView, LATEST_LEVEL } from '@highwater/metadata';
 import { type Random, randomUuid } from '@highwater/protocol';
 
 /** Far more elections than one partition sees in the changes that a store could lose. */
@@ -8,6 +8,8 @@ export interface Takeover {
   readonly controllerId: number;
   readonly hasSilentBrokers: boolean;
   readonly isForced: boolean;
+  /** The feature level above which the operator does not let the cluster rise. */
+  readonly heldLevel: number;
 }
 
 /**
@@ -18,6 +20,9 @@ export interface Takeover {
 export function firstChange(cluster: ClusterView, takeover: Takeover, random: Random): ChangeInit {
   const change = {
     clusterId: cluster.clusterId ?? randomUuid(random),
+    // A new cluster has no other node to wait for.
+    featureLevel:
+      cluster.clusterId === null ? Math.min(takeover.heldLevel, LATEST_LEVEL) : cluster.featureLevel,
     controllerIds: [takeover.controllerId],
   };
   if (!takeover.hasSilentBrokers && !takeover.isForced) return change;

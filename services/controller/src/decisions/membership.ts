@@ -1,4 +1,10 @@
-import type { BrokerState, ChangeInit, ClusterView, RegisterBroker } from '@highwater/metadata';
+import {
+  type BrokerState,
+  canRun,
+  type ChangeInit,
+  type ClusterView,
+  type RegisterBroker,
+} from '@highwater/metadata';
 import { ErrorCode, formatAddress, type RequestOf, type ResponseInit } from '@highwater/protocol';
 import { type Decision, nextUnique, type Refusal, refuse, type Situation } from './decision.ts';
 import { nextPartitions, outlookOf } from './next-partition.ts';
@@ -26,12 +32,16 @@ export function registerBroker(
   { cluster, sessions, nowMs }: Situation,
   request: RequestOf<typeof RegisterBroker>,
 ): Decision<ResponseInit<typeof RegisterBroker>> {
-  const { clusterId, cleanShutdownEpoch, lostReplicas, ...identity } = request;
+  const { clusterId, cleanShutdownEpoch, lostReplicas, minLevel, maxLevel, ...identity } = request;
   const { brokerId } = identity;
   const previous = cluster.brokers.get(brokerId);
   if (clusterId !== cluster.clusterId) {
     const message = `Broker ${brokerId} belongs to cluster ${clusterId ?? 'none'}, not to ${cluster.clusterId ?? 'none'}`;
     return { reply: refuse(ErrorCode.INCONSISTENT_CLUSTER_ID, message) };
+  }
+  if (!canRun(request, cluster.featureLevel)) {
+    const message = `The cluster is at feature level ${cluster.featureLevel}, and broker ${brokerId} runs levels ${minLevel} to ${maxLevel}`;
+    return { reply: refuse(ErrorCode.UNSUPPORTED_VERSION, message) };
   }
   if (previous === undefined && cluster.brokers.size >= MAX_BROKERS) {
     return {
@@ -61,6 +71,7 @@ export function registerBroker(
     fenced: true,
     shuttingDown: false,
     retiring: previous?.retiring ?? false,
+    machineId: '',
   };
   const lost = new Set(lostReplicas.map(({ topicId, index }) => cluster.partition(topicId, index)));
   const partitions = nextPartitions(cluster.partitions(), outlookOf(cluster, [broker]), (partition) => {
@@ -78,8 +89,9 @@ export function reviewFencing({ cluster, sessions }: Situation): ChangeInit | un
     const { heartbeat, isCaughtUp } = sessions.of(broker);
     const shuttingDown = broker.shuttingDown || heartbeat?.wantsShutdown === true;
     const fenced = shuttingDown || !sessions.isLive(broker) || (broker.fenced && !isCaughtUp);
-    if (fenced !== broker.fenced || shuttingDown !== broker.shuttingDown)
-      brokers.push({ ...broker, fenced, shuttingDown });
+    const machineId = (cluster.featureLevel >= 2 ? heartbeat?.machineId : undefined) ?? broker.machineId;
+    if (fenced !== broker.fenced || shuttingDown !== broker.shuttingDown || machineId !== broker.machineId)
+      brokers.push({ ...broker, fenced, shuttingDown, machineId });
   }
   if (brokers.length === 0) return undefined;
   const partitions = nextPartitions(cluster.partitions(), outlookOf(cluster, brokers), ({ replicas }) =>

@@ -1,4 +1,4 @@
-import type { BrokerHeartbeat, BrokerState, PartitionState } from '@highwater/metadata';
+import type { BrokerHeartbeat, BrokerState, LevelRange, PartitionState } from '@highwater/metadata';
 import type { Peer, RequestOf } from '@highwater/protocol';
 
 export type Heartbeat = RequestOf<typeof BrokerHeartbeat>;
@@ -23,10 +23,11 @@ export interface Session {
   versionAtHeartbeat: number | undefined;
 }
 
-/** What the active controller has heard from each broker. It is not stored: a new controller starts afresh. */
+/** What the active controller has heard from each node. It is not stored: a new controller starts afresh. */
 export class Sessions {
   readonly #timeoutMs: number;
   readonly #byBrokerId = new Map<number, Session>();
+  readonly #controllers = new Map<number, { readonly levels: LevelRange; readonly deadlineMs: number }>();
   #nowMs: number;
 
   constructor(timeoutMs: number, monotonicMs: number) {
@@ -74,6 +75,19 @@ export class Sessions {
     session.logEnds = new Map(heartbeat.logEnds.map((report) => [keyOf(report), report]));
     session.isCaughtUp = heartbeat.metadataVersion >= (session.versionAtHeartbeat ?? metadataVersion);
     session.versionAtHeartbeat = metadataVersion;
+  }
+
+  hearController(controllerId: number, { minLevel, maxLevel }: LevelRange): void {
+    this.#controllers.set(controllerId, {
+      levels: { minLevel, maxLevel },
+      deadlineMs: this.#nowMs + this.#timeoutMs,
+    });
+  }
+
+  /** Undefined for a controller that has been silent for a session. */
+  levelsOfController(controllerId: number): LevelRange | undefined {
+    const heard = this.#controllers.get(controllerId);
+    return heard !== undefined && heard.deadlineMs > this.#nowMs ? heard.levels : undefined;
   }
 
   expire(broker: BrokerState): void {

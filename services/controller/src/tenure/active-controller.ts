@@ -1,8 +1,16 @@
-import type { ChangeInit, MetadataCopy } from '@highwater/metadata';
+import {
+  canRun,
+  type ChangeInit,
+  FIRST_LEVEL,
+  LATEST_LEVEL,
+  type LevelRange,
+  type MetadataCopy,
+} from '@highwater/metadata';
 import { type Peer, repeat, type Timer } from '@highwater/protocol';
 import type { ControllerContext } from '../context.ts';
 import { type Decision, isRefusal, type Refusal, type Situation } from '../decisions/decision.ts';
 import { electPreferredLeaders, reviewLeaderless } from '../decisions/elections.ts';
+import { nodesHoldingLevel, reviewFeatureLevel } from '../decisions/feature-level.ts';
 import { reviewFaultyReplicas } from '../decisions/isr.ts';
 import { reviewFencing, senderOf } from '../decisions/membership.ts';
 import { reviewRetirements } from '../decisions/retirement.ts';
@@ -14,9 +22,16 @@ import type { Lease } from './lease.ts';
 const TICK_MS = 100;
 /** A longer gap between two looks at the clock means that this process was stalled. */
 const MAX_STEP_MS = 5 * TICK_MS;
+const HELD_LEVEL_LOG_INTERVAL_MS = 60_000;
 
 /** The changes that nobody asks for, most urgent first. */
-const REVIEWS = [reviewFencing, reviewFaultyReplicas, reviewLeaderless, reviewRetirements];
+const REVIEWS = [
+  reviewFencing,
+  reviewFaultyReplicas,
+  reviewLeaderless,
+  reviewRetirements,
+  reviewFeatureLevel,
+];
 
 /** The controller while it holds the lease and has heard the roll call: it decides, and commits in turn. */
 export class ActiveController {
@@ -47,6 +62,7 @@ export class ActiveController {
       if (silentBrokerIds.includes(broker.brokerId)) this.#sessions.expire(broker);
     }
     this.#timers.push(repeat(clock, TICK_MS, () => this.#review()));
+    this.#timers.push(repeat(clock, HELD_LEVEL_LOG_INTERVAL_MS, () => this.#logHeldLevel()));
     if (config.autoLeaderRebalance) {
       const intervalMs = config.leaderImbalanceCheckIntervalSeconds * 1000;
       this.#timers.push(repeat(clock, intervalMs, () => this.#changeUnasked(electPreferredLeaders)));
@@ -79,8 +95,11 @@ export class ActiveController {
     this.#situation().sessions.disconnected(peer);
   }
 
-  /** Records a standby, so that later roll calls wait for it. */
-  notePeer(controllerId: number): void {
+  /** Records a standby, so that later roll calls and feature levels wait for it. One that is too old is about to exit. */
+  notePeer(controllerId: number, levels: LevelRange): void {
+    const { cluster, sessions } = this.#situation();
+    if (!canRun(levels, cluster.featureLevel)) return;
+    sessions.hearController(controllerId, levels);
     const isKnown = (): boolean => this.#copy.cluster.controllerIds.has(controllerId);
     if (!isKnown()) this.#changeUnasked(() => (isKnown() ? undefined : { controllerIds: [controllerId] }));
   }
@@ -92,9 +111,19 @@ export class ActiveController {
   }
 
   #situation(): Situation {
-    const { clock, random } = this.#context;
+    const { clock, config, controllerId, random } = this.#context;
     this.#sessions.advanceTo(clock.monotonicMs(), MAX_STEP_MS);
+    this.#sessions.hearController(controllerId, { minLevel: FIRST_LEVEL, maxLevel: config.maxFeatureLevel });
     return { cluster: this.#copy.cluster, sessions: this.#sessions, nowMs: clock.nowMs(), random };
+  }
+
+  #logHeldLevel(): void {
+    const { featureLevel } = this.#copy.cluster;
+    if (featureLevel >= LATEST_LEVEL) return;
+    this.#context.logger.info(
+      { featureLevel, nodes: nodesHoldingLevel(this.#situation()) },
+      'the feature level waits for nodes that are down, of an older release, or held by max.feature.level',
+    );
   }
 
   async #commit(change: ChangeInit): Promise<boolean> {

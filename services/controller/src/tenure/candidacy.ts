@@ -141,7 +141,7 @@ export class Candidacy {
   }
 
   #follow(holderAddress: () => Address): { stop(): Promise<void> } {
-    const { network, clock, copy, controllerId, logger, onFailure } = this.#context;
+    const { network, clock, config, copy, controllerId, logger, onFailure } = this.#context;
     const { peers } = this.#options;
     const addresses = (): readonly Address[] => (peers.length > 0 ? peers : [holderAddress()]);
     const channel = new ControllerChannel({
@@ -156,6 +156,7 @@ export class Candidacy {
       copy,
       isController: true,
       nodeId: controllerId,
+      heldLevel: config.maxFeatureLevel,
       onAttempt: (problem) => {
         this.#isFollowing = problem === undefined;
         logger.debug({ problem }, 'asked the active controller for changes');

@@ -23,7 +23,10 @@ export class Committer {
   /** Returns false if the lease has ended. The change may then be in the store or not, and nobody was told. */
   async commit(change: ChangeInit): Promise<boolean> {
     const copy = this.#copy;
-    const entry = makeEntry(copy.position, this.#writer.term, change);
+    const entry = makeEntry(copy.position, this.#writer.term, {
+      featureLevel: copy.cluster.featureLevel,
+      ...change,
+    });
     const clusterId = copy.cluster.clusterId ?? '';
     if (!(await this.#lease.use((store) => store.append(this.#writer, clusterId, entry)))) return false;
     if (!(await copy.append([entry])))

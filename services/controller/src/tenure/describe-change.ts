@@ -18,6 +18,11 @@ export function describeChange(
   change: ChangeInit,
 ): (context: Pick<ControllerContext, 'logger' | 'stats'>) => void {
   const events = securityEvents(change);
+  const { featureLevel = cluster.featureLevel } = change;
+  if (featureLevel > cluster.featureLevel)
+    events.push({ level: 'info', message: 'raised the feature level', details: { featureLevel } });
+  for (const controllerId of change.removedControllerIds ?? [])
+    events.push({ level: 'info', message: 'controller retired', details: { retiredId: controllerId } });
   for (const { brokerId, brokerEpoch, fenced, shuttingDown } of change.brokers ?? []) {
     const before = cluster.brokers.get(brokerId);
     const details = { brokerId, brokerEpoch };

@@ -102,7 +102,7 @@ export class Tenure {
    * change is part of that write, so a restored history never stands in the store without its raised epochs.
    */
   async #begin(storedPosition: Position): Promise<ActiveController | undefined> {
-    const { copy, clock, random, controllerId, security, logger } = this.#context;
+    const { copy, clock, config, random, controllerId, security, logger } = this.#context;
     const { lease, rollCall } = this;
     const { holder } = lease;
     checkSecurity(security, copy.cluster.security);
@@ -117,6 +117,7 @@ export class Tenure {
       controllerId,
       hasSilentBrokers: silentBrokerIds.length > 0,
       isForced: rollCall.isForced,
+      heldLevel: config.maxFeatureLevel,
     };
     const provided = provision(copy.cluster.security, provisions, random);
     const report = describeChange(copy.cluster, provided);
@@ -134,7 +135,12 @@ export class Tenure {
     await this.#context.markRestoring(false);
 
     report(this.#context);
-    const details = { term, version: copy.position.version, clusterId: copy.cluster.clusterId };
+    const details = {
+      term,
+      version: copy.position.version,
+      clusterId: copy.cluster.clusterId,
+      featureLevel: copy.cluster.featureLevel,
+    };
     if (isRestore)
       logger.warn(
         { ...details, storedVersion: storedPosition.version },

@@ -1,0 +1,60 @@
+import { canRun, type ChangeInit, LATEST_LEVEL, type RetireControllers } from '@highwater/metadata';
+import { ErrorCode, type RequestOf, type ResponseInit } from '@highwater/protocol';
+import { type Decision, refuse, type Situation } from './decision.ts';
+
+/**
+ * The nodes that are not known to run the next level. What they can run is heard afresh and never stored, since
+ * the first release would drop it. So a node that is down holds the level: it may come back as any release.
+ */
+export function nodesHoldingLevel(
+  { cluster, sessions }: Situation,
+  ignoredControllerIds: readonly number[] = [],
+): string[] {
+  const nextLevel = cluster.featureLevel + 1;
+  const controllerIds = [...cluster.controllerIds].filter((id) => {
+    const levels = sessions.levelsOfController(id);
+    return !ignoredControllerIds.includes(id) && (levels === undefined || !canRun(levels, nextLevel));
+  });
+  const brokers = [...cluster.brokers.values()].filter((broker) => {
+    const { heartbeat } = sessions.of(broker);
+    return broker.fenced || heartbeat === undefined || !canRun(heartbeat, nextLevel);
+  });
+  return [
+    ...controllerIds.map((id) => `controller ${id}`),
+    ...brokers.map(({ brokerId }) => `broker ${brokerId}`),
+  ];
+}
+
+export function reviewFeatureLevel(situation: Situation): ChangeInit | undefined {
+  const { featureLevel } = situation.cluster;
+  const mayRise = featureLevel < LATEST_LEVEL && nodesHoldingLevel(situation).length === 0;
+  return mayRise ? { featureLevel: featureLevel + 1 } : undefined;
+}
+
+/** Level 1 cannot store a removal, so there it is part of the change that raises the level. */
+export function retireControllers(
+  situation: Situation,
+  { controllerIds }: RequestOf<typeof RetireControllers>,
+): Decision<ResponseInit<typeof RetireControllers>> {
+  const { cluster, sessions } = situation;
+  const refusal = (message: string): Decision<ResponseInit<typeof RetireControllers>> => ({
+    reply: refuse(ErrorCode.INVALID_REQUEST, message),
+  });
+  for (const id of controllerIds) {
+    if (!cluster.controllerIds.has(id))
+      return refusal(
+        `There is no controller ${id}. The cluster has ${[...cluster.controllerIds].join(', ')}`,
+      );
+    if (sessions.levelsOfController(id) !== undefined)
+      return refusal(`Controller ${id} is running. Stop it first`);
+  }
+  const holding = cluster.featureLevel < 2 ? nodesHoldingLevel(situation, controllerIds) : [];
+  if (holding.length > 0)
+    return refusal(
+      `Controllers can be retired from feature level 2 on, which waits for ${holding.join(', ')}`,
+    );
+  return {
+    change: { featureLevel: Math.max(cluster.featureLevel, 2), removedControllerIds: controllerIds },
+    reply: {},
+  };
+}
