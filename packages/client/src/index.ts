@@ -19,7 +19,7 @@ export { type LaggingOffset, LagMeter, peekBounds } from './admin/lag.ts';
 export { requestRetirement } from './admin/retirement.ts';
 export { planReplicaCount, reachPartitionCount } from './admin/topic-resize.ts';
 export { Cluster } from './cluster/cluster.ts';
-export { peekOffsets } from './cluster/list-offsets.ts';
+export { listReadableOffsets, peekOffsets, peekReadableOffsets } from './cluster/list-offsets.ts';
 export { peekReplicas } from './cluster/peek-replicas.ts';
 export { type Environment, usingEnvironment } from './cluster/settings.ts';
 export type * from './consumer/read-types.ts';
