@@ -1,6 +1,9 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { text } from 'node:stream/consumers';
 import { buildBatch } from '@highwater/log-engine/records';
-import { DeleteRecords, errorName, InitProducerId } from '@highwater/protocol';
-import { expect, test } from 'vitest';
+import { DeleteRecords, DeleteTopics, errorName, InitProducerId } from '@highwater/protocol';
+import { expect, onTestFinished, test } from 'vitest';
 import { describeEachServer, eventually } from '../support/index.ts';
 import {
   connectTo,
@@ -10,6 +13,7 @@ import {
   ownHighwater,
   produce,
   range,
+  storedValues,
   type Topic,
   versionsOf,
 } from './support.ts';
@@ -68,11 +72,10 @@ describeEachServer('an idempotent producer', (server) => {
     expect(await send(1)).toBe('INVALID_PRODUCER_EPOCH');
   });
 
-  test('may skip its first batch only in Kafka', async () => {
-    const { wire, topic, send } = await start();
-    await send(0);
-    const outcome = await sender(wire, topic, await newProducerId(wire))(2);
-    expect(outcome).toBe(server.name === 'Highwater' ? 'OUT_OF_ORDER_SEQUENCE_NUMBER' : 1);
+  test('may start above sequence 0, in Highwater once it has tried twice', async () => {
+    const { send } = await start();
+    if (server.name === 'Highwater') expect(await send(2)).toBe('LEADER_NOT_AVAILABLE');
+    expect([await send(2), await send(3)]).toEqual([0, 1]);
   });
 
   test('goes on after its records were deleted', async () => {
@@ -83,6 +86,33 @@ describeEachServer('an idempotent producer', (server) => {
     expect(await send(2)).toBe(2);
   });
 });
+
+describeEachServer(
+  'an idempotent librdkafka producer',
+  (server) => {
+    test('goes on after its topic was deleted and created again', async () => {
+      const wire = await connectTo(server);
+      const topic = await createTopic(wire);
+      const settings = ['enable.idempotence=true', 'batch.num.messages=1'].flatMap((one) => ['-X', one]);
+      const kcat = spawn('kcat', ['-b', server.bootstrap, '-P', '-t', topic.name, ...settings]);
+      onTestFinished(() => void kcat.kill('SIGKILL'));
+      const ended = Promise.all([text(kcat.stderr), once(kcat, 'exit')]);
+      // kcat reads its input in blocks, so the start of the next record pushes the first one through.
+      const later = ['x'.repeat(100_000), ...range(20).map(String)];
+      kcat.stdin.write(`first\n${later[0]}`);
+      await eventually(async () => (await endOffset(wire, topic)) === 1);
+
+      await wire.request(DeleteTopics, 5, { topicNames: [topic.name], timeoutMs: 30_000 });
+      const again = await createTopic(wire, 1, {}, topic.name);
+      await eventually(async () => (await endOffset(wire, again)) === 0);
+      kcat.stdin.end(`\n${later.slice(1).join('\n')}\n`);
+      const [errors, [exitCode]] = await ended;
+      expect(exitCode, errors).toBe(0);
+      expect(await storedValues(wire, again)).toEqual(later);
+    });
+  },
+  { needs: ['kcat'] },
+);
 
 test('sequences and ids survive a clean stop and a kill', async () => {
   const server = await ownHighwater();

@@ -11,8 +11,15 @@ import {
 import { Produce } from '@highwater/protocol';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { edited } from '../../packages/log-engine/test/records/fixtures.ts';
+import { scrape } from '../monitoring/support.ts';
 import { badBatches, topicConfigs } from '../records/bad-batches.ts';
-import { describeEachIoPath, type HighwaterProcess, startHighwater, uniqueName } from '../support/index.ts';
+import {
+  describeEachIoPath,
+  eventually,
+  type HighwaterProcess,
+  startHighwater,
+  uniqueName,
+} from '../support/index.ts';
 import {
   batchOf,
   connectTo,
@@ -154,6 +161,27 @@ describeEachIoPath('Produce', (server) => {
     });
   });
 
+  test.each(['none', 'gzip'] as const)(
+    'names every bad record of a batch with compression %s',
+    async (codec) => {
+      const wire = await connectTo(server);
+      const topic = await createTopic(wire, 1, { 'cleanup.policy': 'compact' });
+      const records = range(100).map((index) => ({
+        timestampMs: Date.now() + (index % 20 === 13 ? 86_400_000 : 0),
+        key: index % 20 === 3 ? null : 'k',
+      }));
+      const { error, recordErrors } = await produce(
+        wire,
+        topic,
+        await compressBatch(buildBatch(records), codec),
+      );
+      expect(error).toBe('INVALID_TIMESTAMP');
+      expect(recordErrors.map(({ batchIndex }) => batchIndex)).toEqual(
+        range(10).map((tens) => 10 * tens + 3),
+      );
+    },
+  );
+
   test('takes a batch of exactly max.message.bytes, and no larger', async () => {
     const wire = await connectTo(server);
     const value = randomBytes(5 * MIB);
@@ -193,6 +221,35 @@ describe.each(['zero-copy', 'portable'])('Highwater with --io %s, given a doubtf
   test('refuses one that expands past message.max.decompressed.bytes', async () => {
     const batch = await compressBatch(batchOf(Buffer.alloc(65 * MIB)), 'zstd');
     expect((await produce(wire, topics.plain, batch)).error).toBe('MESSAGE_TOO_LARGE');
+  });
+
+  test('lists 10,000 bad records in a response, and one for each further batch', async () => {
+    const { name } = await createTopic(wire, 3);
+    const records = buildBatch(Array(6_000).fill({ timestampMs: Date.now() + 86_400_000 }));
+    const topicData = [{ name, partitionData: range(3).map((index) => ({ index, records })) }];
+    const { responses } = await wire.request(Produce, 11, { acks: -1, timeoutMs: 30_000, topicData });
+    const counts = responses[0].partitionResponses.map(({ recordErrors }) => recordErrors.length);
+    expect(counts).toEqual([6_000, 4_000, 1]);
+  });
+
+  test('counts records that arrive older than retention.ms, and logs them once', async () => {
+    const [kept, expiring] = [await createTopic(wire, 1, { 'retention.ms': -1 }), await createTopic(wire)];
+    const inSeconds = () => buildBatch(Array(3).fill({ timestampMs: Math.floor(Date.now() / 1000) }));
+    for (const topic of [kept, expiring])
+      for (const batch of [inSeconds(), batchOf('fresh'), buildBatch([{ timestampMs: -1 }]), inSeconds()])
+        expect((await produce(wire, topic, batch)).error).toBe('NONE');
+
+    const seen = await scrape(server.metricsUrl);
+    const countOf = ({ name }: Topic) =>
+      seen.sum('highwater_broker_expired_on_arrival_records_total', { topic: name });
+    expect([countOf(kept), countOf(expiring)]).toEqual([0, 6]);
+    const warnings = () =>
+      server
+        .output()
+        .split('\n')
+        .filter((line) => line.includes('look like seconds'));
+    await eventually(() => warnings().length > 0);
+    expect(warnings()).toEqual([expect.stringContaining(expiring.name)]);
   });
 
   test('can read back all that it accepted', async () => {

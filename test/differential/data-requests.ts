@@ -32,12 +32,11 @@ export const dataRequests = {
       timeoutMs: 30_000,
       topicData: [{ name: scene.topicName(), partitionData }],
     };
-    // Kafka lists every bad record of a batch and Highwater the first. Neither promises a log start with an error.
+    // Neither server promises a log start with an error.
     const excuse = ({ responses }) =>
       responses.map(({ name, partitionResponses: [result] }) => ({
         name,
         ...result,
-        recordErrors: result.recordErrors.slice(0, 1),
         logStartOffset: result.errorCode === 'NONE' ? result.logStartOffset : undefined,
       }));
     await pair.ask(Produce, version, request, { excuse });

@@ -62,18 +62,18 @@ test('a follower takes any sequence, and as leader goes on from it across the wr
   expect(send(log, 0)).toBe('appended at 2');
 });
 
-test('an unknown producer must start at 0 until the log has forgotten one', async () => {
+test('an unknown producer is known to be new until the log has forgotten one', async () => {
   const rig = new Rig({}, { producerIdExpirationMs: 1000 });
   let log = await rig.open();
-  expect(send(log, 1)).toBe(OUT_OF_ORDER);
   send(log, 0);
   rig.clock.advance(600);
   send(log, 0, { producerId: 8 });
   await log.applyRetention();
-  expect(send(log, 3, { producerId: 9 })).toBe(OUT_OF_ORDER);
+  expect([8, 9].map((id) => log.isNewProducer(id))).toEqual([false, true]);
   rig.clock.advance(600);
   await log.applyRetention();
   log = await rig.restart();
+  expect(log.isNewProducer(9)).toBe(false);
   expect(send(log, 5)).toBe('appended at 2');
   expect(send(log, 5, { producerId: 8 })).toBe(OUT_OF_ORDER);
 });

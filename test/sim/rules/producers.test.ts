@@ -147,16 +147,39 @@ describe('Producers live in the log', () => {
 });
 
 describe('Start at zero', () => {
+  const TRY_AGAIN = refused(ErrorCode.LEADER_NOT_AVAILABLE);
+
   test(
     'a second batch cannot overtake a first that was refused',
     scenario(async ({ a, b, send, write, expectEverywhere }) => {
       expect(await send(b, ['first'], stamp(0)).done).toEqual(refused(ErrorCode.NOT_LEADER_OR_FOLLOWER));
-      expect(await send(a, ['second'], stamp(1)).done).toEqual(
-        refused(ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER),
-      );
+      expect(await send(a, ['second'], stamp(1)).done).toEqual(TRY_AGAIN);
       await write(a, ['first'], stamp(0));
       await write(a, ['second'], stamp(1));
       await expectEverywhere(['first', 'second']);
+    }),
+  );
+
+  test(
+    'a producer that goes on from a deleted topic starts with the batch that it retries first',
+    scenario(async ({ a, b, send, write, expectEverywhere }) => {
+      expect(await send(b, ['m7'], stamp(7)).done).toEqual(refused(ErrorCode.NOT_LEADER_OR_FOLLOWER));
+      for (const next of [8, 9]) expect(await send(a, [`m${next}`], stamp(next)).done).toEqual(TRY_AGAIN);
+      for (const next of [7, 8, 9]) await write(a, [`m${next}`], stamp(next));
+      await expectEverywhere(['m7', 'm8', 'm9']);
+    }),
+  );
+
+  test(
+    'nor is that batch overtaken if it is refused for another reason, or by another leader',
+    scenario({ topicSettings: { 'max.message.bytes': '200' } }, async ({ a, b, send, handTo }) => {
+      expect(await send(a, ['m8'], stamp(8)).done).toEqual(TRY_AGAIN);
+      expect(await send(a, ['m'.repeat(200)], stamp(7)).done).toEqual(refused(ErrorCode.MESSAGE_TOO_LARGE));
+      expect(await send(a, ['m8'], stamp(8)).done).toEqual(TRY_AGAIN);
+
+      await handTo(b);
+      await handTo(a);
+      expect(await send(a, ['m8'], stamp(8)).done).toEqual(TRY_AGAIN);
     }),
   );
 });

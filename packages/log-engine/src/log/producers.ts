@@ -75,8 +75,8 @@ export class Producers {
     const epoch = producerEpoch(batch);
     const sequence = baseSequence(batch);
     const producer = this.#byId.get(id);
-    // An unknown producer that does not start at 0 has lost a batch on the way, unless we forgot it.
-    if (!producer) return sequence === 0 || !this.#isComplete ? undefined : outOfOrder(id, sequence, 0);
+    // Where a producer may start is the leader's decision, which goes by `isNew` and by what it has refused.
+    if (!producer) return undefined;
     if (epoch < producer.epoch) {
       const message = `Producer ${id} sent epoch ${epoch}, but its epoch is ${producer.epoch}`;
       return { kind: 'refused', error: 'INVALID_PRODUCER_EPOCH', message };

@@ -12,6 +12,14 @@ export interface BatchRules {
   readonly maxTimestampMs: number;
   /** True when the broker will stamp its own time, so that the range does not apply. */
   readonly logAppendTime?: boolean;
+  /** The most bad records that a fault lists. It lists one in any case. */
+  readonly maxRecordErrors?: number;
+}
+
+/** An entry of a response's `record_errors`. */
+export interface RecordError {
+  readonly batchIndex: number;
+  readonly batchIndexErrorMessage: string;
 }
 
 /** Why a batch is refused. */
@@ -26,6 +34,6 @@ export interface BatchFault {
     | 'UNKNOWN_SERVER_ERROR'
     | 'UNSUPPORTED_COMPRESSION_TYPE';
   readonly message: string;
-  /** The first record that breaks a rule on keys or timestamps, for the response's `record_errors`. */
-  readonly recordIndex?: number;
+  /** The records that break a rule on keys or timestamps, in order. */
+  readonly recordErrors?: RecordError[];
 }

@@ -11,7 +11,7 @@ import {
   updateCrc,
   writeInt64,
 } from './batch-header.ts';
-import type { BatchFault, BatchRules } from './batch-rules.ts';
+import type { BatchFault, BatchRules, RecordError } from './batch-rules.ts';
 import { RecordCursor } from './record-cursor.ts';
 import { NO_TIMESTAMP } from './record.ts';
 
@@ -24,9 +24,11 @@ export class RecordsCheck {
   readonly #rules: BatchRules;
   readonly #cursor: RecordCursor;
   #maxTimestampMs = NO_TIMESTAMP;
-  #timestampFault: BatchFault | undefined;
-  #keyFault: BatchFault | undefined;
-  #offsetFault: BatchFault | undefined;
+  #recordErrors: RecordError[] | undefined;
+  /** The first of each kind. */
+  #timestampError: string | undefined;
+  #keyError: string | undefined;
+  #offsetError: string | undefined;
 
   constructor(batch: Buffer, recordBytes: Buffer, rules: BatchRules) {
     this.#batch = batch;
@@ -39,14 +41,13 @@ export class RecordsCheck {
     const cursor = this.#cursor;
     const { requireKeys, logAppendTime } = this.#rules;
     const stop = cursor.position + sliceBytes;
-    const claimsAppendTime = isLogAppendTime(this.#batch);
     const baseMs = baseTimestamp(this.#batch);
     const earliestMs = Math.max(
       logAppendTime ? -Infinity : this.#rules.minTimestampMs,
       Number.MIN_SAFE_INTEGER,
     );
     const latestMs = Math.min(logAppendTime ? Infinity : this.#rules.maxTimestampMs, Number.MAX_SAFE_INTEGER);
-    const isPlainTime = !claimsAppendTime && Number.isSafeInteger(baseMs);
+    const isPlainTime = !isLogAppendTime(this.#batch) && Number.isSafeInteger(baseMs);
     let maxMs = this.#maxTimestampMs;
     let hasMore = true;
 
@@ -54,20 +55,15 @@ export class RecordsCheck {
       const timestampMs = baseMs + cursor.timestampDelta;
       if (timestampMs > maxMs) maxMs = timestampMs;
       if (requireKeys && !cursor.hasKey) {
-        this.#keyFault ??= this.#fault('INVALID_RECORD', 'has no key, which a compacted topic requires');
+        if (this.#keyError === undefined || !this.#isListFull) {
+          const error = this.#list('has no key, which a compacted topic requires');
+          this.#keyError ??= error;
+        }
       } else if (!isPlainTime || timestampMs < earliestMs || timestampMs > latestMs) {
-        // Kafka judges only the claim. It is cleared here as there, which leaves the record's own time in force.
-        if (claimsAppendTime)
-          this.#timestampFault ??= this.#judgeTimestamp(maxTimestamp(this.#batch), earliestMs, latestMs);
-        if (!claimsAppendTime || timestampMs !== NO_TIMESTAMP)
-          this.#timestampFault ??= this.#judgeTimestamp(timestampMs, earliestMs, latestMs);
+        this.#checkTimestamp(timestampMs, earliestMs, latestMs);
       }
-      if (cursor.offsetDelta !== cursor.index) {
-        this.#offsetFault ??= this.#fault(
-          'UNKNOWN_SERVER_ERROR',
-          `has the offset delta ${cursor.offsetDelta}`,
-        );
-      }
+      if (cursor.offsetDelta !== cursor.index)
+        this.#offsetError ??= this.#describe(`has the offset delta ${cursor.offsetDelta}`);
     }
     this.#maxTimestampMs = maxMs;
     return !hasMore;
@@ -76,10 +72,14 @@ export class RecordsCheck {
   /** The verdict, once `advance` has returned true. An accepted batch's header is made to match its records. */
   finish(): BatchFault | undefined {
     const batch = this.#batch;
+    const message = this.#timestampError ?? this.#keyError;
+    if (message !== undefined) {
+      const error = this.#timestampError === undefined ? 'INVALID_RECORD' : 'INVALID_TIMESTAMP';
+      return { error, message, recordErrors: this.#recordErrors };
+    }
     // Kafka looks at offset deltas only in a compressed batch.
-    const offsetFault = compressionOf(batch) === 'none' ? undefined : this.#offsetFault;
-    const fault = this.#timestampFault ?? this.#keyFault ?? offsetFault;
-    if (fault) return fault;
+    if (this.#offsetError !== undefined && compressionOf(batch) !== 'none')
+      return { error: 'UNKNOWN_SERVER_ERROR', message: this.#offsetError };
     if (isLogAppendTime(batch) || maxTimestamp(batch) !== this.#maxTimestampMs) {
       batch.writeUInt16BE(attributes(batch) & ~LOG_APPEND_TIME_FLAG, ATTRIBUTES_AT);
       writeInt64(batch, MAX_TIMESTAMP_AT, this.#maxTimestampMs);
@@ -88,25 +88,45 @@ export class RecordsCheck {
     return undefined;
   }
 
-  #judgeTimestamp(timestampMs: number, earliestMs: number, latestMs: number): BatchFault | undefined {
-    const baseMs = baseTimestamp(this.#batch);
-    const ownMs = baseMs + this.#cursor.timestampDelta;
-    if (!Number.isSafeInteger(timestampMs) || !Number.isSafeInteger(baseMs) || !Number.isSafeInteger(ownMs)) {
-      return this.#fault('INVALID_TIMESTAMP', 'has a timestamp beyond 2^53, which is not supported');
-    }
-    if (timestampMs !== NO_TIMESTAMP && !this.#rules.logAppendTime) {
-      if (timestampMs >= earliestMs && timestampMs <= latestMs) return undefined;
-      return this.#fault(
-        'INVALID_TIMESTAMP',
-        `has the timestamp ${timestampMs}, outside ${earliestMs} to ${latestMs}`,
-      );
-    }
-    if (!isLogAppendTime(this.#batch)) return undefined;
-    return this.#fault('INVALID_TIMESTAMP', 'is marked LogAppendTime, which only a broker may do');
+  get #isListFull(): boolean {
+    return (this.#recordErrors?.length ?? 0) >= Math.max(this.#rules.maxRecordErrors ?? 1, 1);
   }
 
-  #fault(error: BatchFault['error'], problem: string): BatchFault {
-    const recordIndex = this.#cursor.index;
-    return { error, message: `Record ${recordIndex} of the batch ${problem}`, recordIndex };
+  #checkTimestamp(timestampMs: number, earliestMs: number, latestMs: number): void {
+    if (this.#timestampError !== undefined && this.#isListFull) return;
+    const claimsAppendTime = isLogAppendTime(this.#batch);
+    // Kafka judges only the claim. It is cleared here as there, which leaves the record's own time in force.
+    let problem = claimsAppendTime
+      ? this.#timestampProblem(maxTimestamp(this.#batch), earliestMs, latestMs)
+      : undefined;
+    if (!claimsAppendTime || timestampMs !== NO_TIMESTAMP)
+      problem ??= this.#timestampProblem(timestampMs, earliestMs, latestMs);
+    if (problem === undefined) return;
+    const error = this.#list(problem);
+    this.#timestampError ??= error;
+  }
+
+  #timestampProblem(timestampMs: number, earliestMs: number, latestMs: number): string | undefined {
+    const baseMs = baseTimestamp(this.#batch);
+    const ownMs = baseMs + this.#cursor.timestampDelta;
+    if (!Number.isSafeInteger(timestampMs) || !Number.isSafeInteger(baseMs) || !Number.isSafeInteger(ownMs))
+      return 'has a timestamp beyond 2^53, which is not supported';
+    if (timestampMs !== NO_TIMESTAMP && !this.#rules.logAppendTime) {
+      if (timestampMs >= earliestMs && timestampMs <= latestMs) return undefined;
+      return `has the timestamp ${timestampMs}, outside ${earliestMs} to ${latestMs}`;
+    }
+    return isLogAppendTime(this.#batch) ? 'is marked LogAppendTime, which only a broker may do' : undefined;
+  }
+
+  /** Adds the current record to the bad ones, if there is room, and returns what is wrong with it. */
+  #list(problem: string): string {
+    const message = this.#describe(problem);
+    if (!this.#isListFull)
+      (this.#recordErrors ??= []).push({ batchIndex: this.#cursor.index, batchIndexErrorMessage: message });
+    return message;
+  }
+
+  #describe(problem: string): string {
+    return `Record ${this.#cursor.index} of the batch ${problem}`;
   }
 }

@@ -28,7 +28,7 @@ export {
   type ProducerStamp,
 } from './batch-header.ts';
 export type { LogRecord, RecordData, RecordHeader, RecordHeaderInput, RecordInput } from './record.ts';
-export type { BatchFault, BatchRules } from './batch-rules.ts';
+export type { BatchFault, BatchRules, RecordError } from './batch-rules.ts';
 export { compressBatch } from './compression.ts';
 export { CodecUnavailableError, CorruptBatchError } from './errors.ts';
 export {

@@ -37,22 +37,41 @@ test("such a claim hides no record's own time", async () => {
   const [inRange, late] = [timed(12, 18), timed(12, 99)];
   for (const batch of [inRange, late]) stampLogAppendTime(batch, 15);
   expect([await verdict(inRange, range), maxTimestamp(inRange)]).toEqual([undefined, 18]);
-  expect(await verdict(late, range)).toMatchObject({ error: 'INVALID_TIMESTAMP', recordIndex: 1 });
+  expect(await verdict(late, range)).toMatchObject({
+    error: 'INVALID_TIMESTAMP',
+    recordErrors: [{ batchIndex: 1 }],
+  });
 });
 
 test('the timestamp range includes its ends, and the fault names the first record outside it', async () => {
   expect(await verdict(timed(10, 20, -1), range)).toBeUndefined();
   expect(await verdict(timed(10, 21, 9), range)).toMatchObject({
     error: 'INVALID_TIMESTAMP',
-    recordIndex: 1,
+    recordErrors: [{ batchIndex: 1 }],
   });
-  expect(await verdict(timed(9), range)).toMatchObject({ error: 'INVALID_TIMESTAMP', recordIndex: 0 });
+  expect(await verdict(timed(9), range)).toMatchObject({
+    error: 'INVALID_TIMESTAMP',
+    recordErrors: [{ batchIndex: 0 }],
+  });
   expect(await verdict(timed(9), { ...range, logAppendTime: true })).toBeUndefined();
+});
+
+test('bad records are listed up to the bound, and a bad timestamp beyond it still decides the error', async () => {
+  const keyless = Array(5).fill({ timestampMs: 15 });
+  const batch = buildBatch([{ key: 'k', timestampMs: 15 }, ...keyless, { key: 'k', timestampMs: 99 }]);
+  expect(await verdict(batch, { ...range, requireKeys: true, maxRecordErrors: 3 })).toMatchObject({
+    error: 'INVALID_TIMESTAMP',
+    message: expect.stringContaining('Record 6'),
+    recordErrors: [1, 2, 3].map((batchIndex) => ({ batchIndex })),
+  });
 });
 
 test('a timestamp beyond 2^53 is refused whatever the range', async () => {
   const batch = edited(timed(0, 5), (copy) => copy.writeBigInt64BE(2n ** 53n - 2n, 27));
-  expect(await verdict(batch)).toMatchObject({ recordIndex: 1, message: expect.stringContaining('2^53') });
+  expect(await verdict(batch)).toMatchObject({
+    recordErrors: [{ batchIndex: 1 }],
+    message: expect.stringContaining('2^53'),
+  });
 });
 
 test('a walk in slices reaches the last record and lets the event loop turn', async () => {
@@ -69,7 +88,7 @@ test('a walk in slices reaches the last record and lets the event loop turn', as
     requireKeys: true,
   });
   clearImmediate(ticker);
-  expect(fault).toMatchObject({ error: 'INVALID_RECORD', recordIndex: 5000 });
+  expect(fault).toMatchObject({ error: 'INVALID_RECORD', recordErrors: [{ batchIndex: 5000 }] });
   expect(turns).toBeGreaterThanOrEqual(4);
 });
 

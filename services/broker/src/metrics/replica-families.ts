@@ -28,6 +28,11 @@ export function replicaFamilies(context: BrokerContext, replicas: readonly Repli
     ...totalFamilies(context, replicas),
     perTopic('highwater_broker_produced_records_total', 'Records appended as leader.', 'producedRecords'),
     perTopic('highwater_broker_produced_bytes_total', 'Bytes appended as leader.', 'producedBytes'),
+    perTopic(
+      'highwater_broker_expired_on_arrival_records_total',
+      'Records that were already older than retention.ms when they were appended.',
+      'expiredOnArrivalRecords',
+    ),
     perTopic('highwater_broker_consumed_bytes_total', 'Bytes of records sent to consumers.', 'consumedBytes'),
     perTopic('highwater_broker_replicated_bytes_total', 'Bytes sent to followers.', 'replicatedBytes'),
     perReplica('highwater_replica_log_end_offset', 'Where this copy ends.', (it) => it.log?.logEndOffset),

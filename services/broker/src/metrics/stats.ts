@@ -1,5 +1,9 @@
 import type { Api, RegionTally } from '@highwater/protocol';
-import { Histogram } from '@highwater/runtime';
+import { Histogram, LogQuota } from '@highwater/runtime';
+
+/** Records that are expired on arrival are logged once a minute for a topic, and for this many topics. */
+const MAX_EXPIRED_LINES = 10;
+const EXPIRED_LOG_PERIOD_MS = 60_000;
 
 /** A leadership holds its topic's, so that counting a batch takes no lookup. */
 export class TopicTraffic {
@@ -7,6 +11,7 @@ export class TopicTraffic {
   producedBytes = 0;
   consumedBytes = 0;
   replicatedBytes = 0;
+  expiredOnArrivalRecords = 0;
 }
 
 /** The refusals of one API that answers for each partition. */
@@ -31,6 +36,7 @@ export class BrokerStats {
   readonly produceRefusals = new Refusals();
   readonly fetchRefusals = new Refusals();
   readonly sentRegions: RegionTally = { zeroCopyBytes: 0, copiedBytes: 0 };
+  readonly expiredLogQuota = new LogQuota(MAX_EXPIRED_LINES, EXPIRED_LOG_PERIOD_MS);
   readonly syncSeconds = new Histogram();
   /** By API key. Only APIs that are served get here. */
   readonly #requests: ({ readonly api: Api; readonly seconds: Histogram } | undefined)[] = [];

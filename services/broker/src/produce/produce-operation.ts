@@ -4,6 +4,7 @@ import {
   type BatchRules,
   compressionOf,
   NEEDS_ASYNC,
+  type RecordError,
   stampLogAppendTime,
   validateBatch,
   validateBatchOffLoop,
@@ -14,6 +15,8 @@ import type { LeaderHint } from '../handlers/leader-hint.ts';
 import type { Services } from '../handlers/services.ts';
 import type { AckWaiter, Leadership } from '../partition/leadership.ts';
 import { errorCodeOf } from '../partition/log-errors.ts';
+import { noteIfExpired } from './expired-records.ts';
+import { mayBeFirst } from './first-batch.ts';
 
 /** Each may take a millisecond or so to expand. A request's further ones are checked off the event loop. */
 const MAX_COMPRESSED_BATCHES_ON_LOOP = 32;
@@ -22,6 +25,9 @@ const MIN_APPEND_TIMEOUT_MS = 5_000;
 export const MAX_TIMEOUT_MS = 300_000;
 /** A request with a tiny timeout looks no more often than this whether its turn has come. */
 const MIN_RECHECK_MS = 100;
+
+/** For a whole request. It is as many records as librdkafka puts in a batch. Each further batch lists one. */
+export const MAX_RECORD_ERRORS = 10_000;
 
 /** One partition of a request, in the shape of its response. */
 export interface PartitionWrite {
@@ -32,8 +38,14 @@ export interface PartitionWrite {
   baseOffset: number;
   logAppendTimeMs: number;
   logStartOffset: number;
-  recordErrors: { batchIndex: number; batchIndexErrorMessage: string }[] | undefined;
+  recordErrors: RecordError[] | undefined;
   currentLeader: LeaderHint | undefined;
+}
+
+interface Postponed {
+  readonly write: PartitionWrite;
+  readonly leadership: Leadership;
+  readonly batch: Buffer;
 }
 
 interface Terms {
@@ -52,10 +64,11 @@ export class ProduceOperation {
   readonly #services: Services;
   readonly #context: RequestContext;
   readonly #terms: Terms;
-  readonly #postponed: { readonly write: PartitionWrite; readonly batch: Buffer }[] = [];
+  readonly #postponed: Postponed[] = [];
   readonly #waiting = new Map<AckWaiter, Leadership>();
   #kept: ReturnType<RequestContext['keepBytes']> | undefined;
   #compressedCount = 0;
+  #recordErrorCount = 0;
   #isOver = false;
   #onSettled: (() => void) | undefined;
 
@@ -74,13 +87,19 @@ export class ProduceOperation {
     const write = newWrite(topic, index);
     const leadership = this.#services.replicas.leadershipOf(topic, index);
     if (typeof leadership === 'number') return this.#fail(write, leadership);
-    if (batch.length >= BATCH_HEADER_BYTES && compressionOf(batch) !== 'none') this.#compressedCount++;
+    if (batch.length >= BATCH_HEADER_BYTES) {
+      if (compressionOf(batch) !== 'none') this.#compressedCount++;
+      if (!mayBeFirst(leadership, batch)) {
+        const message = "The producer's earlier batches are not in this partition. Retry, oldest batch first";
+        return this.#fail(write, ErrorCode.LEADER_NOT_AVAILABLE, message);
+      }
+    }
     const mustWait =
       this.#postponed.length > 0 ||
       this.#compressedCount > MAX_COMPRESSED_BATCHES_ON_LOOP ||
       !this.#services.logs.isWritable;
     const verdict = mustWait ? NEEDS_ASYNC : validateBatch(batch, this.#rulesOf(leadership));
-    if (verdict === NEEDS_ASYNC) this.#postpone(write, batch);
+    if (verdict === NEEDS_ASYNC) this.#postpone(write, leadership, batch);
     else this.#append(write, leadership, batch, verdict);
     return write;
   }
@@ -118,27 +137,21 @@ export class ProduceOperation {
     });
   }
 
-  #postpone(write: PartitionWrite, lent: Buffer): void {
+  #postpone(write: PartitionWrite, leadership: Leadership, lent: Buffer): void {
     const batch = (this.#kept ??= this.#context.keepBytes()).tryKeep(lent);
-    if (batch !== undefined) this.#postponed.push({ write, batch });
+    if (batch !== undefined) this.#postponed.push({ write, leadership, batch });
     else
       this.#fail(write, ErrorCode.REQUEST_TIMED_OUT, 'The batch was not stored: too many others are waiting');
   }
 
   async #appendPostponed(): Promise<void> {
-    const { logs, replicas } = this.#services;
     for (let next = this.#postponed[0]; next !== undefined; next = this.#postponed[0]) {
-      const { write, batch } = next;
-      await logs.whenWritable();
-      const leadership = replicas.leadershipOf(write.topic, write.index);
-      const fault =
-        typeof leadership === 'number'
-          ? undefined
-          : await validateBatchOffLoop(batch, this.#rulesOf(leadership));
+      const { write, leadership, batch } = next;
+      await this.#services.logs.whenWritable();
+      const fault = await validateBatchOffLoop(batch, this.#rulesOf(leadership));
       if (this.#isOver) return;
       this.#postponed.shift();
-      if (typeof leadership === 'number') this.#fail(write, leadership);
-      else if (leadership.hasEnded) this.#fail(write, ErrorCode.NOT_LEADER_OR_FOLLOWER);
+      if (leadership.hasEnded) this.#fail(write, ErrorCode.NOT_LEADER_OR_FOLLOWER);
       else this.#append(write, leadership, batch, fault);
     }
     this.#maybeSettle();
@@ -155,10 +168,9 @@ export class ProduceOperation {
         'Fewer replicas are in sync than min.insync.replicas asks for',
       );
     } else if (fault !== undefined) {
-      const { error, message, recordIndex } = fault;
-      if (recordIndex !== undefined)
-        write.recordErrors = [{ batchIndex: recordIndex, batchIndexErrorMessage: message }];
-      this.#fail(write, ErrorCode[error], message);
+      write.recordErrors = fault.recordErrors;
+      this.#recordErrorCount += fault.recordErrors?.length ?? 0;
+      this.#fail(write, ErrorCode[fault.error], fault.message);
     } else {
       if (config.timestampType === 'LogAppendTime') {
         write.logAppendTimeMs = Math.floor(this.#services.clock.nowMs());
@@ -181,6 +193,7 @@ export class ProduceOperation {
       this.#fail(write, ErrorCode[result.error], result.message);
       return;
     }
+    if (result.kind === 'appended') noteIfExpired(this.#services, write.topic, leadership, batch);
     write.baseOffset = result.baseOffset;
     const endOffset = result.lastOffset + 1;
     if (this.#terms.acks === 0 || leadership.isStored(endOffset, needsCommit)) return;
@@ -220,6 +233,7 @@ export class ProduceOperation {
       minTimestampMs: nowMs - config.timestampBeforeMaxMs,
       maxTimestampMs: nowMs + config.timestampAfterMaxMs,
       logAppendTime: config.timestampType === 'LogAppendTime',
+      maxRecordErrors: MAX_RECORD_ERRORS - this.#recordErrorCount,
     };
   }
 
