@@ -16,6 +16,8 @@ export interface ControllerContext {
   readonly network: Network;
   readonly logger: Logger;
   readonly stats: ControllerStats;
+  /** How long the controller's disk has had work and finished none. */
+  readonly diskStalledForMs: () => number;
   /** Notified when the copy changes, and when the controller becomes active or stops being so. */
   readonly changed: Notifier;
   /** Notified when the roll call has something new to consider. */

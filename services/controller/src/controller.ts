@@ -73,7 +73,7 @@ export function startController(options: ControllerOptions): Promise<Controller>
   return Resources.acquire(async (resources) => {
     if (sharedStore !== undefined) resources.add(sharedStore);
     checkSettings(settings, CONTROLLER_SETTINGS, 'a Highwater controller');
-    const { copy, folder } = await openCopy(options, resources);
+    const { copy, folder, logs } = await openCopy(options, resources);
     const { security = {} } = options;
     checkSecurity(security, copy.cluster.security);
     const capacity = options.capacity ?? NOMINAL_CAPACITY;
@@ -116,6 +116,7 @@ export function startController(options: ControllerOptions): Promise<Controller>
       network,
       logger,
       stats: new ControllerStats(),
+      diskStalledForMs: () => logs.stalledForMs,
       changed,
       reported,
       markRestoring,
@@ -147,7 +148,7 @@ export function startController(options: ControllerOptions): Promise<Controller>
 async function openCopy(
   options: ControllerOptions,
   resources: Resources,
-): Promise<{ copy: MetadataCopy; folder: DataFolder }> {
+): Promise<{ copy: MetadataCopy; folder: DataFolder; logs: LogStore }> {
   const { controllerId, dataDir, sharedStore, clock, random, disk, logger, onFailure } = options;
   const identity = {
     role: 'controller',
@@ -186,5 +187,5 @@ async function openCopy(
       folder.set('clusterId', clusterId).catch(onFailure);
   };
   resources.defer(copy.subscribe(recordClusterId));
-  return { copy, folder };
+  return { copy, folder, logs };
 }

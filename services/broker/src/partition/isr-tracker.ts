@@ -7,6 +7,8 @@ export interface Follower {
   logEndOffset: number | undefined;
   logStartOffset: number | undefined;
   lastCaughtUpMs: number;
+  /** When it last showed that it follows this leader. */
+  lastHeardMs: number;
   /** Where the leader's log ended at `goalMs`. Once the follower gets there, it was caught up as of then. */
   goalOffset: number;
   goalMs: number;
@@ -86,6 +88,7 @@ export class IsrTracker {
         logEndOffset: undefined,
         logStartOffset: undefined,
         lastCaughtUpMs: isInSync ? nowMs : -Infinity,
+        lastHeardMs: isInSync ? nowMs : -Infinity,
         goalOffset: 0,
         goalMs: -Infinity,
         leaderEndAtLastFetch: Infinity,
@@ -130,6 +133,7 @@ export class IsrTracker {
     }
     const isRepeat = fetchOffset === follower.logEndOffset && fetchOffset < follower.leaderEndAtLastFetch;
     follower.repeatCount = isRepeat ? follower.repeatCount + 1 : 0;
+    follower.lastHeardMs = nowMs;
     follower.brokerEpoch = fetch.brokerEpoch;
     follower.logEndOffset = fetchOffset;
     follower.logStartOffset = fetch.logStartOffset;
@@ -151,7 +155,18 @@ export class IsrTracker {
   /** For a fetch that left the partition out, because the follower's log ended at `offset` as the leader's did. */
   noteCaughtUp(brokerId: number, offset: number, atMs: number): void {
     const follower = this.#followers.get(brokerId);
-    if (follower?.logEndOffset === offset) follower.lastCaughtUpMs = Math.max(follower.lastCaughtUpMs, atMs);
+    if (follower?.logEndOffset !== offset) return;
+    follower.lastCaughtUpMs = Math.max(follower.lastCaughtUpMs, atMs);
+    follower.lastHeardMs = Math.max(follower.lastHeardMs, atMs);
+  }
+
+  /** Whether the replicas that have been silent since `sinceMs` could have elected one of them, and could commit. */
+  mayBeReplaced(sinceMs: number): boolean {
+    const { isr, elr } = this.#state;
+    const silentIds = [...this.#followers]
+      .filter(([, { lastHeardMs }]) => lastHeardMs <= sinceMs)
+      .map(([id]) => id);
+    return silentIds.length >= this.#minIsr && silentIds.some((id) => isr.includes(id) || elr.includes(id));
   }
 
   /** Returns a proposal if members have been behind for too long. One that lacks nothing is never behind. */

@@ -2,6 +2,7 @@ import type { LeaderAppendResult, Log } from '@highwater/log-engine';
 import type { PartitionState } from '@highwater/metadata';
 import { type Clock, ErrorCode } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
+import type { ControllerContact } from '../control/controller-contact.ts';
 import type { TopicTraffic } from '../metrics/stats.ts';
 import { type FollowerFetch, IsrTracker } from './isr-tracker.ts';
 import type { ReplicaConfig } from './log-config.ts';
@@ -23,6 +24,8 @@ export class Leadership {
   readonly log: Log;
   readonly leaderEpoch: number;
   readonly epochStartOffset: number;
+  /** On the monotonic clock. */
+  readonly startedAtMs: number;
   readonly tracker: IsrTracker;
   readonly traffic: TopicTraffic;
   /** Called when the log grows, and when the epoch ends. Followers' fetches wait here. */
@@ -33,12 +36,13 @@ export class Leadership {
   /** By broker id, how far each follower had compacted its log at its latest fetch. */
   readonly cleanedOffsets = new Map<number, number>();
   readonly #clock: Clock;
+  readonly #contact: ControllerContact;
   readonly #onProposal: (leadership: Leadership) => void;
   #config: ReplicaConfig;
   #hasEnded = false;
 
   constructor(
-    { clock, config: brokerConfig, metadata, stats }: BrokerContext,
+    { clock, config: brokerConfig, controllerContact, metadata, stats }: BrokerContext,
     {
       log,
       state,
@@ -50,7 +54,9 @@ export class Leadership {
     this.leaderEpoch = state.leaderEpoch;
     this.epochStartOffset = log.logEndOffset;
     this.traffic = stats.trafficOf(state.topicId);
+    this.startedAtMs = clock.monotonicMs();
     this.#clock = clock;
+    this.#contact = controllerContact;
     this.#onProposal = onProposal;
     this.#config = config;
     const options = {
@@ -58,7 +64,7 @@ export class Leadership {
       maxLagMs: brokerConfig.replicaLagTimeMaxMs,
       brokers: metadata.cluster.brokers,
     };
-    this.tracker = new IsrTracker(options, state, config.minInsyncReplicas, clock.monotonicMs());
+    this.tracker = new IsrTracker(options, state, config.minInsyncReplicas, this.startedAtMs);
     log.assignEpoch(state.leaderEpoch);
     log.onFlushed = () => this.#onFlushed();
     this.#advanceHighWatermark();
@@ -76,6 +82,15 @@ export class Leadership {
   /** Until then, the high watermark may be lower than one that the previous leader showed to clients. */
   get hasCommittedEpochStart(): boolean {
     return this.log.highWatermark >= this.epochStartOffset;
+  }
+
+  /** For a session, nobody has told this leader that it still is one. It must not answer clients until they do. */
+  get isCutOff(): boolean {
+    const contact = this.#contact;
+    return (
+      !contact.isMetadataCurrent &&
+      this.tracker.mayBeReplaced(this.#clock.monotonicMs() - contact.sessionTimeoutMs)
+    );
   }
 
   update(state: PartitionState, config: ReplicaConfig): void {

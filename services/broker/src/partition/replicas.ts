@@ -48,12 +48,8 @@ export class Replicas {
     index: number,
     leaderEpoch = NO_LEADER_EPOCH,
   ): Leadership | number {
-    const replica = this.replicaOf(topic, index, leaderEpoch);
-    if (typeof replica === 'number') return replica;
-    return (
-      replica.leadership ??
-      (replica.hasFailed ? ErrorCode.KAFKA_STORAGE_ERROR : ErrorCode.NOT_LEADER_OR_FOLLOWER)
-    );
+    const found = this.#findLeadership(topic, index, leaderEpoch);
+    return typeof found !== 'number' && found.isCutOff ? ErrorCode.NOT_LEADER_OR_FOLLOWER : found;
   }
 
   /** Like `leadershipOf`, for a request that a follower may answer too. */
@@ -73,6 +69,15 @@ export class Replicas {
   /** Like `leadershipOf`, for a request that named the topic by its id. */
   leadershipById(topic: TopicState | undefined, index: number, leaderEpoch: number): Leadership | number {
     return topic === undefined ? ErrorCode.UNKNOWN_TOPIC_ID : this.leadershipOf(topic, index, leaderEpoch);
+  }
+
+  /** Like `leadershipById`, even while the leader is cut off: followers are how it learns that it is not. */
+  leadershipForFollower(
+    topic: TopicState | undefined,
+    index: number,
+    leaderEpoch: number,
+  ): Leadership | number {
+    return topic === undefined ? ErrorCode.UNKNOWN_TOPIC_ID : this.#findLeadership(topic, index, leaderEpoch);
   }
 
   /** Takes in an item that the metadata has just applied. */
@@ -119,6 +124,15 @@ export class Replicas {
   /** Ends every role. The logs stay open, for their store to close. */
   async close(): Promise<void> {
     await Promise.all([...[...this.all()].map((replica) => replica.stop()), ...this.#removals.values()]);
+  }
+
+  #findLeadership(topic: TopicState | undefined, index: number, leaderEpoch: number): Leadership | number {
+    const replica = this.replicaOf(topic, index, leaderEpoch);
+    if (typeof replica === 'number') return replica;
+    return (
+      replica.leadership ??
+      (replica.hasFailed ? ErrorCode.KAFKA_STORAGE_ERROR : ErrorCode.NOT_LEADER_OR_FOLLOWER)
+    );
   }
 
   #sync(state: PartitionState): void {
