@@ -1,6 +1,7 @@
 export * from './acl.ts';
 export * from './errors/index.ts';
 export * from './extensions/access.ts';
+export * from './extensions/recovery.ts';
 export * from './extensions/retirement.ts';
 export * from './extensions/worker-offsets.ts';
 export * from './memory/request-memory.ts';
