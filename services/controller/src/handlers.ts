@@ -3,6 +3,7 @@ import {
   AlterPartition,
   BrokerHeartbeat,
   type ControllerApi,
+  DescribeLease,
   FetchMetadata,
   ForceRecovery,
   Forward,
@@ -83,6 +84,7 @@ export function controllerHandlers(context: ControllerContext, candidacy: Candid
             sessionTimeoutMs: config.brokerSessionTimeoutMs,
           });
     }),
+    handler(DescribeLease, () => ({ holder: candidacy.tenure?.lease.holder ?? null })),
     handler(ForceRecovery, () => {
       const { tenure } = candidacy;
       if (tenure === undefined) return notActive(candidacy);

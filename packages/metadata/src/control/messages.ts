@@ -145,6 +145,14 @@ export const RetireControllers = controllerApi(
   {},
 );
 
+/** Asks a controller whether it holds a lease, and under which name. The first release hangs up on it. */
+export const DescribeLease = controllerApi(
+  10_020,
+  'DescribeLease',
+  {},
+  { holder: string.nullable().default(null) },
+);
+
 const LENGTH_PREFIX_BYTES = 4;
 
 /** An encoded message as `Forward` carries it. */
