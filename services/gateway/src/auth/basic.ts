@@ -1,24 +1,15 @@
-import { isUtf8 } from 'node:buffer';
 import { MAX_PASSWORD_BYTES, MAX_USER_NAME_BYTES } from '@highwater/client';
+import { type Credentials, decodeBasic } from '@highwater/runtime';
 import { Problem } from '../problem.ts';
 import { MAX_AUTHORIZATION_CHARS } from './limits.ts';
 
-export const BASIC_CHALLENGE = 'Basic realm="Highwater", charset="UTF-8"';
-
-const BASIC = /^basic +([a-z\d+/]+={0,2})$/i;
-const CREDENTIALS = /^([^:\p{Cc}]+):(\P{Cc}+)$/u;
-
-export interface Credentials {
-  readonly user: string;
-  readonly password: string;
-}
+export { BASIC_CHALLENGE, type Credentials } from '@highwater/runtime';
 
 /** Reads an Authorization header (RFC 7617). Its refusals quote nothing of it. */
 export function parseBasic(header: string | undefined): Credentials {
   if (header === undefined) throw loginRequired();
-  const encoded = header.length <= MAX_AUTHORIZATION_CHARS ? BASIC.exec(header)?.[1] : undefined;
-  const bytes = Buffer.from(encoded ?? '', 'base64');
-  const [, user, password] = (isUtf8(bytes) ? CREDENTIALS.exec(bytes.toString()) : null) ?? [];
+  const { user, password } =
+    (header.length <= MAX_AUTHORIZATION_CHARS ? decodeBasic(header) : undefined) ?? {};
   if (fits(user, MAX_USER_NAME_BYTES) && fits(password, MAX_PASSWORD_BYTES)) return { user, password };
   throw new Problem(
     'not_authenticated',
