@@ -1,4 +1,4 @@
-import type { PartitionRead, TopicDescription } from '@highwater/client';
+import { listReadableOffsets, type PartitionRead, type TopicDescription } from '@highwater/client';
 import type { Brokers } from '../brokers/brokers.ts';
 import { BROKER_TIMEOUT_MS, MAX_READ_PARTITIONS } from '../limits.ts';
 import { Problem } from '../problem.ts';
@@ -77,7 +77,9 @@ async function resolveStart(brokers: Brokers, name: string, start: ReadStart): P
   }
   const partitions = start.partitions ?? allPartitions(topic);
   checkPartitions(topic, partitions);
-  const listed = await brokers.admin.listOffsets(name, start.query, { partitions });
+  // While a leader cannot know its end, the read starts where it knows the log to be committed, and so skips nothing.
+  const lookup = { topic: name, partitions, query: start.query, timeoutMs: BROKER_TIMEOUT_MS };
+  const listed = await listReadableOffsets(brokers.cluster, lookup);
   // A lookup gives the epoch at an offset, and a position needs the one before it, so these start with none.
   const positions = listed.map(({ partition, offset }) => ({ partition, offset }));
   return { topicId: topic.id, pinned: start.partitions !== undefined, positions };
