@@ -44,7 +44,7 @@ describeWith(['redis'], 'groups over HTTP under faults', () => {
   }
 
   test.each([
-    ['a newer commit', async (group) => group.settle('ack', await group.poll({ waitMs: 20_000 })), [4]],
+    ['a newer commit', async (group) => group.settle('ack', await group.poll({ waitMs: 20_000 })), [1]],
     ['a takeover', (group) => group.poll({ waitMs: 20_000 }), [0]],
     ['a reset to the very offset that it started from', (group) => group.reset({ to: 'earliest' }), [0]],
     [

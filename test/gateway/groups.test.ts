@@ -79,7 +79,7 @@ describeWith(['redis', 'kcat', 'kafka'], 'groups over HTTP', () => {
     const { topic, group } = await scene(3);
     const stale = await group.poll({ limit: 2, leaseMs: 100 });
     const taken = await group.poll({ waitMs: 20_000 });
-    expect(countsOf(taken)).toEqual([2, 2, 1]);
+    expect(countsOf(taken)).toEqual([2]);
     await group.settle('release', taken);
     for (const action of ['ack', 'extend', 'release']) expect(await group.settle(action, stale)).toBe(409);
     expect(await group.post('poll', { topics: [topic], ack: stale.receipt })).toMatchObject({
@@ -88,7 +88,7 @@ describeWith(['redis', 'kcat', 'kafka'], 'groups over HTTP', () => {
     });
     expect(await group.settle('ack', taken)).toBe(409);
     expect(await group.offsets()).toEqual([0]);
-    expect(countsOf(await group.poll())).toEqual([3, 3, 2]);
+    expect(countsOf(await group.poll())).toEqual([3]);
   });
 
   test('an expired lease that nobody took can be extended and acknowledged', async () => {
@@ -113,10 +113,12 @@ describeWith(['redis', 'kcat', 'kafka'], 'groups over HTTP', () => {
       expect(await group.settle('ack', batch, { upTo: [{ topic, ...place }] })).toBe(400);
     }
     expect(await group.settle('ack', batch, { upTo: [{ topic, partition: 0, offset: 1 }] })).toBe(204);
-    const again = await group.poll();
-    expect([valuesOf(again.records), countsOf(again)]).toEqual([
-      [4, 6, 1, 3, 5, 7],
-      [2, 2, 2, 2, 1, 1],
+    const again = [];
+    while (again.length < 6) again.push(...(await group.poll({ autoAck: true })).records);
+    again.sort((a, b) => a.value - b.value);
+    expect([valuesOf(again), countsOf({ records: again })]).toEqual([
+      [1, 3, 4, 5, 6, 7],
+      [2, 2, 2, 1, 2, 1],
     ]);
   });
 
@@ -151,12 +153,13 @@ describeWith(['redis', 'kcat', 'kafka'], 'groups over HTTP', () => {
     expect(valuesOf(served.filter((record) => record.topic === topic))).toEqual([0, 1, 2]);
   });
 
-  test('a worker that was turned away gets its share, and a waiting one is woken by a release', async () => {
-    const { group } = await scene(4, 4);
+  test('a worker that was turned away gets its share, and a waiting one is woken by an ack', async () => {
+    const { topic, group } = await scene(4, 4);
     const all = await group.poll();
+    await storeNumbers(api, topic, 4, 4);
     const waiting = group.poll({ waitMs: 50_000 });
     expect((await group.poll()).records).toEqual([]);
-    await group.settle('release', all);
+    await group.settle('ack', all);
     expect(partitionsOf(await waiting)).toEqual([0, 1]);
     expect(partitionsOf(await group.poll({ maxPartitions: 1 }))).toEqual([2]);
   });
@@ -208,7 +211,7 @@ describeWith(['redis', 'kcat', 'kafka'], 'groups over HTTP', () => {
     expect((await tool('--describe')).stdout).toMatch(new RegExp(`${topic} +0 +2 +5 +3 `));
     await tool('--reset-offsets', '--topic', topic, '--to-offset', '2', '--execute');
     expect(await group.settle('extend', batch)).toBe(409);
-    expect(valuesOf((await group.poll()).records)).toEqual([2, 3, 4]);
+    expect(valuesOf((await group.poll()).records)).toEqual([2]);
   });
 
   test('a group serves HTTP workers or Kafka members, and refuses the latecomer', async () => {

@@ -74,7 +74,12 @@ export function buildApp(options: AppOptions): GatewayApp {
   metrics.addRoute(server, { store, traffic });
   addConsoleRoutes(server);
   addDocsRoutes(server, logger);
-  const context = { options, traffic, checkReady: () => checkReadiness(clients) };
+  const context = {
+    options,
+    traffic,
+    workerCounters: metrics.workerCounters,
+    checkReady: () => checkReadiness(clients),
+  };
   for (const addRoutes of [
     addProduceRoute,
     addReadRoutes,

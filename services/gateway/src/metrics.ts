@@ -12,6 +12,7 @@ import {
 } from '@highwater/runtime';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { PUBLIC } from './auth/route-access.ts';
+import { WorkerCounters } from './groups/counters.ts';
 import type { Traffic } from './http/traffic.ts';
 import { Problem } from './problem.ts';
 import type { SharedStore } from './store/shared-store.ts';
@@ -39,6 +40,7 @@ interface RouteStats {
  * login, so none may name a topic, a group or a user.
  */
 export class GatewayMetrics {
+  readonly workerCounters = new WorkerCounters();
   /** Bounded: routes are patterns, never paths, and Node's parser knows a few dozen methods. */
   readonly #routes = new Map<string, Map<string, RouteStats>>();
   readonly #batchBytes = new Histogram(BATCH_BOUNDS_BYTES);
@@ -118,6 +120,16 @@ export class GatewayMetrics {
         routes.map(({ labels, seconds }) => [labels, seconds]),
       ),
       gauge('highwater_gateway_open_connections', 'HTTP connections.', connectionCount),
+      counter(
+        'highwater_worker_leases_lost_total',
+        'Leases of HTTP workers that expired and passed to another poll.',
+        this.workerCounters.lostLeaseCount,
+      ),
+      counter(
+        'highwater_worker_records_repeated_total',
+        'Records delivered to HTTP workers with a deliveryCount above 1.',
+        this.workerCounters.repeatedRecordCount,
+      ),
       histogram('highwater_producer_batch_size_bytes', 'Batches sent.', [[{}, this.#batchBytes]]),
       counter('highwater_producer_records_total', 'Records in the batches sent.', this.#recordCount),
       gauge('highwater_producer_pool_used_bytes', 'Memory in unacknowledged batches.', poolUsedBytes),

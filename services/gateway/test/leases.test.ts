@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { afterCommit, afterDelivery, countAt } from '../src/groups/delivery-counts.ts';
 import { Leases, PASSER_BY } from '../src/groups/leases.ts';
 import { MAX_UNACKNOWLEDGED_LEASES } from '../src/groups/limits.ts';
 import { decodeReceipt, encodeReceipt } from '../src/groups/receipt.ts';
+import { deliveryCountOf, Retries } from '../src/groups/retries.ts';
 import { seeded } from './support.ts';
 
 const candidates = (topic, count) =>
-  Array.from({ length: count }, (_, partition) => ({ topic, topicId: topic, partition, lag: 1 }));
+  Array.from({ length: count }, (_, partition) => ({ topic, topicId: topic, partition, offset: 1, lag: 1 }));
 
 /** A group's state, which passes through its stored form at every step. */
 class Scene {
@@ -26,14 +26,15 @@ class Scene {
   poll(ready, { maxPartitions = 100, deliveredCount = 100, waiterId = 'me', fits = () => true } = {}) {
     const identity = { token: `token-${this.#tokens++}`, waiterId };
     const reserved = this.change((leases) =>
-      leases.reserve(ready, { leaseMs: 1000, maxRecords: 100, maxPartitions }, identity),
+      leases.reserve(ready, { leaseMs: 1000, limit: 100, maxPartitions }, identity),
     );
     if (reserved === undefined) return undefined;
     const deliveries = reserved.chosen
       .slice(0, deliveredCount)
       .filter(fits)
       .map((each) => ({ ...each, startOffset: 0, endOffset: 1 }));
-    this.change((leases) => leases.deliver(reserved.receipt, deliveries, 1000));
+    const pages = deliveries.map((delivery) => ({ delivery, records: [{ offset: 0 }] }));
+    this.change((leases) => leases.deliver(reserved.receipt, pages, 1000));
     return { receipt: reserved.receipt, names: deliveries.map(({ topic, partition }) => topic + partition) };
   }
 }
@@ -143,25 +144,35 @@ test('a lost receipt stays lost when it is forgotten, or when the state goes bac
   ]);
 });
 
-test('delivery counts agree with a count for each record', () => {
+test('a worker that gives up at a count of 3 gives up on the bad records alone, wherever they are', () => {
+  const count = 500;
   fc.assert(
-    fc.property(
-      fc.array(fc.tuple(fc.integer({ min: 1, max: 9 }), fc.nat(3)), { maxLength: 15 }),
-      (rounds) => {
-        const naive = Array(100).fill(0);
-        let [counts, committed] = [[], 0];
-        for (const [delivered, acknowledged] of rounds) {
-          counts = afterDelivery(counts, committed, committed + delivered);
-          for (let index = 0; index < delivered; index++) naive[committed + index]++;
-          expect(naive.map((_, offset) => countAt(counts, offset)).slice(committed)).toEqual(
-            naive.slice(committed),
-          );
-          counts = afterCommit(counts, (committed += Math.min(delivered, acknowledged)));
-        }
-      },
-    ),
-    seeded,
+    fc.property(fc.uniqueArray(fc.nat(count - 1), { maxLength: 6 }), (bad) => {
+      const retries = new Retries({ counts: [] });
+      const dead = [];
+      const deliveries = Array(count).fill(0);
+      for (let offset = 0; offset < count;) {
+        const endOffset = Math.min(count, offset + (retries.batchSizeAt('p', offset) ?? count));
+        const batch = Array.from({ length: endOffset - offset }, (_, index) => offset + index);
+        const isAlone = batch.length === 1;
+        const counts = batch.map((each) => deliveryCountOf(retries.countsOf('p'), each, isAlone));
+        expect(counts.map((each) => each === 1)).toEqual(batch.map((each) => ++deliveries[each] === 1));
+        const streak = retries.deliver('p', { firstRecordOffset: offset, endOffset, isAlone });
+        dead.push(...batch.filter((_, index) => counts[index] > 2));
+        if (batch.some((each) => bad.includes(each) && !dead.includes(each))) continue;
+        retries.acknowledge('p', (offset = endOffset), streak + batch.length);
+      }
+      expect(dead).toEqual(bad.toSorted((a, b) => a - b));
+      for (const each of bad) expect(deliveries[each]).toBeLessThanOrEqual(5);
+      expect(retries.toStored()).toEqual({ counts: [], streaks: [] });
+    }),
+    { ...seeded, numRuns: 50 },
   );
+});
+
+test('a count that was stored for a whole batch is not held against its records', () => {
+  const retries = new Retries({ counts: [['p', [[100, 7]]]] });
+  expect([retries.batchSizeAt('p', 0), deliveryCountOf(retries.countsOf('p'), 0, true)]).toEqual([1, 2]);
 });
 
 test('a receipt keeps its format, and nothing near it is taken for one', () => {

@@ -1,6 +1,5 @@
 import { JsonWriter } from '../json/json-writer.ts';
 import { expectedBytesOf, type ReadFormat, recordWriter } from '../records/page-writer.ts';
-import { countAt } from './delivery-counts.ts';
 import type { Batch } from './poll.ts';
 
 /** Writes the answer to a poll: the records, and then the members of `rest`. */
@@ -11,10 +10,10 @@ export function writeBatch(pages: Batch['pages'], format: ReadFormat, rest: obje
   );
   out.ascii('{"records":[');
   let separator = '';
-  for (const { topic, records, counts } of pages) {
+  for (const { topic, records, deliveryCountAt } of pages) {
     const writeRecord = recordWriter(out, topic, format, (offset) => {
       out.ascii(',"deliveryCount":');
-      out.integer(Math.max(1, countAt(counts, offset)));
+      out.integer(deliveryCountAt(offset));
     });
     for (const record of records) {
       out.ascii(separator);

@@ -4,6 +4,8 @@ import type { TopicPartition } from '@highwater/client';
 export interface Candidate extends TopicPartition {
   /** Records beyond the committed offset. At least 1. */
   readonly lag: number;
+  /** Set if its next records come again, which they do in a batch of their own, of this many at most. */
+  readonly repeatSize?: number | undefined;
 }
 
 /** Topics with the partition to serve next in each, the topic that was served longest ago first. */
@@ -32,6 +34,8 @@ export function chooseShare<C extends Candidate>(
   let recordCount = 0;
   for (const candidate of inTurn(free, turns)) {
     if (chosen.length >= Math.min(share, appetite.maxPartitions) || recordCount >= appetite.maxRecords) break;
+    // Stopping here, rather than passing over it, gives it the next turn.
+    if (candidate.repeatSize !== undefined) return chosen.length === 0 ? [candidate] : chosen;
     chosen.push(candidate);
     recordCount += candidate.lag;
   }

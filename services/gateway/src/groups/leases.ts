@@ -1,10 +1,20 @@
-import type { TopicPartition } from '@highwater/client';
-import { Problem } from '../problem.ts';
-import { afterCommit, afterDelivery, type DeliveryCounts } from './delivery-counts.ts';
-import { afterServing, type Appetite, type Candidate, chooseShare, type Turns } from './fair-share.ts';
+import type { ConsumerRecord } from '@highwater/client';
+import { DEFAULT_READ_RECORDS } from '../limits.ts';
+import { nextBatchSize, type Workload } from '../pace.ts';
+import { afterServing, type Candidate, chooseShare } from './fair-share.ts';
 import {
+  decodeState,
+  type Delivery,
+  encodeState,
+  type Ending,
+  type Lease,
+  type Overrun,
+  type Partition,
+  type State,
+} from './lease-state.ts';
+import {
+  FIRST_BATCH_RECORDS,
   IDLE_HOLD_MS,
-  MAX_COUNTED_PARTITIONS,
   MAX_LEASE_MS,
   MAX_REMEMBERED_TOPICS,
   MAX_UNACKNOWLEDGED_LEASES,
@@ -12,59 +22,29 @@ import {
   RESERVATION_MS,
 } from './limits.ts';
 import type { Receipt } from './receipt.ts';
+import { type DeliveryCounts, Retries } from './retries.ts';
 
-export interface Partition extends TopicPartition {
-  readonly topicId: string;
+export type { Partition };
+
+export interface Wants {
+  /** Without it, a poll gets as many records as the group's workers have shown that they finish in time. */
+  readonly limit: number | undefined;
+  readonly maxPartitions: number;
+  readonly leaseMs: number;
 }
 
-/** The records of one partition that a worker was given. */
-export interface Delivery extends Partition {
-  /** The committed offset that they were read from, and its revision. */
-  readonly startOffset: number;
-  readonly revision: string;
-  /** What acknowledging all of them commits. */
-  readonly endOffset: number;
-  readonly endLeaderEpoch: number | undefined;
+export interface Reservation<Chosen> {
+  readonly receipt: Receipt;
+  readonly chosen: Chosen[];
+  readonly maxRecords: number;
+  /** The leases that had expired with their workers at work, and that this one ended. */
+  readonly lostLeaseCount: number;
 }
 
-export interface Lease {
-  readonly serial: number;
-  readonly token: string;
-  /** Who polled, if authentication was on. The receipt works for nobody else. */
-  readonly user?: string | undefined;
-  expiresAtMs: number;
-  /** Until when Kafka-protocol members are kept out for it. For a reservation that is beyond its expiry. */
-  holdsUntilMs: number;
-  partitions: readonly Partition[];
-  /** Empty until the poll has read its records. Nobody has a receipt before that. */
-  deliveries: readonly Delivery[];
-}
-
-/** `lost`: it passed to another worker, or its offsets were changed, or nothing is known of it. */
-export type Ending = 'acknowledged' | 'released' | 'lost';
-
-/** The first character of a stored state. JSON follows it. */
-const VERSION = '1';
-
-interface State {
-  readonly era: string;
-  nextSerial: number;
-  leases: Lease[];
-  /** Acknowledged leases, which are most, leave no trace. These are the others, oldest first. */
-  unacknowledged: [serial: number, ending: Ending][];
-  forgottenThroughSerial: number;
-  counts: [key: string, counts: DeliveryCounts][];
-  turns: Turns;
-  /** Polls that want records and have none. */
-  waiters: [id: string, untilMs: number][];
-}
-
-function decodeState(text: string): State {
-  if (text.startsWith(VERSION)) return JSON.parse(text.slice(VERSION.length)) as State;
-  throw new Problem(
-    'shared_state_unavailable',
-    `This group's leases have format version ${text.charAt(0)}, and this gateway reads version ${VERSION}. Upgrade it, or use the gateway that stored them.`,
-  );
+/** What a poll has read from one partition. */
+export interface Page {
+  readonly delivery: Delivery;
+  readonly records: readonly ConsumerRecord[];
 }
 
 /** All polls that were turned away and do not wait count as this one worker, since they cannot be told apart. */
@@ -82,7 +62,7 @@ export function keyOf({ topicId, partition }: Omit<Partition, 'topic'>): string 
  */
 export class Leases {
   readonly #state: State;
-  readonly #counts: Map<string, DeliveryCounts>;
+  readonly #retries: Retries;
   readonly #nowMs: number;
   readonly #user: string | undefined;
   #hasFreed = false;
@@ -94,16 +74,16 @@ export class Leases {
       text === undefined
         ? { era: newEra, nextSerial: 1, forgottenThroughSerial: 0, ...blank }
         : decodeState(text);
-    this.#counts = new Map(this.#state.counts);
+    this.#retries = new Retries(this.#state);
     this.#nowMs = nowMs;
     this.#user = user;
     this.#state.waiters = this.#state.waiters.filter(([, untilMs]) => untilMs > nowMs);
-    this.#revoke(({ expiresAtMs }) => expiresAtMs + MAX_LEASE_MS < nowMs);
+    const abandoned = this.#state.leases.filter(({ expiresAtMs }) => expiresAtMs + MAX_LEASE_MS < nowMs);
+    for (const lease of abandoned) this.#endUnacknowledged(lease, 'lost');
   }
 
   toText(): string {
-    const counts = [...this.#counts].slice(-MAX_COUNTED_PARTITIONS);
-    return VERSION + JSON.stringify({ ...this.#state, counts });
+    return encodeState({ ...this.#state, ...this.#retries.toStored() });
   }
 
   /** An expired lease is not among these, yet it can be used until another worker takes one of its partitions. */
@@ -133,7 +113,7 @@ export class Leases {
 
   /** Not empty if a worker got records of it and has not acknowledged them, and so might still try. */
   countsOf(partition: Partition): DeliveryCounts {
-    return this.#counts.get(keyOf(partition)) ?? [];
+    return this.#retries.countsOf(keyOf(partition));
   }
 
   find({ era, serial, token }: Receipt): Lease | Ending {
@@ -146,20 +126,28 @@ export class Leases {
   }
 
   /** Sets a fair share of `ready` aside for a poll, if any of it is free. That poll then waits no longer. */
-  reserve<C extends Candidate & Partition>(
+  reserve<C extends Candidate & Partition & { readonly offset: number }>(
     ready: readonly C[],
-    appetite: Appetite & { readonly leaseMs: number },
+    { limit, maxPartitions, leaseMs }: Wants,
     { token, waiterId }: { token: string; waiterId: string },
-  ): { receipt: Receipt; chosen: C[] } | undefined {
+  ): Reservation<C> | undefined {
     const state = this.#state;
     const leased = this.expiries();
-    const free = ready.filter((candidate) => !leased.has(keyOf(candidate)));
+    const free = ready
+      .filter((each) => !leased.has(keyOf(each)))
+      .map((each) => ({ ...each, repeatSize: this.#retries.batchSizeAt(keyOf(each), each.offset) }));
     if (free.length === 0) return undefined;
     const waiting = state.waiters.filter(([id]) => id === PASSER_BY || id !== waiterId);
     this.stopWaiting(waiterId);
     const others = { workerCount: this.live.length + waiting.length, partitionCount: leased.size };
-    const chosen = chooseShare(free, state.turns, appetite, others);
-    this.revoke(chosen);
+    const maxRecords = limit ?? state.batchSize ?? FIRST_BATCH_RECORDS;
+    const chosen = chooseShare(free, state.turns, { maxRecords, maxPartitions }, others);
+    let lostLeaseCount = 0;
+    for (const lease of this.#covering(chosen)) {
+      const { workload, expiresAtMs } = lease;
+      this.#endUnacknowledged(lease, 'lost', workload && { ...workload, expiresAtMs });
+      if (workload !== undefined) lostLeaseCount++;
+    }
     const serial = state.nextSerial++;
     const partitions = chosen.map(({ topic, topicId, partition }) => ({ topic, topicId, partition }));
     state.leases.push({
@@ -167,17 +155,23 @@ export class Leases {
       token,
       user: this.#user,
       expiresAtMs: this.#nowMs + RESERVATION_MS,
-      holdsUntilMs: this.#nowMs + appetite.leaseMs,
+      holdsUntilMs: this.#nowMs + leaseMs,
       partitions,
       deliveries: [],
     });
-    return { receipt: { era: state.era, serial, token }, chosen };
+    return {
+      receipt: { era: state.era, serial, token },
+      chosen,
+      maxRecords: Math.min(maxRecords, chosen[0]?.repeatSize ?? Infinity),
+      lostLeaseCount,
+    };
   }
 
   /** Narrows a reservation to what was read, which may be nothing. Returns when it expires, if there is a lease. */
-  deliver(receipt: Receipt, deliveries: readonly Delivery[], leaseMs: number): number | undefined {
+  deliver(receipt: Receipt, pages: readonly Page[], leaseMs: number): number | undefined {
     const lease = this.find(receipt);
     if (typeof lease === 'string') return undefined;
+    const deliveries = pages.map(({ delivery }) => delivery);
     this.#state.turns = afterServing(this.#state.turns, lease.partitions, deliveries).slice(
       -MAX_REMEMBERED_TOPICS,
     );
@@ -188,8 +182,16 @@ export class Leases {
     this.#hasFreed ||= deliveries.length < lease.partitions.length;
     lease.partitions = deliveries.map(({ topic, topicId, partition }) => ({ topic, topicId, partition }));
     lease.deliveries = deliveries;
-    for (const each of deliveries) {
-      this.#setCounts(each, afterDelivery(this.countsOf(each), each.startOffset, each.endOffset));
+    const recordCount = pages.reduce((sum, { records }) => sum + records.length, 0);
+    lease.workload = { recordCount, deliveredAtMs: this.#nowMs };
+    for (const { delivery, records } of pages) {
+      const { startOffset, endOffset } = delivery;
+      const span = {
+        firstRecordOffset: records[0]?.offset ?? startOffset,
+        endOffset,
+        isAlone: recordCount === 1,
+      };
+      lease.streak = this.#retries.deliver(keyOf(delivery), span);
     }
     return this.extend(receipt, leaseMs);
   }
@@ -203,36 +205,54 @@ export class Leases {
     return (lease.expiresAtMs = lease.holdsUntilMs = this.#nowMs + leaseMs);
   }
 
+  /** The worker gives the records back, and they stay with nobody for `delayMs`. */
+  holdBack(receipt: Receipt, delayMs: number): void {
+    const lease = this.find(receipt);
+    if (typeof lease !== 'string') lease.workload = undefined;
+    this.extend(receipt, delayMs);
+  }
+
   /** Notes that the coordinator has stored these offsets, even if the lease has been taken over since. */
   acknowledge(receipt: Receipt, committed: readonly (Partition & { readonly offset: number })[]): void {
     const state = this.#state;
     const lease = this.find(receipt);
-    if (typeof lease !== 'string') {
-      this.#remove(lease);
-      for (const each of committed) this.#setCounts(each, afterCommit(this.countsOf(each), each.offset));
-    } else if (receipt.era === state.era) {
+    if (typeof lease === 'string') {
+      if (receipt.era !== state.era) return;
       state.unacknowledged = state.unacknowledged.filter(([serial]) => serial !== receipt.serial);
+      return;
     }
+    this.#remove(lease);
+    const offsets = new Map(committed.map((each) => [keyOf(each), each.offset]));
+    const isWhole = lease.deliveries.every((each) => offsets.get(keyOf(each)) === each.endOffset);
+    const workload = isWhole ? lease.workload : undefined;
+    const streak = workload === undefined ? 0 : (lease.streak ?? 0) + workload.recordCount;
+    for (const [key, offset] of offsets) this.#retries.acknowledge(key, offset, streak);
+    if (workload === undefined) return;
+    // A lease can only pass to another worker, so one that works alone has all the time that it needs.
+    const hasCompany = state.leases.length + state.waiters.length > 0;
+    this.#pace(workload, hasCompany ? lease.expiresAtMs : Infinity);
   }
 
-  /** Returns how the lease has ended, now or before. */
+  /** Call it for a worker that is done with a receipt. Returns how the lease has ended, now or before. */
   end(receipt: Receipt, ending: Exclude<Ending, 'acknowledged'>): Ending {
+    const state = this.#state;
     const lease = this.find(receipt);
-    if (typeof lease === 'string') return lease;
-    this.#endUnacknowledged(lease, ending);
-    return ending;
-  }
-
-  /** Ends every lease that covers one of these. */
-  revoke(partitions: readonly Partition[]): void {
-    const keys = new Set(partitions.map(keyOf));
-    this.#revoke((lease) => lease.partitions.some((each) => keys.has(keyOf(each))));
+    if (typeof lease !== 'string') {
+      this.#endUnacknowledged(lease, ending);
+      return ending;
+    }
+    const entry = state.unacknowledged.find(([serial]) => serial === receipt.serial);
+    if (receipt.era === state.era && entry?.[2] !== undefined) {
+      this.#pace(entry[2], entry[2].expiresAtMs);
+      entry.pop();
+    }
+    return lease;
   }
 
   /** After the offsets of these were set anew. */
   reset(partitions: readonly Partition[]): void {
-    this.revoke(partitions);
-    for (const each of partitions) this.#setCounts(each, []);
+    for (const lease of this.#covering(partitions)) this.#endUnacknowledged(lease, 'lost');
+    for (const each of partitions) this.#retries.forget(keyOf(each));
     this.#hasFreed = true;
   }
 
@@ -246,14 +266,21 @@ export class Leases {
     this.#state.waiters = this.#state.waiters.filter(([id]) => id !== waiterId);
   }
 
-  #revoke(isDue: (lease: Lease) => boolean): void {
-    for (const lease of this.#state.leases.filter(isDue)) this.#endUnacknowledged(lease, 'lost');
+  #covering(partitions: readonly Partition[]): Lease[] {
+    const keys = new Set(partitions.map(keyOf));
+    return this.#state.leases.filter((lease) => lease.partitions.some((each) => keys.has(keyOf(each))));
   }
 
-  #endUnacknowledged(lease: Lease, ending: Ending): void {
+  #pace(workload: Workload, dueAtMs: number): void {
+    const size = this.#state.batchSize ?? FIRST_BATCH_RECORDS;
+    const next = nextBatchSize(size, workload, dueAtMs - workload.deliveredAtMs, this.#nowMs);
+    this.#state.batchSize = Math.min(next, DEFAULT_READ_RECORDS);
+  }
+
+  #endUnacknowledged(lease: Lease, ending: Ending, overrun?: Overrun): void {
     const state = this.#state;
     this.#remove(lease);
-    state.unacknowledged.push([lease.serial, ending]);
+    state.unacknowledged.push(overrun ? [lease.serial, ending, overrun] : [lease.serial, ending]);
     if (state.unacknowledged.length <= MAX_UNACKNOWLEDGED_LEASES) return;
     const [serial = 0] = state.unacknowledged.shift() ?? [];
     state.forgottenThroughSerial = Math.max(state.forgottenThroughSerial, serial);
@@ -262,10 +289,5 @@ export class Leases {
   #remove(lease: Lease): void {
     this.#state.leases = this.#state.leases.filter((each) => each !== lease);
     this.#hasFreed = true;
-  }
-
-  #setCounts(partition: Partition, counts: DeliveryCounts): void {
-    this.#counts.delete(keyOf(partition));
-    if (counts.length > 0) this.#counts.set(keyOf(partition), counts);
   }
 }

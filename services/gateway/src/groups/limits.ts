@@ -6,6 +6,8 @@ export const MAX_POLL_TOPICS = 100;
 export const DEFAULT_LEASE_MS = 30_000;
 export const MIN_LEASE_MS = 100;
 export const MAX_LEASE_MS = 3_600_000;
+/** What a poll with no `limit` gets until the group's pace is known. */
+export const FIRST_BATCH_RECORDS = 100;
 /** How long partitions are set aside for a poll that has yet to read them, in case its gateway dies. */
 export const RESERVATION_MS = 6_000;
 /** How long Kafka-protocol members stay locked out after the last call, if no lease lasts longer. */

@@ -2,11 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConsumerRecord, OffsetQuery, WorkerOffset } from '@highwater/client';
 import { byTopic } from '../by-topic.ts';
 import { DEFAULT_READ_BYTES } from '../limits.ts';
-import type { DeliveryCounts } from './delivery-counts.ts';
-import { keyOf, type Partition, PASSER_BY } from './leases.ts';
+import type { WorkerCounters } from './counters.ts';
+import type { Partition } from './lease-state.ts';
+import { keyOf, PASSER_BY, type Reservation, type Wants } from './leases.ts';
 import { RECHECK_MS } from './limits.ts';
 import { type Gap, type PageLimits, type Reading, readReserved } from './read-reserved.ts';
 import type { Receipt } from './receipt.ts';
+import { deliveryCountOf } from './retries.ts';
 import { type Standing, survey } from './survey.ts';
 import type { WorkerGroup } from './worker-group.ts';
 
@@ -14,12 +16,11 @@ import type { WorkerGroup } from './worker-group.ts';
 const FREE_ATTEMPTS = 4;
 const RETRY_PAUSE_MS = 50;
 
-export interface PollRequest extends PageLimits {
+export interface PollRequest extends Wants, Omit<PageLimits, 'maxRecords'> {
   readonly topics: readonly string[];
   readonly from: OffsetQuery;
-  readonly maxPartitions: number;
   readonly waitMs: number;
-  readonly leaseMs: number;
+  readonly counters: WorkerCounters;
   /** Whether the gateway has set aside room for a page of this size. 0 gives the room back. */
   readonly reserve: (sizeBytes: number) => boolean;
 }
@@ -30,7 +31,7 @@ export interface Batch {
   readonly pages: readonly {
     readonly topic: string;
     readonly records: readonly ConsumerRecord[];
-    readonly counts: DeliveryCounts;
+    readonly deliveryCountAt: (offset: number) => number;
   }[];
 }
 
@@ -114,12 +115,13 @@ export class Poll {
       return { tails: standings.filter((each) => !expiries.has(keyOf(each))), nextExpiryMs };
     }
 
-    const { receipt, chosen } = reservation;
+    const { receipt, chosen, lostLeaseCount } = reservation;
+    this.#request.counters.lostLeaseCount += lostLeaseCount;
     const unsettled = chosen.filter((each) => leases.countsOf(each).length > 0);
     let pages: Reading['pages'] = [];
     let batch: Batch | undefined;
     try {
-      pages = await this.#read(chosen, unsettled, leases.holdMs());
+      pages = await this.#read(reservation, unsettled, leases.holdMs());
     } finally {
       batch = await this.#deliver(receipt, this.#request.signal.aborted ? [] : pages);
     }
@@ -128,7 +130,7 @@ export class Poll {
   }
 
   async #read(
-    chosen: readonly Partition[],
+    { chosen, maxRecords }: Reservation<Partition>,
     unsettled: readonly Partition[],
     holdMs: number,
   ): Promise<Reading['pages']> {
@@ -144,7 +146,7 @@ export class Poll {
 
     const { maxBytes, reserve, signal } = this.#request;
     const hasRoom = maxBytes <= DEFAULT_READ_BYTES || reserve(maxBytes);
-    const limits = { ...this.#request, maxBytes: hasRoom ? maxBytes : DEFAULT_READ_BYTES };
+    const limits = { signal, maxRecords, maxBytes: hasRoom ? maxBytes : DEFAULT_READ_BYTES };
     const reading = await readReserved(group.brokers, pick(stored, chosen), limits).catch(
       (error: unknown) => {
         if (!signal.aborted) throw error;
@@ -158,18 +160,23 @@ export class Poll {
     return pages;
   }
 
-  #deliver(receipt: Receipt, pages: Reading['pages']): Promise<Batch | undefined> {
-    const deliveries = pages.map(({ delivery }) => delivery);
-    return this.#group.changeLeases((leases) => {
-      const expiresAtMs = leases.deliver(receipt, deliveries, this.#request.leaseMs);
-      if (expiresAtMs === undefined) return undefined;
-      const counted = pages.map(({ delivery, records }) => ({
-        topic: delivery.topic,
-        records,
-        counts: leases.countsOf(delivery),
-      }));
-      return { receipt, expiresAtMs, pages: counted };
+  async #deliver(receipt: Receipt, pages: Reading['pages']): Promise<Batch | undefined> {
+    const isAlone = pages.length === 1 && pages[0]?.records.length === 1;
+    const batch = await this.#group.changeLeases((leases) => {
+      const counted = pages.map(({ delivery, records }) => {
+        const before = leases.countsOf(delivery);
+        const deliveryCountAt = (offset: number): number => deliveryCountOf(before, offset, isAlone);
+        return { topic: delivery.topic, records, deliveryCountAt };
+      });
+      const expiresAtMs = leases.deliver(receipt, pages, this.#request.leaseMs);
+      return expiresAtMs === undefined ? undefined : { receipt, expiresAtMs, pages: counted };
     });
+    const { counters } = this.#request;
+    for (const { records, deliveryCountAt } of batch?.pages ?? []) {
+      const firstNew = records.findIndex(({ offset }) => deliveryCountAt(offset) === 1);
+      counters.repeatedRecordCount += firstNew < 0 ? records.length : firstNew;
+    }
+    return batch;
   }
 
   /** Ends when a free partition gets a record, a lease ends or expires, or it is time to look again. */

@@ -1,6 +1,5 @@
 /** Reads the partitions that a poll has reserved, from their committed offsets. */
 import {
-  type ConsumerRecord,
   type KafkaError,
   type PartitionRead,
   payloadBytesOf,
@@ -10,7 +9,7 @@ import {
 import type { Brokers } from '../brokers/brokers.ts';
 import { byTopic } from '../by-topic.ts';
 import { BROKER_TIMEOUT_MS } from '../limits.ts';
-import type { Delivery } from './leases.ts';
+import type { Page } from './leases.ts';
 
 export interface PageLimits {
   readonly maxRecords: number;
@@ -28,7 +27,7 @@ export interface Gap {
 }
 
 export interface Reading {
-  readonly pages: { readonly delivery: Delivery; readonly records: readonly ConsumerRecord[] }[];
+  readonly pages: Page[];
   /** Offsets that must move though there is nothing to deliver. */
   readonly moves: WorkerCommit[];
   readonly gaps: Gap[];

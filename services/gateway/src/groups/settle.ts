@@ -2,7 +2,8 @@
 import type { TopicPartition, WorkerCommit } from '@highwater/client';
 import { onTopics } from '../auth/needs.ts';
 import { Problem, quote } from '../problem.ts';
-import { type Delivery, type Ending, keyOf } from './leases.ts';
+import type { Delivery, Ending } from './lease-state.ts';
+import { keyOf } from './leases.ts';
 import type { Receipt } from './receipt.ts';
 import type { WorkerGroup } from './worker-group.ts';
 
@@ -26,14 +27,14 @@ export async function acknowledge(
   const leases = await group.leases();
   const lease = leases.find(receipt);
   if (lease === 'acknowledged') return;
-  if (typeof lease === 'string') throw leaseEnded(lease);
-
-  const commits = commitsFor(lease.deliveries, upTo);
-  // Under the lease's own token, the commit can be repeated by any gateway if this one dies before the next step.
-  const call = { topics: [], holdMs: leases.holdMs(receipt), revision: receipt.token };
-  if ((await group.tryCommit(call, commits)) !== undefined) {
-    await group.changeLeases((current) => current.acknowledge(receipt, commits));
-    return;
+  if (typeof lease !== 'string') {
+    const commits = commitsFor(lease.deliveries, upTo);
+    // Under the lease's own token, the commit can be repeated by any gateway if this one dies before the next step.
+    const call = { topics: [], holdMs: leases.holdMs(receipt), revision: receipt.token };
+    if ((await group.tryCommit(call, commits)) !== undefined) {
+      await group.changeLeases((current) => current.acknowledge(receipt, commits));
+      return;
+    }
   }
   // A repeat that was sent at the same time finds the offsets moved on by the next worker.
   const ending = await group.changeLeases((current) => current.end(receipt, 'lost'));
@@ -60,7 +61,7 @@ export async function extend(group: WorkerGroup, receipt: Receipt, leaseMs: numb
 export async function release(group: WorkerGroup, receipt: Receipt, delayMs = 0): Promise<void> {
   const ending = await group.changeLeases((leases) => {
     if (delayMs === 0) return leases.end(receipt, 'released');
-    leases.extend(receipt, delayMs);
+    leases.holdBack(receipt, delayMs);
     return leases.find(receipt);
   });
   if (ending === 'lost') throw leaseEnded(ending);

@@ -11,7 +11,12 @@ import { decodeReceipt, encodeReceipt, type Receipt as DecodedReceipt } from '..
 import { acknowledge, checkAccess, extend, release } from '../groups/settle.ts';
 import { WorkerGroup } from '../groups/worker-group.ts';
 import { optionsBody } from '../http/request-body.ts';
-import { DEFAULT_READ_BYTES, DEFAULT_READ_RECORDS, MAX_READ_PARTITIONS } from '../limits.ts';
+import {
+  DEFAULT_READ_BYTES,
+  DEFAULT_READ_RECORDS,
+  MAX_READ_PARTITIONS,
+  MAX_READ_RECORDS,
+} from '../limits.ts';
 import { parseFrom } from '../read/read-start.ts';
 import { ofOneGroup, placeList, startingPoint, topicList } from './group-schemas.ts';
 import { ReadParameters, StoredRecord } from './read.ts';
@@ -27,12 +32,18 @@ const leaseMs = Type.Optional(
   }),
 );
 
-const { limit, maxBytes, waitMs, format } = ReadParameters.properties;
+const { maxBytes, waitMs, format } = ReadParameters.properties;
 
 const PollBody = Type.Object(
   {
     topics: topicList('The topics to take records from.'),
-    limit,
+    limit: Type.Optional(
+      Type.Integer({
+        minimum: 1,
+        maximum: MAX_READ_RECORDS,
+        description: `The most records to return. Default: as many as workers finish in half a lease, up to ${DEFAULT_READ_RECORDS}.`,
+      }),
+    ),
     maxBytes,
     maxPartitions: Type.Optional(
       Type.Integer({
@@ -131,7 +142,7 @@ const releaseSchema = {
   ),
 };
 
-export function addGroupWorkRoutes(app: App, { traffic }: RouteContext): void {
+export function addGroupWorkRoutes(app: App, { traffic, workerCounters }: RouteContext): void {
   const common = { config: READ_GROUP, preValidation: optionsBody(traffic) };
 
   app.post('/v1/groups/:group/poll', { ...common, schema: pollSchema }, async (request, reply) => {
@@ -143,7 +154,9 @@ export function addGroupWorkRoutes(app: App, { traffic }: RouteContext): void {
     const poll = new Poll(group, {
       topics: [...new Set(body.topics)],
       from: parseFrom(body.from ?? 'earliest', 'from'),
-      maxRecords: body.limit ?? DEFAULT_READ_RECORDS,
+      // Records that are acknowledged on delivery have no lease to outlast.
+      limit: body.limit ?? (body.autoAck === true ? DEFAULT_READ_RECORDS : undefined),
+      counters: workerCounters,
       maxBytes: Math.min(body.maxBytes ?? DEFAULT_READ_BYTES, traffic.bounds.maxBodyBytes),
       reserve: (sizeBytes) => traffic.tryHold(reply.raw, sizeBytes),
       maxPartitions: body.maxPartitions ?? MAX_READ_PARTITIONS,

@@ -8,6 +8,7 @@ import type {
 } from 'fastify';
 // A namespace import lets the bundler drop the builders that go unused, which are most of TypeBox.
 import * as Type from 'typebox';
+import type { WorkerCounters } from '../groups/counters.ts';
 import type { Traffic } from '../http/traffic.ts';
 import type { IdempotencyOptions } from '../idempotency/keyed-producer.ts';
 import { PROBLEM_STATUS } from '../problem.ts';
@@ -26,6 +27,7 @@ export interface RouteContext {
   /** Resolves if a produce would succeed. */
   readonly checkReady: () => Promise<void>;
   readonly traffic: Traffic;
+  readonly workerCounters: WorkerCounters;
 }
 
 export const JSON_CONTENT_TYPE = 'application/json; charset=utf-8';

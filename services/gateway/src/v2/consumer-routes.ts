@@ -7,6 +7,7 @@ import { onTopic, onTopics } from '../auth/needs.ts';
 import { READ_GROUP } from '../auth/route-access.ts';
 import { perClient } from '../brokers/brokers.ts';
 import type { App, RouteContext } from '../routes/shared.ts';
+import { batchSizeOf, endBatch } from './consumers/batch-size.ts';
 import {
   autoCommit,
   commitOffsets,
@@ -15,7 +16,7 @@ import {
   type InstanceCall,
   releaseGroup,
 } from './consumers/commits.ts';
-import { assign, isSubscribed, subscribe } from './consumers/group.ts';
+import { assign, type Instance, isSubscribed, subscribe } from './consumers/group.ts';
 import { findTopics, locateClaims, seek } from './consumers/locate.ts';
 import { poll } from './consumers/poll.ts';
 import { createInstance, InstanceHandle } from './consumers/registry.ts';
@@ -129,6 +130,14 @@ async function unsubscribe(call: InstanceCall): Promise<void> {
   if (wasLast) await releaseGroup(call);
 }
 
+/** Loads the instance for a poll or a commit, either of which shows how long its last batch took. */
+function loadAfterWork({ handle }: InstanceCall): Promise<{ instance: Instance; maxRecords: number }> {
+  return handle.update((instance, group, nowMs) => {
+    endBatch(instance, group, nowMs);
+    return { instance, maxRecords: batchSizeOf(instance, group) };
+  });
+}
+
 async function getRecords(logger: Logger, call: InstanceCall, reply: FastifyReply): Promise<Buffer> {
   const { request, raw: response } = reply;
   const timeoutMs = queryNumber(request, 'timeout') ?? Infinity;
@@ -138,12 +147,13 @@ async function getRecords(logger: Logger, call: InstanceCall, reply: FastifyRepl
     traffic.bounds.maxBodyBytes,
   );
   const signal = call.caller.beginRead(response);
-  const instance = await call.handle.load();
+  const { instance, maxRecords } = await loadAfterWork(call);
   const { format, waitMs } = instance.settings;
   reply.type(recordsType(request.headers.accept, format));
   const reserve = (sizeBytes: number): boolean => traffic.tryHold(response, sizeBytes);
   const delivery = await poll(call, instance, {
     maxBytes,
+    maxRecords,
     waitMs: Math.min(timeoutMs, waitMs),
     signal,
     reserve,
@@ -168,7 +178,7 @@ async function getRecords(logger: Logger, call: InstanceCall, reply: FastifyRepl
 /** The `async` parameter is of no account: the answer always comes after the commit. */
 async function commit(call: InstanceCall, body: unknown): Promise<[]> {
   const offsets = parseCommit(body);
-  const instance = await call.handle.load();
+  const { instance } = await loadAfterWork(call);
   if (offsets === undefined) {
     await locateClaims(call, instance, await findTopics(call, instance));
     await commitPositions(call);

@@ -3,6 +3,10 @@ import { MIB } from '../limits.ts';
 
 /** Keys, values and headers in one poll. */
 export const DEFAULT_POLL_BYTES = 8 * MIB;
+/** For an instance that commits by hand, until its pace is known. It is Kafka's default for `max.poll.records`. */
+export const FIRST_POLL_RECORDS = 500;
+/** The same after an instance has expired at work. These end before an expiry even if each takes 15 s. */
+export const CAUTIOUS_POLL_RECORDS = 16;
 export const MAX_FETCH_MIN_BYTES = 10_000_000;
 export const DEFAULT_POLL_WAIT_MS = 1_000;
 
@@ -15,6 +19,8 @@ export const MAX_PARTITIONS_PER_GROUP = 10_000;
 
 /** After its last call, an instance is deleted. */
 export const INSTANCE_EXPIRY_MS = 300_000;
+/** A group with a batch at work is kept for this long, so that a consumer that comes back late meets smaller ones. */
+export const WORKING_GROUP_TTL_MS = 3 * 3_600_000;
 /** After its last poll or commit, an instance's share of the partitions is open to those that do poll. */
 export const IDLE_MS = 5_000;
 /** The same for a partition whose records it has not committed, since moving that one repeats them. */

@@ -4,6 +4,7 @@
  */
 import { partitionKey, type TopicPartition } from '@highwater/client';
 import { byTopic } from '../../by-topic.ts';
+import type { Workload } from '../../pace.ts';
 import { quote } from '../../problem.ts';
 import { ErrorCode, V2Error } from '../errors.ts';
 import {
@@ -58,6 +59,10 @@ export interface Instance {
   claims: Claim[];
   /** The subscribed topics and their partition counts at the last poll. Undefined before the first. */
   seen?: [topic: string, partitionCount: number][] | undefined;
+  /** What it was last given, until it commits or polls again. Not kept under auto-commit. */
+  workload?: Workload | undefined;
+  /** The most records for one poll, once its pace is known. */
+  batchSize?: number | undefined;
   /** Of its last poll or commit. */
   workedAtMs: number;
   expiresAtMs: number;
@@ -69,6 +74,8 @@ export interface Instance {
 
 export interface Group {
   instances: Instance[];
+  /** Whether an instance has expired with a workload, and none has finished one since. */
+  hasLostBatch?: true | undefined;
 }
 
 export function isSubscribed(instance: Instance): instance is Instance & { selection: Subscription } {
@@ -87,6 +94,8 @@ export function isInTurn({ turn }: Instance, nowMs: number): boolean {
 }
 
 export function dropExpired(group: Group, nowMs: number): void {
+  if (group.instances.some(({ expiresAtMs, workload }) => nowMs >= expiresAtMs && workload !== undefined))
+    group.hasLostBatch = true;
   group.instances = group.instances.filter(({ expiresAtMs }) => nowMs < expiresAtMs);
 }
 

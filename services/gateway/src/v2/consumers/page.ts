@@ -6,7 +6,6 @@ import {
   type PartitionRead,
   payloadBytesOf,
 } from '@highwater/client';
-import { MAX_READ_RECORDS } from '../../limits.ts';
 import { type Claim, editClaims, type Instance } from './group.ts';
 
 export type PositionedClaim = Claim & { readonly offset: number };
@@ -24,6 +23,7 @@ export interface Step extends PositionedClaim {
 
 export interface Page {
   readonly steps: readonly Step[];
+  readonly recordCount: number;
   /** Of keys, values and headers. */
   readonly sizeBytes: number;
   /** Whether a limit left records out. */
@@ -33,7 +33,7 @@ export interface Page {
 }
 
 /** The first record is taken whatever its size, so that none can block its partition. */
-export function toPage(reads: readonly ClaimRead[], maxBytes: number): Page {
+export function toPage(reads: readonly ClaimRead[], maxBytes: number, maxRecords: number): Page {
   const steps: Step[] = [];
   let failure: KafkaError | undefined;
   let sizeBytes = 0;
@@ -52,7 +52,7 @@ export function toPage(reads: readonly ClaimRead[], maxBytes: number): Page {
       const records: ConsumerRecord[] = [];
       for (const record of read.records) {
         const recordBytes = payloadBytesOf(record);
-        if (count > 0 && (sizeBytes + recordBytes > maxBytes || count === MAX_READ_RECORDS)) break;
+        if (count > 0 && (sizeBytes + recordBytes > maxBytes || count === maxRecords)) break;
         records.push(record);
         sizeBytes += recordBytes;
         count++;
@@ -66,7 +66,7 @@ export function toPage(reads: readonly ClaimRead[], maxBytes: number): Page {
       if (next !== undefined && next.offset !== claim.offset) steps.push({ ...claim, records, next });
     }
   }
-  return { steps, sizeBytes, isFull, failure };
+  return { steps, recordCount: count, sizeBytes, isFull, failure };
 }
 
 /** Leaves out the steps that a seek, another poll or the loss of a partition has overtaken. */

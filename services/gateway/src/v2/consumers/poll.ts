@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConsumerRecord, TopicDescription } from '@highwater/client';
 import { MIB } from '../../limits.ts';
 import { ErrorCode, V2Error } from '../errors.ts';
+import { beginBatch } from './batch-size.ts';
 import { autoCommit, commitAndEndTurn, ignoreRefusal, type InstanceCall } from './commits.ts';
 import type { Instance } from './group.ts';
 import { findTopics, locateClaims, takeShare } from './locate.ts';
@@ -20,6 +21,7 @@ const SMALL_PAGE_BYTES = MIB;
 
 export interface PollLimits {
   readonly maxBytes: number;
+  readonly maxRecords: number;
   readonly waitMs: number;
   /** Ends the poll at once, with no records. */
   readonly signal: AbortSignal;
@@ -99,14 +101,21 @@ async function readPage(
   claims: readonly PositionedClaim[],
   limits: PollLimits,
 ): Promise<Page> {
-  const { maxBytes, waitMs, signal } = limits;
+  const { maxBytes, maxRecords, waitMs, signal } = limits;
   const page = await readClaims(brokers.reader, claims, {
     maxBytes: Math.min(maxBytes, SMALL_PAGE_BYTES),
+    maxRecords,
     waitMs,
     signal,
   });
-  if (!page.isFull || maxBytes <= SMALL_PAGE_BYTES || !limits.reserve(maxBytes)) return page;
-  return readClaims(brokers.reader, claims, { maxBytes, waitMs: 0, signal });
+  if (
+    !page.isFull ||
+    page.recordCount === maxRecords ||
+    maxBytes <= SMALL_PAGE_BYTES ||
+    !limits.reserve(maxBytes)
+  )
+    return page;
+  return readClaims(brokers.reader, claims, { maxBytes, maxRecords, waitMs: 0, signal });
 }
 
 /** Undefined if other calls have overtaken every partition that had records. */
@@ -119,8 +128,9 @@ async function beginDelivery(call: InstanceCall, read: readonly Step[]): Promise
   });
   if (begun === undefined) return undefined;
   const { instance, steps } = begun;
+  const records = steps.flatMap((step) => step.records);
   return {
-    records: steps.flatMap(({ records }) => records),
+    records,
     async settle(wasSent) {
       const sent = wasSent ? steps : [];
       advance(instance, sent);
@@ -128,7 +138,10 @@ async function beginDelivery(call: InstanceCall, read: readonly Step[]): Promise
       await commitAndEndTurn(
         call,
         () => Promise.resolve(commits),
-        (current) => advance(current, sent),
+        (current, _group, nowMs) => {
+          advance(current, sent);
+          if (wasSent) beginBatch(current, records.length, nowMs);
+        },
       ).catch(ignoreRefusal);
     },
   };

@@ -1,6 +1,6 @@
 import { KafkaError, type Reader } from '@highwater/client';
 import { byTopic } from '../../by-topic.ts';
-import { BROKER_TIMEOUT_MS, MAX_READ_RECORDS } from '../../limits.ts';
+import { BROKER_TIMEOUT_MS } from '../../limits.ts';
 import { type ClaimRead, type Page, type PositionedClaim, toPage } from './page.ts';
 
 /** Topics are read side by side, each with its part of `maxBytes`, but with enough to be worth a fetch. */
@@ -11,6 +11,7 @@ const STRAGGLER_MS = 1_000;
 
 export interface ClaimLimits {
   readonly maxBytes: number;
+  readonly maxRecords: number;
   readonly waitMs: number;
   /** Ends the read at once, with whatever has come. */
   readonly signal: AbortSignal;
@@ -33,6 +34,7 @@ export async function readClaims(
     toPage(
       reads.toSorted((a, b) => (turns.get(a.claim) ?? 0) - (turns.get(b.claim) ?? 0)),
       limits.maxBytes,
+      limits.maxRecords,
     );
 
   if (topics.length > 1) {
@@ -73,7 +75,7 @@ async function readTopics(
   try {
     const reads = topics.map(async ([topic, own], index) => {
       const signal = stops[index]?.signal;
-      const result = await readOne(reader, topic, own, { maxBytes, waitMs: limits.waitMs, signal });
+      const result = await readOne(reader, topic, own, { ...limits, maxBytes, signal });
       if (result.some(({ read }) => (read.status === 'ok' ? read.records.length > 0 : limits.waitMs > 0)))
         onNews();
       return result;
@@ -97,7 +99,6 @@ async function readOne(
       topic,
       topicId: claims[0]?.topicId,
       partitions: claims,
-      maxRecords: MAX_READ_RECORDS,
       timeoutMs: BROKER_TIMEOUT_MS,
       ...limits,
     });

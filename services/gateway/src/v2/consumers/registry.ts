@@ -4,7 +4,7 @@ import type { Caller } from '../../auth/caller.ts';
 import { Problem, quote } from '../../problem.ts';
 import type { SharedStore } from '../../store/shared-store.ts';
 import { ErrorCode, V2Error } from '../errors.ts';
-import { INSTANCE_EXPIRY_MS, TURN_MS } from '../limits.ts';
+import { INSTANCE_EXPIRY_MS, TURN_MS, WORKING_GROUP_TTL_MS } from '../limits.ts';
 import { addInstance, dropExpired, type Group, type Instance, isInTurn, type Settings } from './group.ts';
 
 /** The first character of a stored group. JSON follows it. */
@@ -137,7 +137,9 @@ function updateGroup<Result>(
     dropExpired(group, nowMs);
     const result = edit(group, nowMs);
     const text = group.instances.length === 0 ? undefined : VERSION + JSON.stringify(group);
-    return { result, write: text === stored ? undefined : { text, ttlMs: INSTANCE_EXPIRY_MS } };
+    const isAtWork = group.instances.some(({ workload }) => workload !== undefined);
+    const ttlMs = isAtWork ? WORKING_GROUP_TTL_MS : INSTANCE_EXPIRY_MS;
+    return { result, write: text === stored ? undefined : { text, ttlMs } };
   });
 }
 

@@ -34,6 +34,7 @@ export function leave(group: Group, leaver: Instance, nowMs: number): void {
   if (isSubscribed(leaver)) balance(group, leaver, nowMs);
   leaver.selection = { kind: 'none' };
   leaver.claims = [];
+  leaver.workload = undefined;
 }
 
 function findUnowned(group: Group, poller: Instance, topics: readonly TopicDescription[]): Claim[] {

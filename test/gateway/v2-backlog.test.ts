@@ -1,0 +1,47 @@
+/** REST Proxy v2 consumers whose work is slow. The gateway runs in this process, where its clock can be set. */
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { startHighwater } from '../support/index.ts';
+import { startTestGateway } from './api.ts';
+import { V2 } from './v2-api.ts';
+
+let server: Awaited<ReturnType<typeof startHighwater>>;
+let started: Awaited<ReturnType<typeof startTestGateway>>;
+const v2 = new V2(() => started.api.url);
+beforeAll(async () => {
+  server = await startHighwater();
+  started = await startTestGateway(server.bootstrap);
+});
+afterAll(async () => {
+  await started.gateway.close();
+  await server.kill();
+});
+
+test.each([
+  ['two consumers whose batches outlast their claims', 2, 900, 100],
+  ['one consumer whose batches outlast its instance', 1, 200, 10_000],
+])('%s drain a backlog', async (_name, consumerCount, count, workMs) => {
+  const topic = await started.api.createTopic();
+  await v2.storeNumbers(topic, count);
+  vi.useFakeTimers({ toFake: ['Date'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const create = () => v2.consumer([topic], {}, `group-${topic}`);
+  const workers = [];
+  while (workers.length < consumerCount) workers.push({ consumer: await create(), dueAtMs: Date.now() });
+
+  let [callCount, committed] = [0, 0];
+  while (committed < count && callCount < 4 * count) {
+    const [worker] = workers.sort((a, b) => a.dueAtMs - b.dueAtMs);
+    vi.setSystemTime(worker.dueAtMs);
+    if (worker.hasWorked) {
+      if ((await worker.consumer.call('POST', '/offsets')).status === 404) worker.consumer = await create();
+      [committed = 0] = await worker.consumer.committed(topic);
+    }
+    const { length } = await worker.consumer.poll();
+    // A call waits for the delivery to be settled, which must come before the clock moves.
+    await worker.consumer.partitions();
+    callCount += length;
+    worker.hasWorked = length > 0;
+    worker.dueAtMs = Date.now() + (length * workMs || 4000);
+  }
+  expect(committed).toBe(count);
+});
