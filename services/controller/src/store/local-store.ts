@@ -7,7 +7,7 @@ import {
   type Snapshot,
 } from '@highwater/metadata';
 import type { Clock } from '@highwater/protocol';
-import type { MetadataStore, Writer } from './metadata-store.ts';
+import type { MetadataStore, Origin, Writer } from './metadata-store.ts';
 
 /**
  * The store of a lone controller. It needs no disk of its own: a controller syncs every change to its own
@@ -39,6 +39,14 @@ export class LocalStore implements MetadataStore {
   release(holder: string): Promise<void> {
     if (this.#holder === holder) this.#lease = undefined;
     return Promise.resolve();
+  }
+
+  origin(): Promise<Origin> {
+    return Promise.resolve('original');
+  }
+
+  adopt(holder: string): Promise<boolean> {
+    return Promise.resolve(this.#holder === holder);
   }
 
   beginTerm(holder: string, minTerm: number): Promise<number | undefined> {

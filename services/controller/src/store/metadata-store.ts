@@ -12,6 +12,12 @@ export interface Writer {
 }
 
 /**
+ * A `copy` got its history from another server, as a promoted replica did. That server may still be in use, with
+ * a lease and an active controller of its own. A server that was restarted on its own files is the `original`.
+ */
+export type Origin = 'original' | 'copy';
+
+/**
  * Where controllers commit changes, and agree on which of them is active. Each call is atomic. The lease only
  * keeps controllers from competing; what keeps a stale one harmless is the check inside each write.
  *
@@ -20,11 +26,17 @@ export interface Writer {
  * Calls reject with `StoreUnavailableError`, or with `OperatorError` if the store is unfit for use.
  */
 export interface MetadataStore {
-  /** Takes the lease unless someone else holds it, and returns whoever holds it now. */
+  /**
+   * Takes the lease unless someone else holds it, and returns whoever holds it now. Whoever that is, the lease has
+   * at most `durationMs` left afterwards.
+   */
   acquire(holder: string, durationMs: number): Promise<string>;
   /** Extends the lease, or returns false if it has ended. */
   renew(holder: string, durationMs: number): Promise<boolean>;
   release(holder: string): Promise<void>;
+  origin(): Promise<Origin>;
+  /** Makes a copy the original. Until then it gives leases, but takes no term and no write. False without the lease. */
+  adopt(holder: string): Promise<boolean>;
   /** Starts a term of at least `minTerm`, above every earlier one. Undefined unless `holder` has the lease. */
   beginTerm(holder: string, minTerm: number): Promise<number | undefined>;
   /** The encoded items of the history: none, or a snapshot and the entries since. */

@@ -11,6 +11,7 @@ const REQUIRED_SETTINGS = {
 export interface Fitness {
   readonly isLoading: boolean;
   readonly isReplica: boolean;
+  readonly hasRunId: boolean;
   /** `standalone`, `cluster` or `sentinel`. */
   readonly mode: string;
   /** Lines for redis.conf, each with the value found instead. */
@@ -37,6 +38,7 @@ export async function examine(connection: RedisConnection): Promise<Fitness> {
   return {
     isLoading: info.get('loading') === '1',
     isReplica: info.get('role') === 'slave',
+    hasRunId: Boolean(info.get('run_id')),
     mode: info.get('redis_mode') ?? info.get('server_mode') ?? 'standalone',
     wrongSettings,
     hiddenSettings,

@@ -7,7 +7,7 @@ import {
   type TlsFiles,
 } from '@highwater/runtime';
 import type { RedisConnection } from '@highwater/runtime/redis';
-import { type MetadataStore, StoreUnavailableError, type Writer } from './metadata-store.ts';
+import { type MetadataStore, type Origin, StoreUnavailableError, type Writer } from './metadata-store.ts';
 import { examine, type Fitness } from './redis-fitness.ts';
 import { OTHER_FORMAT, SCRIPTS, STORED_FORMAT } from './redis-scripts.ts';
 
@@ -64,6 +64,14 @@ export class RedisStore implements MetadataStore {
 
   async release(holder: string): Promise<void> {
     await this.#run(SCRIPTS.release, holder);
+  }
+
+  async origin(): Promise<Origin> {
+    return String(await this.#run(SCRIPTS.origin)) as Origin;
+  }
+
+  async adopt(holder: string): Promise<boolean> {
+    return (await this.#run(SCRIPTS.adopt, holder)) === 1;
   }
 
   async beginTerm(holder: string, minTerm: number): Promise<number | undefined> {
@@ -128,19 +136,22 @@ export class RedisStore implements MetadataStore {
     if (this.#isClosed) connection.close();
   }
 
-  #accept({ isLoading, isReplica, mode, wrongSettings, hiddenSettings }: Fitness): void {
+  #accept({ isLoading, isReplica, hasRunId, mode, wrongSettings, hiddenSettings }: Fitness): void {
     const { name } = this.#target;
     if (isLoading) throw new StoreUnavailableError(`${name} is loading its data`);
-    if (mode !== 'standalone') {
-      throw new OperatorError(`${name} runs in ${mode} mode. Point --redis-url at a standalone Redis`);
-    }
-    if (isReplica) {
-      // An address that once led to the primary is in the middle of a failover, which passes.
-      if (this.#hasConnected) throw new StoreUnavailableError(`${name} has become a replica`);
-      throw new OperatorError(`${name} is a replica. Point --redis-url at the primary`);
+    // Even at start-up this may be the middle of a failover, which passes.
+    if (isReplica) throw new StoreUnavailableError(`${name} is a replica. Point --redis-url at the primary`);
+    // A controller that is running outlives a Redis that comes back unfit, and goes on once that is put right.
+    const Unfit = this.#hasConnected ? StoreUnavailableError : OperatorError;
+    if (mode !== 'standalone')
+      throw new Unfit(`${name} runs in ${mode} mode. Point --redis-url at a standalone Redis`);
+    if (!hasRunId) {
+      throw new Unfit(
+        `${name} has no run_id in INFO, so a failover would go unnoticed. Point --redis-url at Redis itself, and not at a proxy`,
+      );
     }
     if (wrongSettings.length > 0) {
-      throw new OperatorError(
+      throw new Unfit(
         `${name} could lose writes that it has acknowledged. In redis.conf, set ${wrongSettings.join(', ')}`,
       );
     }

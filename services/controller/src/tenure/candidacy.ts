@@ -3,10 +3,12 @@ import { type Address, formatAddress, parseAddress, randomUuid, sleep } from '@h
 import type { ControllerContext } from '../context.ts';
 import { type MetadataStore, StoreUnavailableError } from '../store/metadata-store.ts';
 import { Lease, LEASE_DURATION_MS } from './lease.ts';
+import { findRival } from './rivals.ts';
 import type { Report } from './roll-call.ts';
 import { Tenure } from './tenure.ts';
 
 const ACQUIRE_INTERVAL_MS = 200;
+const RIVAL_INTERVAL_MS = 1_000;
 
 export interface CandidacyOptions {
   readonly store: MetadataStore;
@@ -27,6 +29,8 @@ export class Candidacy {
   #standbyReason = 'it is starting';
   /** A better copy that ended the last tenure. The next roll call starts out knowing of it. */
   #betterCopy: Report | undefined;
+  /** Another controller held a lease beside ours when it was last asked. */
+  #hasRival = false;
 
   constructor(context: ControllerContext, options: CandidacyOptions) {
     this.#context = context;
@@ -92,7 +96,38 @@ export class Candidacy {
     });
     changed.notify();
     const endLease = (): void => lease.end('the controller has failed');
-    await Promise.all([lease.keep().finally(endLease), tenure.run().finally(endLease)]);
+    await Promise.all([
+      lease.keep().finally(endLease),
+      tenure.run().finally(endLease),
+      this.#watchForRivals(tenure),
+    ]);
+  }
+
+  /**
+   * Gives way during the roll call to any controller that holds a lease too. Each asks only once it holds its own,
+   * so of two that reach each other, at least one finds the other.
+   */
+  async #watchForRivals(tenure: Tenure): Promise<void> {
+    const { clock, reported } = this.#context;
+    const { lease, rollCall } = tenure;
+    while (lease.isHeld() && tenure.active === undefined) {
+      const problem = await this.#askForRival();
+      if (problem !== undefined) return lease.end(problem.message);
+      rollCall.noteNoRival();
+      reported.notify();
+      await sleep(clock, RIVAL_INTERVAL_MS, lease.signal);
+    }
+  }
+
+  async #askForRival(): Promise<StoreUnavailableError | undefined> {
+    const { address, peers } = this.#options;
+    const others = peers.filter((peer) => formatAddress(peer) !== formatAddress(address));
+    const rival = await findRival(this.#context, others, this.#holder);
+    this.#hasRival = rival !== undefined;
+    if (rival === undefined) return undefined;
+    return new StoreUnavailableError(
+      `controller ${idOf(rival)} holds a lease too. If that lasts, the two reach different Redis servers: make --redis-url and --redis-prefix lead both to one`,
+    );
   }
 
   /** Returns the lease, or undefined at shutdown. By then nothing else writes to the copy. */
@@ -100,6 +135,7 @@ export class Candidacy {
     const { clock, logger } = this.#context;
     const { signal } = this.#closing;
     let holder = '';
+    let loggedReason = '';
     let following: { stop(): Promise<void> } | undefined;
     let lease: Lease | undefined;
     try {
@@ -111,12 +147,10 @@ export class Candidacy {
           continue;
         }
         const reason =
-          typeof result === 'string'
-            ? `controller ${result.split(' ')[0] ?? ''} holds the lease`
-            : result.message;
-        if (reason !== this.#standbyReason)
+          typeof result === 'string' ? `controller ${idOf(result)} holds the lease` : result.message;
+        if (reason !== loggedReason)
           logger[typeof result === 'string' ? 'info' : 'warn']({ reason }, 'standing by');
-        this.#standbyReason = reason;
+        this.#standbyReason = loggedReason = reason;
         if (typeof result === 'string') {
           holder = result;
           this.#betterCopy = undefined;
@@ -133,7 +167,9 @@ export class Candidacy {
 
   async #tryAcquire(): Promise<string | StoreUnavailableError> {
     try {
-      return await this.#options.store.acquire(this.#holder, LEASE_DURATION_MS);
+      const holder = await this.#options.store.acquire(this.#holder, LEASE_DURATION_MS);
+      this.#hasRival &&= holder === this.#holder;
+      return (this.#hasRival ? await this.#askForRival() : undefined) ?? holder;
     } catch (error) {
       if (error instanceof StoreUnavailableError) return error;
       throw error;
@@ -170,4 +206,8 @@ export class Candidacy {
       },
     };
   }
+}
+
+function idOf(holder: string): string {
+  return holder.split(' ')[0] ?? '';
 }

@@ -6,6 +6,27 @@ export interface Report {
   readonly copy: Summary;
 }
 
+interface Heard {
+  readonly copy: Summary;
+  readonly atMs: number;
+}
+
+/** Why the store alone cannot be relied on. */
+export interface Doubts {
+  /** Some copy of the metadata has changes that it lacks. */
+  readonly isRolledBack: boolean;
+  /** It is a promoted replica or the like, so the server that it came from may still be in use. */
+  readonly isCopy: boolean;
+}
+
+/**
+ * A node that waits here reports again every half second. One that has not for this long may have gone on to a
+ * controller with another store, and taken changes from it.
+ */
+const REPORT_LIFE_MS = 1_500;
+
+const FORCE = 'run "highwater cluster force-recovery"';
+
 /**
  * What a controller does between taking the lease and deciding anything: it hears what every other copy of
  * the metadata holds, since the store may have lost changes that they have already acted on.
@@ -14,13 +35,17 @@ export interface Report {
  * | ------------------- | ------------------------------------------------------------------- |
  * | as good as any copy | every broker and controller, or one broker and a session timeout    |
  * | behind some copy    | that copy's snapshot, and every broker however long, unless forced  |
+ * | a copy of another   | every broker and controller however long, unless forced             |
+ *
+ * The last two need those nodes to be waiting here together, which leaves none to follow another controller.
  */
 export class RollCall {
   readonly #controllerId: number;
   readonly #deadlineMs: number;
-  readonly #brokers = new Map<number, Summary>();
-  readonly #controllers = new Map<number, Summary>();
+  readonly #brokers = new Map<number, Heard>();
+  readonly #controllers = new Map<number, Heard>();
   #isForced = false;
+  #mayHaveRival = true;
 
   constructor(controllerId: number, deadlineMs: number) {
     this.#controllerId = controllerId;
@@ -35,8 +60,13 @@ export class RollCall {
     return Math.max(0, ...this.#copies.map(({ position }) => position.term));
   }
 
-  hear({ isController, nodeId, copy }: Report): void {
-    (isController ? this.#controllers : this.#brokers).set(nodeId, copy);
+  hear({ isController, nodeId, copy }: Report, nowMs: number): void {
+    (isController ? this.#controllers : this.#brokers).set(nodeId, { copy, atMs: nowMs });
+  }
+
+  /** No other controller that could be reached holds a lease. */
+  noteNoRival(): void {
+    this.#mayHaveRival = false;
   }
 
   force(): void {
@@ -48,26 +78,51 @@ export class RollCall {
   }
 
   /** What is still awaited, in words, or undefined if the controller may go on from its own copy. */
-  awaited(cluster: ClusterView, own: Summary, isRolledBack: boolean, nowMs: number): string | undefined {
+  awaited(
+    cluster: ClusterView,
+    own: Summary,
+    { isRolledBack, isCopy }: Doubts,
+    nowMs: number,
+  ): string | undefined {
     if (this.#isForced) return undefined;
     if (this.#copies.some((copy) => outranks(copy, own)))
       return 'a newer copy of the metadata, to restore from';
-    const brokerIds = this.silentBrokerIds(cluster);
-    if (isRolledBack && brokerIds.length > 0) {
+    const peerIds = [...cluster.controllerIds].filter((id) => id !== this.#controllerId);
+    const absentBrokerIds = absentOf([...cluster.brokers.keys()], this.#brokers, nowMs);
+    const absentPeerIds = absentOf(peerIds, this.#controllers, nowMs);
+    if (isCopy && absentBrokerIds.length + absentPeerIds.length > 0) {
       return (
-        `brokers ${brokerIds.join(', ')} to report, because the store has lost changes and they may hold them. ` +
-        'Start them, or run "highwater cluster force-recovery" if they are gone for good'
+        `${nameAll(absentBrokerIds, absentPeerIds)} to report, because the store is a copy, such as a promoted replica, and they may be using the original. ` +
+        `Let them reach this controller and this Redis, or ${FORCE} if they are stopped`
       );
     }
+    if (isRolledBack && absentBrokerIds.length > 0) {
+      return (
+        `${nameAll(absentBrokerIds, [])} to report, because the store has lost changes and they may hold them. ` +
+        `Start them, or ${FORCE} if they are gone for good`
+      );
+    }
+    const brokerIds = this.silentBrokerIds(cluster);
     if (brokerIds.length > 0 && this.#brokers.size === 0) return 'a broker to report';
-    const isPeerSilent = [...cluster.controllerIds].some(
-      (id) => id !== this.#controllerId && !this.#controllers.has(id),
-    );
-    const isComplete = brokerIds.length === 0 && !isPeerSilent;
-    return isComplete || nowMs >= this.#deadlineMs ? undefined : 'every broker and controller to report';
+    const isComplete = brokerIds.length === 0 && peerIds.every((id) => this.#controllers.has(id));
+    if (!isComplete && nowMs < this.#deadlineMs) return 'every broker and controller to report';
+    return this.#mayHaveRival ? 'the other controllers to say whether they hold a lease' : undefined;
   }
 
   get #copies(): Summary[] {
-    return [...this.#brokers.values(), ...this.#controllers.values()];
+    return [...this.#brokers.values(), ...this.#controllers.values()].map(({ copy }) => copy);
   }
+}
+
+function absentOf(ids: readonly number[], heard: ReadonlyMap<number, Heard>, nowMs: number): number[] {
+  return ids
+    .filter((id) => nowMs - (heard.get(id)?.atMs ?? -Infinity) > REPORT_LIFE_MS)
+    .sort((a, b) => a - b);
+}
+
+function nameAll(brokers: readonly number[], controllers: readonly number[]): string {
+  return Object.entries({ brokers, controllers })
+    .filter(([, ids]) => ids.length > 0)
+    .map(([role, ids]) => `${role} ${ids.join(', ')}`)
+    .join(' and ');
 }

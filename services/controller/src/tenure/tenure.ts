@@ -29,6 +29,7 @@ export class Tenure {
   readonly #context: ControllerContext;
   #active: ActiveController | undefined;
   #awaited = 'the store';
+  #isStoreCopy = false;
   /** The best copy that was offered and not yet taken. Only `run` writes to the controller's copy. */
   #offer: { readonly report: Report; readonly snapshot: Buffer } | undefined;
 
@@ -52,7 +53,7 @@ export class Tenure {
   }
 
   hear(report: Report, snapshot: Buffer | null): void {
-    this.rollCall.hear(report);
+    this.rollCall.hear(report, this.#context.clock.monotonicMs());
     const best = this.#offer?.report.copy ?? this.#context.copy.summary;
     if (snapshot !== null && outranks(report.copy, best)) this.#offer = { report, snapshot };
     if (this.#active === undefined) this.#context.reported.notify();
@@ -74,6 +75,8 @@ export class Tenure {
   /** Leaves the best copy there is in the controller's own. Returns where the store's history ends. */
   async #callRoll(): Promise<Position | undefined> {
     const { copy, clock, logger, reported } = this.#context;
+    const origin = await this.lease.use((store) => store.origin());
+    this.#isStoreCopy = origin === 'copy';
     const stored = await this.lease.use((store) => store.read());
     if (stored === undefined) return undefined;
     const storedPosition = await catchUpFromStore(copy, stored);
@@ -88,9 +91,11 @@ export class Tenure {
         continue;
       }
       const isRolledBack = !samePosition(storedPosition, copy.position);
-      const awaited = this.rollCall.awaited(copy.cluster, copy.summary, isRolledBack, clock.monotonicMs());
+      const doubts = { isRolledBack, isCopy: this.#isStoreCopy };
+      const awaited = this.rollCall.awaited(copy.cluster, copy.summary, doubts, clock.monotonicMs());
       if (awaited === undefined) return storedPosition;
-      if (awaited !== this.#awaited) logger[isRolledBack ? 'warn' : 'info'](`waiting for ${awaited}`);
+      if (awaited !== this.#awaited)
+        logger[isRolledBack || doubts.isCopy ? 'warn' : 'info'](`waiting for ${awaited}`);
       this.#awaited = awaited;
       await reported.next(ROLL_CALL_CHECK_MS);
     }
@@ -108,6 +113,10 @@ export class Tenure {
     checkSecurity(security, copy.cluster.security);
     const provisions = await prepareProvisions(security, copy.cluster.security, random);
     const minTerm = nextUnique(Math.max(rollCall.highestTerm, copy.position.term), clock.nowMs());
+    if (this.#isStoreCopy) {
+      if (!(await lease.use((store) => store.adopt(holder)))) return undefined;
+      logger.warn('adopted a store that is a copy of another');
+    }
     const term = await lease.use((store) => store.beginTerm(holder, minTerm));
     if (term === undefined) return undefined;
 

@@ -76,6 +76,20 @@ describeWith(['redis'], 'RedisStore under faults', () => {
     expect(await store.read()).toEqual([snapshot.bytes]);
   });
 
+  // To a key's expiry, a clock that is set back by an hour is the same as an expiry an hour later.
+  test.each([
+    ['a clock that was set back', ['PEXPIRE', 'highwater:lease', 3_600_000]],
+    ['the loss of its expiry', ['PERSIST', 'highwater:lease']],
+  ] as const)("a dead holder's lease ends in time, in spite of %s", async (_, [command, ...args]) => {
+    const redis = await redisForTest();
+    const store = await openRedisStore(redis.url);
+    await store.acquire('dead', LONG_MS);
+    await redis.command(command, ...args);
+    await redis.restart();
+    expect(await store.acquire('b', 50)).toBe('dead');
+    await eventually(async () => (await store.acquire('b', 50)) === 'b');
+  });
+
   test('runs a command once when its reply is lost', async () => {
     const proxy = await lossyProxy(await redisForTest());
     const store = await openRedisStore(proxy.url);
@@ -103,7 +117,8 @@ describeWith(['redis'], 'RedisStore under faults', () => {
     const { writer, snapshot } = await createCluster(store);
     const entry = entryAfter(snapshot);
     await store.append(writer, CLUSTER_ID, entry);
-    const before = await redis.command('HGETALL', 'highwater:history');
+    const contents = async () => ((await redis.command('HGETALL', 'highwater:history')) as string[]).sort();
+    const before = await contents();
 
     for (const write of [
       () => store.append(writer, CLUSTER_ID, entryAfter(entry)),
@@ -114,7 +129,7 @@ describeWith(['redis'], 'RedisStore under faults', () => {
       await expect(write()).rejects.toMatchObject(unavailable('OOM'));
       await redis.command('CONFIG', 'SET', 'maxmemory', 0);
       await store.acquire('a', LONG_MS);
-      expect(await redis.command('HGETALL', 'highwater:history')).toEqual(before);
+      expect(await contents()).toEqual(before);
     }
   });
 

@@ -75,12 +75,12 @@ describeWith(['redis'], "RedisStore's checks of the server", () => {
       'no-appendfsync-on-rewrite': 'yes',
       'maxmemory-policy': 'allkeys-lru',
     });
-    await expect(store.acquire('a', LONG_MS)).rejects.toMatchObject(
-      unfit(
-        'set "appendonly yes" (now no), "appendfsync always" (now everysec), ' +
-          '"no-appendfsync-on-rewrite no" (now yes), "maxmemory-policy noeviction" (now allkeys-lru)',
-      ),
-    );
+    const advice =
+      'set "appendonly yes" (now no), "appendfsync always" (now everysec), ' +
+      '"no-appendfsync-on-rewrite no" (now yes), "maxmemory-policy noeviction" (now allkeys-lru)';
+    // A controller that starts exits, and one that runs waits.
+    await expect(acquireAt(redis.url)).rejects.toMatchObject(unfit(advice));
+    await expect(store.acquire('a', LONG_MS)).rejects.toMatchObject(unavailable(advice));
     expect(await redis.command('DBSIZE')).toBe(0);
   });
 
@@ -94,18 +94,18 @@ describeWith(['redis'], "RedisStore's checks of the server", () => {
 
     await redis.restart({ appendonly: 'no', 'maxmemory-policy': 'volatile-lru' });
     await expect(store.acquire('a', LONG_MS)).rejects.toMatchObject(
-      unfit('"appendonly yes" (now no), "maxmemory-policy noeviction" (now volatile-lru)'),
+      unavailable('"appendonly yes" (now no), "maxmemory-policy noeviction" (now volatile-lru)'),
     );
   });
 
-  test('refuses a replica at start, and waits out one that was the primary', async () => {
+  test('waits out a replica', async () => {
     const redis = await redisForTest();
     const store = await openRedisStore(redis.url);
     await store.acquire('a', LONG_MS);
     await redis.command('REPLICAOF', '127.0.0.1', await freePort());
-    await expect(acquireAt(redis.url)).rejects.toMatchObject(unfit('is a replica'));
+    await expect(acquireAt(redis.url)).rejects.toMatchObject(unavailable('is a replica'));
     await expect(store.renew('a', LONG_MS)).rejects.toMatchObject(unavailable('READONLY'));
-    await expect(store.acquire('a', LONG_MS)).rejects.toMatchObject(unavailable('has become a replica'));
+    await expect(store.acquire('a', LONG_MS)).rejects.toMatchObject(unavailable('is a replica'));
     await redis.command('REPLICAOF', 'NO', 'ONE');
     expect(await store.acquire('a', LONG_MS)).toBe('a');
   });
