@@ -24,6 +24,8 @@ export async function runUntilStopped(start: (stop: Stop) => Promise<Service>): 
     stop();
   };
   process.on('SIGINT', onSignal).on('SIGTERM', onSignal);
+  // Unheard, a failed write to either would end the process.
+  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
 
   const service = await start(stop);
   const failure = await stopped;

@@ -1,6 +1,7 @@
 /** The one file that uses prom-client. It is loaded by the first scrape, and measures the process from then on. */
 import { collectDefaultMetrics, type Metric, Registry } from 'prom-client';
 import manifest from '../../../../package.json' with { type: 'json' };
+import { logSink } from '../log-sink.ts';
 import { counter, type Family, gauge } from './family.ts';
 
 /** Gauges that are named like counters, which prom-client has deprecated and promtool objects to. */
@@ -47,6 +48,11 @@ function processFamilies(): Family[] {
       'highwater_event_loop_busy_seconds_total',
       'Time that the event loop spent working rather than waiting.',
       performance.eventLoopUtilization().active / 1000,
+    ),
+    counter(
+      'highwater_dropped_log_lines_total',
+      'Log lines that standard error did not take.',
+      logSink.droppedLineCount,
     ),
   ];
 }
