@@ -10,6 +10,7 @@ const bundledPackages = new Set([
   '@fastify/swagger',
   '@fastify/type-provider-typebox',
   'commander',
+  'dot-properties',
   'fastify',
   'ioredis',
   'pino',

@@ -11,14 +11,30 @@ test.each([
   ['a=x\\://h\\:1', { a: 'x://h:1' }],
   ['a=1\\', { a: '1' }],
   ['', {}],
+  ['a=rack\\\\\nb=3', { a: 'rack\\', b: '3' }],
+  ['a=Z\\u00fcrich\\tx\\\\u', { a: 'Zürich\tx\\u' }],
+  ['a 1\nb\nc\\ d = 2', { a: '1', b: '', 'c d': '2' }],
+  ['a\\\r\n  b=\\\r\n  1\\\r  2\r\nc=3', { ab: '12', c: '3' }],
+  ['a=1\\\n\nb=2\\\n#3', { a: '1', b: '2#3' }],
+  ['a=C:\\\\data\\\\new\nb=C\\:\\\\users\nc=C:/data', { a: 'C:\\data\\new', b: 'C:\\users', c: 'C:/data' }],
 ])('parses %j', (text, expected) => {
   expect(Object.fromEntries(parseProperties(text, 'file'))).toEqual(expected);
 });
 
-test.each(['alone', '=1', 'two words=1'])('refuses the line %j by its number', (line) => {
-  expect(() => parseProperties(`a=1\n\n${line}\n`, 'file')).toThrow(
-    `file, line 3: expected name=value, not "${line}"`,
+test.each([
+  ['b=x\\u00f', 'four hexadecimal digits'],
+  ['b\\\\\\users=1', 'four hexadecimal digits'],
+  ['b=C:\\data\\new', 'Windows path'],
+  ['b=C:\\\\one, D:\\', 'Windows path'],
+])('refuses the line %j by its number', (line, problem) => {
+  expect(() => parseProperties(`a=1\r\n\r\n${line}\nc=1`, 'file')).toThrow(
+    new RegExp(`^file, line 3: .*${problem}`),
   );
+});
+
+test('takes an assignment as it was typed, and refuses one without a value', () => {
+  expect(readSettings(undefined, ['a=C:\\new\\u']).get('a')).toBe('C:\\new\\u');
+  expect(() => readSettings(undefined, ['alone'])).toThrow('--set: expected name=value, not "alone"');
 });
 
 const text = '\ufeffa=é\r\nb=1\r\nb=2\r\nc=1';
@@ -26,6 +42,7 @@ const text = '\ufeffa=é\r\nb=1\r\nb=2\r\nc=1';
 test.each([
   ['UTF-8', Buffer.from(text.slice(1))],
   ['UTF-8 with a mark', Buffer.from(text)],
+  ['ISO 8859-1', Buffer.from(text.slice(1), 'latin1')],
   ['UTF-16LE', Buffer.from(text, 'utf16le')],
   ['UTF-16BE', Buffer.from(text, 'utf16le').swap16()],
 ])('reads a file in %s, where the last value of a name counts', (_name, bytes) => {
