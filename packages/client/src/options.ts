@@ -10,6 +10,7 @@ export const CLIENT_OPTION_NAMES = [
   'metadataMaxAgeMs',
   'tls',
   'sasl',
+  'onRetry',
 ] as const satisfies readonly (keyof ClientOptions)[];
 
 export function show(value: unknown): string {

@@ -1,10 +1,15 @@
+import type { KafkaError } from './errors.ts';
+
 /** The options that `Producer`, `Consumer` and `Admin` share. */
 export interface ClientOptions {
   /** Brokers to ask first, as `host:port,host:port` or a list. One that answers is enough. */
   readonly bootstrap: string | readonly string[];
   /** Names this client in the brokers' logs. Default `highwater`. */
   readonly clientId?: string;
-  /** Default 10,000. */
+  /**
+   * How long a connection may take to open. Until the client has reached a broker once, it is also how long any call
+   * waits before it rejects with `CONNECTION_FAILED`. Default 10,000.
+   */
   readonly connectTimeoutMs?: number;
   /** How long a broker may take to answer, and how long a lookup or admin call may take. Default 30,000. */
   readonly requestTimeoutMs?: number;
@@ -14,6 +19,11 @@ export interface ClientOptions {
   readonly tls?: boolean | TlsOptions | undefined;
   /** Logs in on every connection. */
   readonly sasl?: SaslOptions | undefined;
+  /**
+   * Hears of the failures that the client is riding out, such as a broker that cannot be reached, at most once a second
+   * for each `code`. The calls go on for as long as the outage does. It must not throw.
+   */
+  readonly onRetry?: ((error: KafkaError) => void) | undefined;
 }
 
 /** Certificates and keys are the contents of PEM files, not their paths. */

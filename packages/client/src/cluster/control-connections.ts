@@ -34,16 +34,18 @@ export class ControlConnections {
   }
 
   async ask<T>(address: Address, question: Question<T>): Promise<T> {
-    const { clock } = this.#settings;
+    const { clock, contact } = this.#settings;
     const peer = this.#peer(address);
     if (peer.unanswered++ === 0) peer.heardAtMs = clock.monotonicMs();
     try {
       const answer = await question(await this.#connection(peer, address));
       peer.heardAtMs = clock.monotonicMs();
       return answer;
-    } catch (error) {
+    } catch (cause) {
+      const error = asKafkaError(cause);
       peer.failedAtMs = clock.monotonicMs();
-      throw asKafkaError(error);
+      if (!this.#scope.isClosed) contact.noteRetry(error);
+      throw error;
     } finally {
       peer.unanswered--;
     }

@@ -50,8 +50,12 @@ export async function listOffsets(
 }
 
 /** Like `listOffsets`, for reads that should go on while too few replicas are in sync. */
-export function listReadableOffsets(cluster: Cluster, lookup: OffsetLookup): Promise<ReadableOffset[]> {
-  return find(cluster, new Scope(cluster.settings), lookup, true);
+export function listReadableOffsets(
+  cluster: Cluster,
+  lookup: OffsetLookup,
+  scope = new Scope(cluster.settings),
+): Promise<ReadableOffset[]> {
+  return find(cluster, scope, lookup, true);
 }
 
 /** By partition, what the leaders say within the time. One that does not answer is left out, and fails no other. */

@@ -34,16 +34,19 @@ export class Scope {
 
   /** After a denial it first waits a little, so that a caller who tries again at once causes no storm of logins. */
   async connect(address: Address, onClose?: () => void): Promise<ClientConnection> {
-    const { clock, deniedUntilMs } = this.#settings;
+    const { clock, contact, deniedUntilMs } = this.#settings;
     const key = formatAddress(address);
     const pauseMs = (deniedUntilMs.get(key) ?? -Infinity) - clock.monotonicMs();
     if (pauseMs > 0) await this.sleep(pauseMs);
     else deniedUntilMs.delete(key);
     try {
-      return await this.#open(address, onClose);
+      const connection = await this.#open(address, onClose);
+      contact.noteConnected();
+      return connection;
     } catch (cause) {
       const error = asKafkaError(cause);
       if (isDenial(error)) deniedUntilMs.set(key, clock.monotonicMs() + DENIAL_PAUSE_MS);
+      if (!this.#isClosed) contact.noteConnectFailure(error);
       throw error;
     }
   }
@@ -99,7 +102,7 @@ export class Scope {
     isFinal?: (error: KafkaError) => boolean,
   ): Promise<T> {
     if (this.#isClosed) return Promise.reject(clientClosed());
-    const { clock, random } = this.#settings;
+    const { clock, random, contact, connectTimeoutMs } = this.#settings;
     return new Promise((resolve, reject) => {
       const over = new AbortController();
       let pause: Timer | undefined;
@@ -107,6 +110,7 @@ export class Scope {
       let failures = 0;
       const finish = (): void => {
         deadline.cancel();
+        firstContact?.cancel();
         pause?.cancel();
         forget();
         over.abort();
@@ -123,12 +127,19 @@ export class Scope {
         attempt(over.signal).then(succeed, (error: unknown) => {
           if (over.signal.aborted) return;
           lastError = asKafkaError(error);
-          if (lastError.retriable && isFinal?.(lastError) !== true)
-            pause = clock.schedule(backoffMs(++failures, random), run);
-          else fail(lastError);
+          if (!lastError.retriable || isFinal?.(lastError) === true) return fail(lastError);
+          contact.noteRetry(lastError);
+          pause = clock.schedule(backoffMs(++failures, random), run);
         });
       };
       const deadline = clock.schedule(timeoutMs, () => fail(timedOut(action, timeoutMs, lastError)));
+      const failIfUnreached = (): void => {
+        if (!contact.hasReachedBroker) fail(contact.unreachedError());
+      };
+      const firstContact =
+        contact.hasReachedBroker || timeoutMs <= connectTimeoutMs
+          ? undefined
+          : clock.schedule(connectTimeoutMs, failIfUnreached);
       const forget = this.onClose(() => fail(clientClosed()));
       run();
     });

@@ -10,8 +10,9 @@ import {
   systemRandom,
 } from '@highwater/protocol';
 import { messageOf } from '../errors.ts';
-import { integer, show } from '../options.ts';
+import { integer, optionalFunction, show } from '../options.ts';
 import type { ClientOptions } from '../types.ts';
+import { Contact } from './contact.ts';
 import { loginOf, tlsNetworkOf } from './security.ts';
 
 const MAX_CLIENT_ID_LENGTH = 1000;
@@ -32,6 +33,7 @@ export interface ClusterSettings extends Environment {
   readonly metadataMaxAgeMs: number;
   /** By address, for the brokers that denied the latest connection: when the next may be tried. */
   readonly deniedUntilMs: Map<string, number>;
+  readonly contact: Contact;
 }
 
 /** A symbol keeps the option out of the public types. */
@@ -51,15 +53,19 @@ export function clusterSettings(
     network = systemNetwork,
     login,
   } = options[ENVIRONMENT] ?? {};
+  const bootstrap = parseBootstrap(options.bootstrap);
+  const connectTimeoutMs = integer('connectTimeoutMs', options.connectTimeoutMs ?? 10_000, 1);
+  const onRetry = optionalFunction('onRetry', options.onRetry);
   return {
     clock,
     random,
     network: tlsNetworkOf(options.tls) ?? network,
     login: loginOf(options.sasl, random) ?? login,
     deniedUntilMs: new Map(),
-    bootstrap: parseBootstrap(options.bootstrap),
+    contact: new Contact({ clock, bootstrap, connectTimeoutMs, onRetry }),
+    bootstrap,
     clientId: checkClientId(options.clientId ?? 'highwater'),
-    connectTimeoutMs: integer('connectTimeoutMs', options.connectTimeoutMs ?? 10_000, 1),
+    connectTimeoutMs,
     requestTimeoutMs: integer('requestTimeoutMs', options.requestTimeoutMs ?? 30_000, 1),
     metadataMaxAgeMs: integer('metadataMaxAgeMs', options.metadataMaxAgeMs ?? 30_000, 1),
   };

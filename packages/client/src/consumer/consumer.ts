@@ -38,7 +38,7 @@ const OPTION_NAMES = [
 
 /**
  * Reads the partitions that you or its group assign, each in order, by `poll` or `for await`. It rides out
- * broker failures by itself. What it cannot read past is reported whenever that partition's turn comes, until
+ * broker failures by itself, once it has reached a broker, and tells `onRetry` of them. What it cannot read past is reported whenever that partition's turn comes, until
  * you seek, pause or assign. A refused login or permission is reported too, and then tried again.
  *
  * In a group, asking for more records says that you have finished with those you were given. Only then does

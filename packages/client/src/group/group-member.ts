@@ -55,6 +55,8 @@ export class GroupMember {
   #isClosing = false;
   #callbackSinceMs: number | undefined;
   #callbackError: KafkaError | undefined;
+  /** The application is yet to hear that no broker has ever been reached. */
+  #isUnreached = false;
   #breathedAtMs = -Infinity;
 
   /** It keeps `active` and `prefetcher` up to date, and calls `wake` whenever `mayDeliver` may have changed. */
@@ -108,10 +110,12 @@ export class GroupMember {
       .catch(rethrow);
     this.#keepAlive().catch(rethrow);
     this.#keepCommitting().catch(rethrow);
+    this.#awaitFirstContact().catch(rethrow);
   }
 
   /** Throws what the application must hear of. */
   mayDeliver(): boolean {
+    if (this.#isUnreached) this.#reportUnreached();
     if (this.#isChanging || (this.#membership.isLost && this.#active.size > 0)) return false;
     if (this.#membership.failure !== undefined) this.#report(this.#membership.failure);
     this.#commits.reportRefusal();
@@ -187,6 +191,24 @@ export class GroupMember {
       this.#changed.notify();
     }
     throw failure;
+  }
+
+  /** Joining has no deadline, so without this a wrong address would look like a quiet topic. */
+  async #awaitFirstContact(): Promise<void> {
+    const { cluster, scope, onChange } = this.#parts;
+    const { contact, connectTimeoutMs } = cluster.settings;
+    while (!contact.hasReachedBroker && !scope.isClosed) {
+      await scope.sleep(connectTimeoutMs);
+      this.#isUnreached = true;
+      onChange();
+    }
+  }
+
+  /** The member goes on trying, so a program that expects its brokers to start late may poll again. */
+  #reportUnreached(): void {
+    const { contact } = this.#parts.cluster.settings;
+    this.#isUnreached = false;
+    if (!contact.hasReachedBroker) throw contact.unreachedError();
   }
 
   /** A group would treat a topic that its leader may not see as missing, and the member would wait in silence. */

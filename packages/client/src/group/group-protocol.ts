@@ -63,8 +63,10 @@ export class GroupProtocol {
     const attempt = this.#parts.membership.beginJoin();
     try {
       return await this.#join(attempt);
-    } catch (error) {
-      this.#parts.membership.joinFailed(attempt, asKafkaError(error));
+    } catch (cause) {
+      const error = asKafkaError(cause);
+      this.#parts.cluster.settings.contact.noteRetry(error);
+      this.#parts.membership.joinFailed(attempt, error);
       return { status: 'failed' };
     }
   }
@@ -83,7 +85,8 @@ export class GroupProtocol {
       return true;
     } catch (cause) {
       const error = asKafkaError(cause);
-      if (!error.retriable) membership.fail(error);
+      if (error.retriable) cluster.settings.contact.noteRetry(error);
+      else membership.fail(error);
       return false;
     }
   }
