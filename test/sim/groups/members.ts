@@ -178,7 +178,7 @@ export class Members {
           // A leader serves a flipped bit until its scrubber finds it.
           await consumer.seek(error.location, consumer.position(error.location));
           await sleep(clock, 200);
-        } else if (error.code !== 'PARTITION_LOST' && error.code !== 'TIMED_OUT') throw error;
+        } else if (!['PARTITION_LOST', 'TIMED_OUT', 'CONNECTION_FAILED'].includes(error.code)) throw error;
       }
     }
   }

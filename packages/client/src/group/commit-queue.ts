@@ -91,6 +91,7 @@ export class CommitQueue {
     this.#isSending = true;
     for (let failures = 0; this.#calls.size > 0;) {
       this.#lastError = await this.#send();
+      if (this.#lastError !== undefined) cluster.settings.contact.noteRetry(this.#lastError);
       failures = this.#lastError === undefined ? 0 : failures + 1;
       if (failures > 0) await scope.sleep(backoffMs(failures, cluster.settings.random));
     }

@@ -100,7 +100,8 @@ export class GroupCoordinator {
 
   #shardOn({ topicId, index }: PartitionState): Shard | undefined {
     const leadership = this.#replicas().get(topicId, index)?.leadership;
-    return leadership && this.#shards.get(leadership);
+    // A leader that is cut off may have been replaced, and its groups may have moved on.
+    return leadership?.isCutOff === false ? this.#shards.get(leadership) : undefined;
   }
 
   async #createTopic(): Promise<string | undefined> {

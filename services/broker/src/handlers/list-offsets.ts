@@ -4,7 +4,6 @@
  */
 import type { PartitionState, TopicState } from '@highwater/metadata';
 import {
-  type Clock,
   ErrorCode,
   type Handler,
   handler,
@@ -30,7 +29,6 @@ const MIN_OFFSET_NOT_AVAILABLE_VERSION = 5;
 const FOLLOWER_PATIENCE_MS = 500;
 
 export function listOffsetsHandler(services: Services): Handler {
-  const lowerBoundOf = lowerBoundFinder(services.clock);
   return handler(ListOffsets, async (request, { version, peer }) => {
     const access = services.guard.accessOf(peer);
     const { topicsByName } = services.metadata.cluster;
@@ -54,13 +52,7 @@ export function listOffsetsHandler(services: Services): Handler {
             ? { errorCode: ErrorCode.INVALID_REQUEST }
             : request.replicaId === DEBUGGING_REPLICA_ID && wanted.timestamp === LATEST
               ? logEndOf(services, topic, wanted)
-              : await listOffset(
-                  services,
-                  topic,
-                  wanted,
-                  version,
-                  request.acceptsLowerBound ? lowerBoundOf : undefined,
-                ));
+              : await listOffset(services, topic, wanted, version, request.acceptsLowerBound));
         partitions.push({ partitionIndex: wanted.partitionIndex, ...found });
       }
       topics.push({ name, partitions });
@@ -82,11 +74,11 @@ function logEndOf(
 }
 
 async function listOffset(
-  { replicas }: Services,
+  { clock, replicas }: Services,
   topic: TopicState | undefined,
   wanted: Wanted,
   version: number,
-  lowerBoundOf: LowerBoundFinder | undefined,
+  acceptsLowerBound: boolean,
 ): Promise<Found> {
   const { partitionIndex, currentLeaderEpoch, timestamp } = wanted;
   if (timestamp < (version >= MIN_MAX_TIMESTAMP_VERSION ? MAX_TIMESTAMP : EARLIEST)) {
@@ -100,7 +92,7 @@ async function listOffset(
   } catch (error) {
     return { errorCode: errorCodeOf(error) };
   }
-  found ??= lowerBoundOf?.(leadership);
+  if (acceptsLowerBound) found ??= lowerBoundOf(leadership, clock.monotonicMs());
   if (found !== undefined) return found;
   // A new leader's answer could be lower than its predecessor's, so it gives none until it knows (KIP-207).
   return {
@@ -111,22 +103,16 @@ async function listOffset(
   };
 }
 
-type LowerBoundFinder = (leadership: Leadership) => Found | undefined;
-
 /**
  * A new leader with too few replicas in sync cannot learn its end until some return. What lies below its own high
  * watermark is committed all the same, and callers that will not take that offset for the end may have it.
  */
-function lowerBoundFinder(clock: Clock): LowerBoundFinder {
-  const firstAskedAtMs = new WeakMap<Leadership, number>();
-  return (leadership) => {
-    const { log, leaderEpoch, tracker } = leadership;
-    if (!tracker.isBelowMinIsr) return undefined;
-    const sinceMs = firstAskedAtMs.get(leadership) ?? clock.monotonicMs();
-    firstAskedAtMs.set(leadership, sinceMs);
-    if (clock.monotonicMs() - sinceMs < FOLLOWER_PATIENCE_MS) return undefined;
-    return { offset: log.highWatermark, leaderEpoch, isLowerBound: true };
-  };
+function lowerBoundOf(
+  { log, leaderEpoch, tracker, startedAtMs }: Leadership,
+  nowMs: number,
+): Found | undefined {
+  if (!tracker.isBelowMinIsr || nowMs - startedAtMs < FOLLOWER_PATIENCE_MS) return undefined;
+  return { offset: log.highWatermark, leaderEpoch, isLowerBound: true };
 }
 
 /** Undefined if the answer depends on a high watermark that is not yet to be trusted. */
