@@ -50,8 +50,10 @@ async function printRecords(
   const progress = progressIntoFile();
   try {
     let wanted = 1;
+    let isAtEnd = false;
     for (let count = 0; count < maxRecords && !signal.aborted;) {
       const records = await reader.next(Math.min(wanted, maxRecords - count));
+      isAtEnd = records === undefined;
       if (records === undefined || (records.length === 0 && isReaderGone())) break;
       if (records.length === 0) continue;
       const lines = render(records);
@@ -66,6 +68,7 @@ async function printRecords(
       progress.totalCount = total === Infinity ? undefined : total;
     }
     await reader.commit();
+    if (isAtEnd) reader.checkEnds();
   } finally {
     progress?.end();
   }
@@ -91,6 +94,10 @@ function writeUnlessStopped(bytes: Buffer, signal: AbortSignal): Promise<boolean
 
 /** The client's own message says to seek, which a command line cannot. */
 function withAdvice(error: unknown, { group }: ConsumeFlags): unknown {
+  if (isKafkaError(error, 'NOT_ENOUGH_REPLICAS')) {
+    const hint = 'Start the brokers that are down. Until then, the topic can be read without --group.';
+    return new CommandError(error.code, error.message, hint);
+  }
   if (!isKafkaError(error, 'OFFSET_OUT_OF_RANGE', 'LOG_TRUNCATED', 'TOPIC_RECREATED')) return error;
   const hint =
     group === undefined

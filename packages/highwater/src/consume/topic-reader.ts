@@ -5,6 +5,8 @@ import {
   Cluster,
   Consumer,
   type ConsumerRecord,
+  type KafkaError,
+  listReadableOffsets,
   type OffsetQuery,
 } from '@highwater/client';
 import { describeMissingPartition } from '@highwater/gateway/records';
@@ -21,6 +23,8 @@ const POLL_WAIT_MS = 200;
 export const TOPIC_CHECK_MS = 2_000;
 /** Without `--follow`, it gives up after this, or `--timeout-ms` if that is more. It outlasts a failover. */
 export const MIN_STALL_MS = 30_000;
+/** A coordinator that has only restarted has its replicas back before it has refused this often. */
+const MAX_GROUP_REFUSALS = 2;
 
 /** A topic's records from a start, alone or in a group, to its present end or for ever. */
 export class TopicReader {
@@ -31,6 +35,11 @@ export class TopicReader {
   readonly #admin: Admin;
   readonly #consumer: Consumer;
   #finishLine: FinishLine | undefined;
+  /** The partitions whose finish line is only as far as their leaders know the log to be committed. */
+  #unknownEnds: number[] = [];
+  /** How often in a row the group's coordinator has said that it has too few replicas, which is once a second. */
+  #groupRefusalCount = 0;
+  #groupFailure: KafkaError | undefined;
   #partitionCount = 0;
   #topicCheck: NodeJS.Timeout | undefined;
   #topicGone: Error | undefined;
@@ -43,7 +52,11 @@ export class TopicReader {
     this.#flags = flags;
     // The id finds this member in its group's description.
     this.#clientId = `${options.clientId ?? ''}-${randomUUID().slice(0, 8)}`;
-    this.#cluster = new Cluster({ ...options, clientId: this.#clientId });
+    this.#cluster = new Cluster({
+      ...options,
+      clientId: this.#clientId,
+      onRetry: (error) => this.#onRetry(error),
+    });
     this.#admin = new Admin(this.#cluster.share());
     this.#consumer = new Consumer({
       ...this.#cluster.share(),
@@ -69,9 +82,10 @@ export class TopicReader {
     }
     if (typeof start === 'number') await this.#checkOffset(start);
     if (follow === true) this.#checkTopicSoon();
-    else this.#finishLine = new FinishLine(this.#consumer, await this.#offsets('latest'));
-    if (group === undefined) await this.#consumer.assign([{ topic, partition, from: start }]);
-    else this.#consumer.subscribe([topic]);
+    else await this.#drawFinishLine();
+    if (group !== undefined) return this.#consumer.subscribe([topic]);
+    const starts = typeof start === 'number' ? [{ partition, offset: start }] : await this.#offsets(start);
+    await this.#consumer.assign(starts.map((at) => ({ topic, partition: at.partition, from: at.offset })));
   }
 
   /**
@@ -80,10 +94,12 @@ export class TopicReader {
    */
   async next(maxRecords: number): Promise<ConsumerRecord[] | undefined> {
     const finishLine = this.#finishLine;
+    if (this.#groupFailure !== undefined) throw this.#groupFailure;
     if (finishLine === undefined) await this.#followChanges();
     else if (await this.#hasFinished(finishLine)) return undefined;
     const startMs = performance.now();
     const records = await this.#consumer.poll({ maxRecords, waitMs: POLL_WAIT_MS });
+    if (records.length > 0) this.#groupRefusalCount = 0;
     if (finishLine === undefined) return records;
     if (records.length === 0) this.#checkStall(finishLine, performance.now() - startMs);
     else this.#stalledMs = 0;
@@ -95,6 +111,16 @@ export class TopicReader {
     if (this.#flags.group !== undefined) await this.#consumer.commit();
   }
 
+  /** Call it after the last records, so that output which may be cut short never passes for the whole topic. */
+  checkEnds(): void {
+    if (this.#unknownEnds.length === 0) return;
+    throw new CommandError(
+      'OFFSET_NOT_AVAILABLE',
+      `The output may lack the newest records of ${namePartitions(this.#unknownEnds)}: too few replicas are in sync to know what is committed`,
+      'Start the brokers that are down, and run it again. See them with: highwater cluster status',
+    );
+  }
+
   async close(): Promise<void> {
     clearTimeout(this.#topicCheck);
     await this.#consumer.close({ timeoutMs: this.#flags.timeoutMs });
@@ -102,23 +128,32 @@ export class TopicReader {
     this.#cluster.close();
   }
 
-  async #offsets(query: OffsetQuery): Promise<Map<number, number>> {
-    const { partition } = this.#flags;
-    const options = partition === undefined ? {} : { partitions: [partition] };
-    const listed = await this.#admin.listOffsets(this.#topic, query, options);
-    return new Map(listed.map((each) => [each.partition, each.offset]));
+  #offsets(query: OffsetQuery): ReturnType<typeof listReadableOffsets> {
+    const { partition, timeoutMs } = this.#flags;
+    const partitions = partition === undefined ? [...Array(this.#partitionCount).keys()] : [partition];
+    return listReadableOffsets(this.#cluster, { topic: this.#topic, partitions, query, timeoutMs });
+  }
+
+  async #drawFinishLine(): Promise<void> {
+    const ends = await this.#offsets('latest');
+    this.#finishLine = new FinishLine(
+      this.#consumer,
+      new Map(ends.map((end) => [end.partition, end.offset])),
+    );
+    this.#unknownEnds = ends.filter(({ isLowerBound }) => isLowerBound).map(({ partition }) => partition);
   }
 
   async #checkOffset(offset: number): Promise<void> {
     const { partition = 0 } = this.#flags;
-    const first = (await this.#offsets('earliest')).get(partition) ?? 0;
-    const end = (await this.#offsets('latest')).get(partition) ?? 0;
-    if (offset >= first && offset <= end) return;
+    const [{ offset: first } = { offset: 0 }] = await this.#offsets('earliest');
+    const [{ offset: end, isLowerBound } = { offset: 0, isLowerBound: false }] =
+      await this.#offsets('latest');
+    if (offset >= first && (offset <= end || isLowerBound)) return;
     const message = `Partition ${partition} of topic ${JSON.stringify(this.#topic)} has no offset ${offset}`;
     throw new CommandError(
       'OFFSET_OUT_OF_RANGE',
       message,
-      `Give one from ${first} to ${end}, which is its end.`,
+      isLowerBound ? `Give one from ${first} on.` : `Give one from ${first} to ${end}, which is its end.`,
     );
   }
 
@@ -128,7 +163,7 @@ export class TopicReader {
     if (finishLine.remaining().size > 0) return false;
     if (group === undefined || this.#consumer.assignment().length >= finishLine.partitionCount) return true;
     const description = await this.#admin.describeGroup(group).catch((error: unknown) => {
-      if (!isKafkaError(error, 'GROUP_ID_NOT_FOUND')) throw error;
+      if (!isKafkaError(error, 'GROUP_ID_NOT_FOUND')) throw this.#groupFailure ?? error;
     });
     const member = description?.members.find(({ clientId }) => clientId === this.#clientId);
     if (description?.state !== 'Stable' || member === undefined) return false;
@@ -139,6 +174,13 @@ export class TopicReader {
     );
   }
 
+  /** A group can neither be joined nor commit until the replicas of its offsets are back. Only `--follow` waits for that. */
+  #onRetry(error: KafkaError): void {
+    if (error.code !== 'NOT_ENOUGH_REPLICAS' || ++this.#groupRefusalCount !== MAX_GROUP_REFUSALS) return;
+    if (this.#flags.follow === true) note(`highwater: Waiting for the cluster. ${error.message}`);
+    else this.#groupFailure = error;
+  }
+
   /** The consumer would retry for ever. */
   #checkStall(finishLine: FinishLine, waitedMs: number): void {
     const waiting = [...finishLine.remaining().keys()];
@@ -147,7 +189,7 @@ export class TopicReader {
     if (this.#stalledMs < limitMs) return;
     throw new CommandError(
       'TIMED_OUT',
-      `Nothing came for ${limitMs} ms, so the output lacks records of ${waiting.length === 1 ? 'partition' : 'partitions'} ${waiting.join(', ')}`,
+      `Nothing came for ${limitMs} ms, so the output lacks records of ${namePartitions(waiting)}`,
       'Look at: highwater cluster status, or raise --timeout-ms.',
     );
   }
@@ -191,4 +233,8 @@ export class TopicReader {
     const check = (): void => void this.#cluster.topic(this.#topic, { maxAgeMs: 0 }).then(onAnswer, onError);
     this.#topicCheck = setTimeout(check, TOPIC_CHECK_MS).unref();
   }
+}
+
+function namePartitions(partitions: readonly number[]): string {
+  return `${partitions.length === 1 ? 'partition' : 'partitions'} ${partitions.join(', ')}`;
 }
