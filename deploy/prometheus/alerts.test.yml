@@ -36,6 +36,43 @@ tests:
               summary: 'No broker answers the metrics service.'
       - { alertname: HighwaterClusterUnreachable, eval_time: 2m }
 
+  - name: a broker dies while no controller can replace it
+    interval: 15s
+    input_series:
+      - series: highwater_cluster_healthy
+        values: 1x3 0x8 1
+      - series: highwater_cluster_broker_up{broker="1"}
+        values: 1x13
+      - series: highwater_cluster_broker_up{broker="2"}
+        values: 1x3 0x8 1
+      - series: highwater_cluster_unwritable_partitions
+        values: 0x3 3x8 0
+    alert_rule_test:
+      - { alertname: HighwaterWritesRefused, eval_time: 1m }
+      - alertname: HighwaterWritesRefused
+        eval_time: 1m15s
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: 'Partitions where writes at acks=all fail: 3.'
+      - { alertname: HighwaterBrokerDown, eval_time: 1m15s }
+      - alertname: HighwaterBrokerDown
+        eval_time: 1m30s
+        exp_alerts:
+          - exp_labels: { severity: warning, broker: '2' }
+            exp_annotations:
+              summary: 'Broker 2 is fenced, or does not answer.'
+      - { alertname: HighwaterUnhealthy, eval_time: 2m45s }
+      - alertname: HighwaterUnhealthy
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: 'The cluster is not healthy. `highwater cluster status` says why.'
+      - { alertname: HighwaterWritesRefused, eval_time: 3m15s }
+      - { alertname: HighwaterBrokerDown, eval_time: 3m15s }
+      - { alertname: HighwaterUnhealthy, eval_time: 3m15s }
+
   - name: a failover passes, and then both controllers are gone
     interval: 15s
     input_series:

@@ -23,6 +23,28 @@ groups:
         annotations:
           summary: No broker answers the metrics service.
 
+      - alert: HighwaterUnhealthy
+        # The judgement of `highwater cluster status`. It waits for the other alerts, which say more.
+        expr: highwater_cluster_healthy == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: The cluster is not healthy. `highwater cluster status` says why.
+
+      - alert: HighwaterBrokerDown
+        expr: max by (broker) (highwater_cluster_broker_up) == 0
+        for: 30s
+        labels: { severity: warning }
+        annotations:
+          summary: Broker {{ $labels.broker }} is fenced, or does not answer.
+
+      - alert: HighwaterWritesRefused
+        expr: max(highwater_cluster_unwritable_partitions) > 0
+        for: 15s
+        labels: { severity: critical }
+        annotations:
+          summary: 'Partitions where writes at acks=all fail: {{ $value }}.'
+
       - alert: HighwaterActiveControllerCount
         # With every controller down there is no series to sum.
         expr: (sum(highwater_controller_active) or vector(0)) != 1

@@ -31,7 +31,8 @@ test('status shows a broker that is down, rebalance refuses, and a script can wa
   const { code, stdout } = await run('cluster --check');
   expect(code).toBe(2);
   expect(stdout).toContain('0 offline, 6 under min ISR, 6 under-replicated');
-  expect(stdout).toMatch(/\n +2 +down +- +- +0 +6 +-\n/);
+  expect(stdout).toMatch(/NOT HEALTHY: 6 partitions refuse writes/);
+  expect(stdout).toMatch(/\n +2 +down +127\.0\.0\.1:\d+ +- +0 +6 +-\n/);
   expect(await failure('cluster rebalance')).toMatchObject({
     message: expect.stringContaining('is down: 2'),
   });

@@ -166,6 +166,17 @@ describeWith(['chromium'], 'the console', () => {
       await link(page, 'Cluster').click();
       await shows(main(page), /2 of 3.*Broker 2\s+Down.*Under-replicated/s);
       await inspect(page, 'cluster-busy');
+
+      await cluster.stopBroker(3);
+      await shows(main(page), /Refusing writes.*1 of 3.*Refuses writes: below min ISR/s);
+      expect(await main(page).innerText()).not.toContain('Ready for writes');
+      await shows(page.getByRole('banner'), 'partitions refuse writes');
+      await inspect(page, 'cluster-refusing');
+      await link(page, 'Topics').click();
+      await shows(main(page), /orders\s+3 refusing writes/);
+      await link(page, 'orders').click();
+      await shows(main(page), /ISR 1 of 3\s+Refuses writes: below min ISR/);
+      await inspect(page, 'topic-refusing');
     },
     LONG_TEST_MS,
   );
@@ -188,6 +199,27 @@ describeWith(['chromium'], 'the console', () => {
     await inspect(page, 'topic-offline');
     await cluster.startBroker(partitions[0].replicas[0]);
     await shows(tail, /Following.*in 0/s);
+  });
+
+  test('once no broker answers, it says so, and its old figures are dimmed and dated', async () => {
+    const cluster = await start();
+    const page = await openTab(browser, cluster.httpUrl);
+    await shows(main(page), /feature level 2.*Ready for writes.*All are live.*Controller\s+Active/s);
+    const figure = page.locator('.figure').first();
+    const colourOf = () => figure.evaluate((element) => getComputedStyle(element).color);
+    const freshColour = await colourOf();
+
+    await cluster.stopBroker(1);
+    await shows(page.getByRole('banner'), 'No broker answers');
+    await shows(page.getByRole('alert').first(), /Reaching a broker.*Check that the brokers are running/);
+    await shows(main(page), /Not current\. These figures are from \d{4}-\d\d-\d\d \d\d:\d\d:\d\d/);
+    expect(await main(page).innerText()).not.toMatch(/login|All are live|Ready for writes/);
+    expect(await colourOf()).not.toBe(freshColour);
+    await inspect(page, 'cluster-silent');
+
+    await cluster.startBroker(1);
+    await shows(page.getByRole('banner'), 'Healthy');
+    expect(await main(page).innerText()).not.toContain('Not current');
   });
 
   test('deleting a topic takes its name, and a lost gateway is said to be lost', async () => {

@@ -37,6 +37,8 @@ describeEachServer('topic routes', (server) => {
       replicationFactor: 1,
       underReplicatedCount: 0,
       offlineCount: 0,
+      underMinIsrCount: 0,
+      unwritableCount: 0,
     });
 
     expect(await api.call('DELETE', path)).toMatchObject({ status: 204, text: '' });

@@ -1,8 +1,17 @@
 import { randomBytes } from 'node:crypto';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { commandLine } from '../cli/command-line.ts';
 import { drain, groupOn } from '../client/group-support.ts';
 import { clientsOf, numbered } from '../client/support.ts';
-import { eventually, type HighwaterProcess, startHighwater, uniqueName } from '../support/index.ts';
+import { Api } from '../gateway/api.ts';
+import {
+  describeWith,
+  eventually,
+  type HighwaterProcess,
+  kcat,
+  startHighwater,
+  uniqueName,
+} from '../support/index.ts';
 import { scrape } from './support.ts';
 
 const LAG = 'kafka_consumergroup_lag';
@@ -117,15 +126,89 @@ test('lag is never negative while a group keeps up with a busy producer', async 
   expect(seen.sum('highwater_consumergroup_state', { consumergroup: groupId, state: 'Stable' })).toBe(1);
 });
 
-test('a commit past the end has no lag, and a partition without a commit has no series', async () => {
-  const { clients, topic, commit, read } = await stage(2);
-  await clients.producer().sendAll(
-    topic,
-    [0, 1].map((partition) => ({ partition, value: 'a' })),
-  );
+test('a commit past the end has no lag', async () => {
+  const { clients, topic, commit, read } = await stage();
+  await clients.producer().send(topic, { value: 'a' });
   await commit(1000);
   for (const name of [LAG, `${LAG}_sum`, SECONDS, SKIPPED]) expect(await read(name)).toEqual([0]);
   expect(await read('kafka_consumergroup_current_offset_sum')).toEqual([1000]);
+});
+
+describe('a partition without a commit counts, over HTTP, on the command line and in the metrics', () => {
+  const api = new Api(() => server.httpUrl);
+  const { json } = commandLine(() => ({ HIGHWATER_BOOTSTRAP: server.bootstrap }));
+  const describeOverHttp = async (group: string) => (await api.call('GET', `/v1/groups/${group}`)).body;
+
+  /** `rows` has the committed offset and the lag of each partition. */
+  async function expectRows({ consumergroup, read }, rows: [number | null, number][]) {
+    const lags = rows.map(([, lag]) => lag);
+    const lag = lags.reduce((sum, each) => sum + each);
+    const expected = { lag, offsets: rows.map(([offset, lag], partition) => ({ partition, offset, lag })) };
+    expect(await describeOverHttp(consumergroup)).toMatchObject(expected);
+    expect(await json(`groups describe ${consumergroup}`)).toMatchObject(expected);
+    expect([await read(LAG), await read(`${LAG}_sum`)]).toEqual([lags, [lag]]);
+    expect(await read('kafka_consumergroup_current_offset')).toEqual(rows.flatMap(([at]) => at ?? []));
+  }
+
+  describeWith(['kcat'], 'kcat', () => {
+    test('has committed in one partition of three, and left', async () => {
+      const staged = await stage(3);
+      const { clients, topic, consumergroup, read } = staged;
+      const producer = clients.producer();
+      await producer.send(topic, { partition: 0, value: 'read' });
+      await kcat([
+        '-b',
+        server.bootstrap,
+        '-G',
+        consumergroup,
+        '-X',
+        'auto.offset.reset=earliest',
+        '-e',
+        topic,
+      ]);
+      const timestamp = Date.now() - 600_000;
+      await producer.sendAll(
+        topic,
+        numbered(5_000).map((record, index) => ({ ...record, partition: 1 + (index % 2), timestamp })),
+      );
+      await expectRows(staged, [
+        [1, 0],
+        [null, 2_500],
+        [null, 2_500],
+      ]);
+      await expectAges([timestamp, timestamp], async () => (await read(SECONDS)).slice(1));
+    });
+  });
+
+  test('a member is stuck before its first commit, and what was deleted before then is not skipped', async () => {
+    const staged = await stage(2);
+    const { clients, topic, admin, consumergroup, read } = staged;
+    await clients.producer().sendAll(
+      topic,
+      numbered(10).map((record, index) => ({ ...record, partition: index % 2 })),
+    );
+    await admin.deleteRecords(topic, [{ partition: 1, offset: 2 }]);
+    const consumer = clients.consumer({ groupId: consumergroup, autoCommit: false, onNoOffset: 'earliest' });
+    consumer.subscribe([topic, 'not-created-yet']);
+    await eventually(async () => (await consumer.poll()).length > 0);
+    await expectRows(staged, [
+      [null, 5],
+      [null, 3],
+    ]);
+    expect([await read(SKIPPED), await read('kafka_consumergroup_current_offset_sum')]).toEqual([[0, 0], []]);
+  });
+
+  test('a partition is added under HTTP workers', async () => {
+    const staged = await stage(1);
+    const { topic, admin, consumergroup } = staged;
+    await api.call('POST', `/v1/groups/${consumergroup}/poll`, { topics: [topic], waitMs: 0 });
+    await admin.createPartitions(topic, 2);
+    await staged.clients.producer().send(topic, { partition: 1, value: 'waiting' });
+    await expectRows(staged, [
+      [0, 0],
+      [null, 1],
+    ]);
+  });
 });
 
 test('records that were deleted unread are counted apart from lag', async () => {

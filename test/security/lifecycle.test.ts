@@ -11,7 +11,17 @@ import {
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { connectTo, ownHighwater } from '../broker/support.ts';
 import { CLOSED } from '../broker/wire.ts';
-import { Accounts, ADMIN, logInAs, runHighwater, startSecureHighwater, tempDir } from '../support/index.ts';
+import { clientsOf } from '../client/support.ts';
+import { Visitor } from '../gateway/auth-api.ts';
+import {
+  Accounts,
+  ADMIN,
+  eventually,
+  logInAs,
+  runHighwater,
+  startSecureHighwater,
+  tempDir,
+} from '../support/index.ts';
 
 const REFUSED = { code: 'SASL_AUTHENTICATION_FAILED' };
 
@@ -30,6 +40,39 @@ describe('on a running cluster', () => {
     accounts = new Accounts(server);
   });
   afterAll(() => server.stop());
+
+  test('over HTTP, a group shows only the topics that the user may describe, and only their lag', async () => {
+    const admin = new Visitor(server.httpUrl, ADMIN);
+    const [orders, salaries] = [await admin.topicWith('a'), await admin.topicWith('a', 'b')];
+    const user = await accounts.add(
+      { operation: 'DESCRIBE', topic: orders },
+      { operation: 'DESCRIBE', group: 'billing' },
+    );
+    const consumer = clientsOf(server).consumer({
+      sasl: { mechanism: 'SCRAM-SHA-256', ...ADMIN },
+      groupId: 'billing',
+      autoCommit: false,
+      onNoOffset: 'earliest',
+    });
+    consumer.subscribe([orders, salaries]);
+    await eventually(async () => (await consumer.poll()).length > 0);
+
+    const visitor = new Visitor(server.httpUrl, user);
+    const expectOnlyOrders = async (lag: number) => {
+      for (const path of ['/v1/groups/billing', '/v1/groups', '/v1/cluster/health', '/v1/topics'])
+        expect(JSON.stringify(await visitor.ok(`GET ${path}`))).not.toContain(salaries);
+      expect(await visitor.ok('GET /v1/groups/billing')).toMatchObject({
+        members: [{ partitions: [{ topic: orders, partition: 0 }] }],
+        offsets: [{ topic: orders }],
+        lag,
+      });
+    };
+    await eventually(() => visitor.ok('GET /v1/groups/billing'));
+    await expectOnlyOrders(1);
+    expect((await admin.ok('GET /v1/groups/billing')).lag).toBe(3);
+    await consumer.commit([orders, salaries].map((topic) => ({ topic, partition: 0, offset: 1 })));
+    await expectOnlyOrders(0);
+  });
 
   test('removing a user, or changing the password, closes its connections on every broker', async () => {
     const [removed, changed, bystander] = [await accounts.add(), await accounts.add(), await accounts.add()];

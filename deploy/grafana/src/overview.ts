@@ -7,6 +7,29 @@ const alarmFromOne: Levels = ['green', [1, 'red']];
 const health = [
   [
     stat({
+      title: 'Healthy',
+      description: '1 if nothing is wrong. At 0, the console and `highwater cluster status` say what is.',
+      unit: 'none',
+      levels: ['red', [1, 'green']],
+      expr: 'min(highwater_cluster_healthy or highwater_cluster_reachable == 0)',
+    }),
+    stat({
+      title: 'Refusing writes',
+      description: 'Partitions where writes at acks=all fail, for want of a leader, replicas or disk space.',
+      unit: 'none',
+      levels: alarmFromOne,
+      expr: 'max(highwater_cluster_unwritable_partitions)',
+    }),
+    stat({
+      title: 'Brokers down',
+      description: 'Registered brokers that are fenced, or that do not answer the metrics service.',
+      unit: 'none',
+      levels: alarmFromOne,
+      expr: 'sum(1 - highwater_cluster_broker_up)',
+    }),
+  ],
+  [
+    stat({
       title: 'Brokers up',
       description: 'Brokers that are registered and serve clients. A topic has three replicas by default.',
       unit: 'none',
@@ -140,6 +163,7 @@ const traffic = [
       isStepped: true,
       queries: {
         'under-replicated': 'sum(highwater_broker_under_replicated_partitions)',
+        'refusing writes': 'max(highwater_cluster_unwritable_partitions)',
         'under min ISR': 'sum(highwater_broker_under_min_isr_partitions)',
         offline: 'max(highwater_cluster_offline_partitions or highwater_controller_offline_partitions)',
       },

@@ -14,8 +14,10 @@ export { clientAddress, LoginThrottle, MAX_PASSWORD_BYTES, MAX_USER_NAME_BYTES }
 export { describeClientRules } from './access/client-rules.ts';
 export { type LoginAnswer, LoginProbe } from './access/login-probe.ts';
 export { describePermissions, type Operation, permits, type Resource } from './access/permissions.ts';
-export { countTrouble, type Health, healthOf } from './admin/health.ts';
-export { type LaggingOffset, LagMeter, peekBounds } from './admin/lag.ts';
+export * from './admin/health.ts';
+export { LagMeter, type MeasuredGroup, peekSpans } from './admin/lag-meter.ts';
+export { type LagRow, lagRowsOf, type PartitionSpan, totalLagOf } from './admin/lag.ts';
+export { type Observation, observeCluster } from './admin/observe.ts';
 export { requestRetirement } from './admin/retirement.ts';
 export { planReplicaCount, reachPartitionCount } from './admin/topic-resize.ts';
 export { Cluster } from './cluster/cluster.ts';

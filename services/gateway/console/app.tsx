@@ -3,7 +3,6 @@ import { useErrorBoundary } from 'preact/hooks';
 import { asProblem, request, UNREACHABLE } from './api/request.ts';
 import { type Login, logOut, session } from './api/session.ts';
 import type { Health } from './api/types.ts';
-import { countOf, formatClock } from './format.ts';
 import { HEALTH_INTERVAL_MS } from './limits.ts';
 import { ClusterPage } from './pages/cluster.tsx';
 import { GroupPage } from './pages/group/group.tsx';
@@ -15,13 +14,20 @@ import { type Polled, usePoll } from './state/poll.ts';
 import { href, type Route, route } from './state/route.ts';
 import { useStore } from './state/store.ts';
 import { Empty, PageHeading } from './ui/layout.tsx';
-import { Badge, Notice, PollStatus, ProblemNotice, TroubleBadge } from './ui/status.tsx';
+import { Badge, Notice, PollStatus, ProblemNotice, type Tone } from './ui/status.tsx';
 
 const SECTIONS = [
   { name: 'Cluster', path: [] },
   { name: 'Topics', path: ['topics'] },
   { name: 'Groups', path: ['groups'] },
 ];
+
+const STATUS_TONES: Record<Health['status'], Tone> = {
+  healthy: 'good',
+  unknown: 'plain',
+  degraded: 'warn',
+  failing: 'bad',
+};
 
 export function App(): VNode {
   const current = useStore(session);
@@ -58,10 +64,9 @@ function Frame({ bar, children }: { bar?: ComponentChildren; children: Component
 
 function Console({ login }: { readonly login: Login | undefined }): VNode {
   const here = useStore(route);
-  const health = usePoll(
-    async (signal) => ({ ...(await request<Health>('v1/cluster/health', { signal })), atMs: Date.now() }),
-    { intervalMs: HEALTH_INTERVAL_MS },
-  );
+  const health = usePoll((signal) => request<Health>('v1/cluster/health', { signal }), {
+    intervalMs: HEALTH_INTERVAL_MS,
+  });
   // Pages wait for the first answer, so that a saved login that is no longer valid is tried only once.
   const hasAnswer = health.data !== undefined || health.problem !== undefined;
   const bar = (
@@ -85,10 +90,7 @@ function Console({ login }: { readonly login: Login | undefined }): VNode {
     <Frame bar={bar}>
       {health.problem?.code === UNREACHABLE && (
         <div class="outage">
-          <Notice tone="bad">
-            {health.problem.message} The console keeps trying.
-            {health.data && ` What you see is from ${formatClock(health.data.atMs)}.`}
-          </Notice>
+          <Notice tone="bad">{health.problem.message} The console keeps trying.</Notice>
         </div>
       )}
       {hasAnswer ? (
@@ -100,19 +102,11 @@ function Console({ login }: { readonly login: Login | undefined }): VNode {
   );
 }
 
-function HealthBadge({ health: { data, problem } }: { readonly health: Polled<Health> }): VNode {
-  if (problem !== undefined || data === undefined)
-    return (
-      <Badge tone="bad">{problem?.code === UNREACHABLE ? 'Gateway unreachable' : 'Health unknown'}</Badge>
-    );
-  const downCount = data.brokers.filter(({ isLive }) => !isLive).length;
-  if (downCount > 0 && data.offlineCount === 0)
-    return <Badge tone="warn">{countOf(downCount, 'broker')} down</Badge>;
-  return data.offlineCount + data.underReplicatedCount > 0 ? (
-    <TroubleBadge counts={data} />
-  ) : (
-    <Badge tone="good">Healthy</Badge>
-  );
+function HealthBadge({ health: { data, problem, staleAtMs } }: { readonly health: Polled<Health> }): VNode {
+  if (problem?.code === UNREACHABLE) return <Badge tone="bad">Gateway unreachable</Badge>;
+  if (problem?.code === 'brokers_unavailable') return <Badge tone="bad">No broker answers</Badge>;
+  if (data === undefined || staleAtMs !== undefined) return <Badge tone="plain">Health unknown</Badge>;
+  return <Badge tone={STATUS_TONES[data.status]}>{data.summary}</Badge>;
 }
 
 function Page({ here: { path, query }, health }: { here: Route; health: Polled<Health> }): VNode {

@@ -21,11 +21,15 @@ export function formatClock(timeMs: number): string {
   return new Date(timeMs).toLocaleTimeString(ISO_LIKE);
 }
 
+export function formatDate(timeMs: number): string {
+  return new Date(timeMs).toLocaleString(ISO_LIKE);
+}
+
 /** Kafka clients can store timestamps that no calendar holds. Those are shown as numbers. */
 export function formatTime(timeMs: number): string {
   const date = new Date(timeMs);
   if (timeMs < 0 || Number.isNaN(date.getTime())) return String(timeMs);
-  return `${date.toLocaleString(ISO_LIKE)}.${String(date.getMilliseconds()).padStart(3, '0')}`;
+  return `${formatDate(timeMs)}.${String(date.getMilliseconds()).padStart(3, '0')}`;
 }
 
 /** The smallest of 1, 2, 5, 10, 20 and so on that is at least `least`. */

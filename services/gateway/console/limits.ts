@@ -5,6 +5,8 @@ export const LIST_INTERVAL_MS = 3_000;
 export const REPLICAS_INTERVAL_MS = 1_000;
 export const GROUP_INTERVAL_MS = 2_000;
 export const RETRY_INTERVAL_MS = 2_000;
+/** A refresh that takes longer leaves the figures marked as old. The gateway gives a silent broker less. */
+export const OVERDUE_MS = 3_000;
 
 /** Longer than the gateway waits for its brokers, so that it gets to say what is wrong. */
 export const READ_TIMEOUT_MS = 12_000;

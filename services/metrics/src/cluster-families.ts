@@ -1,7 +1,7 @@
+import { type Health, lacksReplica } from '@highwater/client';
 import { type Family, gauge } from '@highwater/runtime';
 import { addressOf, type ClusterView, type PartitionView } from './view.ts';
 
-const isUnderReplicated = ({ isr, replicas }: PartitionView): boolean => isr.length < replicas.length;
 const isLedByPreferred = ({ leader, replicas }: PartitionView): boolean => leader === replicas[0];
 
 /** How the scrape itself went. `view` is undefined if no broker answered. */
@@ -58,30 +58,62 @@ export function clusterFamilies(view: ClusterView): Family[] {
     perPartition(
       'kafka_topic_partition_under_replicated_partition',
       'Whether a replica is outside the ISR.',
-      isUnderReplicated,
+      lacksReplica,
     ),
     perPartition('highwater_partition_leader_epoch', 'The leader epoch.', (it) => it.leaderEpoch),
     ...totalFamilies(view),
+    ...healthFamilies(view.health),
+  ];
+}
+
+/** A figure that is not known has no series. */
+function healthFamilies(health: Health): Family[] {
+  return [
+    gauge(
+      'highwater_cluster_healthy',
+      'Whether nothing is wrong with the controller, a broker or a partition.',
+      health.status === 'unknown' ? undefined : health.isHealthy,
+    ),
+    gauge(
+      'highwater_cluster_has_active_controller',
+      'Whether a broker hears from an active controller.',
+      health.hasActiveController ?? undefined,
+    ),
+    gauge(
+      'highwater_cluster_feature_level',
+      "The cluster's feature level.",
+      health.featureLevel ?? undefined,
+    ),
+    gauge(
+      'highwater_cluster_broker_up',
+      'Whether a registered broker is unfenced and answers.',
+      health.brokers.map(({ id, isLive }) => [{ broker: id }, isLive]),
+    ),
+    gauge(
+      'highwater_cluster_under_min_isr_partitions',
+      'Partitions with a leader, and an ISR below min.insync.replicas.',
+      health.underMinIsrCount ?? undefined,
+    ),
+    gauge(
+      'highwater_cluster_unwritable_partitions',
+      'Partitions where writes at acks=all fail, for whatever reason.',
+      health.unwritableCount ?? undefined,
+    ),
   ];
 }
 
 /** These exist on an empty cluster too, where a sum over the partitions' series would have no data. */
-function totalFamilies({ topics, partitions, groups }: ClusterView): Family[] {
+function totalFamilies({ health, partitions, groups }: ClusterView): Family[] {
   const count = (test: (partition: PartitionView) => boolean): number => partitions.filter(test).length;
-  const ownTopics = topics.filter(({ isInternal }) => !isInternal);
   return [
-    gauge('highwater_cluster_topics', 'Topics, without internal ones.', ownTopics.length),
+    gauge('highwater_cluster_topics', 'Topics, without internal ones.', health.topicCount),
     gauge('highwater_cluster_consumer_groups', 'Groups.', groups.length),
     gauge('highwater_cluster_partitions', 'Partitions.', partitions.length),
-    gauge(
-      'highwater_cluster_offline_partitions',
-      'Partitions with no leader.',
-      count(({ leader }) => leader === null),
-    ),
+    gauge('highwater_cluster_offline_partitions', 'Partitions with no leader.', health.offlineCount),
     gauge(
       'highwater_cluster_under_replicated_partitions',
       'Partitions with a replica outside the ISR.',
-      count(isUnderReplicated),
+      count(lacksReplica),
     ),
     gauge(
       'highwater_cluster_non_preferred_leader_partitions',

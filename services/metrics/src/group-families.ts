@@ -1,11 +1,11 @@
+import { type LagRow, totalLagOf } from '@highwater/client';
 import { type Family, gauge, type Labels } from '@highwater/runtime';
-import { lagOf, lagSecondsOf } from './lag.ts';
-import type { ClusterView, GroupView } from './view.ts';
+import type { ClusterView, GroupView, PartitionView } from './view.ts';
 
 /** One group in one partition. */
 interface Row {
   readonly labels: Labels;
-  readonly offset: number;
+  readonly offset: number | undefined;
   readonly lag: number | undefined;
   readonly lagSeconds: number | undefined;
   readonly skippedRecords: number | undefined;
@@ -14,9 +14,10 @@ interface Row {
 /** One group in one topic. */
 interface Sum {
   readonly labels: Labels;
-  offset: number;
+  /** Undefined if the group has committed nothing in the topic. */
+  readonly offset: number | undefined;
   /** Undefined if any partition's is, since part of the lag would pass for a group that has caught up. */
-  lag: number | undefined;
+  readonly lag: number | undefined;
 }
 
 /** Groups and their lag. The `kafka_` names and their labels are kafka_exporter's. */
@@ -60,25 +61,38 @@ export function groupFamilies({ groups, nowMs }: ClusterView): Family[] {
   ];
 }
 
-function tabulate(
-  { groupId: consumergroup, commits }: GroupView,
-  nowMs: number,
-): { rows: Row[]; sums: Sum[] } {
-  const sums = new Map<string, Sum>();
-  const rows = commits.map((commit): Row => {
-    const { topic, partition } = commit.partition;
-    const lag = lagOf(commit);
-    const sum = sums.get(topic) ?? { labels: { consumergroup, topic }, offset: 0, lag: 0 };
-    sums.set(topic, sum);
-    sum.offset += commit.offset;
-    sum.lag = sum.lag === undefined || lag === undefined ? undefined : sum.lag + lag.records;
-    return {
-      labels: { consumergroup, topic, partition },
-      offset: commit.offset,
-      lag: lag?.records,
-      lagSeconds: lagSecondsOf(commit, lag, nowMs),
-      skippedRecords: lag?.skippedRecords,
-    };
-  });
-  return { rows, sums: [...sums.values()] };
+function tabulate({ groupId: consumergroup, rows }: GroupView, nowMs: number): { rows: Row[]; sums: Sum[] } {
+  const byTopic = new Map<string, LagRow[]>();
+  for (const row of rows) {
+    const siblings = byTopic.get(row.span.topic) ?? [];
+    byTopic.set(row.span.topic, siblings);
+    siblings.push(row);
+  }
+  return {
+    rows: rows.map((row) => ({
+      labels: { consumergroup, topic: row.span.topic, partition: row.span.partition },
+      offset: row.offset ?? undefined,
+      lag: row.lag?.records,
+      lagSeconds: lagSecondsOf(row, nowMs),
+      skippedRecords: row.lag?.skippedRecords,
+    })),
+    sums: [...byTopic].map(([topic, own]) => {
+      const offsets = own.flatMap(({ offset }) => offset ?? []);
+      const { lag, isLagKnown } = totalLagOf(own);
+      return {
+        labels: { consumergroup, topic },
+        offset: offsets.length === 0 ? undefined : offsets.reduce((sum, offset) => sum + offset),
+        lag: isLagKnown ? lag : undefined,
+      };
+    }),
+  };
+}
+
+/** The age of the next unread record. Undefined if that was not read, or has no timestamp. */
+function lagSecondsOf({ span, lag }: LagRow<PartitionView>, nowMs: number): number | undefined {
+  if (lag === undefined) return undefined;
+  const timeMs = lag.records === 0 ? null : span.times.get(lag.nextOffset);
+  if (timeMs === null) return 0;
+  // A producer's clock may be ahead of ours.
+  return timeMs === undefined || timeMs < 0 ? undefined : Math.max(nowMs - timeMs, 0) / 1000;
 }

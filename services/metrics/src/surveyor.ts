@@ -1,13 +1,14 @@
 import {
   type ClientOptions,
+  healthOf,
   KafkaError,
+  lagRowsOf,
   partitionKey,
   Survey,
   type SurveyedGroup,
   type TimeQuestion,
 } from '@highwater/client';
 import type { Logger } from '@highwater/runtime';
-import { lagOf } from './lag.ts';
 import { addressOf, type ClusterView, type GroupView, type PartitionView } from './view.ts';
 
 /** Within the 10 s that Prometheus gives a scrape by default, so that it hears what went wrong. */
@@ -17,8 +18,8 @@ const REQUEST_TIMEOUT_MS = 3_000;
 const READINESS_TIMEOUT_MS = 900;
 /** What one scrape may read from one broker to learn the times of records. Later scrapes go on from there. */
 const MAX_TIME_LOOKUP_BYTES = 64 * 1024 * 1024;
-/** Each gives four series. Groups past this many committed offsets are reported without theirs. */
-const MAX_COMMITS = 250_000;
+/** Each partition that a group reads gives four series. Groups past this many are reported without theirs. */
+const MAX_LAG_ROWS = 250_000;
 
 /** What an operator can do about each way of being turned away. */
 const ADVICE: Readonly<Record<string, string>> = {
@@ -54,7 +55,7 @@ export class Surveyor {
   }
 
   async whyUnreachable(): Promise<string | undefined> {
-    const outcome = await this.#survey(READINESS_TIMEOUT_MS, (survey) => survey.metadata('none'));
+    const outcome = await this.#survey(READINESS_TIMEOUT_MS, (survey) => survey.reach());
     return outcome instanceof KafkaError ? `Cannot reach the cluster: ${this.#explain(outcome)}` : undefined;
   }
 
@@ -105,8 +106,10 @@ export class Surveyor {
   }
 
   async #look(survey: Survey): Promise<ClusterView> {
-    const { brokers, topics } = await survey.metadata('all');
-    this.#discovered = brokers.map(addressOf);
+    const observation = await survey.observe();
+    const { topics } = observation;
+    const unfenced = observation.brokers.filter(({ isFenced }) => !isFenced);
+    this.#discovered = unfenced.map(addressOf);
     const places = topics.flatMap(({ name: topic, id: topicId, partitions }) =>
       partitions.map((partition) => ({ topic, topicId, ...partition })),
     );
@@ -126,15 +129,16 @@ export class Surveyor {
 
     const [problem] = survey.problems;
     this.#note(problem === undefined ? 'complete' : 'incomplete', problem);
-    return { brokers, topics, partitions, groups, isComplete: problem === undefined, nowMs };
+    const brokers = unfenced.filter(({ failure }) => failure === null);
+    const health = healthOf(observation);
+    return { health, brokers, topics, partitions, groups, isComplete: problem === undefined, nowMs };
   }
 
   async #findTimes(survey: Survey, groups: readonly GroupView[]): Promise<void> {
     const wanted = new Map<PartitionView, Set<number>>();
-    for (const commit of groups.flatMap(({ commits }) => commits)) {
-      const lag = lagOf(commit);
+    for (const { span, lag } of groups.flatMap(({ rows }) => rows)) {
       if (lag === undefined || lag.records === 0) continue;
-      wanted.set(commit.partition, (wanted.get(commit.partition) ?? new Set<number>()).add(lag.nextOffset));
+      wanted.set(span, (wanted.get(span) ?? new Set<number>()).add(lag.nextOffset));
     }
     const earlier = this.#times;
     this.#times = new Map();
@@ -178,16 +182,19 @@ function joinGroups(
   partitions: readonly PartitionView[],
   problems: string[],
 ): GroupView[] {
-  const byKey = new Map(partitions.map((partition) => [partitionKey(partition), partition]));
-  let commitCount = 0;
-  const joined = groups.map(({ offsets, ...group }) => {
-    commitCount += offsets.length;
-    const commits = (commitCount > MAX_COMMITS ? [] : offsets).flatMap((committed) => {
-      const partition = byKey.get(partitionKey(committed));
-      return partition === undefined ? [] : { partition, offset: committed.offset };
-    });
-    return { ...group, commits };
+  const byTopic = new Map<string, PartitionView[]>();
+  for (const partition of partitions) {
+    const siblings = byTopic.get(partition.topic) ?? [];
+    byTopic.set(partition.topic, siblings);
+    siblings.push(partition);
+  }
+  let rowCount = 0;
+  const joined = groups.map((group): GroupView => {
+    const rows = rowCount > MAX_LAG_ROWS ? [] : lagRowsOf(group, (topic) => byTopic.get(topic) ?? []);
+    rowCount += rows.length;
+    const { groupId, state, members } = group;
+    return { groupId, state, memberCount: members.length, rows: rowCount > MAX_LAG_ROWS ? [] : rows };
   });
-  if (commitCount > MAX_COMMITS) problems.push(`Groups have more than ${MAX_COMMITS} committed offsets`);
+  if (rowCount > MAX_LAG_ROWS) problems.push(`Groups read more than ${MAX_LAG_ROWS} partitions in all`);
   return joined;
 }

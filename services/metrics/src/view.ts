@@ -1,7 +1,16 @@
-import type { BrokerDescription, PartitionDescription, TopicDescription } from '@highwater/client';
+import type {
+  BrokerDescription,
+  Health,
+  LagRow,
+  PartitionDescription,
+  PartitionSpan,
+  TopicDescription,
+} from '@highwater/client';
 
 /** The cluster at one scrape. What no broker said is undefined, and never an older figure. */
 export interface ClusterView {
+  readonly health: Health;
+  /** Those that are not fenced, and answered. */
   readonly brokers: readonly BrokerDescription[];
   readonly topics: readonly TopicDescription[];
   readonly partitions: readonly PartitionView[];
@@ -10,12 +19,8 @@ export interface ClusterView {
   readonly nowMs: number;
 }
 
-export interface PartitionView extends PartitionDescription {
-  readonly topic: string;
+export interface PartitionView extends PartitionDescription, PartitionSpan {
   readonly topicId: string;
-  readonly startOffset: number | undefined;
-  /** The high watermark. */
-  readonly endOffset: number | undefined;
   /** By offset, when the first record from there on was written. Null if there is none. */
   readonly times: Map<number, number | null>;
 }
@@ -24,12 +29,7 @@ export interface GroupView {
   readonly groupId: string;
   readonly state: string;
   readonly memberCount: number;
-  readonly commits: readonly Commit[];
-}
-
-export interface Commit {
-  readonly partition: PartitionView;
-  readonly offset: number;
+  readonly rows: readonly LagRow<PartitionView>[];
 }
 
 export function addressOf({ host, port }: BrokerDescription): string {

@@ -46,7 +46,7 @@ export class LoginProbe {
   /** Whether a login is required now. */
   ask(timeoutMs = this.#settings.requestTimeoutMs): Promise<LoginAnswer> {
     const { clock } = this.#settings;
-    return this.#askAny('Asking whether the brokers require a login', timeoutMs, async (connection) => {
+    return this.#askAny('Reaching a broker', timeoutMs, async (connection) => {
       const askedAtMs = clock.monotonicMs();
       const isRequired = connection.requiresLogin;
       // A broker closes its connections when this changes, so any answer shows that it has not.
@@ -57,9 +57,9 @@ export class LoginProbe {
     });
   }
 
-  /** Resolves if a produce would succeed. Only for brokers that require a login. */
+  /** Resolves if the cluster has anything to serve. Only for brokers that require a login. */
   async checkReady(timeoutMs: number): Promise<void> {
-    const { errorCode, errorMessage } = await this.#askAny('Asking the brokers', timeoutMs, (connection) =>
+    const { errorCode, errorMessage } = await this.#askAny('Reaching a broker', timeoutMs, (connection) =>
       connection.request(AnonymousStatus, {}, { timeoutMs }),
     );
     if (errorCode !== ErrorCode.NONE) throw brokerError(errorCode, 'The cluster is not ready', errorMessage);

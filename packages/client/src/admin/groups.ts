@@ -1,10 +1,17 @@
-import { DecodeError, DeleteGroups, DescribeGroups, ErrorCode, ListGroups } from '@highwater/protocol';
+import {
+  DecodeError,
+  DeleteGroups,
+  DescribeGroups,
+  ErrorCode,
+  ListGroups,
+  type ResponseOf,
+} from '@highwater/protocol';
 import { brokerError, nameGroup } from '../errors.ts';
-import { decodeAssignment, PROTOCOL_TYPE } from '../group/consumer-protocol.ts';
+import { decodeAssignment, decodeSubscription, PROTOCOL_TYPE } from '../group/consumer-protocol.ts';
 import { comparePartitions } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
 import type { AdminCall } from './admin-call.ts';
-import type { GroupDescription, GroupListing } from './types.ts';
+import type { GroupDescription, GroupListing, GroupMemberDescription } from './types.ts';
 
 /** It fails if a live broker does not answer, as a list with groups missing would pass for the whole. */
 export function listGroups(call: AdminCall): Promise<GroupListing[]> {
@@ -43,15 +50,24 @@ export function describeGroup(call: AdminCall, groupId: string): Promise<GroupDe
     }
     const { groupState: state, protocolType, protocolData } = group;
     if (state === 'Dead') throw brokerError(ErrorCode.GROUP_ID_NOT_FOUND, nameGroup(groupId));
-    const members = group.members.map(
-      ({ memberId, groupInstanceId, clientId, clientHost, memberAssignment }) => {
-        const assignment = protocolType === PROTOCOL_TYPE ? readAssignment(memberAssignment) : [];
-        return { memberId, groupInstanceId, clientId, clientHost, assignment };
-      },
-    );
-    members.sort((a, b) => (a.memberId < b.memberId ? -1 : 1));
+    const members = membersOf(group);
     return { groupId, state, protocolType, assignor: protocolData === '' ? null : protocolData, members };
   });
+}
+
+/** Sorted by id. */
+export function membersOf({
+  protocolType,
+  members,
+}: ResponseOf<typeof DescribeGroups>['groups'][number]): GroupMemberDescription[] {
+  const isConsumer = protocolType === PROTOCOL_TYPE;
+  return members
+    .map(({ memberId, groupInstanceId, clientId, clientHost, memberMetadata, memberAssignment }) => {
+      const subscription = isConsumer ? decodeSubscription(memberMetadata).topics : [];
+      const assignment = isConsumer ? readAssignment(memberAssignment) : [];
+      return { memberId, groupInstanceId, clientId, clientHost, subscription, assignment };
+    })
+    .sort((a, b) => (a.memberId < b.memberId ? -1 : 1));
 }
 
 export function deleteGroup(call: AdminCall, groupId: string): Promise<void> {

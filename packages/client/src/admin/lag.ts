@@ -1,78 +1,74 @@
-import type { Cluster } from '../cluster/cluster.ts';
-import { peekOffsets } from '../cluster/list-offsets.ts';
-import { KafkaError } from '../errors.ts';
+/** The one judgement of a group's lag, which the command line, HTTP, the console and the metrics all show. */
+import { partitionKey } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
-import type { TopicDescription } from './types.ts';
+import type { GroupMemberDescription } from './types.ts';
 
-export interface PartitionBounds {
-  readonly startOffset: number;
-  readonly highWatermark: number;
+/** What a coordinator says of a group. */
+export interface GroupReading {
+  readonly members: readonly Pick<GroupMemberDescription, 'subscription' | 'assignment'>[];
+  readonly offsets: readonly (TopicPartition & { readonly offset: number })[];
 }
 
-/** A committed offset. The rest is null while the partition has no leader that answers. */
-export interface LaggingOffset extends TopicPartition {
-  readonly offset: number;
-  readonly highWatermark: number | null;
-  readonly lag: number | null;
+/** Where a partition starts, and its high watermark. Each is undefined if the leader did not tell it. */
+export interface PartitionSpan extends TopicPartition {
+  readonly startOffset: number | undefined;
+  readonly endOffset: number | undefined;
 }
 
-/** By partition. One whose leader does not answer within the time is left out, and holds up no other. */
-export async function peekBounds(
-  cluster: Cluster,
-  { name: topic, partitions: all }: TopicDescription,
-  timeoutMs: number,
-): Promise<Map<number, PartitionBounds>> {
-  const partitions = all.filter(({ leader }) => leader !== null).map(({ partition }) => partition);
-  const [starts, ends] = await Promise.all([
-    peekOffsets(cluster, { topic, partitions, query: 'earliest', timeoutMs }),
-    peekOffsets(cluster, { topic, partitions, query: 'latest', timeoutMs }),
-  ]);
-  return new Map(
-    [...ends].map(([partition, highWatermark]) => [
-      partition,
-      { startOffset: starts.get(partition) ?? 0, highWatermark },
-    ]),
-  );
+export interface Lag {
+  /** Offsets that the group can still read. */
+  readonly records: number;
+  /** Offsets that were deleted before it read them. */
+  readonly skippedRecords: number;
+  /** Where it will read next. */
+  readonly nextOffset: number;
 }
 
-/** Measures groups' lag at about one moment: it looks each topic up once. */
-export class LagMeter {
-  readonly #cluster: Cluster;
-  readonly #patienceMs: number;
-  readonly #bounds = new Map<string, Promise<ReadonlyMap<number, PartitionBounds>>>();
+export interface LagRow<Span extends PartitionSpan = PartitionSpan> {
+  readonly span: Span;
+  /** Null if the group has committed nothing here. */
+  readonly offset: number | null;
+  /** Undefined if the partition's leader did not answer. */
+  readonly lag: Lag | undefined;
+}
 
-  /** `patienceMs` is how long a leader may take to answer. */
-  constructor(cluster: Cluster, patienceMs: number) {
-    this.#cluster = cluster;
-    this.#patienceMs = patienceMs;
-  }
+/** The sorted names of the topics that a group has committed in, or that a member subscribes to or is assigned. */
+export function topicsReadBy({ members, offsets }: GroupReading): string[] {
+  const places = [...offsets, ...members.flatMap(({ assignment }) => assignment)];
+  const names = [...places.map(({ topic }) => topic), ...members.flatMap(({ subscription }) => subscription)];
+  return [...new Set(names)].sort();
+}
 
-  /** `lag` is the sum over the partitions. */
-  async measure(
-    committed: readonly (TopicPartition & { readonly offset: number })[],
-  ): Promise<{ offsets: LaggingOffset[]; lag: number }> {
-    const offsets = await Promise.all(
-      committed.map(async ({ topic, partition, offset }): Promise<LaggingOffset> => {
-        const bounds = (await this.#boundsOf(topic)).get(partition);
-        // Records that retention has taken are not waiting for anyone.
-        const lag = bounds && Math.max(0, bounds.highWatermark - Math.max(offset, bounds.startOffset));
-        return { topic, partition, offset, highWatermark: bounds?.highWatermark ?? null, lag: lag ?? null };
-      }),
-    );
-    return { offsets, lag: offsets.reduce((sum, each) => sum + (each.lag ?? 0), 0) };
-  }
-
-  #boundsOf(topic: string): Promise<ReadonlyMap<number, PartitionBounds>> {
-    const bounds = this.#bounds.get(topic) ?? this.#findBounds(topic);
-    this.#bounds.set(topic, bounds);
-    return bounds;
-  }
-
-  async #findBounds(name: string): Promise<ReadonlyMap<number, PartitionBounds>> {
-    const topic = await this.#cluster.topic(name, { maxAgeMs: 0 }).catch((error: unknown) => {
-      if (error instanceof KafkaError && error.code === 'UNKNOWN_TOPIC_OR_PARTITION') return undefined;
-      throw error;
+/**
+ * A row for every partition of every topic that the group reads. Commits alone would miss the worst cases: a member
+ * that is stuck before its first commit, and a partition that was added while the group was away.
+ * `spansOf` is empty for a topic that does not exist, or that the user may not see.
+ */
+export function lagRowsOf<Span extends PartitionSpan>(
+  group: GroupReading,
+  spansOf: (topic: string) => readonly Span[],
+): LagRow<Span>[] {
+  const commits = new Map(group.offsets.map((commit) => [partitionKey(commit), commit.offset]));
+  return topicsReadBy(group)
+    .flatMap((topic) => spansOf(topic))
+    .map((span) => {
+      const offset = commits.get(partitionKey(span)) ?? null;
+      return { span, offset, lag: lagOf(offset, span) };
     });
-    return topic === undefined ? new Map() : peekBounds(this.#cluster, topic, this.#patienceMs);
-  }
+}
+
+/** Unless `isLagKnown`, the sum lacks a partition, and could pass for a group that has caught up. */
+export function totalLagOf(rows: readonly LagRow[]): { lag: number; isLagKnown: boolean } {
+  return {
+    lag: rows.reduce((sum, { lag }) => sum + (lag?.records ?? 0), 0),
+    isLagKnown: rows.every(({ lag }) => lag !== undefined),
+  };
+}
+
+/** Without a commit, the whole log waits. A commit past the end has no lag, rather than less than none. */
+function lagOf(offset: number | null, { startOffset, endOffset }: PartitionSpan): Lag | undefined {
+  if (startOffset === undefined || endOffset === undefined) return undefined;
+  const nextOffset = Math.max(offset ?? 0, startOffset);
+  const skippedRecords = nextOffset - (offset ?? nextOffset);
+  return { records: Math.max(endOffset - nextOffset, 0), skippedRecords, nextOffset };
 }

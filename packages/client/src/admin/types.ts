@@ -118,6 +118,8 @@ export interface GroupMemberDescription {
   readonly groupInstanceId: string | null;
   readonly clientId: string;
   readonly clientHost: string;
+  /** The topics that it asked for. Empty unless the group is a stable group of consumers. */
+  readonly subscription: readonly string[];
   /** Empty unless the group is a stable group of consumers. */
   readonly assignment: readonly TopicPartition[];
 }

@@ -1,15 +1,14 @@
 import { DescribeGroups, ErrorCode, errorName, ListGroups, OffsetFetch } from '@highwater/protocol';
-import type { TopicPartition } from '../types.ts';
+import { membersOf } from '../admin/groups.ts';
+import type { GroupReading } from '../admin/lag.ts';
 import type { Ask } from './types.ts';
 
 /** Keeps each request a short turn for the broker, and within its size limit even with the longest ids. */
 const GROUPS_PER_REQUEST = 100;
 
-export interface SurveyedGroup {
+export interface SurveyedGroup extends GroupReading {
   readonly groupId: string;
   readonly state: string;
-  readonly memberCount: number;
-  readonly offsets: readonly (TopicPartition & { readonly offset: number })[];
 }
 
 /** Reports the groups that one broker coordinates. It takes OffsetFetch 8, which came with Kafka 3.0. */
@@ -28,7 +27,8 @@ export async function surveyGroups(
       ask(OffsetFetch, { groupId: '', topics: [], groups: ids.map((id) => ({ groupId: id, topics: null })) }),
     ]);
     const commits = new Map(fetched.groups.map((group) => [group.groupId, group]));
-    for (const { groupId, errorCode, groupState: state, members } of described.groups) {
+    for (const group of described.groups) {
+      const { groupId, errorCode, groupState: state } = group;
       if (state === 'Dead') continue;
       const committed = commits.get(groupId);
       errorCodes.add(errorCode).add(committed?.errorCode ?? ErrorCode.UNSUPPORTED_VERSION);
@@ -38,7 +38,7 @@ export async function surveyGroups(
           .filter(({ committedOffset }) => committedOffset >= 0)
           .map(({ partitionIndex: partition, committedOffset: offset }) => ({ topic, partition, offset })),
       );
-      onGroup({ groupId, state, memberCount: members.length, offsets });
+      onGroup({ groupId, state, members: membersOf(group), offsets });
     }
   }
   errorCodes.delete(ErrorCode.NONE);

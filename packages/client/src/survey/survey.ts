@@ -1,25 +1,28 @@
 import { DescribeRecordTimes, ErrorCode, ListOffsets } from '@highwater/protocol';
-import type { BrokerDescription, TopicDescription } from '../admin/types.ts';
+import { type Observation, observeKnownBrokers } from '../admin/observe.ts';
+import type { BrokerDescription } from '../admin/types.ts';
 import { Cluster } from '../cluster/cluster.ts';
 import { CONSUMER_REPLICA_ID, wireTimestamp } from '../cluster/list-offsets.ts';
-import { asKafkaError, type KafkaError, timedOut } from '../errors.ts';
+import { asKafkaError } from '../errors.ts';
 import { byTopic, partitionKey } from '../partitions.ts';
 import type { ClientOptions } from '../types.ts';
 import { askTimes } from './ask-times.ts';
 import { findTimes, type TimeQuestion } from './find-times.ts';
+import { inTime } from './in-time.ts';
 import { type SurveyedGroup, surveyGroups } from './survey-groups.ts';
 import type { Ask, Place } from './types.ts';
 
 /**
  * One look at a whole cluster, in a few requests to each broker. Unlike `Admin` it never retries: what a broker
  * does not say is left out and noted in `problems`, and a broker that fails is not asked again. It shares no
- * cache or connection with an earlier survey, so nothing that it returns is old. Call `metadata` first.
+ * cache or connection with an earlier survey, so nothing that it returns is old. Call `observe` first.
  */
 export class Survey {
   readonly problems: string[] = [];
   readonly #cluster: Cluster;
   readonly #deadlineMs: number;
-  readonly #failedIds = new Set<number>();
+  /** Those that have answered every request so far. */
+  #brokers: readonly BrokerDescription[] = [];
 
   /** `timeoutMs` is for the whole survey, and `requestTimeoutMs` for each request. */
   constructor(options: ClientOptions, timeoutMs: number) {
@@ -27,15 +30,21 @@ export class Survey {
     this.#deadlineMs = this.#cluster.settings.clock.monotonicMs() + timeoutMs;
   }
 
-  /** The live brokers, and every topic unless `topics` is `none`. Rejects with a `KafkaError` if no broker answers. */
-  async metadata(
-    topics: 'all' | 'none',
-  ): Promise<{ brokers: readonly BrokerDescription[]; topics: TopicDescription[] }> {
-    const cluster = this.#cluster;
-    const asking = cluster.fetchMetadata(topics === 'all' ? null : []);
-    const { response } = await this.#inTime('Asking for metadata', asking);
-    const described = response.topics.flatMap(({ name }) => cluster.cachedTopic(name ?? '') ?? []);
-    return { brokers: cluster.cachedBrokers, topics: described.sort((a, b) => (a.name < b.name ? -1 : 1)) };
+  /** Rejects with a `KafkaError` if no broker answers. */
+  async reach(): Promise<void> {
+    await this.#inTime('Asking for metadata', this.#cluster.fetchMetadata([]));
+  }
+
+  /** The brokers and every topic. Rejects with a `KafkaError` if no broker answers. */
+  async observe(): Promise<Observation> {
+    await this.reach();
+    const patienceMs = this.#cluster.settings.requestTimeoutMs;
+    const observing = observeKnownBrokers(this.#cluster, { patienceMs });
+    const observation = await this.#inTime('Asking the brokers', observing, Infinity);
+    for (const { id, failure } of observation.brokers)
+      if (failure !== null) this.problems.push(`Broker ${id}: ${failure}`);
+    this.#brokers = observation.brokers.filter(({ isFenced, failure }) => !isFenced && failure === null);
+    return observation;
   }
 
   /** Whether the brokers say that they require a login, as only Highwater's do. */
@@ -48,7 +57,7 @@ export class Survey {
   async groups(): Promise<SurveyedGroup[]> {
     // A group that is changing coordinator can be on two brokers.
     const groups = new Map<string, SurveyedGroup>();
-    await this.#withEach(this.#cluster.cachedBrokers, async (ask) => {
+    await this.#withEach(this.#brokers, async (ask) => {
       await surveyGroups(ask, this.problems, (group) => groups.set(group.groupId, group));
     });
     return [...groups.values()].sort((a, b) => (a.groupId < b.groupId ? -1 : 1));
@@ -96,7 +105,7 @@ export class Survey {
     task: (ask: Ask, led: readonly Item[], leader: BrokerDescription) => Promise<void>,
   ): Promise<void> {
     const ledBy = (id: number): Item[] => items.filter(({ leader }) => leader === id);
-    const leaders = this.#cluster.cachedBrokers.filter(({ id }) => items.some(({ leader }) => leader === id));
+    const leaders = this.#brokers.filter(({ id }) => items.some(({ leader }) => leader === id));
     return this.#withEach(leaders, (ask, leader) => task(ask, ledBy(leader.id), leader));
   }
 
@@ -114,20 +123,20 @@ export class Survey {
       try {
         await task(ask, broker);
       } catch (error) {
-        this.#failedIds.add(broker.id);
+        this.#brokers = this.#brokers.filter((other) => other !== broker);
         this.problems.push(`Broker ${broker.id}: ${asKafkaError(error).message}`);
       }
     };
-    await Promise.all(brokers.filter(({ id }) => !this.#failedIds.has(id)).map(askOne));
+    await Promise.all(brokers.map(askOne));
   }
 
-  #inTime<T>(action: string, asking: Promise<T>): Promise<T> {
-    const { clock, requestTimeoutMs } = this.#cluster.settings;
+  #inTime<T>(
+    action: string,
+    asking: Promise<T>,
+    maxMs = this.#cluster.settings.requestTimeoutMs,
+  ): Promise<T> {
+    const { clock } = this.#cluster.settings;
     const leftMs = Math.max(Math.ceil(this.#deadlineMs - clock.monotonicMs()), 0);
-    const timeoutMs = Math.min(requestTimeoutMs, leftMs);
-    return new Promise((resolve, reject: (error: KafkaError) => void) => {
-      const timer = clock.schedule(timeoutMs, () => reject(timedOut(action, timeoutMs, undefined)));
-      asking.finally(() => timer.cancel()).then(resolve, reject);
-    });
+    return inTime(clock, action, Math.min(maxMs, leftMs), asking);
   }
 }

@@ -1,11 +1,5 @@
 /** `highwater groups`, but for `reset`. The JSON is that of the HTTP API. */
-import {
-  type Admin,
-  type LaggingOffset,
-  LagMeter,
-  partitionKey,
-  type TopicPartition,
-} from '@highwater/client';
+import { LagMeter, type MeasuredGroup, partitionKey } from '@highwater/client';
 import type { ClientFlags } from '../commands/client-command.ts';
 import { printable } from '../terminal/output.ts';
 import { fields, table } from '../terminal/table.ts';
@@ -13,28 +7,13 @@ import { ignoring, mapInRounds, remark, report, wasDone, withSession } from './s
 
 export type DeleteFlags = ClientFlags & { readonly ifExists?: boolean };
 
-interface MemberView {
-  readonly id: string;
-  readonly protocol: 'kafka';
-  readonly clientId: string;
-  readonly clientHost: string;
-  readonly partitions: readonly TopicPartition[];
-}
-
-interface GroupView {
-  readonly name: string;
-  readonly state: string;
-  readonly members: readonly MemberView[];
-  readonly offsets: readonly LaggingOffset[];
-  readonly lag: number;
-}
-
 export async function listGroups(flags: ClientFlags): Promise<void> {
-  const views = await withSession(flags, [], async ({ admin, cluster }) => {
-    const meter = new LagMeter(cluster, flags.timeoutMs);
+  const views = await withSession(flags, [], async (session) => {
+    const meter = new LagMeter(session, flags.timeoutMs);
     // One may be deleted meanwhile. And Describe on the cluster lists groups that may not be described.
-    return mapInRounds(await admin.listGroups(), ({ groupId }) =>
-      viewOf(admin, meter, groupId)
+    return mapInRounds(await session.admin.listGroups(), ({ groupId }) =>
+      meter
+        .measure(groupId)
         .catch(ignoring('GROUP_ID_NOT_FOUND'))
         .catch(ignoring('GROUP_AUTHORIZATION_FAILED')),
     );
@@ -54,8 +33,8 @@ export async function listGroups(flags: ClientFlags): Promise<void> {
 }
 
 export async function describeGroup(name: string, flags: ClientFlags): Promise<void> {
-  const group = await withSession(flags, [{ operation: 'describe', group: name }], ({ admin, cluster }) =>
-    viewOf(admin, new LagMeter(cluster, flags.timeoutMs), name),
+  const group = await withSession(flags, [{ operation: 'describe', group: name }], (session) =>
+    new LagMeter(session, flags.timeoutMs).measure(name),
   );
   const { state, members, offsets } = group;
   const owners = new Map(
@@ -95,18 +74,7 @@ export async function deleteGroup(name: string, flags: DeleteFlags): Promise<voi
   ]);
 }
 
-async function viewOf(admin: Admin, meter: LagMeter, name: string): Promise<GroupView> {
-  const [{ state, members }, committed] = await Promise.all([
-    admin.describeGroup(name),
-    admin.listGroupOffsets(name),
-  ]);
-  const views = members.map(({ memberId: id, clientId, clientHost, assignment: partitions }): MemberView => {
-    return { id, protocol: 'kafka', clientId, clientHost, partitions };
-  });
-  return { name, state, members: views, ...(await meter.measure(committed)) };
-}
-
 /** The sum leaves out partitions whose leader did not answer. */
-function describeLag({ lag, offsets }: GroupView): string {
-  return offsets.some((offset) => offset.lag === null) ? `>=${lag}` : String(lag);
+function describeLag({ lag, isLagKnown }: MeasuredGroup): string {
+  return isLagKnown ? String(lag) : `>=${lag}`;
 }

@@ -1,7 +1,6 @@
 import {
   type Admin,
   type BrokerDescription,
-  healthOf,
   type PartitionDescription,
   partitionKey,
   type TopicDescription,
@@ -92,7 +91,10 @@ async function readLayout(admin: Admin): Promise<Layout> {
     (await admin.listReassignments()).map((move) => [partitionKey(move), targetOf(move).replicas]),
   );
   const [{ brokers }, topics] = await Promise.all([admin.describeCluster(), admin.describeTopics()]);
-  const downIds = healthOf(brokers, topics).brokers.flatMap(({ id, isLive }) => (isLive ? [] : id));
+  const holderIds = new Set(partitionsOf(topics).flatMap(({ replicas }) => replicas));
+  const downIds = [...holderIds]
+    .filter((id) => !brokers.some((live) => live.id === id))
+    .sort((a, b) => a - b);
   if (downIds.length > 0) {
     throw new CommandError(
       'BROKER_NOT_AVAILABLE',

@@ -1,4 +1,10 @@
-import type { Admin, TopicDescription } from '@highwater/client';
+import {
+  type Health,
+  healthOf,
+  observeCluster,
+  type PartitionProblem,
+  type Reassignment,
+} from '@highwater/client';
 import { formatAddress, sleep, systemClock } from '@highwater/protocol';
 import type { ClientFlags } from '../commands/client-command.ts';
 import { ExitCode, isKafkaError } from '../failure.ts';
@@ -6,12 +12,26 @@ import { printable } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { type Column, fields, table } from '../terminal/table.ts';
 import { formatBytes } from '../terminal/units.ts';
-import { type ClusterStatus, judge, type Observation } from './judge.ts';
-import { DESCRIBE_CLUSTER, ignoring, mapInRounds, report, withSession } from './session.ts';
+import { DESCRIBE_CLUSTER, ignoring, mapInRounds, report, type Session, withSession } from './session.ts';
 
 const POLL_MS = 250;
 /** Of partitions and of moves, so that the brokers stay on the screen. The JSON has them all. */
 const MAX_ROWS = 20;
+
+const PROBLEM_NAMES: Readonly<Record<PartitionProblem, string>> = {
+  offline: 'offline',
+  leader_unreachable: 'leader does not answer',
+  disk_full: "leader's disk is full",
+  under_min_isr: 'under min ISR',
+  follower_unreachable: 'waits for a follower',
+  under_replicated: 'under-replicated',
+};
+
+/** The HTTP API's health, and what only a user who may describe the cluster can learn. */
+interface ClusterStatus extends Health {
+  readonly brokers: (Health['brokers'][number] & { readonly sizeBytes: number | null })[];
+  readonly moves: readonly Reassignment[];
+}
 
 export interface StatusFlags extends ClientFlags {
   readonly check?: boolean;
@@ -19,8 +39,8 @@ export interface StatusFlags extends ClientFlags {
 }
 
 export async function showStatus(flags: StatusFlags): Promise<void> {
-  const status = await withSession(flags, [DESCRIBE_CLUSTER], ({ admin }) =>
-    awaitHealth(admin, flags.waitMs ?? 0),
+  const status = await withSession(flags, [DESCRIBE_CLUSTER], (session) =>
+    awaitHealth(session, flags.waitMs ?? 0),
   );
   if (!status.isHealthy && (flags.check === true || flags.waitMs !== undefined))
     process.exitCode = ExitCode.FOUND_PROBLEM;
@@ -28,13 +48,13 @@ export async function showStatus(flags: StatusFlags): Promise<void> {
 }
 
 /** The first status that is healthy, or the last. A cluster that cannot be reached is waited for too. */
-async function awaitHealth(admin: Admin, waitMs: number): Promise<ClusterStatus> {
-  if (waitMs === 0) return judge(await observe(admin));
+async function awaitHealth(session: Session, waitMs: number): Promise<ClusterStatus> {
+  if (waitMs === 0) return statusOf(session);
   const deadlineMs = performance.now() + waitMs;
   const progress = new Progress({ label: 'Waiting', unit: 'partitions in sync' });
   try {
     for (;;) {
-      const status = await observe(admin).then(judge, (error: unknown) => {
+      const status = await statusOf(session).catch((error: unknown) => {
         if (isKafkaError(error) && error.retriable && performance.now() < deadlineMs) return undefined;
         throw error;
       });
@@ -50,53 +70,47 @@ async function awaitHealth(admin: Admin, waitMs: number): Promise<ClusterStatus>
   }
 }
 
-async function observe(admin: Admin): Promise<Observation> {
-  const problems: string[] = [];
+async function statusOf({ admin, cluster }: Session): Promise<ClusterStatus> {
+  const faults: string[] = [];
+  const unknowns: string[] = [];
   const noting =
-    (subject: string) =>
+    (sentences: string[], subject: string) =>
     (error: unknown): undefined => {
       if (!isKafkaError(error) || error.code === 'CLUSTER_AUTHORIZATION_FAILED') throw error;
-      problems.push(`${subject}: ${error.message}`);
+      sentences.push(`${subject}: ${error.message}`);
     };
   await admin.describeCluster();
   // A broker answers this only once its metadata is as new as the controller's, so what follows is not stale.
-  const moves = (await admin.listReassignments().catch(noting('No controller answers'))) ?? [];
-  const [{ id, brokers }, topics] = await Promise.all([admin.describeCluster(), admin.describeTopics()]);
+  const moves = await admin.listReassignments().catch(noting(faults, 'No controller answers'));
+  const observation = await observeCluster(cluster, { patienceMs: cluster.settings.requestTimeoutMs });
   const sizeBytes = new Map<number, number>();
   const unlisted = new Set<string>();
-  await mapInRounds(brokers, async (broker) => {
+  const answering = observation.brokers.filter(({ isFenced, failure }) => !isFenced && failure === null);
+  await mapInRounds(answering, async ({ id }) => {
     const folders = await admin
-      .describeLogDirs(broker.id)
-      .catch(noting(`Broker ${broker.id} does not answer`));
+      .describeLogDirs(id)
+      .catch(noting(faults, `Broker ${id} does not answer for its disk`));
     if (folders === undefined) return;
     for (const { path, error } of folders)
-      if (error !== null) problems.push(`Broker ${broker.id} cannot use ${path}: ${error}`);
+      if (error !== null) faults.push(`Broker ${id} cannot use ${path}: ${error}`);
     for (const { topic } of folders.flatMap(({ replicas }) => replicas)) unlisted.add(topic);
     sizeBytes.set(
-      broker.id,
+      id,
       folders.flatMap(({ replicas }) => replicas).reduce((sum, replica) => sum + replica.sizeBytes, 0),
     );
   });
-  for (const { name } of topics) unlisted.delete(name);
+  for (const { name } of observation.topics) unlisted.delete(name);
   // Either they have just been created, or the user may not see them and they could be in any state.
   await admin
     .describeTopics([...unlisted].slice(0, 1))
     .catch(ignoring('UNKNOWN_TOPIC_OR_PARTITION'))
-    .catch(noting('Not every topic can be checked'));
-  const minIsr = new Map<string, number>();
-  await mapInRounds(topics.filter(lacksReplica), async ({ name }) => {
-    const settings = await admin
-      .describeConfigs({ topic: name })
-      .catch(ignoring('UNKNOWN_TOPIC_OR_PARTITION'))
-      .catch(ignoring('TOPIC_AUTHORIZATION_FAILED'))
-      .catch(noting('A min.insync.replicas is not known'));
-    minIsr.set(name, Number(settings?.find((entry) => entry.name === 'min.insync.replicas')?.value ?? 0));
-  });
-  return { id, brokers, topics, moves, sizeBytes, minIsr, problems };
-}
-
-function lacksReplica({ partitions }: TopicDescription): boolean {
-  return partitions.some(({ replicas, isr }) => isr.length < replicas.length);
+    .catch(noting(unknowns, 'Not every topic can be checked'));
+  const health = healthOf({ ...observation, hasControllerAnswered: moves !== undefined, faults, unknowns });
+  const brokers = health.brokers.map((broker) => ({
+    ...broker,
+    sizeBytes: sizeBytes.get(broker.id) ?? null,
+  }));
+  return { ...health, brokers, moves: moves ?? [] };
 }
 
 function describe(status: ClusterStatus): string[] {
@@ -104,14 +118,16 @@ function describe(status: ClusterStatus): string[] {
   const downCount = brokers.filter(({ isLive }) => !isLive).length;
   const counts = [
     `${status.offlineCount} offline`,
-    `${status.underMinIsrCount} under min ISR`,
+    `${status.underMinIsrCount ?? 'unknown'} under min ISR`,
     `${status.underReplicatedCount} under-replicated`,
     `${moves.length} moving`,
   ];
   return [
     ...fields([
       ['Cluster', status.id],
-      ['Health', status.isHealthy ? 'healthy' : 'NOT HEALTHY'],
+      ['Health', status.isHealthy ? 'healthy' : `NOT HEALTHY: ${status.summary}`],
+      ['Controller', status.hasActiveController === true ? 'active' : 'NONE ACTIVE'],
+      ['Feature level', status.featureLevel],
       ['Brokers', `${brokers.length - downCount} up, ${downCount} down`],
       ['Topics', status.topicCount],
       ['Partitions', `${status.partitionCount} with the cluster's own: ${counts.join(', ')}`],
@@ -120,7 +136,7 @@ function describe(status: ClusterStatus): string[] {
     '',
     ...table(brokers, [
       ['BROKER', (broker) => broker.id],
-      ['STATE', (broker) => (broker.isLive ? 'up' : 'down')],
+      ['STATE', (broker) => broker.state],
       [
         'ADDRESS',
         ({ host, port }) => (host === null || port === null ? null : formatAddress({ host, port })),
@@ -136,10 +152,7 @@ function describe(status: ClusterStatus): string[] {
       ['LEADER', (row) => row.leader],
       ['REPLICAS', (row) => row.replicas],
       ['ISR', (row) => row.isr],
-      [
-        'PROBLEM',
-        (row) => (row.leader === null ? 'offline' : row.isUnderMinIsr ? 'under min ISR' : 'under-replicated'),
-      ],
+      ['PROBLEM', (row) => PROBLEM_NAMES[row.problem]],
     ]),
     ...section(moves, [
       ['MOVING', (row) => row.topic],

@@ -1,5 +1,5 @@
 /** `highwater topics`, but for `alter`. The JSON is that of the HTTP API. */
-import { countTrouble, peekBounds } from '@highwater/client';
+import { judgeTopics, observeCluster, peekSpans, summarizeTopic } from '@highwater/client';
 import type { ClientFlags } from '../commands/client-command.ts';
 import { CommandError } from '../failure.ts';
 import { fields, table } from '../terminal/table.ts';
@@ -21,16 +21,8 @@ export interface CreateFlags extends ClientFlags {
 }
 
 export async function listTopics(flags: ListFlags): Promise<void> {
-  const all = await withSession(flags, [], ({ admin }) => admin.describeTopics());
-  const topics = all
-    .filter(({ isInternal }) => flags.internal === true || !isInternal)
-    .map(({ name, id, partitions }) => ({
-      name,
-      id,
-      partitionCount: partitions.length,
-      replicationFactor: partitions[0]?.replicas.length ?? 0,
-      ...countTrouble(partitions),
-    }));
+  const all = await withSession(flags, [], async ({ cluster }) => judgeTopics(await observeCluster(cluster)));
+  const topics = all.filter(({ isInternal }) => flags.internal === true || !isInternal).map(summarizeTopic);
   await report(flags, { topics }, () =>
     table(topics, [
       ['TOPIC', (topic) => topic.name],
@@ -38,6 +30,7 @@ export async function listTopics(flags: ListFlags): Promise<void> {
       ['REPLICAS', (topic) => topic.replicationFactor],
       ['UNDER-REPLICATED', (topic) => topic.underReplicatedCount],
       ['OFFLINE', (topic) => topic.offlineCount],
+      ['UNWRITABLE', (topic) => topic.unwritableCount],
     ]),
   );
   if (topics.length === 0)
@@ -64,21 +57,23 @@ export async function createTopic(name: string, flags: CreateFlags): Promise<voi
 }
 
 export async function describeTopic(name: string, flags: ClientFlags): Promise<void> {
-  const { topic, bounds, settings } = await withSession(
+  const { topic, spans, settings } = await withSession(
     flags,
     [{ operation: 'describe', topic: name }],
     async ({ admin, cluster }) => {
       const topic = await cluster.topic(name);
-      const [bounds, settings] = await Promise.all([
-        peekBounds(cluster, topic, flags.timeoutMs),
+      const [spans, settings] = await Promise.all([
+        peekSpans(cluster, topic, flags.timeoutMs),
         admin.describeConfigs({ topic: name }).catch(ignoring('TOPIC_AUTHORIZATION_FAILED')),
       ]);
-      return { topic, bounds, settings };
+      return { topic, spans, settings };
     },
   );
   const partitions = topic.partitions.map((partition) => ({
     ...partition,
-    ...(bounds.get(partition.partition) ?? { startOffset: null, highWatermark: null }),
+    startOffset: spans[partition.partition]?.startOffset ?? null,
+    highWatermark: spans[partition.partition]?.endOffset ?? null,
+    readableOffset: spans[partition.partition]?.readableOffset ?? null,
   }));
   const config = settings && Object.fromEntries(settings.map((entry) => [entry.name, entry.value]));
   const own = settings
@@ -101,7 +96,10 @@ export async function describeTopic(name: string, flags: ClientFlags): Promise<v
       ['REPLICAS', (row) => row.replicas],
       ['ISR', (row) => row.isr],
       ['START', (row) => row.startOffset],
-      ['HIGH-WATERMARK', (row) => row.highWatermark],
+      [
+        'HIGH-WATERMARK',
+        (row) => row.highWatermark ?? (row.readableOffset === null ? null : `>=${row.readableOffset}`),
+      ],
     ]),
   ]);
 }

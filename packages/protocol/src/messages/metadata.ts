@@ -1,5 +1,26 @@
 import { defineApi } from '../schema/api.ts';
-import { array, bool, errorCode, int32, string, throttleTimeMs, uuid } from '../schema/wire.ts';
+import { FIRST_PRIVATE_TAG } from '../schema/field.ts';
+import {
+  array,
+  bool,
+  errorCode,
+  int32,
+  int64,
+  string,
+  struct,
+  throttleTimeMs,
+  uuid,
+} from '../schema/wire.ts';
+
+/** Highwater's own: what the broker that answers knows of itself, and of the cluster beyond Kafka's fields. */
+const status = struct({
+  hasControllerContact: bool,
+  isDiskFull: bool,
+  /** How far its copy of the metadata reaches, by which a client picks the best informed broker. */
+  metadataVersion: int64,
+  featureLevel: int32,
+  fencedBrokers: array({ nodeId: int32, host: string, port: int32, rack: string.nullable() }),
+});
 
 /** Brokers, topics and leaders. Null `topics` asks for all of them, as does an empty list in version 0. */
 export const Metadata = defineApi({
@@ -16,6 +37,8 @@ export const Metadata = defineApi({
     allowAutoTopicCreation: bool.since(4).default(true),
     includeClusterAuthorizedOperations: bool.since(8).until(10),
     includeTopicAuthorizedOperations: bool.since(8),
+    /** Highwater's own: asks for `status` and `minIsr`, which other clients are thus never sent. */
+    includeStatus: bool.since(9).default(false).tagged(FIRST_PRIVATE_TAG),
   },
   response: {
     throttleTimeMs: throttleTimeMs.since(3),
@@ -40,10 +63,13 @@ export const Metadata = defineApi({
         replicaNodes: array(int32),
         isrNodes: array(int32),
         offlineReplicas: array(int32).since(5),
+        /** Highwater's own: the ISR that acks=all needs, for a partition with a leader and a replica out of sync. */
+        minIsr: int32.since(9).default(-1).tagged(FIRST_PRIVATE_TAG),
       }),
       topicAuthorizedOperations: int32.since(8).default(-0x80000000),
     }),
     clusterAuthorizedOperations: int32.since(8).until(10).default(-0x80000000),
     errorCode: errorCode.since(13),
+    status: status.since(9).nullable(9).default(null).tagged(FIRST_PRIVATE_TAG),
   },
 });

@@ -1,4 +1,4 @@
-/** AnonymousStatus, version 0. It is Highwater's own, and tells a gateway without credentials whether a produce would succeed. */
+/** AnonymousStatus, version 0. It is Highwater's own, and tells a gateway without credentials whether it has anything to serve. */
 import { CANARY_TOPIC, NO_LEADER, OFFSETS_TOPIC, type TopicState } from '@highwater/metadata';
 import { AnonymousStatus, ErrorCode, type Handler, handler, type ResponseInit } from '@highwater/protocol';
 import { liveNodes, type Services } from './services.ts';
@@ -17,7 +17,7 @@ export function anonymousStatusHandler(services: Services): Handler {
 function statusOf(services: Services): ResponseInit<typeof AnonymousStatus> {
   const { defaultReplicationFactor: wantedCount } = services.config;
   const brokerCount = liveNodes(services).length;
-  if (brokerCount >= wantedCount || [...services.metadata.cluster.topicsById.values()].some(takesRecords))
+  if (brokerCount >= wantedCount || [...services.metadata.cluster.topicsById.values()].some(canBeRead))
     return {};
   return {
     errorCode: ErrorCode.BROKER_NOT_AVAILABLE,
@@ -25,8 +25,8 @@ function statusOf(services: Services): ResponseInit<typeof AnonymousStatus> {
   };
 }
 
-function takesRecords({ name, partitions }: TopicState): boolean {
+function canBeRead({ name, partitions }: TopicState): boolean {
   return (
-    name !== OFFSETS_TOPIC && name !== CANARY_TOPIC && partitions.every(({ leader }) => leader !== NO_LEADER)
+    name !== OFFSETS_TOPIC && name !== CANARY_TOPIC && partitions.some(({ leader }) => leader !== NO_LEADER)
   );
 }

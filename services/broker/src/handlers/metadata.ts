@@ -1,9 +1,13 @@
 /** Metadata, versions 0 to 13. Unlike Kafka, it answers a request that creates a topic with that topic. */
 import {
   CANARY_TOPIC,
+  type ClusterView,
+  dynamicSettingsOf,
+  effectiveMinIsr,
   NO_LEADER,
   OFFSETS_TOPIC,
   type PartitionState,
+  TOPIC_SETTINGS,
   topicNameProblem,
   type TopicState,
 } from '@highwater/metadata';
@@ -19,7 +23,7 @@ import {
 } from '@highwater/protocol';
 import type { Access } from '../security/access.ts';
 import { createTopics } from './create-topics.ts';
-import { adminNodeId, liveNodes, type Services } from './services.ts';
+import { adminNodeId, liveNodes, nodeOf, type Services } from './services.ts';
 
 type Request = RequestOf<typeof Metadata>;
 type Topic = ResponseInit<typeof Metadata>['topics'][number];
@@ -38,11 +42,18 @@ export function metadataHandler(services: Services): Handler {
     const { cluster } = services.metadata;
     const brokers = liveNodes(services);
     const reachableIds = new Set(brokers.map(({ nodeId }) => nodeId));
-    const describe = ({ name, topicId, partitions }: TopicState): Topic => ({
+    const describe = ({ name, topicId, settings, partitions }: TopicState): Topic => ({
       name,
       topicId,
       isInternal: name === OFFSETS_TOPIC || name === CANARY_TOPIC,
-      partitions: partitions.map((partition) => describePartition(partition, reachableIds, version)),
+      partitions: partitions.map((partition) =>
+        describePartition(
+          partition,
+          reachableIds,
+          version,
+          request.includeStatus ? minIsrOf(cluster, settings, partition) : undefined,
+        ),
+      ),
       topicAuthorizedOperations: request.includeTopicAuthorizedOperations
         ? access.operations(ResourceType.TOPIC, name)
         : undefined,
@@ -80,6 +91,7 @@ export function metadataHandler(services: Services): Handler {
       clusterAuthorizedOperations: request.includeClusterAuthorizedOperations
         ? access.clusterOperations()
         : undefined,
+      status: request.includeStatus ? statusOf(services) : null,
     };
   });
 }
@@ -88,6 +100,7 @@ function describePartition(
   { index, leader, leaderEpoch, replicas, isr }: PartitionState,
   reachableIds: ReadonlySet<number>,
   version: number,
+  minIsr: number | undefined,
 ): Topic['partitions'][number] {
   const lacksListener = leader !== NO_LEADER && version >= MIN_LISTENER_ERROR_VERSION;
   const unreachable = lacksListener ? ErrorCode.LISTENER_NOT_FOUND : ErrorCode.LEADER_NOT_AVAILABLE;
@@ -99,7 +112,34 @@ function describePartition(
     replicaNodes: replicas,
     isrNodes: isr,
     offlineReplicas: replicas.filter((id) => !reachableIds.has(id)),
+    minIsr,
   };
+}
+
+function statusOf(services: Services): ResponseInit<typeof Metadata>['status'] {
+  const { cluster, position } = services.metadata;
+  const fenced = [...cluster.brokers.values()].filter((broker) => broker.fenced);
+  return {
+    hasControllerContact: services.controllerContact.isInContact,
+    isDiskFull: false,
+    metadataVersion: position.version,
+    featureLevel: cluster.featureLevel,
+    fencedBrokers: fenced.flatMap((broker) => nodeOf(services, broker) ?? []),
+  };
+}
+
+/** As the leader applies it, which may have been started with another default than this broker. */
+function minIsrOf(
+  cluster: ClusterView,
+  settings: TopicState['settings'],
+  partition: PartitionState,
+): number | undefined {
+  const leader = cluster.brokers.get(partition.leader);
+  if (leader === undefined || partition.isr.length === partition.replicas.length) return undefined;
+  const setting = TOPIC_SETTINGS.minInsyncReplicas;
+  const text =
+    settings.get(setting.name) ?? dynamicSettingsOf(cluster, leader.brokerId).get(setting.brokerSetting.name);
+  return effectiveMinIsr(text === undefined ? leader.minInsyncReplicas : setting.parse(text), partition);
 }
 
 /** Returns the errors of the topics that were refused. One that merely timed out is reported as unknown. */

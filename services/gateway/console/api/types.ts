@@ -1,31 +1,48 @@
 /** The parts of the HTTP API's answers that the console reads. */
 
-export interface Cluster {
-  readonly id: string | null;
-  readonly brokers: readonly { id: number; host: string; port: number; rack: string | null }[];
-}
+export type PartitionProblem =
+  | 'offline'
+  | 'leader_unreachable'
+  | 'disk_full'
+  | 'under_min_isr'
+  | 'follower_unreachable'
+  | 'under_replicated';
 
 export interface TroubleCounts {
   readonly underReplicatedCount: number;
   readonly offlineCount: number;
+  readonly unwritableCount: number | null;
 }
 
 export interface Health extends TroubleCounts {
+  readonly id: string | null;
+  readonly status: 'healthy' | 'unknown' | 'degraded' | 'failing';
+  readonly summary: string;
+  readonly problems: readonly string[];
+  readonly hasActiveController: boolean | null;
+  readonly featureLevel: number | null;
   readonly brokers: readonly {
     id: number;
+    state: 'up' | 'down' | 'unreachable';
     isLive: boolean;
+    host: string | null;
+    port: number | null;
+    rack: string | null;
+    isDiskFull: boolean | null;
     leaderCount: number;
     replicaCount: number;
     inSyncCount: number;
   }[];
   readonly topicCount: number;
   readonly partitionCount: number;
+  readonly unhealthyCount: number;
   readonly unhealthyPartitions: readonly {
     topic: string;
     partition: number;
     leader: number | null;
     replicas: readonly number[];
     isr: readonly number[];
+    problem: PartitionProblem;
   }[];
 }
 
@@ -45,8 +62,10 @@ export interface Partition {
   readonly partition: number;
   readonly leader: number | null;
   readonly leaderEpoch: number;
+  readonly problem: PartitionProblem | null;
   readonly startOffset: number | null;
   readonly highWatermark: number | null;
+  readonly readableOffset: number | null;
   readonly replicas: readonly Replica[];
 }
 
@@ -84,9 +103,10 @@ export interface Group {
   readonly offsets: readonly {
     topic: string;
     partition: number;
-    offset: number;
+    offset: number | null;
     highWatermark: number | null;
     lag: number | null;
   }[];
   readonly lag: number;
+  readonly isLagKnown: boolean;
 }

@@ -1,49 +1,75 @@
 import type { VNode } from 'preact';
 import { curl, request, UNREACHABLE } from '../api/request.ts';
 import { currentLogin } from '../api/session.ts';
-import type { Cluster, Health } from '../api/types.ts';
+import type { Health } from '../api/types.ts';
 import { countOf, formatNumber } from '../format.ts';
 import { HEALTH_INTERVAL_MS } from '../limits.ts';
 import { type Polled, usePoll } from '../state/poll.ts';
 import { href } from '../state/route.ts';
 import { Card, Empty, NumberCell, PagedTable, PageHeading } from '../ui/layout.tsx';
-import { Badge, Notice, PollStatus, Tile } from '../ui/status.tsx';
+import { Badge, Dated, Notice, PollStatus, ProblemBadge, Tile } from '../ui/status.tsx';
 
 const PACE = { intervalMs: HEALTH_INTERVAL_MS };
 
 export function ClusterPage({ health }: { readonly health: Polled<Health> }): VNode {
-  const cluster = usePoll((signal) => request<Cluster>('v1/cluster', { signal }), PACE).data;
   const ready = usePoll((signal) => request<object>('readyz', { signal }), PACE);
-  const refusal = ready.problem?.code === UNREACHABLE ? undefined : ready.problem;
+  const { data } = health;
+  const current = health.staleAtMs === undefined ? data : undefined;
+  // Health covers the topics that exist. Readiness adds whether there are brokers enough for the first.
+  const refusal = current && ready.problem?.code !== UNREACHABLE ? ready.problem : undefined;
+  const isWritable = current?.status === 'healthy' || current?.status === 'degraded';
+  const note = data && (
+    <>
+      <code>{data.id}</code>
+      {data.featureLevel !== null && ` · feature level ${data.featureLevel}`}
+    </>
+  );
   return (
     <>
-      <PageHeading title="Cluster" note={cluster && <code>{cluster.id}</code>}>
+      <PageHeading title="Cluster" note={note}>
+        {(current?.unwritableCount ?? 0) > 0 && <Badge tone="bad">Refusing writes</Badge>}
         {refusal && <Badge tone="bad">Not ready</Badge>}
-        {ready.data && !ready.problem && <Badge tone="good">Ready for writes</Badge>}
+        {isWritable && current.unwritableCount === 0 && ready.data && !ready.problem && (
+          <Badge tone="good">Ready for writes</Badge>
+        )}
       </PageHeading>
       <PollStatus polled={health} />
-      {refusal && !health.problem && <Notice tone="bad">{refusal.message}</Notice>}
-      {health.data && (
-        <>
-          <Figures health={health.data} />
-          <Brokers health={health.data} cluster={cluster} />
-          <Trouble health={health.data} />
-        </>
+      {refusal && <Notice tone="bad">{refusal.message}</Notice>}
+      {data && (
+        <Dated polled={health}>
+          {data.problems.map((problem) => (
+            <Notice key={problem} tone={data.status === 'failing' ? 'bad' : 'warn'}>
+              {problem}
+            </Notice>
+          ))}
+          <Figures health={data} isCurrent={current !== undefined} />
+          <Brokers health={data} />
+          <Trouble health={data} />
+        </Dated>
       )}
     </>
   );
 }
 
-function Figures({ health }: { readonly health: Health }): VNode {
-  const { brokers, topicCount, partitionCount, underReplicatedCount, offlineCount } = health;
+function Figures({ health, isCurrent }: { health: Health; isCurrent: boolean }): VNode {
+  const { brokers, hasActiveController, topicCount, partitionCount } = health;
+  const { underReplicatedCount, unwritableCount, offlineCount } = health;
   const liveCount = brokers.filter(({ isLive }) => isLive).length;
   const downCount = brokers.length - liveCount;
+  const allLive = isCurrent ? 'All are live' : 'All were live';
   return (
     <dl class="tiles">
       <Tile
         label="Brokers"
         value={`${liveCount} of ${brokers.length}`}
-        note={downCount > 0 ? <Badge tone="bad">{downCount} down</Badge> : 'All are live'}
+        note={downCount > 0 ? <Badge tone="bad">{downCount} down</Badge> : allLive}
+      />
+      <Tile
+        label="Controller"
+        value={hasActiveController === null ? 'unknown' : hasActiveController ? 'Active' : 'None'}
+        note={
+          hasActiveController === false ? <Badge tone="bad">No failover</Badge> : 'Replaces failed leaders'
+        }
       />
       <Tile
         label="Topics"
@@ -58,6 +84,13 @@ function Figures({ health }: { readonly health: Health }): VNode {
         }
       />
       <Tile
+        label="Refusing writes"
+        value={formatNumber(unwritableCount)}
+        note={
+          (unwritableCount ?? 0) > 0 ? <Badge tone="bad">Writes fail</Badge> : 'Partitions that fail acks=all'
+        }
+      />
+      <Tile
         label="Offline"
         value={formatNumber(offlineCount)}
         note={offlineCount > 0 ? <Badge tone="bad">No leader</Badge> : 'Partitions without a leader'}
@@ -66,19 +99,27 @@ function Figures({ health }: { readonly health: Health }): VNode {
   );
 }
 
-function Brokers({ health, cluster }: { health: Health; cluster: Cluster | undefined }): VNode {
-  const row = ({ id, isLive, leaderCount, replicaCount, inSyncCount }: Health['brokers'][number]): VNode => {
-    const broker = cluster?.brokers.find((each) => each.id === id);
-    const liveBadge =
-      inSyncCount < replicaCount ? <Badge tone="warn">Catching up</Badge> : <Badge tone="good">Live</Badge>;
+function BrokerBadge({ broker }: { readonly broker: Health['brokers'][number] }): VNode {
+  if (broker.state === 'down') return <Badge tone="bad">Down</Badge>;
+  if (broker.state === 'unreachable') return <Badge tone="bad">No answer</Badge>;
+  if (broker.isDiskFull === true) return <Badge tone="bad">Disk full</Badge>;
+  if (broker.inSyncCount < broker.replicaCount) return <Badge tone="warn">Catching up</Badge>;
+  return <Badge tone="good">Live</Badge>;
+}
+
+function Brokers({ health }: { readonly health: Health }): VNode {
+  const row = (broker: Health['brokers'][number]): VNode => {
+    const { id, host, port, rack, leaderCount, replicaCount, inSyncCount } = broker;
     return (
       <tr key={id}>
         <th scope="row" class="whole-words">
           Broker {id}
         </th>
-        <td>{isLive ? liveBadge : <Badge tone="bad">Down</Badge>}</td>
-        <td class="whole-words">{broker ? <code>{`${broker.host}:${broker.port}`}</code> : '–'}</td>
-        <td>{broker?.rack ?? '–'}</td>
+        <td>
+          <BrokerBadge broker={broker} />
+        </td>
+        <td class="whole-words">{host === null || port === null ? '–' : <code>{`${host}:${port}`}</code>}</td>
+        <td>{rack ?? '–'}</td>
         <NumberCell value={leaderCount} />
         <NumberCell value={replicaCount} />
         <NumberCell value={inSyncCount} />
@@ -95,7 +136,7 @@ function Brokers({ health, cluster }: { health: Health; cluster: Cluster | undef
 }
 
 function Trouble({ health }: { readonly health: Health }): VNode {
-  const { unhealthyPartitions: listed, underReplicatedCount, offlineCount, topicCount } = health;
+  const { unhealthyPartitions: listed, unhealthyCount: total, topicCount } = health;
   if (listed.length === 0 && topicCount === 0) {
     return (
       <Card title="Get started">
@@ -105,15 +146,14 @@ function Trouble({ health }: { readonly health: Health }): VNode {
       </Card>
     );
   }
-  const total = underReplicatedCount + offlineCount;
-  const row = ({ topic, partition, leader, replicas, isr }: (typeof listed)[number]): VNode => (
+  const row = ({ topic, partition, leader, replicas, isr, problem }: (typeof listed)[number]): VNode => (
     <tr key={`${topic}/${partition}`}>
       <th scope="row">
         <a href={href(['topics', topic], { first: partition })}>{topic}</a>
       </th>
       <NumberCell value={partition} />
       <td>
-        {leader === null ? <Badge tone="bad">Offline</Badge> : <Badge tone="warn">Under-replicated</Badge>}
+        <ProblemBadge problem={problem} />
       </td>
       <td>{leader ?? 'None'}</td>
       <td>{isr.join(', ') || 'None'}</td>

@@ -7,7 +7,7 @@ import { revealControls } from '../records/display.ts';
 import { usePoll } from '../state/poll.ts';
 import { href } from '../state/route.ts';
 import { Empty, NumberCell, PageHeading, PageLink, Table } from '../ui/layout.tsx';
-import { PollStatus } from '../ui/status.tsx';
+import { Dated, PollStatus } from '../ui/status.tsx';
 import { listSome, StateBadge, totalLag } from './group/summary.tsx';
 
 export function GroupsPage({ query }: { readonly query: URLSearchParams }): VNode {
@@ -23,33 +23,35 @@ export function GroupsPage({ query }: { readonly query: URLSearchParams }): VNod
       <PageHeading title="Groups" />
       <PollStatus polled={polled} />
       {groups && (
-        <div class="card">
-          {groups.length === 0 ? (
-            <Empty
-              title={
-                after
-                  ? 'No more groups'
-                  : currentLogin()
-                    ? 'No groups that you may describe'
-                    : 'No groups yet'
-              }
-              command={curl('v1/groups/workers/poll', '{"topics": ["greetings"], "autoAck": true}')}
-            >
-              A group shares a topic among consumers and remembers what they have done. Its first poll starts
-              it:
-            </Empty>
-          ) : (
-            <Table label="Groups" columns={['Group', 'State', 'Topics', '#Members', '#Lag']}>
-              {groups.map(row)}
-            </Table>
-          )}
-          {(after !== '' || next !== undefined) && (
-            <nav class="pager" aria-label="Pages of groups">
-              <PageLink to={after ? href(['groups']) : undefined}>First page</PageLink>
-              <PageLink to={next && href(['groups'], { after: next })}>Next</PageLink>
-            </nav>
-          )}
-        </div>
+        <Dated polled={polled}>
+          <div class="card">
+            {groups.length === 0 ? (
+              <Empty
+                title={
+                  after
+                    ? 'No more groups'
+                    : currentLogin()
+                      ? 'No groups that you may describe'
+                      : 'No groups yet'
+                }
+                command={curl('v1/groups/workers/poll', '{"topics": ["greetings"], "autoAck": true}')}
+              >
+                A group shares a topic among consumers and remembers what they have done. Its first poll
+                starts it:
+              </Empty>
+            ) : (
+              <Table label="Groups" columns={['Group', 'State', 'Topics', '#Members', '#Lag']}>
+                {groups.map(row)}
+              </Table>
+            )}
+            {(after !== '' || next !== undefined) && (
+              <nav class="pager" aria-label="Pages of groups">
+                <PageLink to={after ? href(['groups']) : undefined}>First page</PageLink>
+                <PageLink to={next && href(['groups'], { after: next })}>Next</PageLink>
+              </nav>
+            )}
+          </div>
+        </Dated>
       )}
     </>
   );

@@ -9,7 +9,7 @@ import { usePoll } from '../state/poll.ts';
 import { href, navigate, replace } from '../state/route.ts';
 import { Dialog, Field, Form, Labelled, pairsOf, textOf } from '../ui/forms.tsx';
 import { Empty, NumberCell, PagedTable, PageHeading } from '../ui/layout.tsx';
-import { PollStatus, TroubleBadge } from '../ui/status.tsx';
+import { Dated, PollStatus, TroubleBadge } from '../ui/status.tsx';
 
 export function TopicsPage({ query }: { readonly query: URLSearchParams }): VNode {
   const polled = usePoll((signal) => request<{ topics: ListedTopic[] }>('v1/topics', { signal }), {
@@ -26,13 +26,15 @@ export function TopicsPage({ query }: { readonly query: URLSearchParams }): VNod
       </PageHeading>
       <PollStatus polled={polled} />
       {topics && (
-        <div class="card">
-          {topics.length > 0 ? (
-            <TopicList topics={topics} filter={query.get('filter') ?? ''} />
-          ) : (
-            <NoTopics />
-          )}
-        </div>
+        <Dated polled={polled}>
+          <div class="card">
+            {topics.length > 0 ? (
+              <TopicList topics={topics} filter={query.get('filter') ?? ''} />
+            ) : (
+              <NoTopics />
+            )}
+          </div>
+        </Dated>
       )}
       {isCreating && <NewTopic onClose={() => setCreating(false)} />}
     </>

@@ -27,7 +27,7 @@ export async function readNewest(
   const range = partition === undefined ? `limit=${MAX_LISTED_PARTITIONS}` : replicaRange(partition, 1);
   const { partitions } = await request<ReplicaPage>(`${topicPath(topic)}/replicas?${range}`, { signal });
   const whole = new Map<number, Stretch>();
-  for (const { partition: index, startOffset: start, highWatermark: end } of partitions)
+  for (const { partition: index, startOffset: start, readableOffset: end } of partitions)
     if (start !== null && end !== null) whole.set(index, { partition: index, start, end });
 
   const unread = (before === undefined ? [...whole.values()] : resume(before, whole)).filter(hasRecords);

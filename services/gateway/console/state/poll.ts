@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { asProblem, type Problem } from '../api/request.ts';
-import { RETRY_INTERVAL_MS } from '../limits.ts';
+import { OVERDUE_MS, RETRY_INTERVAL_MS } from '../limits.ts';
 import { Store, useStore } from './store.ts';
 
 const isVisible = new Store(!document.hidden);
@@ -10,6 +10,8 @@ export interface Polled<Data> {
   /** The last answer. It stays through failures that may pass, and until the answer for a new key is there. */
   readonly data?: Data | undefined;
   readonly problem?: Problem;
+  /** When `data` came, if the refresh after it has failed or is overdue. */
+  readonly staleAtMs?: number | undefined;
 }
 
 export interface PollOptions {
@@ -27,18 +29,21 @@ export function usePoll<Data>(
   { intervalMs, key = '', isLongPoll = false }: PollOptions = {},
 ): Polled<Data> {
   const [polled, setPolled] = useState<Polled<Data>>({});
-  const last = useRef<{ data: Data; key: string | number } | undefined>(undefined);
+  const last = useRef<{ data: Data; key: string | number; atMs: number } | undefined>(undefined);
   const isShown = useStore(isVisible);
 
   useEffect(() => {
     if (!isShown || (intervalMs === undefined && last.current?.key === key)) return undefined;
     const stop = new AbortController();
     let timer: number | undefined;
+    const markStale = (): void => setPolled((shown) => ({ ...shown, staleAtMs: last.current?.atMs }));
     const ask = (): void => {
       const startMs = performance.now();
+      if (intervalMs !== undefined && !isLongPoll) timer = setTimeout(markStale, OVERDUE_MS);
       const succeed = (data: Data): void => {
         if (stop.signal.aborted) return;
-        last.current = { data, key };
+        clearTimeout(timer);
+        last.current = { data, key, atMs: Date.now() };
         setPolled({ data });
         // A gateway that is slow to answer gets as long again to itself.
         const tookMs = isLongPoll ? 0 : performance.now() - startMs;
@@ -46,9 +51,10 @@ export function usePoll<Data>(
       };
       const fail = (error: unknown): void => {
         if (stop.signal.aborted) return;
+        clearTimeout(timer);
         const problem = asProblem(error);
         if (!problem.isRetriable || last.current?.key !== key) last.current = undefined;
-        setPolled({ data: last.current?.data, problem });
+        setPolled({ data: last.current?.data, problem, staleAtMs: last.current?.atMs });
         // A topic may yet be created, or a permission granted.
         if (intervalMs !== undefined || problem.isRetriable) timer = setTimeout(ask, RETRY_INTERVAL_MS);
       };

@@ -1,8 +1,8 @@
 /** Ways to say how things stand. Each tone has a shape and words besides its colour. */
 import type { ComponentChildren, VNode } from 'preact';
 import { type Problem, UNREACHABLE } from '../api/request.ts';
-import type { TroubleCounts } from '../api/types.ts';
-import { formatNumber } from '../format.ts';
+import type { PartitionProblem, TroubleCounts } from '../api/types.ts';
+import { formatDate, formatNumber } from '../format.ts';
 import type { Polled } from '../state/poll.ts';
 
 export type Tone = 'good' | 'warn' | 'bad' | 'plain';
@@ -64,9 +64,44 @@ export function PollStatus({
   return data === undefined ? <p class="loading">Loading…</p> : null;
 }
 
+/** Holds what a poll fetched. Once that is old, it loses its colours and is dated. */
+export function Dated({
+  polled: { staleAtMs },
+  children,
+}: {
+  polled: Polled<unknown>;
+  children: ComponentChildren;
+}): VNode {
+  return (
+    <div class={staleAtMs === undefined ? 'dated' : 'dated old'}>
+      {staleAtMs !== undefined && (
+        <p class="as-of" role="status">
+          Not current. These figures are from <time>{formatDate(staleAtMs)}</time>.
+        </p>
+      )}
+      {children}
+    </div>
+  );
+}
+
+const PROBLEM_NAMES: Record<PartitionProblem, string> = {
+  offline: 'Offline',
+  leader_unreachable: 'Leader does not answer',
+  disk_full: 'Refuses writes: disk full',
+  under_min_isr: 'Refuses writes: below min ISR',
+  follower_unreachable: 'Writes wait for a follower',
+  under_replicated: 'Under-replicated',
+};
+
+export function ProblemBadge({ problem }: { readonly problem: PartitionProblem }): VNode {
+  return <Badge tone={problem === 'under_replicated' ? 'warn' : 'bad'}>{PROBLEM_NAMES[problem]}</Badge>;
+}
+
 export function TroubleBadge({ counts }: { readonly counts: TroubleCounts }): VNode {
-  const { offlineCount, underReplicatedCount } = counts;
+  const { offlineCount, unwritableCount, underReplicatedCount } = counts;
   if (offlineCount > 0) return <Badge tone="bad">{formatNumber(offlineCount)} offline</Badge>;
+  if (unwritableCount !== null && unwritableCount > 0)
+    return <Badge tone="bad">{formatNumber(unwritableCount)} refusing writes</Badge>;
   if (underReplicatedCount > 0)
     return <Badge tone="warn">{formatNumber(underReplicatedCount)} under-replicated</Badge>;
   return <Badge tone="good">In sync</Badge>;

@@ -6,7 +6,10 @@ import type { Clients } from './clients.ts';
 /** Probes have short deadlines of their own, and should hear why rather than time out. */
 const CALL = { timeoutMs: 900 };
 
-/** Resolves if a produce would succeed now: to a new topic or, failing that, to one that exists. */
+/**
+ * Resolves if the gateway has anything to serve: enough brokers for a new topic, or a partition that can be read.
+ * Refused writes do not count, since they are refused at every gateway, and a load balancer would drop them all.
+ */
 export async function checkReadiness({ anonymous, probe }: Clients): Promise<void> {
   const { isRequired } = await probe.ask(CALL.timeoutMs);
   await (isRequired ? probe.checkReady(CALL.timeoutMs) : checkOpenCluster(anonymous));
@@ -18,7 +21,7 @@ async function checkOpenCluster({ cluster, admin }: Brokers): Promise<void> {
   if (brokers.length >= replicas) return;
 
   const topics = await admin.describeTopics(undefined, CALL);
-  if (topics.some((topic) => !topic.isInternal && topic.partitions.every(({ leader }) => leader !== null)))
+  if (topics.some((topic) => !topic.isInternal && topic.partitions.some(({ leader }) => leader !== null)))
     return;
   throw new Problem(
     'brokers_unavailable',

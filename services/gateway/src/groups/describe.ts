@@ -1,5 +1,5 @@
 /** A group's members, offsets and lag, whichever protocol it is used through. */
-import { KafkaError, type LaggingOffset, LagMeter, type TopicPartition } from '@highwater/client';
+import { KafkaError, LagMeter, type MeasuredGroup, type TopicPartition } from '@highwater/client';
 import type { Caller } from '../auth/caller.ts';
 import { onTopic } from '../auth/needs.ts';
 import { PATIENCE_MS } from './survey.ts';
@@ -16,12 +16,8 @@ export interface MemberView {
   readonly leaseExpiresAt?: string;
 }
 
-export interface GroupView {
-  readonly name: string;
-  readonly state: string;
+export interface GroupView extends Omit<MeasuredGroup, 'members'> {
   readonly members: MemberView[];
-  readonly offsets: LaggingOffset[];
-  readonly lag: number;
 }
 
 /** Describes groups for one request, looking each topic up once. */
@@ -31,20 +27,14 @@ export class GroupDescriber {
 
   constructor(caller: Caller) {
     this.#caller = caller;
-    this.#lagMeter = new LagMeter(caller.brokers.cluster, PATIENCE_MS);
+    this.#lagMeter = new LagMeter(caller.brokers, PATIENCE_MS);
   }
 
   async describe(name: string): Promise<GroupView> {
-    const { admin } = this.#caller.brokers;
-    const [{ state, members }, committed, leases] = await Promise.all([
-      admin.describeGroup(name),
-      admin.listGroupOffsets(name),
+    const [group, leases] = await Promise.all([
+      this.#lagMeter.measure(name),
       new WorkerGroup(this.#caller, name).leases(),
     ]);
-    const { offsets, lag } = await this.#lagMeter.measure(committed);
-    const kafkaMembers = members.map(({ memberId: id, clientId, clientHost, assignment }): MemberView => {
-      return { id, protocol: 'kafka', clientId, clientHost, partitions: [...assignment] };
-    });
     const leased = new Set(leases.live.flatMap(({ partitions }) => partitions.map(({ topic }) => topic)));
     const visible = new Set(await this.#caller.filter([...leased], (topic) => onTopic('Describe', topic)));
     const workers = leases.live.map(({ serial, expiresAtMs, partitions }): MemberView => ({
@@ -56,11 +46,9 @@ export class GroupDescriber {
       ),
     }));
     return {
-      name,
-      state: workers.length > 0 ? 'Stable' : state,
-      members: [...kafkaMembers, ...workers],
-      offsets,
-      lag,
+      ...group,
+      state: workers.length > 0 ? 'Stable' : group.state,
+      members: [...group.members, ...workers],
     };
   }
 

@@ -38,12 +38,17 @@ const Group = Type.Object(
     offsets: Type.Array(
       Type.Object({
         ...partition,
-        offset: Type.Integer({ description: 'Of the next record to deliver.' }),
+        offset: Type.Union([Type.Integer(), Type.Null()], {
+          description:
+            'Of the next record to deliver. Null if none is committed, and then the whole log is lag.',
+        }),
         highWatermark: UnlessLeaderless,
         lag: UnlessLeaderless,
       }),
+      { description: 'Every partition of the topics that the group reads and the user may describe.' },
     ),
     lag: Type.Integer({ description: 'The sum over its partitions.' }),
+    isLagKnown: Type.Boolean({ description: 'False if the sum lacks a partition whose lag is null.' }),
   },
   { description: 'The group.' },
 );

@@ -20,7 +20,7 @@ const Cluster = Type.Object(
       }),
     ),
   },
-  { description: 'The cluster and its live brokers.' },
+  { description: 'The cluster, and its brokers that are not fenced.' },
 );
 
 const tags = ['Status'];
@@ -29,7 +29,7 @@ const Status = Type.Object({ status: Type.String() }, { description: 'Yes.' });
 const clusterSchema = {
   tags,
   operationId: 'describeCluster',
-  summary: 'List the live brokers',
+  summary: 'List the brokers that clients are sent to',
   querystring: NoQuery,
   response: { 200: Cluster, ...PROBLEMS },
 };
@@ -43,7 +43,8 @@ const healthSchema = {
 const readySchema = {
   tags,
   operationId: 'readiness',
-  summary: 'Would a produce succeed?',
+  summary: 'Should this gateway be sent requests?',
+  description: 'Yes while it can serve reads. Whether writes succeed is told by GET /v1/cluster/health.',
   security: [],
   response: { 200: Status, ...PUBLIC_PROBLEMS },
 };

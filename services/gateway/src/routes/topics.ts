@@ -1,4 +1,11 @@
-import { type Admin, countTrouble, type OffsetQuery, type TopicDescription } from '@highwater/client';
+import {
+  type Cluster,
+  judgeTopics,
+  observeCluster,
+  peekSpans,
+  summarizeTopic,
+  type TopicDescription,
+} from '@highwater/client';
 import * as Type from 'typebox';
 import { type Caller, callerOf, may } from '../auth/caller.ts';
 import { onTopic } from '../auth/needs.ts';
@@ -6,8 +13,9 @@ import { ANY_USER, DELETE_TOPIC, DESCRIBE_TOPIC } from '../auth/route-access.ts'
 import { changeTopic } from '../brokers/change-topic.ts';
 import { visibleConfig } from '../brokers/visible-config.ts';
 import { optionsBody } from '../http/request-body.ts';
-import { CHANGE_TIMEOUT_MS } from '../limits.ts';
+import { BROKER_TIMEOUT_MS, CHANGE_TIMEOUT_MS } from '../limits.ts';
 import { Problem } from '../problem.ts';
+import { ReadableOffset, TROUBLE_COUNTS } from './replication.ts';
 import {
   type App,
   CLOSED,
@@ -17,7 +25,6 @@ import {
   type RouteContext,
   TopicName,
   TopicParams,
-  TROUBLE_COUNTS,
 } from './shared.ts';
 
 const CHANGE = { timeoutMs: CHANGE_TIMEOUT_MS };
@@ -70,6 +77,7 @@ const TopicChange = Type.Object(
 );
 
 const WhileLed = Type.Union([Type.Integer(), Type.Null()], { description: 'Null while there is no leader.' });
+const IfTold = Type.Union([Type.Integer(), Type.Null()], { description: 'Null while no leader tells it.' });
 
 const Topic = Type.Object(
   {
@@ -90,8 +98,9 @@ const Topic = Type.Object(
           leaderEpoch: Type.Integer(),
           replicas: Type.Array(Type.Integer()),
           isr: Type.Array(Type.Integer()),
-          startOffset: WhileLed,
-          highWatermark: WhileLed,
+          startOffset: IfTold,
+          highWatermark: IfTold,
+          readableOffset: ReadableOffset,
         }),
       ),
     ),
@@ -176,18 +185,8 @@ export function addTopicRoutes(app: App, { traffic }: RouteContext): void {
   });
 
   app.get('/v1/topics', { schema: listSchema, config: ANY_USER }, async (request) => {
-    const topics = (await callerOf(request).brokers.admin.describeTopics()).filter(
-      ({ isInternal }) => !isInternal,
-    );
-    return {
-      topics: topics.map(({ name, id, partitions }) => ({
-        name,
-        id,
-        partitionCount: partitions.length,
-        replicationFactor: partitions[0]?.replicas.length ?? 0,
-        ...countTrouble(partitions),
-      })),
-    };
+    const topics = judgeTopics(await observeCluster(callerOf(request).brokers.cluster));
+    return { topics: topics.filter(({ isInternal }) => !isInternal).map(summarizeTopic) };
   });
 
   app.get('/v1/topics/:topic', { schema: describeSchema, config: DESCRIBE_TOPIC }, async (request) => {
@@ -219,7 +218,7 @@ type TopicView = Type.Static<typeof Topic>;
 async function viewOf(caller: Caller, name: string, topic: TopicDescription | undefined): Promise<TopicView> {
   const [config, partitions] = await Promise.all([
     visibleConfig(caller, name),
-    topic && partitionsOf(caller.brokers.admin, topic),
+    topic && partitionsOf(caller.brokers.cluster, topic),
   ]);
   return {
     name,
@@ -229,23 +228,16 @@ async function viewOf(caller: Caller, name: string, topic: TopicDescription | un
   };
 }
 
-async function partitionsOf(
-  admin: Admin,
-  { name, partitions }: TopicDescription,
-): Promise<TopicView['partitions']> {
-  const led = partitions.filter(({ leader }) => leader !== null).map(({ partition }) => partition);
-  const offsets = async (query: OffsetQuery): Promise<Map<number, number>> => {
-    const listed = await admin.listOffsets(name, query, { partitions: led });
-    return new Map(listed.map(({ partition, offset }) => [partition, offset]));
-  };
-  const [starts, ends] = await Promise.all([offsets('earliest'), offsets('latest')]);
-  return partitions.map(({ partition, leader, leaderEpoch, replicas, isr }) => ({
+async function partitionsOf(cluster: Cluster, topic: TopicDescription): Promise<TopicView['partitions']> {
+  const spans = await peekSpans(cluster, topic, BROKER_TIMEOUT_MS);
+  return topic.partitions.map(({ partition, leader, leaderEpoch, replicas, isr }) => ({
     partition,
     leader,
     leaderEpoch,
     replicas: [...replicas],
     isr: [...isr],
-    startOffset: starts.get(partition) ?? null,
-    highWatermark: ends.get(partition) ?? null,
+    startOffset: spans[partition]?.startOffset ?? null,
+    highWatermark: spans[partition]?.endOffset ?? null,
+    readableOffset: spans[partition]?.readableOffset ?? null,
   }));
 }

@@ -7,9 +7,9 @@ import { revealControls } from '../../records/display.ts';
 import { usePoll } from '../../state/poll.ts';
 import { href } from '../../state/route.ts';
 import { Card, Empty, NumberCell, PagedTable, PageHeading } from '../../ui/layout.tsx';
-import { PollStatus } from '../../ui/status.tsx';
+import { Dated, PollStatus } from '../../ui/status.tsx';
 import { LagChart, type LagPoint } from './lag-chart.tsx';
-import { isLagKnown, listSome, StateBadge, totalLag } from './summary.tsx';
+import { listSome, StateBadge, totalLag } from './summary.tsx';
 
 interface Watched {
   readonly group: Group;
@@ -19,7 +19,7 @@ interface Watched {
 async function look(name: string, last: Watched | undefined, signal: AbortSignal): Promise<Watched> {
   const group = await request<Group>(groupPath(name), { signal });
   // A partial sum would be drawn as a drop in lag.
-  const fresh = isLagKnown(group) ? [{ atMs: Date.now(), lag: group.lag }] : [];
+  const fresh = group.isLagKnown ? [{ atMs: Date.now(), lag: group.lag }] : [];
   return { group, points: [...(last?.points ?? []), ...fresh].slice(-MAX_CHART_POINTS) };
 }
 
@@ -31,11 +31,11 @@ export function GroupPage({ name }: { readonly name: string }): VNode {
   return (
     <>
       <PageHeading title={revealControls(name)} parent={{ name: 'Groups', href: href(['groups']) }}>
-        {group && <StateBadge state={group.state} />}
+        {group && polled.staleAtMs === undefined && <StateBadge state={group.state} />}
       </PageHeading>
       <PollStatus polled={polled} />
       {group && (
-        <>
+        <Dated polled={polled}>
           <Card
             title="Lag"
             aside={
@@ -48,7 +48,7 @@ export function GroupPage({ name }: { readonly name: string }): VNode {
           </Card>
           <Offsets offsets={group.offsets} />
           <Members members={group.members} />
-        </>
+        </Dated>
       )}
     </>
   );
@@ -59,10 +59,18 @@ function Offsets({ offsets }: Pick<Group, 'offsets'>): VNode {
   const row = ({ topic, partition, offset, highWatermark, lag }: Group['offsets'][number]): VNode => (
     <tr key={`${topic}/${partition}`}>
       <th scope="row">
-        <a href={href(['topics', topic, 'records'], { from: 'offset', partition, offset })}>{topic}</a>
+        <a
+          href={href(['topics', topic, 'records'], {
+            from: 'offset',
+            partition,
+            offset: offset ?? Math.max((highWatermark ?? 0) - (lag ?? 0), 0),
+          })}
+        >
+          {topic}
+        </a>
       </th>
       <NumberCell value={partition} />
-      <NumberCell value={offset} />
+      {offset === null ? <td class="number">none</td> : <NumberCell value={offset} />}
       <NumberCell value={highWatermark} />
       <NumberCell value={lag} />
       <td class="share">
@@ -74,7 +82,7 @@ function Offsets({ offsets }: Pick<Group, 'offsets'>): VNode {
   return (
     <Card title="Offsets">
       {offsets.length === 0 ? (
-        <Empty title="No offsets">The group has committed none in a topic that you can see.</Empty>
+        <Empty title="No offsets">The group reads no topic that you can see.</Empty>
       ) : (
         <PagedTable label="Offsets" columns={columns} items={offsets} row={row} />
       )}

@@ -11,13 +11,8 @@ export function StateBadge({ state }: { readonly state: string }): VNode {
   );
 }
 
-/** The API's sum leaves out partitions whose leader did not answer. */
-export function isLagKnown({ offsets }: Group): boolean {
-  return offsets.every(({ lag }) => lag !== null);
-}
-
 export function totalLag(group: Group): string {
-  return `${isLagKnown(group) ? '' : '≥ '}${formatNumber(group.lag)}`;
+  return `${group.isLagKnown ? '' : '≥ '}${formatNumber(group.lag)}`;
 }
 
 export function listSome(names: readonly string[]): string {

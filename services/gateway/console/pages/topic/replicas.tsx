@@ -6,7 +6,7 @@ import { PARTITIONS_PER_PAGE } from '../../limits.ts';
 import { hrefWith, navigate } from '../../state/route.ts';
 import { Field, textOf } from '../../ui/forms.tsx';
 import { Card, Empty, Pager } from '../../ui/layout.tsx';
-import { Badge } from '../../ui/status.tsx';
+import { Badge, ProblemBadge } from '../../ui/status.tsx';
 import {
   recordsPerSecond,
   type Scale,
@@ -74,16 +74,20 @@ function percent({ from, to }: Scale, offset: number): string {
 }
 
 function PartitionRows({ watched }: { readonly watched: WatchedPartition }): VNode {
-  const { partition, leader, highWatermark, replicas } = watched;
+  const { partition, leader, highWatermark, replicas, problem } = watched;
   const scale = scaleOf(watched);
   const isr = replicas.filter(({ isInSync }) => isInSync).map(({ broker }) => broker);
   const rate = recordsPerSecond(watched) ?? 0;
-  const tone = leader === null ? 'bad' : isr.length < replicas.length ? 'warn' : 'good';
   return (
     <div class="partition" role="group" aria-label={`Partition ${partition}`}>
       <div class="partition-summary">
         <h3>Partition {partition}</h3>
-        <Badge tone={tone}>{leader === null ? 'Offline' : `ISR ${isr.length} of ${replicas.length}`}</Badge>
+        {leader !== null && (
+          <Badge tone={isr.length < replicas.length ? 'warn' : problem === null ? 'good' : 'plain'}>
+            ISR {isr.length} of {replicas.length}
+          </Badge>
+        )}
+        {problem !== null && problem !== 'under_replicated' && <ProblemBadge problem={problem} />}
         <p class="muted">
           High watermark <strong>{formatNumber(highWatermark)}</strong>
         </p>

@@ -7,7 +7,7 @@ import { usePoll } from '../../state/poll.ts';
 import { href, navigate, wholeNumber } from '../../state/route.ts';
 import { Dialog, Field, Form, textOf } from '../../ui/forms.tsx';
 import { Empty, PageHeading } from '../../ui/layout.tsx';
-import { PollStatus } from '../../ui/status.tsx';
+import { Dated, PollStatus } from '../../ui/status.tsx';
 import { Browse } from './browse.tsx';
 import { LiveTail } from './live-tail.tsx';
 import { lookAtReplicas, type WatchedTopic } from './positions.ts';
@@ -71,7 +71,9 @@ export function TopicPage({ topic, tab, query }: TopicProps): VNode {
       )}
       {watched && tab === '' && (
         <>
-          <Replicas watched={watched} />
+          <Dated polled={polled}>
+            <Replicas watched={watched} />
+          </Dated>
           <div class="live">
             <LiveTail key={watched.id} topic={topic} />
             <Produce topic={topic} />
