@@ -1,13 +1,15 @@
 /** Finds where a group stands in some topics, and starts it there if it is new to them. */
 import {
+  listReadableOffsets,
   type OffsetQuery,
   peekOffsets,
+  peekReadableOffsets,
   type TopicDescription,
   type WorkerCommit,
   type WorkerOffset,
 } from '@highwater/client';
 import type { Brokers } from '../brokers/brokers.ts';
-import { MAX_READ_PARTITIONS } from '../limits.ts';
+import { BROKER_TIMEOUT_MS, MAX_READ_PARTITIONS } from '../limits.ts';
 import { Problem } from '../problem.ts';
 import { keyOf, type Partition } from './leases.ts';
 import type { OffsetsCall, WorkerGroup } from './worker-group.ts';
@@ -74,15 +76,23 @@ export async function peek(
   return [...offsets].map(([partition, offset]) => ({ topic, topicId, partition, offset }));
 }
 
-/** If no partition answers in good time, waits as long as any request may, and then says why not. */
-async function findEnds(brokers: Brokers, topics: readonly TopicDescription[]): Promise<Place[]> {
-  const ends = (
-    await Promise.all(topics.map((topic) => peek(brokers, topic, ledPartitions(topic), 'latest')))
-  ).flat();
-  if (ends.length > 0) return ends;
-  return (
-    await Promise.all(topics.map((topic) => lookUp(brokers, topic, [...topic.partitions.keys()], 'latest')))
-  ).flat();
+/** How far each partition can be read. If none answers in good time, waits as long as any request may, and then says why not. */
+async function findEnds({ cluster }: Brokers, topics: readonly TopicDescription[]): Promise<Place[]> {
+  const ask = async (isPatient: boolean): Promise<Place[]> => {
+    const lists = topics.map(async (described) => {
+      const { name: topic, id: topicId } = described;
+      const partitions = isPatient ? [...described.partitions.keys()] : ledPartitions(described);
+      const timeoutMs = isPatient ? BROKER_TIMEOUT_MS : PATIENCE_MS;
+      const lookup = { topic, partitions, query: 'latest', timeoutMs } as const;
+      const found = isPatient
+        ? await listReadableOffsets(cluster, lookup)
+        : (await peekReadableOffsets(cluster, lookup)).values();
+      return [...found].map(({ partition, offset }) => ({ topic, topicId, partition, offset }));
+    });
+    return (await Promise.all(lists)).flat();
+  };
+  const ends = await ask(false);
+  return ends.length > 0 ? ends : ask(true);
 }
 
 export async function lookUp(
