@@ -357,3 +357,18 @@ tests:
             exp_annotations:
               summary: 'metrics keeps series of topics or groups from Prometheus.'
       - { alertname: HighwaterSeriesWithheld, eval_time: 2m30s }
+
+  - name: a service's log disk fills up for a moment
+    interval: 1m
+    input_series:
+      - series: highwater_dropped_log_lines_total{instance="broker-1"}
+        values: 0x2 7x12
+    alert_rule_test:
+      - { alertname: HighwaterLogLinesDropped, eval_time: 2m }
+      - alertname: HighwaterLogLinesDropped
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: broker-1 }
+            exp_annotations:
+              summary: 'broker-1 cannot write its log.'
+      - { alertname: HighwaterLogLinesDropped, eval_time: 14m }

@@ -118,6 +118,12 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} is busy {{ $value | humanizePercentage }} of the time.'
 
+      - alert: HighwaterLogLinesDropped
+        expr: increase(highwater_dropped_log_lines_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} cannot write its log.'
+
       - alert: HighwaterFileDescriptorsLow
         expr: process_open_fds{job=~"highwater-.+"} / process_max_fds > 0.8
         for: 1m

@@ -51,6 +51,15 @@ const http = [
         'consumer instances': `max(highwater_gateway_consumer_instances${chosen})`,
       },
     }),
+    graph({
+      title: 'Repeated work of HTTP workers',
+      description: 'Per second, leases that expired and passed to another poll, and records delivered again.',
+      unit: 'cps',
+      queries: {
+        'lost leases': rate(`highwater_worker_leases_lost_total${chosen}`),
+        'repeated records': rate(`highwater_worker_records_repeated_total${chosen}`),
+      },
+    }),
   ],
 ];
 

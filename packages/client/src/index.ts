@@ -14,6 +14,7 @@ export { clientAddress, LoginThrottle, MAX_PASSWORD_BYTES, MAX_USER_NAME_BYTES }
 export { describeClientRules } from './access/client-rules.ts';
 export { type LoginAnswer, LoginProbe } from './access/login-probe.ts';
 export { describePermissions, type Operation, permits, type Resource } from './access/permissions.ts';
+export { acceptLoss, type Loss } from './admin/accept-loss.ts';
 export * from './admin/health.ts';
 export { LagMeter, type MeasuredGroup, peekSpans } from './admin/lag-meter.ts';
 export { type LagRow, lagRowsOf, type PartitionSpan, totalLagOf } from './admin/lag.ts';

@@ -18,6 +18,9 @@ const POLL_MS = 250;
 /** Of partitions and of moves, so that the brokers stay on the screen. The JSON has them all. */
 const MAX_ROWS = 20;
 
+const OFFLINE_ADVICE =
+  'Start the brokers of the offline partitions. If their data is gone for good, see what it costs to go on without it: highwater cluster accept-loss';
+
 const PROBLEM_NAMES: Readonly<Record<PartitionProblem, string>> = {
   offline: 'offline',
   leader_unreachable: 'leader does not answer',
@@ -133,6 +136,7 @@ function describe(status: ClusterStatus): string[] {
       ['Partitions', `${status.partitionCount} with the cluster's own: ${counts.join(', ')}`],
     ]),
     ...problems.map(printable),
+    ...(status.offlineCount > 0 ? [OFFLINE_ADVICE] : []),
     '',
     ...table(brokers, [
       ['BROKER', (broker) => broker.id],
