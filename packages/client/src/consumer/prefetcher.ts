@@ -37,6 +37,7 @@ export class Prefetcher {
     this.#loop = new FetchLoop(fetcher, {
       limits: () => limits,
       onAnswer: (target, answer) => this.#receive(target, answer),
+      onRetry: (_target, error) => fetcher.cluster.settings.contact.noteRetry(error),
     });
   }
 

@@ -87,7 +87,7 @@ export class FollowerSession implements Newcomers {
       if (this.#reads.has(standing)) continue;
       const { topicId, request } = standing;
       const topic = metadata.cluster.topicsById.get(topicId);
-      const found = replicas.leadershipById(topic, request.partition, request.currentLeaderEpoch);
+      const found = replicas.leadershipForFollower(topic, request.partition, request.currentLeaderEpoch);
       const read = new PartitionRead(topic, request, this.#follower, found);
       this.#reads.set(standing, read);
       reads.push(read);
@@ -149,8 +149,11 @@ export class FollowerSession implements Newcomers {
     for (const standings of this.#topics.values()) {
       for (const standing of standings.values()) {
         const { rest } = standing;
-        if (rest !== undefined && !this.#isLevel(standing, rest.told, rest.leadership))
-          this.#activate(standing);
+        if (rest === undefined) continue;
+        // A leader that cannot reach a controller goes on only while it hears from its followers.
+        if (this.#isLevel(standing, rest.told, rest.leadership))
+          this.#noteCaughtUp(standing, rest.leadership);
+        else this.#activate(standing);
       }
     }
   }
@@ -160,17 +163,17 @@ export class FollowerSession implements Newcomers {
     this.#active.add(standing);
   }
 
-  /** Each request during the rest stood for one that found the follower caught up. Only the last matters. */
   #endRest(standing: Standing): void {
     if (standing.rest === undefined) return;
     const { leadership, wake } = standing.rest;
     standing.rest = undefined;
     leadership.appendWatchers.delete(wake);
-    leadership.tracker.noteCaughtUp(
-      this.#follower.replicaId,
-      standing.request.fetchOffset,
-      this.#requestedAtMs,
-    );
+    this.#noteCaughtUp(standing, leadership);
+  }
+
+  /** Each request during a rest stands for one that found the follower caught up. Only the last matters. */
+  #noteCaughtUp({ request }: Standing, { tracker }: Leadership): void {
+    tracker.noteCaughtUp(this.#follower.replicaId, request.fetchOffset, this.#requestedAtMs);
   }
 
   #forget(standing: Standing | undefined): void {
