@@ -31,9 +31,12 @@ export class LogClosedError extends Error {
 export class LogDamagedError extends Error {
   override readonly name = 'LogDamagedError';
   readonly code = 'LOG_DAMAGED';
+  /** The first offset that the read could not vouch for. */
+  readonly offset: number;
 
-  constructor(path: string, position: number) {
-    super(`${path} is damaged at byte ${position}`);
+  constructor(path: string, position: number, offset: number) {
+    super(`${path} is damaged at byte ${position}, offset ${offset}`);
+    this.offset = offset;
   }
 }
 

@@ -18,19 +18,25 @@ const CONFIG = {
 
 /** A durable list of values on a log, one to a batch, for a state machine to replay. One write at a time. */
 export class Journal {
+  /** True if values that had been synced were gone or unreadable when it was opened. */
+  readonly isDamaged: boolean;
   readonly #log: Log;
 
   static async open(store: LogStore, path: string): Promise<Journal> {
-    return new Journal(await store.open(path, CONFIG));
+    const log = await store.open(path, CONFIG);
+    // Opening a log reads only what its checkpoint does not list, and so misses a flipped bit.
+    let isDamaged = log.recovery.lostFlushedData;
+    for (let offset = log.logStartOffset; !isDamaged && offset < log.logEndOffset;) {
+      const { nextOffset, damagedOffset } = await log.verify(offset, Infinity);
+      isDamaged = damagedOffset !== undefined;
+      offset = nextOffset;
+    }
+    return new Journal(log, isDamaged);
   }
 
-  private constructor(log: Log) {
+  private constructor(log: Log, isDamaged: boolean) {
     this.#log = log;
-  }
-
-  /** True if values that had been synced are gone or unreadable. */
-  get isDamaged(): boolean {
-    return this.#log.recovery.lostFlushedData;
+    this.isDamaged = isDamaged;
   }
 
   async *read(): AsyncIterable<Buffer> {

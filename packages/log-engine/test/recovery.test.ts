@@ -252,7 +252,8 @@ describe('recovery', () => {
     await rig.cutFile(fileOf(20), 2 * BATCH_BYTES);
     const log = await rig.open();
     expect(log.recovery).toMatchObject({ lostFlushedData: true, damagedOffset: 22 });
-    expect(await offsetsOf(log, 20)).toEqual([20, 21, 30, 31, 32, 33, 34]);
+    await expect(offsetsOf(log, 20)).rejects.toMatchObject({ code: 'LOG_DAMAGED', offset: 22 });
+    expect(await offsetsOf(log, 30)).toEqual([30, 31, 32, 33, 34]);
   });
 
   test('kill -9 at any step of a truncation, then a flush, then a power cut loses nothing', async () => {

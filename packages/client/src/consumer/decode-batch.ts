@@ -3,7 +3,7 @@ import {
   isControl,
   lastOffset,
   partitionLeaderEpoch,
-  readRecords,
+  readCheckedRecords,
 } from '@highwater/log-engine/records';
 import { KafkaError, messageOf, namePartition } from '../errors.ts';
 import type { Position, TopicPartition } from '../types.ts';
@@ -15,13 +15,13 @@ const LIMITS = { maxDecompressedBytes: 512 * 1024 * 1024 };
 type Location = TopicPartition & { readonly offset: number };
 
 /**
- * Checks a batch's CRC and returns its records from `from.offset` on. A control batch, which marks the end of
- * a transaction, has none for the reader. A batch that cannot be read gives an error, never a rejection.
+ * Returns the records from `from.offset` on of a batch that has been checked. A control batch, which marks the end
+ * of a transaction, has none for the reader. A batch that cannot be read gives an error, never a rejection.
  */
 export async function decodeBatch(batch: Buffer, from: Location): Promise<ConsumerRecord[] | KafkaError> {
   const { topic, partition } = from;
   try {
-    const stored = await readRecords(batch, LIMITS);
+    const stored = await readCheckedRecords(batch, LIMITS);
     if (isControl(batch)) return [];
     const leaderEpoch = partitionLeaderEpoch(batch);
     const records: ConsumerRecord[] = [];

@@ -1,4 +1,4 @@
-import { splitBatches } from '@highwater/log-engine/records';
+import { CorruptBatchError } from '@highwater/log-engine/records';
 import {
   type ClientConnection,
   ErrorCode,
@@ -8,7 +8,7 @@ import {
   sleep,
 } from '@highwater/protocol';
 import type { Cluster } from '../cluster/cluster.ts';
-import { listOffsets } from '../cluster/list-offsets.ts';
+import { listOffsets, listReadableOffsets } from '../cluster/list-offsets.ts';
 import type { Broker } from '../cluster/metadata-cache.ts';
 import { Scope } from '../cluster/scope.ts';
 import { asKafkaError, brokerError, KafkaError, namePartition } from '../errors.ts';
@@ -16,6 +16,7 @@ import type { Position, TopicPartition } from '../types.ts';
 import { unreadable } from './decode-batch.ts';
 import { FetchPool } from './fetch-pool.ts';
 import type { ReadProblem } from './read-types.ts';
+import { soundBatches } from './sound-batches.ts';
 
 /** The pace of a fetch that would wait at the broker, but finds every connection for that taken. */
 const POLL_MS = 100;
@@ -35,7 +36,7 @@ export interface FetchLimits {
 }
 
 export type FetchAnswer =
-  /** Whole batches, not yet checked. The first may start below the target's offset. */
+  /** Whole batches that have passed their checks. The first may start below the target's offset. */
   | { readonly status: 'ok'; readonly batches: readonly Buffer[]; readonly highWatermark: number }
   | ReadProblem;
 
@@ -45,6 +46,12 @@ export type FetchResult = FetchAnswer | KafkaError;
 type FetchedPartition = ResponseOf<typeof Fetch>['responses'][number]['partitions'][number];
 type FetchTopic = NonNullable<RequestInit<typeof Fetch>['topics']>[number];
 type FetchPartition = NonNullable<FetchTopic['partitions']>[number];
+
+interface Exchange {
+  readonly fetched: (target: FetchTarget) => FetchedPartition | undefined;
+  /** The leader epochs that the request named. A broker sends records only if its own is the same. */
+  readonly leaderEpochs: ReadonlyMap<FetchTarget, number | undefined>;
+}
 
 /** Makes single fetches over pooled connections, and says what each partition's answer means. */
 export class Fetcher {
@@ -60,56 +67,83 @@ export class Fetcher {
     this.#maxConnectionsPerBroker = maxConnectionsPerBroker;
   }
 
-  /** Never rejects. */
+  /**
+   * Never rejects. A target whose first batch comes damaged is asked for once more, as a suspect. That makes a
+   * Highwater broker check its copy and, if the damage is there, hand the partition to another replica.
+   */
   async fetch(
     leader: Broker,
     targets: readonly FetchTarget[],
     limits: FetchLimits,
     signal: AbortSignal,
+    isSuspect = false,
   ): Promise<Map<FetchTarget, FetchResult>> {
     const pool = this.#pool(leader);
     const isParked = limits.waitMs > 0 && pool.tryPark();
+    const results = new Map<FetchTarget, FetchResult>();
+    const suspects: FetchTarget[] = [];
     try {
       if (limits.waitMs > 0 && !isParked) {
         await sleep(this.cluster.settings.clock, Math.min(limits.waitMs, POLL_MS), signal);
       }
-      const fetched = await pool.withConnection(signal, (connection) =>
-        this.#request(connection, targets, isParked ? limits : { ...limits, waitMs: 0 }),
+      const { fetched, leaderEpochs } = await pool.withConnection(signal, (connection) =>
+        this.#request(connection, targets, isParked ? limits : { ...limits, waitMs: 0 }, isSuspect),
       );
-      const results = new Map<FetchTarget, FetchResult>();
       const outOfRange: FetchTarget[] = [];
       for (const target of targets) {
         const partition = fetched(target);
         if (partition?.errorCode === ErrorCode.OFFSET_OUT_OF_RANGE) outOfRange.push(target);
-        else results.set(target, interpret(target, partition));
+        else {
+          const result = interpret(target, partition, leaderEpochs.get(target));
+          if (typeof result !== 'string') results.set(target, result);
+          else if (isSuspect) results.set(target, damaged(target, result));
+          else suspects.push(target);
+        }
       }
       await Promise.all(outOfRange.map(async (target) => results.set(target, await this.#findRange(target))));
-      return results;
     } catch (error) {
       return new Map(targets.map((target) => [target, resultOf(asKafkaError(error))]));
     } finally {
       if (isParked) pool.unpark();
     }
+    // One at a time, since only a response's first partition is sure to get its batch.
+    for (const suspect of suspects) {
+      const again = await this.fetch(leader, [suspect], { ...limits, waitMs: 0 }, signal, true);
+      for (const [target, result] of again) results.set(target, result);
+    }
+    return results;
   }
 
   async #request(
     connection: ClientConnection,
     targets: readonly FetchTarget[],
     { maxBytes, maxPartitionBytes, waitMs }: FetchLimits,
-  ): Promise<(target: FetchTarget) => FetchedPartition | undefined> {
+    isSuspect: boolean,
+  ): Promise<Exchange> {
+    const leaderEpochs = new Map<FetchTarget, number | undefined>();
     const topics = new Map<string, FetchTopic & { partitions: FetchPartition[] }>();
-    for (const { topic, topicId, partition, offset, leaderEpoch } of targets) {
+    for (const target of targets) {
+      const { topic, topicId, partition, offset, leaderEpoch } = target;
+      const currentLeaderEpoch = this.cluster.cachedTopic(topic)?.partitions[partition]?.leaderEpoch;
+      leaderEpochs.set(target, currentLeaderEpoch);
       const entry = topics.get(topic) ?? { topic, topicId, partitions: [] };
       topics.set(topic, entry);
       entry.partitions.push({
         partition,
-        currentLeaderEpoch: this.cluster.cachedTopic(topic)?.partitions[partition]?.leaderEpoch ?? NO_EPOCH,
+        currentLeaderEpoch: currentLeaderEpoch ?? NO_EPOCH,
         fetchOffset: offset,
         lastFetchedEpoch: leaderEpoch ?? NO_EPOCH,
         partitionMaxBytes: maxPartitionBytes,
+        isSuspect,
       });
     }
-    const body = { maxWaitMs: waitMs, minBytes: 1, maxBytes, topics: [...topics.values()] };
+    const body = {
+      maxWaitMs: waitMs,
+      minBytes: 1,
+      maxBytes,
+      topics: [...topics.values()],
+      wantsFirstBatch: true,
+    };
     const timeoutMs = waitMs + this.cluster.settings.requestTimeoutMs;
     const response = await connection.request(Fetch, body, { timeoutMs });
     if (response.errorCode !== ErrorCode.NONE) throw brokerError(response.errorCode, 'Fetching');
@@ -120,7 +154,7 @@ export class Fetcher {
       for (const partition of topic.partitions)
         fetched.set(`${topic[field]}/${partition.partitionIndex}`, partition);
     }
-    return (target) => fetched.get(`${target[field]}/${target.partition}`);
+    return { fetched: (target) => fetched.get(`${target[field]}/${target.partition}`), leaderEpochs };
   }
 
   /** Kafka's refusal does not say where the log starts and ends. */
@@ -129,7 +163,7 @@ export class Fetcher {
     try {
       const [[start], [end]] = await Promise.all([
         listOffsets(this.cluster, this.scope, { ...lookup, query: 'earliest' }),
-        listOffsets(this.cluster, this.scope, { ...lookup, query: 'latest' }),
+        listReadableOffsets(this.cluster, { ...lookup, query: 'latest' }, this.scope),
       ]);
       if (start !== undefined && end !== undefined && (offset < start.offset || offset > end.offset)) {
         return { status: 'out-of-range', logStartOffset: start.offset, highWatermark: end.offset };
@@ -157,13 +191,24 @@ function resultOf(error: KafkaError): FetchResult {
   return error.retriable ? error : { status: 'error', error };
 }
 
-function interpret(target: FetchTarget, fetched: FetchedPartition | undefined): FetchResult {
+function damaged(target: FetchTarget, problem: string): FetchResult {
+  return { status: 'error', error: unreadable(target, new CorruptBatchError(problem)) };
+}
+
+/** A string says what is wrong with the first batch. */
+function interpret(
+  target: FetchTarget,
+  fetched: FetchedPartition | undefined,
+  leaderEpoch: number | undefined,
+): FetchResult | string {
   if (fetched === undefined) {
     return new KafkaError('BAD_RESPONSE', 'The broker left a partition out of its answer', {
       retriable: true,
     });
   }
-  const { errorCode, divergingEpoch, highWatermark, records } = fetched;
+  const { errorCode, divergingEpoch, highWatermark } = fetched;
+  if (errorCode === ErrorCode.CORRUPT_MESSAGE)
+    return damaged(target, "The broker's copy is damaged there, and no other replica has taken over");
   if (errorCode !== ErrorCode.NONE) {
     return resultOf(brokerError(errorCode, namePartition(target.topic, target.partition)));
   }
@@ -171,9 +216,6 @@ function interpret(target: FetchTarget, fetched: FetchedPartition | undefined): 
     const endOffset = Math.min(divergingEpoch.endOffset, target.offset);
     return { status: 'diverged', endOffset, leaderEpoch: divergingEpoch.epoch };
   }
-  try {
-    return { status: 'ok', batches: records === null ? [] : splitBatches(records), highWatermark };
-  } catch (cause) {
-    return { status: 'error', error: unreadable(target, cause) };
-  }
+  const batches = soundBatches(fetched, target.offset, leaderEpoch);
+  return typeof batches === 'string' ? batches : { status: 'ok', batches, highWatermark };
 }

@@ -146,11 +146,9 @@ export class Cleaning {
       const cleaned = new Segment(context, index, true);
       await syncs.run(() => prepareSwap(context, cleaned));
       this.#source.assertCurrent(group);
-      const isSwapped = await first.file.whilePinned(() =>
-        keeper.swap(
-          () => this.#source.isCurrent(group),
-          (checkpoint) => commitSwap(state, group, cleaned, checkpoint),
-        ),
+      const isSwapped = await keeper.swap(
+        () => this.#source.isCurrent(group),
+        (checkpoint) => commitSwap(state, group, cleaned, checkpoint),
       );
       if (!isSwapped) throw new CleaningStopped();
       this.#freedBytes += oldBytes - index.facts.sizeBytes;

@@ -1,3 +1,6 @@
+import type { DiskFile } from '../disk/disk.ts';
+import { errorCode } from '../errors.ts';
+import { EpochCheck } from '../log/batch-checks.ts';
 import type { LogState } from '../log/log-state.ts';
 import { recordBytesSync, withRecordBytes } from '../records/compression.ts';
 import {
@@ -7,11 +10,11 @@ import {
   hasValidCrc,
   lastOffset,
   lastOffsetDelta,
-  partitionLeaderEpoch,
   recordCount,
   RecordCursor,
 } from '../records/index.ts';
-import { framedSize } from '../segment/scan.ts';
+import { hasValidCrcInFile } from '../segment/checksums.ts';
+import { framedSize, MAX_UNCHECKED_BATCH_BYTES } from '../segment/scan.ts';
 import { follows } from '../segment/segment-index.ts';
 import type { Segment } from '../segment/segment.ts';
 
@@ -59,6 +62,7 @@ export class CleaningSource {
     if (damagedOffset !== undefined) throw new CleaningStopped(damagedOffset);
     let nextOffset = segment.baseOffset;
     let wantedBytes = CHUNK_BYTES;
+    const epochs = new EpochCheck(this.#state);
     for (let position = 0; position < sizeBytes;) {
       const chunk = await this.#read(segment, position, Math.min(wantedBytes, sizeBytes - position));
       if (!chunk) throw new CleaningStopped(nextOffset);
@@ -69,7 +73,8 @@ export class CleaningSource {
         wantedBytes = Math.max(CHUNK_BYTES, batchBytes);
         if (at + batchBytes > chunk.length) break;
         const batch = chunk.subarray(at, at + batchBytes);
-        if (!this.#isSound(batch, nextOffset, position === 0)) throw new CleaningStopped(nextOffset);
+        const isSound = this.#isSound(batch, nextOffset, position === 0);
+        if (!isSound || !epochs.passes(batch, 0, lastOffset(batch))) throw new CleaningStopped(nextOffset);
         nextOffset = lastOffset(batch) + 1;
         at += batchBytes;
         position += batchBytes;
@@ -122,24 +127,33 @@ export class CleaningSource {
   }
 
   #isSound(batch: Buffer, nextOffset: number, isFirst: boolean): boolean {
-    const { logStartOffset, epochs } = this.#state;
-    const last = lastOffset(batch);
     return (
-      follows(batch, 0, nextOffset, isFirst && nextOffset <= logStartOffset) &&
+      follows(batch, 0, nextOffset, isFirst && nextOffset <= this.#state.logStartOffset) &&
       baseOffset(batch) <= nextOffset &&
-      hasValidCrc(batch) &&
-      (last < logStartOffset || partitionLeaderEpoch(batch) === epochs.epochOf(last))
+      hasValidCrc(batch)
     );
   }
 
-  /** Undefined if the file is short. */
+  /** Undefined if the file is short or unreadable there, or has a very large batch there that is damaged. */
   async #read(segment: Segment, position: number, sizeBytes: number): Promise<Buffer | undefined> {
     this.assertCurrent([segment]);
-    if (this.#buffer.length < sizeBytes) this.#buffer = Buffer.allocUnsafeSlow(sizeBytes);
-    const chunk = this.#buffer.subarray(0, sizeBytes);
-    const readBytes = await segment.lookUp(() =>
-      segment.file.whilePinned((file) => file.read(chunk, position)),
-    );
-    return readBytes === sizeBytes ? chunk : undefined;
+    const read = async (file: DiskFile): Promise<Buffer | undefined> => {
+      if (this.#buffer.length < sizeBytes) {
+        if (sizeBytes > MAX_UNCHECKED_BATCH_BYTES) {
+          const start = await segment.read(file, this.#buffer, position);
+          if (start.length < this.#buffer.length || !(await hasValidCrcInFile(file, position, start)))
+            return undefined;
+        }
+        this.#buffer = Buffer.allocUnsafeSlow(sizeBytes);
+      }
+      const chunk = this.#buffer.subarray(0, sizeBytes);
+      return (await file.read(chunk, position)) === sizeBytes ? chunk : undefined;
+    };
+    try {
+      return await segment.lookUp(() => segment.file.whilePinned(read));
+    } catch (error) {
+      if (errorCode(error) === 'EIO') return undefined;
+      throw error;
+    }
   }
 }

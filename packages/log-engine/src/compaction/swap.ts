@@ -35,10 +35,7 @@ export async function discardSwap({ disk, folder }: SegmentContext): Promise<voi
   await disk.remove(join(folder, CLEANED_FILE));
 }
 
-/**
- * Steps 2 to 5, in the keeper's turn. The file of the group's first segment must be pinned: once it has lost
- * its name, its readers could not open it again.
- */
+/** Steps 2 to 5, in the keeper's turn. */
 export async function commitSwap(
   state: LogState,
   group: readonly Segment[],
@@ -48,8 +45,10 @@ export async function commitSwap(
   const { disk, folder } = state.context;
   await disk.rename(join(folder, DRAFT_FILE), join(folder, INTENT_FILE));
   await disk.syncFolder(folder);
-  await disk.rename(join(folder, CLEANED_FILE), cleaned.path('log'));
-  state.segments.splice(state.floorSegment(cleaned.baseOffset), group.length, cleaned);
+  await group[0]?.giveWay(async () => {
+    await disk.rename(join(folder, CLEANED_FILE), cleaned.path('log'));
+    state.segments.splice(state.floorSegment(cleaned.baseOffset), group.length, cleaned);
+  });
   try {
     await disk.syncFolder(folder);
     for (const segment of group.slice(1)) await segment.remove();

@@ -36,6 +36,7 @@ export class DiskLog implements api.Log {
   readonly path: string;
   readonly recovery: api.RecoveryReport;
   onFlushed: (() => void) | undefined;
+  onDamaged: ((offset: number) => void) | undefined;
   readonly #environment: LogEnvironment;
   readonly #state: LogState;
   readonly #keeper: Keeper;
@@ -51,6 +52,7 @@ export class DiskLog implements api.Log {
     this.recovery = recovered.report;
     this.#environment = environment;
     this.#state = recovered.state;
+    this.#state.onDamaged = (offset) => this.onDamaged?.(offset);
     this.#config = config;
     this.#keeper = new Keeper(recovered, {
       syncs: environment.syncs,
@@ -97,6 +99,12 @@ export class DiskLog implements api.Log {
 
   get logStartOffset(): number {
     return this.#state.logStartOffset;
+  }
+
+  get firstStoredOffset(): number {
+    const { segments, logStartOffset } = this.#state;
+    const first = segments.find(({ facts }) => facts.sizeBytes > 0 && facts.nextOffset > logStartOffset);
+    return Math.max(logStartOffset, first?.baseOffset ?? logStartOffset);
   }
 
   get logEndOffset(): number {
@@ -305,6 +313,7 @@ export class DiskLog implements api.Log {
   #shutDown(keepsData: boolean): Promise<void> {
     return (this.#closing ??= this.#keeper.close(keepsData).then(async () => {
       await this.#compacting;
+      for (const { file } of this.#state.segments) await file.whenUnlocked();
       this.#environment.onClosed(this);
     }));
   }

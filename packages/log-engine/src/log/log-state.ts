@@ -14,6 +14,8 @@ export class LogState {
   epochs = new LeaderEpochs();
   producers = Producers.startingAt(0);
   cleaning = new CleanerProgress();
+  /** Set once recovery is over. */
+  onDamaged: ((offset: number) => void) | undefined;
   /** The producers as of each new segment's base offset, until a checkpoint has written them. */
   readonly unsavedSnapshots = new Map<Segment, ProducerSnapshot>();
 
@@ -50,13 +52,10 @@ export class LogState {
     return low;
   }
 
-  /** The first segment with a batch that reaches `offset`. */
-  segmentReaching(offset: number): Segment | undefined {
-    for (let i = this.floorSegment(offset); i < this.segments.length; i++) {
-      const segment = this.segments[i];
-      if (segment && segment.facts.sizeBytes > 0 && segment.facts.nextOffset > offset) return segment;
-    }
-    return undefined;
+  /** Called by whatever meets damage in a segment, at `offset` or later. */
+  reportDamage(segment: Segment, offset: number): void {
+    segment.distrust();
+    this.onDamaged?.(Math.max(offset, this.logStartOffset));
   }
 
   /** Makes `segment` the active one. */

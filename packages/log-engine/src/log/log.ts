@@ -60,25 +60,31 @@ export interface ReadRequest {
   readonly minOneBatch: boolean;
   /** Starts past the batches that compaction has emptied, unless there is nothing else. Some clients stall on them. */
   readonly skipsEmpty?: boolean;
+  /** Ends before the second of two such batches in a row, which other clients cannot parse. */
+  readonly stopsAtEmptyRun?: boolean;
+  /** Checks the batches even if they were written or checked a moment ago, because a reader found them damaged. */
+  readonly isSuspect?: boolean;
 }
 
 /**
  * Whole batches in a segment file, in the shape of the protocol's `FileRegion`. The file stays open until
- * `release`, even if the segment is deleted. Offsets in the methods are bytes from the start of the slice.
+ * `release`, even if the segment is deleted, except on Windows. Offsets in the methods are bytes from the start of the slice.
  */
 export interface LogSlice {
   readonly sizeBytes: number;
   readonly fd: number | undefined;
   readonly filePosition: number;
+  /** The base offset of the first batch, as the log knows it apart from that batch's header. */
+  readonly firstOffset: number;
   /** False if more batches below `maxOffset` follow, so that a fetch has no reason to wait. */
   readonly reachesLimit: boolean;
-  /** True once the log was cut below the slice's end. Its bytes must then not be used. */
+  /** True once the log was cut below the slice's end, or had to close its file. Its bytes must then not be used. */
   isTruncated(): boolean;
   /** How many of these bytes, from the first on, are expected to be read without waiting for the disk. */
   cachedBytes(offset: number, sizeBytes: number): number;
   /** Fills `target` from the page cache, or returns false. */
   tryReadInto(target: Buffer, offset: number): boolean;
-  /** Fills `target` off the event loop. Rejects if the slice was truncated. */
+  /** Fills `target` off the event loop. Rejects if the slice was truncated, or has been damaged since it was made. */
   readInto(target: Buffer, offset: number): Promise<void>;
   /** Does nothing the second time. */
   release(): void;
@@ -100,7 +106,7 @@ export interface VerifyResult {
   readonly nextOffset: number;
   /** The first offset that is damaged or missing. `truncateTo` this offset removes the damage. */
   readonly damagedOffset?: number;
-  /** The size of the intact batches. The last is checked whole, so this can exceed what was asked for. */
+  /** The size of the intact batches. The first is checked whole, so this can exceed what was asked for. */
   readonly checkedBytes: number;
 }
 
@@ -114,6 +120,8 @@ export interface RecoveryReport {
   readonly rebuiltIndexes: number;
   /** Records that had been synced are gone or damaged. This replica must not be taken for complete. */
   readonly lostFlushedData: boolean;
+  /** The log ends before records that had been synced, so it would give their offsets out again. */
+  readonly lostTail?: boolean;
   /**
    * The first damage that is still inside the log, because good records may follow it. A replica truncates
    * to here and fetches again. Every opening reports it until truncation or retention has removed it.
@@ -132,6 +140,8 @@ export interface Log {
   readonly recovery: RecoveryReport;
   readonly failure: LogFailedError | undefined;
   readonly logStartOffset: number;
+  /** Above `logStartOffset` if the oldest segments' files are gone. */
+  readonly firstStoredOffset: number;
   readonly logEndOffset: number;
   readonly highWatermark: number;
   /** Everything below this offset survives a power cut. */
@@ -153,6 +163,8 @@ export interface Log {
   readonly tombstoneHorizon: number;
   /** Called when `durableEndOffset` catches up after holding back, never from inside an append. */
   onFlushed: (() => void) | undefined;
+  /** Called whenever a read meets damage, with an offset as in `VerifyResult`. `verify` and `compact` return theirs. */
+  onDamaged: ((offset: number) => void) | undefined;
 
   reconfigure(config: LogConfig): void;
   /** Clamps `offset` to the log's range. It reaches the disk with the next checkpoint. */
@@ -174,8 +186,9 @@ export interface Log {
   flush(): Promise<void>;
 
   /**
-   * Batches of one segment, from the one that holds `offset` or else the next. Undefined if nothing fits,
-   * if `offset` is outside the log, or while the log is being truncated.
+   * Batches of one segment, from the one that holds `offset`. Undefined if nothing fits, if `offset` is outside the
+   * log, or while the log is being truncated. The batches have just been written or checked, and end before any
+   * damage. If the first is damaged or lost, it rejects with `LogDamagedError`, as every other kind of read does.
    */
   read(request: ReadRequest): Promise<LogSlice | undefined>;
   /** Every batch from the one that holds `fromOffset` to the end, checked and owned by the caller. */

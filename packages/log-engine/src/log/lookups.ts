@@ -5,22 +5,23 @@ import {
   BATCH_HEADER_BYTES,
   batchSizeBytes,
   findTimestamp,
-  hasValidCrc,
   lastOffset,
   maxTimestamp,
   partitionLeaderEpoch,
 } from '../records/index.ts';
-import { follows } from '../segment/segment-index.ts';
+import type { BatchPlace, BatchStart } from '../segment/recent-batches.ts';
 import type { Segment } from '../segment/segment.ts';
 import { SegmentSlice } from '../segment/slice.ts';
+import { checkBatches, scanSound } from './batch-checks.ts';
 import type { LogState } from './log-state.ts';
 import type { LogSlice, ReadRequest, TimestampedOffset, VerifyResult } from './log.ts';
 
 /** A leader has held each stored batch to its own, lower limit. This one only stops a runaway. */
 const READ_LIMITS = { maxDecompressedBytes: 2 ** 30 };
 
-/** A number is a later offset to read from instead. */
+/** A number is a later offset to read from instead. A slice ends before any damage. */
 export async function sliceOf(
+  state: LogState,
   segment: Segment,
   request: ReadRequest,
   offset: number,
@@ -28,77 +29,125 @@ export async function sliceOf(
 ): Promise<LogSlice | number | undefined> {
   const first = await segment.seek(offset);
   if (request.skipsEmpty && first.endPosition - first.position === BATCH_HEADER_BYTES) {
-    const laterOffset = await skipEmpty(segment, first.position, offset, maxOffset);
+    const laterOffset = await skipEmpty(state, segment, first, maxOffset);
     if (laterOffset > offset) return laterOffset;
   }
-  const maxEndPosition = Math.max(
-    first.position + request.maxBytes,
-    request.minOneBatch ? first.endPosition : 0,
+  const endPosition = Math.min(
+    Math.max(first.position + request.maxBytes, request.minOneBatch ? first.endPosition : 0),
+    segment.facts.sizeBytes,
   );
-  if (first.lastOffset >= maxOffset || first.endPosition > maxEndPosition) return undefined;
-  const stop = await segment.seek(maxOffset, maxEndPosition);
-  if (stop.position <= first.position) throw new LogDamagedError(segment.file.path, stop.position);
-  return new SegmentSlice(
-    segment,
-    first.position,
-    stop.position - first.position,
-    stop.lastOffset >= maxOffset,
-  );
+  if (first.endPosition > endPosition) return undefined;
+  if (first.lastOffset >= maxOffset) {
+    // Were that the word of a damaged header, the reader would wait here for good.
+    await assertSound(state, segment, first, first.endPosition);
+    return undefined;
+  }
+
+  const sliceTo = (end: number, reachesLimit: boolean, isChecked: boolean): LogSlice =>
+    new SegmentSlice(segment, state.context.clock, {
+      filePosition: first.position,
+      sizeBytes: end - first.position,
+      firstOffset: first.firstOffset,
+      reachesLimit,
+      isChecked,
+      check: (slice) => checkAgain(state, segment, slice),
+    });
+  if (!request.isSuspect && segment.isTrusted(first.position, first.endPosition)) {
+    const stop = await segment.seek(maxOffset, endPosition).catch(unlessDamage);
+    if (stop && stop.position > first.position && segment.maySkipCheck(first.position, stop.position))
+      return sliceTo(stop.position, stop.lastOffset >= maxOffset, false);
+  }
+
+  const { stopsAtEmptyRun } = request;
+  const checked = await checkBatches(state, segment, first, { endPosition, maxOffset, stopsAtEmptyRun });
+  if (checked.position === first.position) throw damageAt(segment, first);
+  if (checked.stop === 'damage') state.reportDamage(segment, checked.firstOffset);
+  else if (!checked.hasEmptyBatch) segment.trust(first.position, checked.position);
+  return sliceTo(checked.position, checked.stop === 'offset' || checked.firstOffset >= maxOffset, true);
 }
 
-/** Where the intact, empty batches at `position` end. The last before `maxOffset` stays, to show a reader the end. */
-async function skipEmpty(
+/** Unlike a lookup, it can run while the segment is cut, which is no damage. */
+async function checkAgain(state: LogState, segment: Segment, slice: LogSlice): Promise<void> {
+  const { filePosition: position, firstOffset, sizeBytes } = slice;
+  const limits = { endPosition: position + sizeBytes };
+  const checked = await checkBatches(state, segment, { position, firstOffset }, limits);
+  if (checked.position === limits.endPosition || slice.isTruncated()) return;
+  state.reportDamage(segment, checked.firstOffset);
+  throw damageAt(segment, checked);
+}
+
+async function assertSound(
+  state: LogState,
   segment: Segment,
-  position: number,
-  offset: number,
+  start: BatchStart,
+  endPosition: number,
+): Promise<void> {
+  const checked = await checkBatches(state, segment, start, { endPosition });
+  if (checked.position < endPosition) throw damageAt(segment, checked);
+}
+
+function damageAt(segment: Segment, { position, firstOffset }: BatchStart): LogDamagedError {
+  return new LogDamagedError(segment.file.path, position, firstOffset);
+}
+
+/** For a read that can do without what lies past the damage. The next read starts there, and meets it. */
+function unlessDamage(error: unknown): undefined {
+  if (error instanceof LogDamagedError) return undefined;
+  throw error;
+}
+
+/** Where the sound, empty batches from `first` on end. The last before `maxOffset` stays, to show a reader the end. */
+async function skipEmpty(
+  state: LogState,
+  segment: Segment,
+  first: BatchPlace,
   maxOffset: number,
 ): Promise<number> {
-  let nextOffset = offset;
-  await segment.scan(position, segment.facts.sizeBytes, (buffer, at) => {
+  let nextOffset = first.firstOffset;
+  await scanSound(state, segment, first, (buffer, at) => {
     const endOffset = lastOffset(buffer, at) + 1;
-    const isNext = baseOffset(buffer, at) <= nextOffset && nextOffset < endOffset;
-    const isEmpty = batchSizeBytes(buffer, at) === BATCH_HEADER_BYTES && hasValidCrc(buffer, at);
-    if (!isNext || !isEmpty || endOffset >= maxOffset) return false;
+    if (batchSizeBytes(buffer, at) > BATCH_HEADER_BYTES || endOffset >= maxOffset) return false;
     nextOffset = endOffset;
     return true;
-  });
+  }).catch(unlessDamage);
   return nextOffset;
 }
 
-/** Copies of the checked batches from the one that reaches `offset`, until they fill `maxBytes`. */
-export async function copyBatches(segment: Segment, offset: number, maxBytes: number): Promise<Buffer[]> {
-  const { position: start } = await segment.seek(offset);
+/** Copies of the sound batches from the one that reaches `offset`, until they fill `maxBytes`. */
+export async function copyBatches(
+  state: LogState,
+  segment: Segment,
+  offset: number,
+  maxBytes: number,
+): Promise<Buffer[]> {
+  const first = await segment.seek(offset);
   const batches: Buffer[] = [];
-  let nextOffset = offset;
-  await segment.scan(start, segment.facts.sizeBytes, (buffer, at, position) => {
-    if (position - start >= maxBytes) return false;
-    if (!follows(buffer, at, nextOffset, position === start) || !hasValidCrc(buffer, at)) return false;
+  await scanSound(state, segment, first, (buffer, at, position) => {
+    if (position - first.position >= maxBytes) return false;
     batches.push(Buffer.from(buffer.subarray(at, at + batchSizeBytes(buffer, at))));
-    nextOffset = lastOffset(buffer, at) + 1;
     return true;
-  });
-  if (batches.length === 0) throw new LogDamagedError(segment.file.path, start);
+  }).catch(unlessDamage);
+  if (batches.length === 0) throw damageAt(segment, first);
   return batches;
 }
 
 /** The segment's first record from `minOffset` on with a timestamp of at least `timestampMs`. */
 export async function findByTime(
+  state: LogState,
   segment: Segment,
   timestampMs: number,
   minOffset: number,
 ): Promise<TimestampedOffset | undefined> {
-  const { sizeBytes } = segment.facts;
-  let { position } = await segment.seek(Math.max(await segment.offsetBeforeTime(timestampMs), minOffset));
-  while (position < sizeBytes) {
+  let next: BatchStart = await segment.seek(Math.max(await segment.offsetBeforeTime(timestampMs), minOffset));
+  for (;;) {
     const candidates: Buffer[] = [];
-    position = await segment.scan(position, sizeBytes, (buffer, at) => {
+    const { position } = await scanSound(state, segment, next, (buffer, at) => {
       if (maxTimestamp(buffer, at) < timestampMs) return true;
       candidates.push(buffer.subarray(at, at + batchSizeBytes(buffer, at)));
       return false;
     });
-    if (position === sizeBytes) break;
     const [batch] = candidates;
-    if (!batch || !hasValidCrc(batch)) throw new LogDamagedError(segment.file.path, position);
+    if (!batch) return undefined;
     const found = await findTimestamp(batch, timestampMs, minOffset, READ_LIMITS);
     if (found)
       return {
@@ -106,35 +155,35 @@ export async function findByTime(
         timestampMs: found.timestampMs,
         leaderEpoch: partitionLeaderEpoch(batch),
       };
-    position += batch.length;
+    next = { position: position + batch.length, firstOffset: lastOffset(batch) + 1 };
   }
-  return undefined;
 }
 
 /** The segment's first record with the largest timestamp among those from `minOffset` on. */
 export async function findLatest(
+  state: LogState,
   segment: Segment,
   minOffset: number,
 ): Promise<TimestampedOffset | undefined> {
-  const { maxTimestampMs, sizeBytes } = segment.facts;
+  const { maxTimestampMs } = segment.facts;
   if (maxTimestampMs === undefined) return undefined;
-  let best = await findByTime(segment, maxTimestampMs, minOffset);
+  let best = await findByTime(state, segment, maxTimestampMs, minOffset);
   if (best) return best;
 
   // The latest record lies below the log start. Headers give the latest of the batches wholly above it.
   const first = await segment.seek(minOffset);
   let low = 0;
   let high = 0;
-  await segment.scan(first.position, sizeBytes, (buffer, at) => {
+  await scanSound(state, segment, first, (buffer, at) => {
     high = Math.max(high, maxTimestamp(buffer, at));
     if (baseOffset(buffer, at) >= minOffset) low = Math.max(low, maxTimestamp(buffer, at));
     return true;
   });
   // Only the batch that straddles the start can hold a later one, which bisection finds.
-  best = await findByTime(segment, low, minOffset);
+  best = await findByTime(state, segment, low, minOffset);
   for (let steps = 0; best && best.timestampMs < high && steps < 64; steps++) {
     const middle = Math.ceil(best.timestampMs + (high - best.timestampMs) / 2);
-    const later = await findByTime(segment, middle, minOffset);
+    const later = await findByTime(state, segment, middle, minOffset);
     if (later) best = later;
     else high = middle - 1;
   }
@@ -147,38 +196,18 @@ export async function verifySegment(
   segment: Segment,
   { fromOffset, endOffset, maxBytes }: { fromOffset: number; endOffset: number; maxBytes: number },
 ): Promise<VerifyResult> {
-  const { sizeBytes } = segment.facts;
-  let start: number;
-  let mayStartEarlier: boolean;
-  try {
-    // From the end of the batch before, since a search would step over a batch whose offset was damaged.
-    const before = fromOffset <= segment.baseOffset ? undefined : await segment.seek(fromOffset - 1);
-    start = before?.lastOffset === fromOffset - 1 ? before.endPosition : (before?.position ?? 0);
-    mayStartEarlier = before ? before.lastOffset >= fromOffset : fromOffset <= state.logStartOffset;
-  } catch (error) {
-    if (error instanceof LogDamagedError)
-      return { nextOffset: endOffset, damagedOffset: fromOffset, checkedBytes: 0 };
-    throw error;
-  }
-  // No checksum covers a base offset. One that damage has lowered shows only when the next batch does not follow.
-  const progress = { nextOffset: fromOffset, confirmedOffset: fromOffset, isBudgetSpent: false };
-  const stoppedAt = await segment.scan(start, sizeBytes, (buffer, at, position) => {
-    const last = lastOffset(buffer, at);
-    if (last >= endOffset || !follows(buffer, at, progress.nextOffset, mayStartEarlier && position === start))
-      return false;
-    if (baseOffset(buffer, at) > progress.nextOffset) return false;
-    progress.confirmedOffset = progress.nextOffset;
-    progress.isBudgetSpent = position > start && position - start >= maxBytes;
-    if (progress.isBudgetSpent || !hasValidCrc(buffer, at)) return false;
-    if (last >= state.logStartOffset && partitionLeaderEpoch(buffer, at) !== state.epochs.epochOf(last))
-      return false;
-    progress.nextOffset = last + 1;
-    if (baseOffset(buffer, at) >= segment.baseOffset) progress.confirmedOffset = last + 1;
-    return true;
-  });
-  const { nextOffset, confirmedOffset, isBudgetSpent } = progress;
-  const checkedBytes = stoppedAt - start;
-  if (isBudgetSpent || (stoppedAt === sizeBytes && nextOffset === endOffset))
-    return { nextOffset, checkedBytes };
-  return { nextOffset: endOffset, damagedOffset: confirmedOffset, checkedBytes };
+  const { sizeBytes, nextOffset: segmentEndOffset } = segment.facts;
+  const damaged = (damagedOffset: number, checkedBytes = 0): VerifyResult => {
+    segment.distrust();
+    return { nextOffset: endOffset, damagedOffset: Math.max(damagedOffset, fromOffset), checkedBytes };
+  };
+  const first = fromOffset < segmentEndOffset && (await segment.seek(fromOffset).catch(unlessDamage));
+  if (!first || first.firstOffset > fromOffset) return damaged(fromOffset);
+  const endPosition = Math.min(Math.max(first.position + maxBytes, first.endPosition), sizeBytes);
+  const checked = await checkBatches(state, segment, first, { endPosition });
+  const { position, firstOffset: nextOffset } = checked;
+  const checkedBytes = position - first.position;
+  const endsEarly = position === sizeBytes && nextOffset !== endOffset;
+  if (checked.stop === 'damage' || checkedBytes === 0 || endsEarly) return damaged(nextOffset, checkedBytes);
+  return { nextOffset, checkedBytes };
 }

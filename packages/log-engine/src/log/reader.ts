@@ -1,3 +1,4 @@
+import { errorCode, LogDamagedError } from '../errors.ts';
 import { lastOffset } from '../records/index.ts';
 import type { Segment } from '../segment/segment.ts';
 import type { LogState } from './log-state.ts';
@@ -24,22 +25,30 @@ export class LogReader {
     for (let { offset } = request; ;) {
       const maxOffset = Math.min(request.maxOffset, state.logEndOffset);
       if (this.#gate() || offset < state.logStartOffset || offset >= maxOffset) return undefined;
-      const segment = state.segmentReaching(offset);
-      const found = await segment?.lookUp(() => sliceOf(segment, request, offset, maxOffset));
+      const segment = this.#segmentHolding(offset);
+      if (segment.replacing) {
+        await segment.replacing;
+        continue;
+      }
+      const found = await this.#lookUp(segment, offset, () =>
+        sliceOf(state, segment, request, offset, maxOffset),
+      );
       if (typeof found !== 'number') return found;
       offset = found;
     }
   }
 
   async *readBatches(fromOffset: number): AsyncGenerator<Buffer> {
+    const state = this.#state;
     for (let offset = fromOffset; ;) {
-      while (this.#gate()) await this.#gate();
-      if (offset < this.#state.logStartOffset) {
-        throw new RangeError(`Offset ${offset} is below the log start, ${this.#state.logStartOffset}`);
+      while (this.#obstacle()) await this.#obstacle();
+      if (offset < state.logStartOffset) {
+        throw new RangeError(`Offset ${offset} is below the log start, ${state.logStartOffset}`);
       }
-      const segment = this.#state.segmentReaching(offset);
-      if (!segment) return;
-      for (const batch of await segment.lookUp(() => copyBatches(segment, offset, REPLAY_CHUNK_BYTES))) {
+      if (offset >= state.logEndOffset) return;
+      const segment = this.#segmentHolding(offset);
+      const copy = (): Promise<Buffer[]> => copyBatches(state, segment, offset, REPLAY_CHUNK_BYTES);
+      for (const batch of await this.#lookUp(segment, offset, copy)) {
         offset = lastOffset(batch) + 1;
         yield batch;
       }
@@ -47,35 +56,43 @@ export class LogReader {
   }
 
   async offsetForTimestamp(timestampMs: number, fromOffset = 0): Promise<TimestampedOffset | undefined> {
+    const state = this.#state;
     for (let offset = fromOffset; ;) {
-      while (this.#gate()) await this.#gate();
-      const minOffset = Math.max(offset, this.#state.logStartOffset);
+      while (this.#obstacle()) await this.#obstacle();
+      const minOffset = Math.max(offset, state.logStartOffset);
       const segment = this.#segmentsFrom(minOffset).find(
         (candidate) => latestTimeOf(candidate) >= timestampMs,
       );
       if (!segment) return undefined;
       offset = segment.facts.nextOffset;
-      const found = await segment.lookUp(() => findByTime(segment, timestampMs, minOffset));
-      if (found) return found;
+      const found = await this.#lookUp(segment, minOffset, () =>
+        findByTime(state, segment, timestampMs, minOffset),
+      );
+      if (!found) continue;
+      // If records are lost just before this one, the answer may have been among them.
+      if (found.offset === segment.baseOffset && found.offset > Math.max(minOffset, state.logStartOffset))
+        this.#segmentHolding(found.offset - 1);
+      return found;
     }
   }
 
   async offsetOfMaxTimestamp(): Promise<TimestampedOffset | undefined> {
-    while (this.#gate()) await this.#gate();
-    const { logStartOffset } = this.#state;
+    while (this.#obstacle()) await this.#obstacle();
+    const state = this.#state;
+    const { logStartOffset } = state;
     const [first, ...rest] = this.#segmentsFrom(logStartOffset);
     if (!first) return undefined;
     // Only the first segment can owe its largest timestamp to a record below the log start.
     const restMs = rest.reduce((latestMs, segment) => Math.max(latestMs, latestTimeOf(segment)), -Infinity);
     if (latestTimeOf(first) >= restMs) {
-      const found = await first.lookUp(() => findLatest(first, logStartOffset));
+      const found = await this.#lookUp(first, logStartOffset, () => findLatest(state, first, logStartOffset));
       if (restMs === -Infinity || (found && found.timestampMs >= restMs)) return found;
     }
     return this.offsetForTimestamp(restMs);
   }
 
   async verify(offset: number, maxBytes: number): Promise<VerifyResult> {
-    while (this.#gate()) await this.#gate();
+    while (this.#obstacle()) await this.#obstacle();
     const state = this.#state;
     const fromOffset = Math.max(offset, state.logStartOffset);
     if (fromOffset >= state.logEndOffset) return { nextOffset: state.logEndOffset, checkedBytes: 0 };
@@ -83,6 +100,36 @@ export class LogReader {
     const segment = state.segments[at] ?? state.active;
     const endOffset = state.segments[at + 1]?.baseOffset ?? state.logEndOffset;
     return segment.lookUp(() => verifySegment(state, segment, { fromOffset, endOffset, maxBytes }));
+  }
+
+  /** A truncation, or the moment in which compaction swaps a file. */
+  #obstacle(): Promise<unknown> | undefined {
+    return this.#gate() ?? this.#state.segments.find(({ replacing }) => replacing !== undefined)?.replacing;
+  }
+
+  /** A log's batches cover every offset, so one that no segment holds has been lost, and is not skipped. */
+  #segmentHolding(offset: number): Segment {
+    const state = this.#state;
+    const segment = state.segments[state.floorSegment(offset)] ?? state.active;
+    const { baseOffset, nextOffset, sizeBytes } = segment.facts;
+    if (baseOffset <= offset && offset < nextOffset) return segment;
+    state.reportDamage(segment, Math.min(nextOffset, offset));
+    throw new LogDamagedError(segment.file.path, sizeBytes, offset);
+  }
+
+  /** Reports the damage that a lookup from `offset` meets, so that no caller has to. */
+  async #lookUp<T>(segment: Segment, offset: number, lookup: () => Promise<T>): Promise<T> {
+    try {
+      return await segment.lookUp(lookup);
+    } catch (error) {
+      const damagedOffset = error instanceof LogDamagedError ? error.offset : offset;
+      if (error instanceof LogDamagedError || errorCode(error) === 'EIO') {
+        // A damaged header can claim any offset.
+        const { baseOffset, nextOffset } = segment.facts;
+        this.#state.reportDamage(segment, Math.max(baseOffset, Math.min(damagedOffset, nextOffset - 1)));
+      }
+      throw error;
+    }
   }
 
   #segmentsFrom(offset: number): Segment[] {

@@ -2,8 +2,13 @@ const MAX_BATCHES = 256;
 const GENERATION_MS = 5_000;
 const MAX_RECENT_BYTES = 64 * 2 ** 20;
 
-export interface BatchPlace {
+/** Where a batch lies, and the base offset that it must have, whatever its header says. */
+export interface BatchStart {
   readonly position: number;
+  readonly firstOffset: number;
+}
+
+export interface BatchPlace extends BatchStart {
   readonly endPosition: number;
   readonly lastOffset: number;
 }
@@ -18,11 +23,17 @@ export class RecentBatches {
   #recentPosition = Infinity;
   #generationPosition = Infinity;
   #generationStartMs = -Infinity;
+  #lastWriteMs = -Infinity;
 
-  /** Called before each write, with the segment's next offset and size. */
-  startWrite(nextOffset: number, position: number, monotonicMs: number): void {
+  get lastWriteMs(): number {
+    return this.#lastWriteMs;
+  }
+
+  /** Called before each write, with the base offset and the position of its first batch. */
+  startWrite(firstOffset: number, position: number, monotonicMs: number): void {
+    this.#lastWriteMs = monotonicMs;
     if (this.#lastOffsets.length === 0) {
-      this.#firstOffset = nextOffset;
+      this.#firstOffset = firstOffset;
       this.#firstPosition = position;
     }
     const ageMs = monotonicMs - this.#generationStartMs;
@@ -59,19 +70,17 @@ export class RecentBatches {
         low = middle + 1;
       } else {
         const position = middle === 0 ? this.#firstPosition : (this.#endPositions[middle - 1] ?? 0);
-        found = { position, endPosition, lastOffset };
+        const firstOffset = middle === 0 ? this.#firstOffset : (this.#lastOffsets[middle - 1] ?? 0) + 1;
+        found = { position, firstOffset, endPosition, lastOffset };
         high = middle;
       }
     }
     return found;
   }
 
-  /** Whether the bytes from `position` on are so new that they can be taken to be in the page cache. */
-  isRecent(position: number, segmentBytes: number, monotonicMs: number): boolean {
-    return (
-      position >= this.#recentPosition &&
-      segmentBytes - position <= MAX_RECENT_BYTES &&
-      monotonicMs - this.#generationStartMs < 2 * GENERATION_MS
-    );
+  /** The position from which the bytes are so new that they can be taken to be in the page cache. */
+  recentPosition(segmentBytes: number, monotonicMs: number): number {
+    if (monotonicMs - this.#generationStartMs >= 2 * GENERATION_MS) return Infinity;
+    return Math.max(this.#recentPosition, segmentBytes - MAX_RECENT_BYTES);
   }
 }

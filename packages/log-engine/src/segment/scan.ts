@@ -1,11 +1,21 @@
 import type { DiskFile } from '../disk/disk.ts';
 import { LogDamagedError } from '../errors.ts';
-import { BATCH_HEADER_BYTES, batchSizeBytes, CURRENT_MAGIC, lastOffset, magic } from '../records/index.ts';
+import {
+  baseOffset,
+  BATCH_HEADER_BYTES,
+  batchSizeBytes,
+  CURRENT_MAGIC,
+  lastOffsetDelta,
+  magic,
+} from '../records/index.ts';
+import { hasValidCrcInFile } from './checksums.ts';
 import type { BatchPlace } from './recent-batches.ts';
-import type { SliceSource } from './slice.ts';
+import type { Segment } from './segment.ts';
 
 const FIRST_CHUNK_BYTES = 16 * 1024;
 const MAX_CHUNK_BYTES = 1024 * 1024;
+/** Memory is taken for a larger batch only once it has passed its CRC check, since its length may be damaged. */
+export const MAX_UNCHECKED_BATCH_BYTES = 16 * 1024 * 1024;
 /** At the default index interval, one such read holds every header between two entries. */
 const WALK_BYTES = 4096 + BATCH_HEADER_BYTES;
 const walkBuffer = Buffer.alloc(WALK_BYTES);
@@ -45,7 +55,10 @@ export async function scanBatches(
       if (sizeBytes === undefined) return position;
       if (at + sizeBytes > chunk.length) {
         if (chunk.length < wantedBytes) return position;
-        chunkBytes = Math.max(chunkBytes, sizeBytes);
+        if (sizeBytes <= MAX_UNCHECKED_BATCH_BYTES) chunkBytes = Math.max(chunkBytes, sizeBytes);
+        else if (at > 0 || chunk.length < MAX_CHUNK_BYTES) chunkBytes = MAX_CHUNK_BYTES;
+        else if (await hasValidCrcInFile(file, position, chunk)) chunkBytes = sizeBytes;
+        else return position;
         break;
       }
       if (!visit(chunk, at, position)) return position;
@@ -56,32 +69,54 @@ export async function scanBatches(
   return position;
 }
 
-/** As `Segment.seek`, among the batches between two positions. Reads headers only, from the page cache if it can. */
+/**
+ * As `Segment.seek`, from an indexed batch or else from the segment's start. Reads headers only, from the page cache
+ * if it can. It counts offsets on from there, and so is not misled by a base offset that is damaged.
+ */
 export function seekByHeaders(
-  segment: Pick<SliceSource, 'file' | 'isRecent'>,
-  start: number,
-  end: number,
+  segment: Segment,
+  indexed: { readonly position: number; readonly lastOffset: number } | undefined,
   offset: number,
   maxEndPosition: number,
 ): Promise<BatchPlace> {
+  const { sizeBytes: end, nextOffset: endOffset } = segment.facts;
   return segment.file.whilePinned(async (file) => {
-    let position = start;
+    let position = indexed?.position ?? 0;
+    let nextOffset: number | undefined;
+    const damage = (): Error => {
+      const damagedOffset = Math.min(nextOffset ?? indexed?.lastOffset ?? segment.baseOffset, offset);
+      return new LogDamagedError(segment.file.path, position, damagedOffset);
+    };
     while (position < end) {
-      let chunk = walkBuffer.subarray(0, Math.min(WALK_BYTES, end - position));
-      if (!file.tryRead(chunk, position, segment.isRecent(position))) {
-        chunk = Buffer.allocUnsafe(chunk.length);
-        chunk = chunk.subarray(0, await file.read(chunk, position));
-      }
+      let chunk: Buffer = walkBuffer.subarray(0, Math.min(WALK_BYTES, end - position));
+      if (!file.tryRead(chunk, position, segment.isRecent(position)))
+        chunk = await segment.read(file, Buffer.allocUnsafe(chunk.length), position);
       let at = 0;
       do {
         const sizeBytes = framedSize(chunk, at, end - position);
-        if (sizeBytes === undefined) throw new LogDamagedError(segment.file.path, position);
-        const place = { position, endPosition: position + sizeBytes, lastOffset: lastOffset(chunk, at) };
+        if (sizeBytes === undefined) throw damage();
+        const delta = lastOffsetDelta(chunk, at);
+        let firstOffset = nextOffset ?? (indexed ? indexed.lastOffset - delta : segment.baseOffset);
+        if (position === 0 && baseOffset(chunk) < firstOffset) {
+          // A first batch may start below its segment. That is no damage if the next batch follows it.
+          const claimedOffset = baseOffset(chunk);
+          chunk = Buffer.alloc(0);
+          const header = await segment.read(file, Buffer.allocUnsafe(BATCH_HEADER_BYTES), sizeBytes);
+          const laterOffset = sizeBytes < end && header.length >= 8 ? baseOffset(header) : endOffset;
+          if (claimedOffset + delta + 1 === laterOffset) firstOffset = claimedOffset;
+        }
+        const place = {
+          position,
+          firstOffset,
+          endPosition: position + sizeBytes,
+          lastOffset: firstOffset + delta,
+        };
         if (place.lastOffset >= offset || place.endPosition > maxEndPosition) return place;
+        nextOffset = place.lastOffset + 1;
         at += sizeBytes;
         position += sizeBytes;
       } while (at + BATCH_HEADER_BYTES <= chunk.length);
     }
-    throw new LogDamagedError(segment.file.path, start);
+    throw damage();
   });
 }

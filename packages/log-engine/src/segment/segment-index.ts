@@ -115,9 +115,9 @@ export class SegmentIndex {
     return (entries, at) => timestampOf(entries, at) < timestampMs;
   }
 
-  /** Of an entry of `offsets`. Without one, the segment's start. */
-  positionOf(entry: Buffer | undefined): number {
-    return entry?.readUInt32BE(4) ?? 0;
+  /** Of an entry of `offsets`. */
+  batchOf(entry: Buffer): { position: number; lastOffset: number } {
+    return { position: entry.readUInt32BE(4), lastOffset: this.facts.baseOffset + entry.readUInt32BE(0) };
   }
 
   /** Of an entry of `times`. Without one, the segment's start. */

@@ -1,5 +1,5 @@
 import type { Clock } from '../clock.ts';
-import type { Disk } from '../disk/disk.ts';
+import type { Disk, DiskFile } from '../disk/disk.ts';
 import { baseOffset, BATCH_HEADER_BYTES, batchSizeBytes, hasValidCrc, lastOffset } from '../records/index.ts';
 import type { IndexCache } from '../store/index-cache.ts';
 import { PooledFile, type OpenFiles } from '../store/open-files.ts';
@@ -10,6 +10,13 @@ import { RecentBatches, type BatchPlace } from './recent-batches.ts';
 import { type BatchVisitor, scanBatches, seekByHeaders } from './scan.ts';
 import { SegmentIndex, type SegmentFacts, type SegmentSummary } from './segment-index.ts';
 import type { NextCut } from './slice.ts';
+import { TrustedRanges } from './trusted-ranges.ts';
+
+/** So few bytes are copied to a socket anyway, and checking them on the event loop takes microseconds. */
+export const SMALL_READ_BYTES = 16 * 1024;
+/** For this long after a write, its readers are spared every system call but the one that sends. */
+const JUST_WRITTEN_MS = 1_000;
+const sample = Buffer.alloc(1);
 
 type IndexKind = 'index' | 'timeindex';
 
@@ -36,9 +43,12 @@ interface AbsorbLimits {
 export class Segment {
   readonly baseOffset: number;
   readonly file: PooledFile;
+  /** Set while compaction puts another file in its place. No lookup may start before it settles. */
+  replacing: Promise<unknown> | undefined;
   readonly #context: SegmentContext;
   #index: SegmentIndex;
   #recent = new RecentBatches();
+  readonly #trusted = new TrustedRanges();
   #nextCut: NextCut = {};
   #rebuilding: Promise<void> | undefined;
   /** The headers of the batches appended since a running rebuild began. */
@@ -72,7 +82,44 @@ export class Segment {
   }
 
   isRecent(position: number): boolean {
-    return this.#recent.isRecent(position, this.facts.sizeBytes, this.#context.clock.monotonicMs());
+    return position >= this.#recentPosition();
+  }
+
+  /** Whether these bytes were written or checked a short while ago, and hold no batch without records. */
+  isTrusted(start: number, end: number): boolean {
+    return this.#trusted.covers(start, end, this.#context.clock.monotonicMs());
+  }
+
+  /** Whether trusted bytes may be sent as they are. They may not if they have left the page cache since. */
+  maySkipCheck(start: number, end: number): boolean {
+    if (!this.isTrusted(start, end)) return false;
+    const idleMs = this.#context.clock.monotonicMs() - this.#recent.lastWriteMs;
+    if (idleMs < JUST_WRITTEN_MS && this.isRecent(start)) return true;
+    if (end - start <= SMALL_READ_BYTES) return false;
+    const file = this.file.pin();
+    try {
+      if ([start, end - 1].every((at) => file.tryRead(sample, at, this.isRecent(at)))) return true;
+    } finally {
+      this.file.unpin();
+    }
+    this.distrust();
+    return false;
+  }
+
+  trust(start: number, end: number): void {
+    this.#trusted.add(start, end, this.#context.clock.monotonicMs());
+  }
+
+  distrust(): void {
+    this.#trusted.forget();
+  }
+
+  /** Returns the part of `target` that the file could fill. `file` is the segment's own, pinned by the caller. */
+  async read(file: DiskFile, target: Buffer, position: number): Promise<Buffer> {
+    if (target.length <= SMALL_READ_BYTES && file.tryRead(target, position, this.isRecent(position)))
+      return target;
+    this.#beforeDiskRead(position);
+    return target.subarray(0, await file.read(target, position));
   }
 
   /** Writes whole batches with one call. If that throws, none of them becomes visible. */
@@ -86,12 +133,17 @@ export class Segment {
     }
     if (facts.sizeBytes === 0) facts.firstAppendMs = nowMs;
     facts.lastAppendMs = nowMs;
-    this.#recent.startWrite(facts.nextOffset, facts.sizeBytes, this.#context.clock.monotonicMs());
+    const start = facts.sizeBytes;
+    const monotonicMs = this.#context.clock.monotonicMs();
+    let hasEmptyBatch = false;
+    this.#recent.startWrite(baseOffset(batches), start, monotonicMs);
     for (let at = 0; at < batches.length; at += batchSizeBytes(batches, at)) {
+      hasEmptyBatch ||= batchSizeBytes(batches, at) === BATCH_HEADER_BYTES;
       this.#index.track(batches, at, facts.sizeBytes, this.#context.indexIntervalBytes);
       this.#recent.add(facts.nextOffset - 1, facts.sizeBytes);
       this.#missedHeaders?.push(Buffer.from(batches.subarray(at, at + BATCH_HEADER_BYTES)));
     }
+    if (!hasEmptyBatch) this.#trusted.add(start, facts.sizeBytes, monotonicMs);
   }
 
   /** Called when the next segment takes over. */
@@ -121,12 +173,12 @@ export class Segment {
   async seek(offset: number, maxEndPosition = Infinity): Promise<BatchPlace> {
     const { sizeBytes, nextOffset } = this.facts;
     if (offset >= nextOffset && maxEndPosition >= sizeBytes) {
-      return { position: sizeBytes, endPosition: sizeBytes, lastOffset: nextOffset };
+      return { position: sizeBytes, firstOffset: nextOffset, endPosition: sizeBytes, lastOffset: nextOffset };
     }
     const recent = this.#recent.seek(offset, maxEndPosition);
     if (recent) return recent;
     const entry = await this.#findLast('index', this.#index.notPast(offset, maxEndPosition));
-    return seekByHeaders(this, this.#index.positionOf(entry), sizeBytes, offset, maxEndPosition);
+    return seekByHeaders(this, entry && this.#index.batchOf(entry), offset, maxEndPosition);
   }
 
   /** An offset below which every record is earlier than `timestampMs`. */
@@ -137,6 +189,7 @@ export class Segment {
 
   scan(start: number, end: number, visit: BatchVisitor): Promise<number> {
     if (start >= end) return Promise.resolve(start);
+    this.#beforeDiskRead(start);
     return this.file.whilePinned((file) => scanBatches(file, start, end, visit));
   }
 
@@ -201,6 +254,7 @@ export class Segment {
     this.#nextCut.made = { position: index.facts.sizeBytes, next };
     this.#nextCut = next;
     this.#recent = new RecentBatches();
+    this.distrust();
     this.#replaceIndex(index);
   }
 
@@ -231,10 +285,31 @@ export class Segment {
     this.file.retire();
   }
 
+  /** Closes the segment, and runs `replace`, which puts another in its place. Lookups wait meanwhile. */
+  async giveWay(replace: () => Promise<void>): Promise<void> {
+    const replaced = this.lookupsDone().then(async () => {
+      this.close();
+      await this.file.whenUnlocked();
+      await replace();
+    });
+    this.replacing = Promise.allSettled([replaced]);
+    await replaced;
+  }
+
   async remove(): Promise<void> {
     await this.lookupsDone();
     this.close();
+    await this.file.whenUnlocked();
     for (const kind of SEGMENT_FILE_KINDS) await this.#context.disk.remove(this.path(kind));
+  }
+
+  #recentPosition(): number {
+    return this.#recent.recentPosition(this.facts.sizeBytes, this.#context.clock.monotonicMs());
+  }
+
+  /** The kernel reads ahead, and so can bring later bytes back from the disk before anyone has missed them. */
+  #beforeDiskRead(position: number): void {
+    this.#trusted.forget(position, this.#recentPosition());
   }
 
   #replaceIndex(index: SegmentIndex): void {

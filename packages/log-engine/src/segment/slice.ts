@@ -1,7 +1,9 @@
+import type { Clock } from '../clock.ts';
 import type { DiskFile } from '../disk/disk.ts';
 import { LogDamagedError } from '../errors.ts';
 import type { LogSlice } from '../log/log.ts';
 import type { PooledFile } from '../store/open-files.ts';
+import { TRUST_MS } from './trusted-ranges.ts';
 
 /** The kernel reads ahead and evicts in runs, so one byte speaks for this many. */
 const SAMPLE_STRIDE_BYTES = 128 * 1024;
@@ -18,37 +20,60 @@ export interface SliceSource {
   isRecent(position: number): boolean;
 }
 
+export interface SliceExtent {
+  readonly filePosition: number;
+  readonly sizeBytes: number;
+  readonly firstOffset: number;
+  readonly reachesLimit: boolean;
+  /** False if the batches were taken on trust, which holds only while they are in the page cache. */
+  readonly isChecked: boolean;
+  /** Checks the batches, and rejects if any is damaged. */
+  readonly check: (slice: LogSlice) => Promise<void>;
+}
+
 export class SegmentSlice implements LogSlice {
   readonly filePosition: number;
   readonly sizeBytes: number;
+  readonly firstOffset: number;
   readonly reachesLimit: boolean;
   readonly #source: SliceSource;
+  readonly #clock: Clock;
   readonly #nextCut: NextCut;
+  readonly #check: SliceExtent['check'];
+  #isChecked: boolean;
+  /** A reader can take any time over a slice. From then on, `readInto` checks it again before more is sent. */
+  #trustedUntilMs: number;
   #file: DiskFile | undefined;
 
-  constructor(source: SliceSource, filePosition: number, sizeBytes: number, reachesLimit: boolean) {
-    this.filePosition = filePosition;
-    this.sizeBytes = sizeBytes;
-    this.reachesLimit = reachesLimit;
+  constructor(source: SliceSource, clock: Clock, extent: SliceExtent) {
+    this.filePosition = extent.filePosition;
+    this.sizeBytes = extent.sizeBytes;
+    this.firstOffset = extent.firstOffset;
+    this.reachesLimit = extent.reachesLimit;
     this.#source = source;
+    this.#clock = clock;
     this.#nextCut = source.nextCut;
+    this.#check = extent.check;
+    this.#isChecked = extent.isChecked;
+    this.#trustedUntilMs = clock.monotonicMs() + TRUST_MS;
     this.#file = source.file.pin();
   }
 
   get fd(): number | undefined {
-    return this.#pinned(0, 0).fd;
+    return this.#source.file.isRevoked ? undefined : this.#pinned(0, 0).fd;
   }
 
   isTruncated(): boolean {
     for (let cut = this.#nextCut.made; cut; cut = cut.next.made) {
       if (cut.position < this.filePosition + this.sizeBytes) return true;
     }
-    return false;
+    return this.#source.file.isRevoked;
   }
 
   cachedBytes(offset: number, sizeBytes: number): number {
     const file = this.#pinned(offset, sizeBytes);
     const start = this.filePosition + offset;
+    if (this.#isStale() || this.#source.file.isRevoked) return 0;
     if (sizeBytes === 0 || this.#source.isRecent(start)) return sizeBytes;
     for (let at = 0; ; at += SAMPLE_STRIDE_BYTES) {
       const isLast = at >= sizeBytes - 1;
@@ -61,25 +86,43 @@ export class SegmentSlice implements LogSlice {
   tryReadInto(target: Buffer, offset: number): boolean {
     const file = this.#pinned(offset, target.length);
     const position = this.filePosition + offset;
-    return !this.isTruncated() && file.tryRead(target, position, this.#source.isRecent(position));
+    if (this.#isStale() || this.isTruncated()) return false;
+    return file.tryRead(target, position, this.#source.isRecent(position));
   }
 
   async readInto(target: Buffer, offset: number): Promise<void> {
     this.#pinned(offset, target.length);
     const position = this.filePosition + offset;
     const { file } = this.#source;
+    this.#assertNotTruncated();
     // A pin of its own, because the slice may be released while a thread still uses the descriptor.
-    const readBytes = await file.whilePinned((pinned) => pinned.read(target, position));
-    if (this.isTruncated()) {
-      throw Object.assign(new Error(`${file.path} was truncated during a read`), { code: 'LOG_TRUNCATED' });
-    }
-    if (readBytes < target.length) throw new LogDamagedError(file.path, position + readBytes);
+    const readBytes = await file.whilePinned(async (pinned) => {
+      if (!this.#isChecked || this.#isStale()) {
+        await this.#check(this);
+        this.#isChecked = true;
+        this.#trustedUntilMs = this.#clock.monotonicMs() + TRUST_MS;
+      }
+      return pinned.read(target, position);
+    });
+    this.#assertNotTruncated();
+    if (readBytes < target.length)
+      throw new LogDamagedError(file.path, position + readBytes, this.firstOffset);
   }
 
   release(): void {
     if (!this.#file) return;
     this.#file = undefined;
     this.#source.file.unpin();
+  }
+
+  #isStale(): boolean {
+    return this.#clock.monotonicMs() >= this.#trustedUntilMs;
+  }
+
+  #assertNotTruncated(): void {
+    if (!this.isTruncated()) return;
+    const message = `${this.#source.file.path} was truncated during a read`;
+    throw Object.assign(new Error(message), { code: 'LOG_TRUNCATED' });
   }
 
   #pinned(offset: number, sizeBytes: number): DiskFile {

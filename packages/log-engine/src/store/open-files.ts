@@ -1,5 +1,11 @@
 import type { Disk, DiskFile } from '../disk/disk.ts';
+import { Limiter } from '../limiter.ts';
 import { Link, RecencyList } from './recency-list.ts';
+
+/** A fetch takes this much of a partition by default, so that one read serves it. */
+const READ_BUFFER_BYTES = 1024 * 1024;
+/** As many as libuv has threads. */
+const MAX_READ_BUFFERS = 4;
 
 /**
  * Bounds a store's open segment files by closing the least recently used. Pinned files are never closed,
@@ -10,6 +16,8 @@ export class OpenFiles {
   readonly #maxCount: number;
   /** Open and unpinned, least recently used first. */
   readonly #idle = new RecencyList<PooledFile>();
+  readonly #readers = new Limiter(MAX_READ_BUFFERS);
+  readonly #spareBuffers: Buffer[] = [];
   #count = 0;
 
   constructor(disk: Disk, maxCount: number) {
@@ -19,6 +27,22 @@ export class OpenFiles {
 
   get count(): number {
     return this.#count;
+  }
+
+  get locksOpenFiles(): boolean {
+    return this.#disk.locksOpenFiles === true;
+  }
+
+  /** Lends a buffer to read a file through. However many readers there are, they share a few, in turn. */
+  withReadBuffer<T>(task: (buffer: Buffer) => Promise<T>): Promise<T> {
+    return this.#readers.run(async () => {
+      const buffer = this.#spareBuffers.pop() ?? Buffer.allocUnsafeSlow(READ_BUFFER_BYTES);
+      try {
+        return await task(buffer);
+      } finally {
+        this.#spareBuffers.push(buffer);
+      }
+    });
   }
 
   open(path: string, mode: 'existing' | 'create'): DiskFile {
@@ -59,7 +83,10 @@ export class PooledFile {
   #exists: boolean;
   #file: DiskFile | undefined;
   #pins = 0;
+  /** The pins under which a thread may be using the descriptor. A slice's own pin only keeps it open. */
+  #busyPins = 0;
   #isRetired = false;
+  #onClosed: (() => void)[] = [];
 
   constructor(pool: OpenFiles, path: string, exists: boolean, onCloseError: (error: unknown) => void) {
     this.#pool = pool;
@@ -68,7 +95,15 @@ export class PooledFile {
     this.#onCloseError = onCloseError;
   }
 
-  /** Keeps the descriptor open until the matching `unpin`. */
+  /**
+   * Where an open file can be neither replaced nor removed, one that is retired does not wait for slow readers.
+   * Those who hold a pin must ask this before each use of the descriptor.
+   */
+  get isRevoked(): boolean {
+    return this.#isRetired && this.#pool.locksOpenFiles;
+  }
+
+  /** Keeps the descriptor open until the matching `unpin`, unless it `isRevoked`. */
   pin(): DiskFile {
     if (!this.#file) {
       if (this.#isRetired) throw new Error(`${this.path} was used after it was closed`);
@@ -81,16 +116,20 @@ export class PooledFile {
   }
 
   unpin(): void {
-    if (--this.#pins > 0) return;
+    this.#pins--;
+    if (this.isRevoked) return this.#closeUnlessBusy();
+    if (this.#pins > 0) return;
     if (this.#isRetired) this.#detach()?.close().catch(this.#onCloseError);
     else this.#pool.onIdle(this);
   }
 
   async whilePinned<T>(task: (file: DiskFile) => Promise<T>): Promise<T> {
     const file = this.pin();
+    this.#busyPins++;
     try {
       return await task(file);
     } finally {
+      this.#busyPins--;
       this.unpin();
     }
   }
@@ -98,7 +137,12 @@ export class PooledFile {
   /** Closes the file for good: now, or at the last `unpin`. */
   retire(): void {
     this.#isRetired = true;
-    if (this.#pins === 0) this.evict();
+    if (this.#pins === 0 || this.isRevoked) this.#closeUnlessBusy();
+  }
+
+  /** After `retire`: resolves once the file is no obstacle to changing its name, or its folder's. */
+  async whenUnlocked(): Promise<void> {
+    if (this.isRevoked && this.#file) await new Promise<void>((resolve) => this.#onClosed.push(resolve));
   }
 
   evict(): void {
@@ -107,6 +151,12 @@ export class PooledFile {
     } catch (error) {
       this.#onCloseError(error);
     }
+  }
+
+  #closeUnlessBusy(): void {
+    if (this.#busyPins > 0) return;
+    this.evict();
+    for (const resolve of this.#onClosed.splice(0)) resolve();
   }
 
   #detach(): DiskFile | undefined {

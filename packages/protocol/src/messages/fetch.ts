@@ -2,6 +2,7 @@ import { defineApi } from '../schema/api.ts';
 import { FIRST_PRIVATE_TAG } from '../schema/field.ts';
 import {
   array,
+  bool,
   errorCode,
   int32,
   int64,
@@ -48,6 +49,11 @@ export const Fetch = defineApi({
         replicaDirectoryId: uuid.since(17).tagged(0),
         /** Ours: how far a follower has compacted its log. */
         cleanedOffset: int64.since(17).default(0).tagged(FIRST_PRIVATE_TAG),
+        /** Ours: the reader was just sent a damaged batch from this offset, so the broker checks what it sends. */
+        isSuspect: bool
+          .since(17)
+          .default(false)
+          .tagged(FIRST_PRIVATE_TAG + 1),
       }),
     }),
     forgottenTopicsData: array({
@@ -56,6 +62,8 @@ export const Fetch = defineApi({
       partitions: array(int32),
     }).since(7),
     rackId: string.since(11).default(''),
+    /** Ours: asks for each partition's `firstBatch`. */
+    wantsFirstBatch: bool.since(17).default(false).tagged(FIRST_PRIVATE_TAG),
   },
   response: {
     throttleTimeMs,
@@ -90,6 +98,16 @@ export const Fetch = defineApi({
           .tagged(2),
         /** Ours: every replica has compacted this far, so a follower may drop expired tombstones below it. */
         tombstoneHorizon: int64.since(17).default(0).tagged(FIRST_PRIVATE_TAG),
+        /**
+         * Ours: what the first of the records' batches must say where no CRC protects it. A broker that gives it
+         * sends whole batches only, and leaves no offset out between them.
+         */
+        firstBatch: struct({
+          baseOffset: int64.default(-1),
+          leaderEpoch: int32.default(-1),
+        })
+          .since(17)
+          .tagged(FIRST_PRIVATE_TAG + 1),
         abortedTransactions: array({
           producerId: int64,
           firstOffset: int64,

@@ -14,6 +14,14 @@ export interface Fetcher {
   readonly replicaEpoch: number;
 }
 
+/** What a consumer's fetch says of how its records must be sent. */
+export interface ConsumerNeeds {
+  readonly wantsFirstBatch: boolean;
+  readonly stopsAtEmptyRun: boolean;
+}
+
+/** Bounds the check that a reader can ask for, beyond one batch. It gets the bytes that it has had checked. */
+const MAX_SUSPECT_BYTES = 1024 * 1024;
 const NO_EPOCH = -1;
 const NO_TRANSACTIONS: readonly never[] = [];
 
@@ -32,9 +40,13 @@ export class PartitionRead {
   divergingEpoch: { epoch: number; endOffset: number } | undefined;
   currentLeader: LeaderHint | undefined;
   records: LogSlice | undefined;
+  firstBatch: { baseOffset: number; leaderEpoch: number } | undefined;
   readonly #request: PartitionRequest;
   readonly #follower: Fetcher | undefined;
+  readonly #needs: ConsumerNeeds | undefined;
   #leadership: Leadership | undefined;
+  /** Only until the first read, so that a fetch that waits is not checked again with each append. */
+  #isSuspect: boolean;
   /** How far the log was readable at the last read. */
   #limitOffset = 0;
 
@@ -44,11 +56,14 @@ export class PartitionRead {
     request: PartitionRequest,
     follower: Fetcher | undefined,
     found: Leadership | number,
+    needs?: ConsumerNeeds,
   ) {
     this.topic = topic;
     this.partitionIndex = request.partition;
     this.#request = request;
     this.#follower = follower;
+    this.#needs = needs;
+    this.#isSuspect = request.isSuspect;
     if (typeof found === 'number') this.#fail(found);
     else this.#begin(found);
   }
@@ -92,21 +107,33 @@ export class PartitionRead {
   async read({ replicas, scrubber }: Services, maxBytes: number, minOneBatch: boolean): Promise<void> {
     const leadership = this.#leadership;
     if (leadership === undefined) return;
+    const { log } = leadership;
     const { fetchOffset: offset, partitionMaxBytes } = this.#request;
+    const isSuspect = this.#isSuspect;
+    this.#isSuspect = false;
     try {
-      const limits = {
+      this.records = await log.read({
+        offset,
         maxOffset: this.#limitOffset,
-        maxBytes: Math.min(maxBytes, partitionMaxBytes),
+        maxBytes: Math.min(maxBytes, partitionMaxBytes, isSuspect ? MAX_SUSPECT_BYTES : Infinity),
         minOneBatch,
         skipsEmpty: this.#follower === undefined,
-      };
-      this.records = await leadership.log.read({ offset, ...limits });
+        stopsAtEmptyRun: this.#needs?.stopsAtEmptyRun === true,
+        isSuspect,
+      });
       // What was read after the epoch ended may already be another leader's history.
       if (leadership.hasEnded) this.#fail(ErrorCode.NOT_LEADER_OR_FOLLOWER);
+      if (this.records === undefined || this.#needs?.wantsFirstBatch !== true) return;
+      const baseOffset = this.records.firstOffset;
+      const leaderEpoch = log.epochOfOffset(Math.max(baseOffset, log.logStartOffset)) ?? NO_EPOCH;
+      this.firstBatch = { baseOffset, leaderEpoch };
     } catch (error) {
-      this.#fail(errorCodeOf(error));
+      const errorCode = errorCodeOf(error);
       const replica = this.topic && replicas.get(this.topic.topicId, this.partitionIndex);
       if (replica !== undefined && isDamage(error)) scrubber.suspect(replica, offset);
+      // Clients retry after a storage error, in silence, which helps only if another replica takes over.
+      const isLost = replica !== undefined && isDamage(error) && !scrubber.expectsSuccessor(replica);
+      this.#fail(isLost ? ErrorCode.CORRUPT_MESSAGE : errorCode);
     }
   }
 
@@ -126,7 +153,7 @@ export class PartitionRead {
 
   release(): void {
     this.records?.release();
-    this.records = undefined;
+    this.records = this.firstBatch = undefined;
   }
 
   /** A follower's fetch counts as progress only if its log is a prefix of ours. */

@@ -21,6 +21,11 @@ import { liveNodes, type Services } from './services.ts';
 type Request = RequestOf<typeof Fetch>;
 
 const MIN_STORAGE_ERROR_VERSION = 6;
+/**
+ * segmentio/kafka-go panics on the second of two batches without records in a row, and compaction leaves more of
+ * those here than in Kafka. Below this version a response ends there, and the next starts past them.
+ */
+const MIN_EMPTY_RUN_VERSION = 12;
 const MIN_TOPIC_ID_VERSION = 13;
 const MIN_LEADER_HINT_VERSION = 16;
 /** The session epochs of a full request: one that would open a session, and one that wants none. */
@@ -84,6 +89,8 @@ function readsOf(
 ): { topic: string; topicId: string; partitions: PartitionRead[] }[] {
   const follower = followerOf(request);
   const usesIds = version >= MIN_TOPIC_ID_VERSION;
+  const stopsAtEmptyRun = follower === undefined && version < MIN_EMPTY_RUN_VERSION;
+  const needs = { wantsFirstBatch: request.wantsFirstBatch, stopsAtEmptyRun };
   const isFirstMention = firstMentionCheck();
   return request.topics.map(({ topic: name, topicId, partitions }) => {
     const topic = usesIds ? cluster.topicsById.get(topicId) : cluster.topicsByName.get(name);
@@ -96,7 +103,7 @@ function readsOf(
       const found = usesIds
         ? replicas.leadershipById(topic, partition, currentLeaderEpoch)
         : replicas.leadershipOf(topic, partition, currentLeaderEpoch);
-      return new PartitionRead(topic, wanted, follower, found);
+      return new PartitionRead(topic, wanted, follower, found, needs);
     });
     return { topic: name, topicId, partitions: reads };
   });

@@ -1,5 +1,6 @@
 import { sleep } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
+import type { Leadership } from './leadership.ts';
 import { ignoreLogError, isDamage } from './log-errors.ts';
 import type { Replica } from './replica.ts';
 import type { Replicas } from './replicas.ts';
@@ -7,16 +8,20 @@ import type { Replicas } from './replicas.ts';
 const MAX_STEP_BYTES = 1024 * 1024;
 /** The first pass leaves a broker that has just started time to catch up. */
 const MAX_FIRST_DELAY_MS = 60_000;
+/** A damaged leader is replaced within moments. This leaves time for a controller to fail over first. */
+const MAX_HANDOVER_MS = 15_000;
 
 /**
- * Reads stored batches back and checks them, at a bounded rate. Nothing else on the broker would notice
- * damage, since sendfile never looks at the bytes.
+ * Reads stored batches back and checks them, at a bounded rate. A read finds only the damage that it meets, and
+ * so never what a follower holds, or what nobody asks for until the other copies are gone.
  */
 export class Scrubber {
   readonly #context: BrokerContext;
   readonly #signal: AbortSignal;
   readonly #stepBytes: number;
   readonly #suspects = new Map<Replica, number>();
+  /** When a reader first met damage under each leadership. */
+  readonly #blockedSinceMs = new WeakMap<Leadership, number>();
 
   /** Runs until `signal` aborts. */
   constructor(context: BrokerContext, replicas: Replicas, signal: AbortSignal) {
@@ -31,6 +36,15 @@ export class Scrubber {
     if (replica.isDamaged || this.#suspects.has(replica)) return;
     this.#suspects.set(replica, offset);
     if (this.#suspects.size === 1) this.#checkSuspects().catch(this.#context.onFailure);
+  }
+
+  /** For a leader whose reader has met damage: whether another replica is likely to take over, and serve it. */
+  expectsSuccessor({ leadership, state }: Replica): boolean {
+    if (leadership === undefined) return true;
+    const nowMs = this.#context.clock.monotonicMs();
+    const sinceMs = this.#blockedSinceMs.get(leadership) ?? nowMs;
+    this.#blockedSinceMs.set(leadership, sinceMs);
+    return state.isr.length > 1 && nowMs - sinceMs < MAX_HANDOVER_MS;
   }
 
   async #checkSuspects(): Promise<void> {

@@ -1,0 +1,182 @@
+/**
+ * Checks batches that come back from a segment's file. A batch's CRC does not cover its base offset, length, leader
+ * epoch or magic byte. A wrong length fails the CRC, and the others are compared with what the log knows.
+ */
+import type { DiskFile } from '../disk/disk.ts';
+import { errorCode, LogDamagedError } from '../errors.ts';
+import {
+  baseOffset,
+  BATCH_HEADER_BYTES,
+  hasValidCrc,
+  lastOffsetDelta,
+  partitionLeaderEpoch,
+} from '../records/index.ts';
+import { consumeValidCrcs, hasValidCrcInFile } from '../segment/checksums.ts';
+import type { BatchStart } from '../segment/recent-batches.ts';
+import { type BatchVisitor, framedSize } from '../segment/scan.ts';
+import { type Segment, SMALL_READ_BYTES } from '../segment/segment.ts';
+import type { LogState } from './log-state.ts';
+
+/** Knows the leader epoch that each batch of a log must have. Ask it in the order of the offsets. */
+export class EpochCheck {
+  readonly #state: LogState;
+  #leaderEpoch: number | undefined;
+  #endOffset = -Infinity;
+
+  constructor(state: LogState) {
+    this.#state = state;
+  }
+
+  /** The table of epochs starts where the log does, so a batch that ends below that always passes. */
+  passes(buffer: Buffer, at: number, lastOffset: number): boolean {
+    if (lastOffset < this.#state.logStartOffset) return true;
+    if (lastOffset >= this.#endOffset) {
+      const { epochs, logEndOffset } = this.#state;
+      this.#leaderEpoch = epochs.epochOf(lastOffset);
+      this.#endOffset = epochs.endOf(this.#leaderEpoch ?? -1, logEndOffset)?.endOffset ?? -Infinity;
+    }
+    return partitionLeaderEpoch(buffer, at) === this.#leaderEpoch;
+  }
+}
+
+/**
+ * Visits the batches from `start` on, each once it has passed every check, and returns the one that the visitor
+ * refused, or else the end of the segment. Throws `LogDamagedError` at a batch that fails.
+ */
+export async function scanSound(
+  state: LogState,
+  segment: Segment,
+  start: BatchStart,
+  visit: BatchVisitor,
+): Promise<BatchStart> {
+  const { sizeBytes } = segment.facts;
+  const epochs = new EpochCheck(state);
+  const progress = { nextOffset: start.firstOffset, isRefused: false };
+  const position = await segment.scan(start.position, sizeBytes, (buffer, at, batchPosition) => {
+    const last = progress.nextOffset + lastOffsetDelta(buffer, at);
+    if (baseOffset(buffer, at) !== progress.nextOffset || !hasValidCrc(buffer, at)) return false;
+    if (!epochs.passes(buffer, at, last)) return false;
+    progress.isRefused = !visit(buffer, at, batchPosition);
+    if (!progress.isRefused) progress.nextOffset = last + 1;
+    return !progress.isRefused;
+  });
+  if (position < sizeBytes && !progress.isRefused)
+    throw new LogDamagedError(segment.file.path, position, progress.nextOffset);
+  return { position, firstOffset: progress.nextOffset };
+}
+
+export interface CheckLimits {
+  /** Only batches that end by this position are checked. */
+  readonly endPosition: number;
+  /** The check stops before a batch that reaches this offset. */
+  readonly maxOffset?: number;
+  /** The check stops before a batch without records that follows another. */
+  readonly stopsAtEmptyRun?: boolean | undefined;
+}
+
+/** The batch at which a check stopped. All before it are sound. */
+export interface Checked extends BatchStart {
+  readonly stop: 'position' | 'offset' | 'empty-run' | 'damage';
+  readonly hasEmptyBatch: boolean;
+}
+
+/**
+ * Checks batches as `scanSound` does, several times faster and in bounded memory, for callers that do not want the
+ * bytes. Only a small stretch that is in the page cache is read on the event loop.
+ */
+export function checkBatches(
+  state: LogState,
+  segment: Segment,
+  start: BatchStart,
+  limits: CheckLimits,
+): Promise<Checked> {
+  const check = new BatchCheck(state, segment, start, limits);
+  const sizeBytes = limits.endPosition - start.position;
+  return sizeBytes <= SMALL_READ_BYTES
+    ? segment.file.whilePinned((file) => check.run(file, Buffer.allocUnsafe(sizeBytes)))
+    : segment.file.whilePinned((file) =>
+        state.context.files.withReadBuffer((buffer) => check.run(file, buffer)),
+      );
+}
+
+interface Progress extends BatchStart {
+  readonly stop?: Checked['stop'] | undefined;
+  readonly hasEmptyBatch: boolean;
+  readonly followsEmpty: boolean;
+}
+
+class BatchCheck {
+  readonly #state: LogState;
+  readonly #segment: Segment;
+  readonly #limits: CheckLimits;
+  readonly #segmentBytes: number;
+  /** The next batch to check. */
+  #next: Progress;
+
+  constructor(state: LogState, segment: Segment, { position, firstOffset }: BatchStart, limits: CheckLimits) {
+    this.#state = state;
+    this.#segment = segment;
+    this.#limits = limits;
+    this.#segmentBytes = segment.facts.sizeBytes;
+    this.#next = { position, firstOffset, hasEmptyBatch: false, followsEmpty: false };
+  }
+
+  async run(file: DiskFile, buffer: Buffer): Promise<Checked> {
+    try {
+      return await this.#checkChunks(file, buffer);
+    } catch (error) {
+      // Bytes that the disk cannot read are as lost as bytes that it has changed.
+      if (errorCode(error) === 'EIO') return { ...this.#next, stop: 'damage' };
+      throw error;
+    }
+  }
+
+  async #checkChunks(file: DiskFile, buffer: Buffer): Promise<Checked> {
+    const { endPosition } = this.#limits;
+    // CRCs are checked for a chunk at once. If that fails, the chunk is read again to find the batch.
+    for (let checksEach = false; ;) {
+      const from = this.#next;
+      const { position, stop } = from;
+      if (stop !== undefined) return { ...from, stop };
+      if (endPosition - position < BATCH_HEADER_BYTES) {
+        const isStub = endPosition === this.#segmentBytes && position < endPosition;
+        return { ...from, stop: isStub ? 'damage' : 'position' };
+      }
+      const chunk = await this.#segment.read(file, buffer.subarray(0, endPosition - position), position);
+      if (chunk.length < BATCH_HEADER_BYTES) return { ...from, stop: 'damage' };
+      const to = this.#afterHeaders(chunk, checksEach);
+      if (to.position - position > chunk.length) {
+        if (!(await hasValidCrcInFile(file, position, chunk))) return { ...from, stop: 'damage' };
+        this.#next = to;
+      } else if (checksEach || consumeValidCrcs(chunk.subarray(0, to.position - position))) this.#next = to;
+      else checksEach = true;
+    }
+  }
+
+  /** Goes past the batches in `chunk` whose headers are right, or past one alone that is larger than the chunk. */
+  #afterHeaders(chunk: Buffer, checksEach: boolean): Progress {
+    const { endPosition, maxOffset = Infinity, stopsAtEmptyRun = false } = this.#limits;
+    const epochs = new EpochCheck(this.#state);
+    let { position, firstOffset, hasEmptyBatch, followsEmpty } = this.#next;
+    let stop: Checked['stop'] | undefined;
+    for (let at = 0; at + BATCH_HEADER_BYTES <= chunk.length;) {
+      const sizeBytes = framedSize(chunk, at, this.#segmentBytes - position) ?? 0;
+      const last = firstOffset + lastOffsetDelta(chunk, at);
+      const isWhole = at + sizeBytes <= chunk.length;
+      const isEmpty = sizeBytes === BATCH_HEADER_BYTES;
+      if (sizeBytes === 0 || baseOffset(chunk, at) !== firstOffset) stop = 'damage';
+      else if (last >= maxOffset) stop = 'offset';
+      else if (position + sizeBytes > endPosition) stop = 'position';
+      else if (isEmpty && followsEmpty && stopsAtEmptyRun) stop = 'empty-run';
+      else if (!epochs.passes(chunk, at, last) || (checksEach && isWhole && !hasValidCrc(chunk, at)))
+        stop = 'damage';
+      if (stop !== undefined || (!isWhole && at > 0)) break;
+      at += sizeBytes;
+      position += sizeBytes;
+      firstOffset = last + 1;
+      hasEmptyBatch ||= isEmpty;
+      followsEmpty = isEmpty;
+    }
+    return { position, firstOffset, hasEmptyBatch, followsEmpty, stop };
+  }
+}
