@@ -9,7 +9,7 @@ import {
   logInAs,
   startHighwater,
 } from '../support/index.ts';
-import { get, ownMetrics, type Scrape, scrape } from './support.ts';
+import { get, ownMetrics, type Scrape, scrape, scrapeAs } from './support.ts';
 
 const SECONDS = 'highwater_consumergroup_lag_seconds';
 const METRICS = { username: 'metrics', password: 'metrics-secret' };
@@ -28,7 +28,7 @@ const as = (user) => ({ sasl: { mechanism: 'SCRAM-SHA-256', ...user } as const }
 
 function healthyScrape(): Promise<Scrape> {
   const check = async () => {
-    const found = await scrape(server.metricsUrl);
+    const found = await scrapeAs(ADMIN, server.metricsUrl);
     expect(found.all('highwater_canary_up')).toEqual([1, 1]);
     expect(found.all('highwater_cluster_scrape_complete')).toEqual([1]);
     expect(found.all(SECONDS)).toHaveLength(3);
@@ -78,6 +78,12 @@ test('a scrape has the same series with authentication on, and the canary makes 
     expect(ageMs).toBeGreaterThanOrEqual(startedAtMs - timeMs - 1);
     expect(ageMs).toBeLessThanOrEqual(Date.now() - timeMs + 1);
   }
+});
+
+test('under dev, a scrape without a login has no series that names a topic or a group', async () => {
+  expect((await healthyScrape()).all('highwater_replica_leader', { topic: 'orders' })).toHaveLength(2);
+  for (const url of [server.metricsUrl, server.httpUrl])
+    expect((await scrape(url)).text).not.toMatch(/orders|at-0|__consumer_offsets/);
 });
 
 test('the canary moves its own partitions back', async () => {
@@ -170,6 +176,6 @@ test("the metrics user can touch no user's records, and cannot change the cluste
 
   const args = ['--metrics-password', METRICS.password];
   const { daemon, url } = await ownMetrics(server.bootstrap, 0, { ...EXPOSED, args });
-  await eventually(async () => expect((await scrape(url)).all(SECONDS)).toHaveLength(3));
+  await eventually(async () => expect((await scrapeAs(METRICS, url)).all(SECONDS)).toHaveLength(3));
   expect(daemon.output()).not.toMatch(WARNING);
 });

@@ -12,7 +12,7 @@ import {
 } from '@highwater/runtime';
 import { Canary } from './canary/canary.ts';
 import { clusterFamilies, surveyFamilies } from './cluster-families.ts';
-import { warnIfClusterIsOpen } from './exposure.ts';
+import { ScrapeLogins, warnIfClusterIsOpen } from './exposure.ts';
 import { groupFamilies } from './group-families.ts';
 import { Surveyor } from './surveyor.ts';
 
@@ -55,9 +55,13 @@ export function startMetrics(options: MetricsOptions): Promise<AdminServer> {
       ];
     };
     const whyNotReady = inRounds(() => surveyor.whyUnreachable());
-    const { address } = resources.add(
-      await startAdminServer(listen, { metrics, whyNotReady }, logger, options.tls),
-    );
+    const logins = new ScrapeLogins(surveyor, options.login, logger);
+    const service: Monitored = {
+      metrics,
+      whyNotReady,
+      visibility: (viewer, named) => logins.visibility(viewer, named),
+    };
+    const { address } = resources.add(await startAdminServer(listen, service, logger, options.tls));
     if (!isLoopback(listen.host)) {
       const closed = new AbortController();
       resources.defer(() => closed.abort());

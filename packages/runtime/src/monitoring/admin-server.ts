@@ -1,12 +1,13 @@
 import { once } from 'node:events';
 import type { IncomingMessage, RequestListener, Server } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
+import { BASIC_CHALLENGE, decodeBasic } from '../basic-login.ts';
 import type { Logger } from '../logger.ts';
 import { explainListenFailure } from '../operator-error.ts';
 import type { TlsFiles, TlsParts } from '../tls-files.ts';
-import type { NamedResource, Viewer, Visibility } from './audience.ts';
+import type { LoginRefusal, NamedResource, Viewer, Visibility } from './audience.ts';
 import type { Family } from './family.ts';
-import { METRICS_CONTENT_TYPE, scraper } from './scrape.ts';
+import { collector, METRICS_CONTENT_TYPE } from './scrape.ts';
 
 /** Far above a few Prometheus servers and probes, and far below what would starve a broker of descriptors. */
 export const MAX_CONNECTIONS = 256;
@@ -35,6 +36,18 @@ interface Answer {
   readonly headers?: Readonly<Record<string, string>>;
 }
 
+const REFUSALS: Readonly<Record<LoginRefusal, Answer>> = {
+  wrong: {
+    status: 401,
+    body: 'The user name or password is wrong.\n',
+    headers: { 'www-authenticate': BASIC_CHALLENGE },
+  },
+  throttled: {
+    status: 429,
+    body: 'Too many logins have failed or are in progress. Check the user name and password, and try again later.\n',
+  },
+};
+
 /** Serves a service's health, readiness and metrics over HTTP, or HTTPS if `tls` has a certificate. Port 0 picks a free one. */
 export async function startAdminServer(
   listen: AdminServer['address'],
@@ -42,7 +55,7 @@ export async function startAdminServer(
   logger: Logger,
   tls?: TlsFiles,
 ): Promise<AdminServer> {
-  const scrape = scraper(() => service.metrics());
+  const scrape = scrapeHandler(service);
   const server = await createServer(tls, (request, response) => {
     const send = ({ status, body, headers }: Answer): void => {
       const type = 'text/plain; charset=utf-8';
@@ -83,16 +96,46 @@ async function createServer(tls: TlsFiles | undefined, onRequest: RequestListene
   return server.on('close', unsubscribe);
 }
 
+function scrapeHandler(service: Monitored): (request: IncomingMessage) => Promise<Answer> {
+  const collect = collector(() => service.metrics());
+  /** A connection has one login in progress at most, or pipelined requests would queue them without bound. */
+  const loggingIn = new WeakSet<Socket>();
+  const visibilityOf = async (
+    { socket, headers }: IncomingMessage,
+    resources: readonly NamedResource[],
+  ): Promise<Visibility> => {
+    if (resources.length === 0 || service.visibility === undefined) return [];
+    const viewer: Viewer = {
+      address: { host: socket.remoteAddress ?? '', port: socket.remotePort ?? 0 },
+      get isOpen() {
+        return !socket.destroyed;
+      },
+      credentials: decodeBasic(headers.authorization ?? ''),
+    };
+    if (loggingIn.has(socket)) return 'throttled';
+    loggingIn.add(socket);
+    return service.visibility(viewer, resources).finally(() => loggingIn.delete(socket));
+  };
+  return async (request) => {
+    const collected = await collect();
+    const visible = await visibilityOf(request, collected.resources);
+    if (typeof visible === 'string') return REFUSALS[visible];
+    const body = await collected.textFor(visible);
+    return { status: 200, body, headers: { 'content-type': METRICS_CONTENT_TYPE } };
+  };
+}
+
 async function answer(
-  { method, url = '' }: IncomingMessage,
+  request: IncomingMessage,
   service: Monitored,
-  scrape: () => Promise<string>,
+  scrape: (request: IncomingMessage) => Promise<Answer>,
 ): Promise<Answer> {
+  const { method, url = '' } = request;
   if (method !== 'GET' && method !== 'HEAD')
     return { status: 405, body: `Use GET on ${ROUTES}.\n`, headers: { allow: 'GET, HEAD' } };
   switch (url.split('?')[0]) {
     case '/metrics':
-      return { status: 200, body: await scrape(), headers: { 'content-type': METRICS_CONTENT_TYPE } };
+      return scrape(request);
     case '/healthz':
       return { status: 200, body: 'alive\n' };
     case '/readyz': {
