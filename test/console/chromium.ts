@@ -9,11 +9,13 @@ const OFFLINE = [
   '--disable-quic',
 ];
 
-export function launchChromium(): Promise<Browser> {
+/** With `keepsPages` it has a back-forward cache, as users' browsers do. Playwright turns that off. */
+export function launchChromium({ keepsPages = false } = {}): Promise<Browser> {
   const executablePath = findOnPath('chromium');
   if (executablePath === undefined) throw new Error('There is no chromium on PATH');
   return chromium.launch({
     executablePath,
+    ignoreDefaultArgs: keepsPages ? ['--disable-back-forward-cache'] : [],
     args: [...OFFLINE, '--no-first-run', '--disable-gpu', '--disable-lcd-text'],
   });
 }

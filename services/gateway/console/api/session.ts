@@ -23,9 +23,23 @@ function withStorage<T>(use: (storage: Storage) => T): T | undefined {
   }
 }
 
-const saved = withStorage((storage) => JSON.parse(storage.getItem(STORAGE_KEY) ?? 'null') as Login | null);
+function savedLogin(): Login | undefined {
+  return (
+    withStorage((storage) => JSON.parse(storage.getItem(STORAGE_KEY) ?? 'null') as Login | null) ?? undefined
+  );
+}
 
-export const session = new Store<Session>({ kind: 'open', login: saved ?? undefined });
+export const session = new Store<Session>({ kind: 'open', login: savedLogin() });
+
+// A browser keeps a page that is left, memory and all, and Back revives it. The user may log out on a later page
+// meanwhile. So a page is put away without its login or what that showed, and gets them back only from the storage.
+addEventListener('pagehide', () => {
+  if (currentLogin() !== undefined) session.set({ kind: 'locked', reason: undefined });
+});
+addEventListener('pageshow', ({ persisted }) => {
+  const login = savedLogin();
+  if (persisted && login !== undefined) session.set({ kind: 'open', login });
+});
 
 export function currentLogin(): Login | undefined {
   return session.value.kind === 'open' ? session.value.login : undefined;

@@ -30,6 +30,26 @@ const OPENAPI = {
 };
 
 /**
+ * The page holds the password that was given to Authorize, and the answers that it got. A browser would keep those
+ * for Back, which could then undo logging out of the console.
+ */
+const FORGET_ON_LEAVING = `
+addEventListener('pagehide', () => document.body.replaceChildren());
+addEventListener('pageshow', ({ persisted }) => persisted && location.reload());
+`;
+
+interface Examples {
+  example?: unknown;
+  examples?: unknown;
+}
+
+/** The parts of an OpenAPI operation from which the page fills in its form. */
+interface Operation {
+  readonly parameters?: (Examples & { readonly in: string; readonly schema?: Examples })[];
+  readonly requestBody?: { readonly content: Record<string, Examples> };
+}
+
+/**
  * Serves the OpenAPI document of every route that is added to `app` afterwards, and a page to browse it.
  *
  * Most gateways are never asked for either, and plugins cannot join a running Fastify. So the first
@@ -60,10 +80,38 @@ async function buildDocs(routes: readonly RouteOptions[], logger: Logger): Promi
   await docs.register(swaggerUi.default, {
     routePrefix: '/docs',
     staticCSP: CONTENT_SECURITY_POLICY,
-    theme: { title: 'Highwater HTTP API' },
-    uiConfig: { layout: 'BaseLayout', tryItOutEnabled: true },
+    theme: { title: 'Highwater HTTP API', js: [{ filename: 'forget.js', content: FORGET_ON_LEAVING }] },
+    uiConfig: {
+      layout: 'BaseLayout',
+      tryItOutEnabled: true,
+      // This runs in the browser, which would otherwise answer a 401 with a password prompt of its own, and remember
+      // what is typed there until it is closed.
+      requestInterceptor: (request: object) => ({ ...request, credentials: 'omit' }),
+    },
+    transformSpecification: withoutTargets,
   });
   for (const { method, url, schema, handler } of routes) docs.route({ method, url, schema, handler });
   await docs.ready();
   return docs;
+}
+
+/**
+ * The page fills its forms with the examples, whose names may be those of real topics and groups. So every call that
+ * can change something comes without the name of its target, and does nothing until the user has typed one.
+ */
+function withoutTargets(document: Record<string, unknown>): Record<string, unknown> {
+  for (const operations of Object.values(document.paths as Record<string, Record<string, Operation>>)) {
+    for (const [method, { parameters = [], requestBody }] of Object.entries(operations)) {
+      if (method === 'get') continue;
+      const targets = parameters.filter((parameter) => parameter.in === 'path');
+      for (const filled of targets.flatMap((target) => [target, target.schema ?? {}])) {
+        delete filled.example;
+        delete filled.examples;
+      }
+      if (targets.length > 0) continue;
+      // With none in its path, a call names its target in its body.
+      for (const body of Object.values(requestBody?.content ?? {})) body.example = { name: '' };
+    }
+  }
+  return document;
 }
