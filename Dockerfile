@@ -25,7 +25,7 @@ COPY --from=build /app /app
 # A new volume takes its owner from the folder that it is mounted on.
 RUN ln -s /app/dist/cli.js /usr/local/bin/highwater \
   && install -d -o 1000 -g 1000 /data /secrets/cluster /secrets/metrics \
-    /secrets/redis-controller /secrets/redis-gateway /secrets/redis-users
+    /secrets/redis-controller /secrets/redis-gateway /secrets/redis-users /secrets/prometheus /secrets/grafana
 USER 1000:1000
 WORKDIR /data
 ENV NODE_ENV=production HIGHWATER_DATA_DIR=/data

@@ -37,6 +37,12 @@ x-highwater: &highwater
         exec 3<>/dev/tcp/127.0.0.1/$$READY_PORT && printf 'GET /readyz HTTP/1.0\r\n\r\n' >&3 &&
         answer=$$(cat <&3) && echo "$$answer" && [[ $$answer == 'HTTP/1.1 200 '* ]]
 
+x-one-shot: &one-shot
+  <<: *highwater
+  restart: 'no'
+  network_mode: none
+  healthcheck: { disable: true }
+
 x-node-environment: &node-environment
   HIGHWATER_CONTROLLERS: controller-1:9093,controller-2:9093
   HIGHWATER_CLUSTER_SECRET_FILE: /secrets/cluster/secret
@@ -78,18 +84,33 @@ x-after-brokers: &after-brokers { broker-1: *started, broker-2: *started, broker
 
 x-bootstrap: &bootstrap broker-1:9092,broker-2:9092,broker-3:9092
 
+# Docker hands its proxy to every container, and BusyBox's wget uses it even for 127.0.0.1. These containers talk
+# only to each other. Highwater and Redis take no notice of the variables.
+x-no-proxy: &no-proxy { http_proxy: '', https_proxy: '', HTTP_PROXY: '', HTTPS_PROXY: '' }
+
 services:
+  # The containers run as several users, and a clone that was made under a strict umask is closed to them. This lets
+  # them read deploy/, and exits. The folder above it still keeps the host's other users out.
+  permissions:
+    <<: *one-shot
+    user: '0:0'
+    cap_add: [DAC_OVERRIDE, FOWNER]
+    entrypoint: [sh, -c]
+    command: ['find /deploy "(" -type d ! -perm -555 -o -type f ! -perm -444 ")" -exec chmod -c a+rX {} +']
+    volumes: ['./deploy:/deploy:z']
+
   # Makes the secrets that are missing, and exits. Each has a volume, which only those that need it mount.
   secrets:
-    <<: *highwater
+    <<: *one-shot
     build:
       context: .
       args:
         NODE_IMAGE: ${NODE_IMAGE:-node:24.13.0-bookworm-slim}
     entrypoint: [node, /app/secrets/generate.ts]
-    restart: 'no'
-    network_mode: none
-    healthcheck: { disable: true }
+    environment:
+      HIGHWATER_DISABLE_AUTHENTICATION: ${HIGHWATER_DISABLE_AUTHENTICATION:-false}
+    depends_on:
+      permissions: { condition: service_completed_successfully }
     volumes:
       - ./deploy/secrets:/app/secrets:ro,z
       - cluster-secret:/secrets/cluster
@@ -97,6 +118,8 @@ services:
       - redis-controller-password:/secrets/redis-controller
       - redis-gateway-password:/secrets/redis-gateway
       - redis-users:/secrets/redis-users
+      - prometheus-logins:/secrets/prometheus
+      - grafana-password:/secrets/grafana
 
   controller-1:
     <<: *controller
@@ -166,19 +189,29 @@ services:
     image: ${PROMETHEUS_IMAGE:-prom/prometheus:v3.5.0}
     command:
       - --config.file=/etc/prometheus/prometheus.yml
+      - --web.config.file=/secrets/prometheus/web.yml
       - --storage.tsdb.path=/prometheus
       - --storage.tsdb.retention.time=7d
       - --storage.tsdb.retention.size=2GB
+    environment: *no-proxy
     ports: ['127.0.0.1:9090:9090']
-    volumes: ['./deploy/prometheus:/etc/prometheus:ro,z', 'prometheus:/prometheus']
+    volumes:
+      - ./deploy/prometheus:/etc/prometheus:ro,z
+      - prometheus-logins:/secrets/prometheus:ro
+      - prometheus:/prometheus
+    depends_on: *after-secrets
     healthcheck:
       <<: *check
-      test: [CMD, wget, -q, -O, /dev/null, 'http://127.0.0.1:9090/-/ready']
+      # Once it wants a login, asking for one has to do. A password given to wget would show in the process list.
+      test:
+        - CMD-SHELL
+        - answer=$$(wget -q -O /dev/null http://127.0.0.1:9090/-/ready 2>&1) || echo "$$answer" | grep ' 401 '
 
   grafana:
     <<: *service
     image: ${GRAFANA_IMAGE:-grafana/grafana:12.4.2}
     environment:
+      <<: *no-proxy
       # Anyone who reaches the port may look, and there is no account that could change anything.
       GF_AUTH_ANONYMOUS_ENABLED: 'true'
       GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
@@ -230,3 +263,5 @@ volumes:
   redis-controller-password:
   redis-gateway-password:
   redis-users:
+  prometheus-logins:
+  grafana-password:

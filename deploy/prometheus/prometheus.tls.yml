@@ -8,6 +8,8 @@ rule_files: [alerts.yml]
 # The dashboards and alerts select by these four job names.
 scrape_configs:
   - job_name: highwater-broker
+    # For the series that name topics and groups. The file is empty until authentication is turned on.
+    basic_auth: &login { username: metrics, password_file: /secrets/prometheus/metrics-password }
     scheme: https
     tls_config: { ca_file: /tls/ca.pem }
     static_configs:
@@ -32,6 +34,7 @@ scrape_configs:
     relabel_configs: *instance-without-port
 
   - job_name: highwater-metrics
+    basic_auth: *login
     scheme: https
     tls_config: { ca_file: /tls/ca.pem }
     static_configs:

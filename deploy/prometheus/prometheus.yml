@@ -7,6 +7,8 @@ rule_files: [alerts.yml]
 # The dashboards and alerts select by these four job names.
 scrape_configs:
   - job_name: highwater-broker
+    # For the series that name topics and groups. The file is empty until authentication is turned on.
+    basic_auth: &login { username: metrics, password_file: /secrets/prometheus/metrics-password }
     static_configs:
       - targets: ['broker-1:9404', 'broker-2:9404', 'broker-3:9404']
     relabel_configs: &instance-without-port
@@ -25,6 +27,7 @@ scrape_configs:
     relabel_configs: *instance-without-port
 
   - job_name: highwater-metrics
+    basic_auth: *login
     static_configs:
       - targets: ['metrics:9308']
     relabel_configs: *instance-without-port

@@ -1,4 +1,5 @@
-import { chmodSync, cpSync, existsSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { DockerComposeEnvironment, Wait } from 'testcontainers';
 import { expect } from 'vitest';
@@ -7,10 +8,12 @@ import { missingPrograms } from '../support/programs.ts';
 
 /** Not the default, so that the suite never touches the volumes or image of a stack that someone uses. */
 export const PROJECT = 'highwater-test';
-export const HOST_BOOTSTRAP = 'localhost:9092,localhost:9093,localhost:9094';
+export const HOST_BOOTSTRAP = '127.0.0.1:9092,127.0.0.1:9093,127.0.0.1:9094';
 export const BROKERS = ['broker-1', 'broker-2', 'broker-3'];
 export const CONTROLLERS = ['controller-1', 'controller-2'];
 export const HIGHWATER_SERVICES = [...BROKERS, ...CONTROLLERS, 'gateway', 'metrics'];
+/** These exit once they have prepared the others' files. */
+export const ONE_SHOTS = ['permissions', 'secrets'];
 export const PATIENT = { timeoutMs: 120_000, intervalMs: 500 };
 
 const NO_GRAFANA_FILE = 'docker-compose.override.yml';
@@ -32,7 +35,27 @@ export async function docker(...args: string[]): Promise<string> {
   return (await run('docker', args, { check: true, timeoutMs: COMMAND_TIMEOUT_MS })).stdout.trim();
 }
 
-/** The repository's own docker-compose.yml, run from a copy that holds only what a clone would. */
+/**
+ * Gives this process's Docker clients the user's settings, and a proxy for plain HTTP at which nothing listens.
+ * Docker hands that to every container. Images and packages come by HTTPS, and are not affected.
+ */
+function setUpDeadProxy(): void {
+  const own = process.env.DOCKER_CONFIG ?? join(homedir(), '.docker');
+  const folder = tempDir('docker-config');
+  let settings: { proxies?: { default?: object } } = {};
+  for (const name of existsSync(own) ? readdirSync(own) : []) {
+    if (name === 'config.json') settings = JSON.parse(readFileSync(join(own, name), 'utf8'));
+    else symlinkSync(join(own, name), join(folder, name));
+  }
+  const proxies = { default: { httpProxy: 'http://127.0.0.1:9', ...settings.proxies?.default } };
+  writeFileSync(join(folder, 'config.json'), JSON.stringify({ ...settings, proxies }));
+  process.env.DOCKER_CONFIG = folder;
+}
+
+/**
+ * The repository's own docker-compose.yml, run from a copy that holds only what a clone would. The machine is made an
+ * awkward one: the copy is as under umask 077, and Docker has a proxy.
+ */
 export class Stack {
   hasGrafana = false;
   readonly #dir = tempDir('checkout');
@@ -42,6 +65,7 @@ export class Stack {
   async start(overrides: string[] = [], variables: Variables = {}): Promise<void> {
     const missing = missingPrograms(['curl', 'kcat']);
     if (missing !== undefined) throw new Error(`This run ${missing}.`);
+    setUpDeadProxy();
     await docker('info');
     await this.#checkOut();
     await this.remove();
@@ -87,7 +111,7 @@ export class Stack {
       ({ State, Health }) => State === 'running' && Health === 'healthy',
     );
     const expectedCount = [...HIGHWATER_SERVICES, 'redis', 'prometheus'].length + Number(this.hasGrafana);
-    // Each `up` runs the service `secrets` again, which takes a second or two.
+    // Each `up` runs the one-shot services again, which takes a second or two.
     if (healthy.length < expectedCount) await this.compose('up --wait');
     await eventually(async () => {
       const samples = await scrape();
@@ -134,7 +158,7 @@ export class Stack {
     for (const path of stdout.split('\0').filter((path) => path !== '' && existsSync(join(repoRoot, path)))) {
       cpSync(join(repoRoot, path), join(this.#dir, path));
     }
-    chmodSync(this.#dir, 0o755);
+    await run('chmod', ['-R', 'go-rwx', this.#dir], { check: true });
     this.#isCheckedOut = true;
   }
 }
@@ -165,11 +189,19 @@ export function valuesOf(samples: Sample[], metric: string, wanted: Record<strin
   return samples.filter(matches).map(({ value }) => value);
 }
 
+let httpLogin: Record<string, string> = {};
+
+/** From now on `http` logs in as admin with this password, or not at all. */
+export function logInOverHttp(password: string | undefined): void {
+  const basic = Buffer.from(`admin:${password}`).toString('base64');
+  httpLogin = password === undefined ? {} : { authorization: `Basic ${basic}` };
+}
+
 /** GETs JSON from a published port, or POSTs it if there is a body. Rejects unless the status is 2xx. */
 export async function http(port: number, path: string, body?: unknown) {
   const response = await fetch(`http://127.0.0.1:${port}${path}`, {
     ...(body !== undefined && { method: 'POST', body: JSON.stringify(body) }),
-    headers: body === undefined ? {} : { 'content-type': 'application/json' },
+    headers: { ...httpLogin, ...(body !== undefined && { 'content-type': 'application/json' }) },
     signal: AbortSignal.timeout(60_000),
   });
   const text = await response.text();

@@ -6,9 +6,17 @@ import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { makeAuthority } from '../support/certificates.ts';
 import { eventually, kcat, run, tempDir } from '../support/index.ts';
 import { readAll } from './load.ts';
-import { adminFlags, asAdmin, expectCanaryAndDemo } from './logins.ts';
+import { adminFlags, asAdmin, expectCanaryAndDemo, expectGuardedMonitoring } from './logins.ts';
 import { instantValues, prometheus } from './prometheus.ts';
-import { docker, HIGHWATER_SERVICES, HOST_BOOTSTRAP, PATIENT, PROJECT, Stack } from './stack.ts';
+import {
+  docker,
+  HIGHWATER_SERVICES,
+  HOST_BOOTSTRAP,
+  logInOverHttp,
+  PATIENT,
+  PROJECT,
+  Stack,
+} from './stack.ts';
 
 const RECORDS_URL = 'https://localhost:8080/v1/topics/sealed/records';
 
@@ -31,6 +39,7 @@ async function installCertificate(): Promise<string> {
 
 beforeAll(async () => {
   await installCertificate();
+  logInOverHttp(password);
   await stack.start(['docker-compose.auth.yml', 'docker-compose.tls.yml'], {
     HIGHWATER_ADMIN_PASSWORD: password,
     HIGHWATER_TLS_DIR: folder,
@@ -65,6 +74,7 @@ test('the canary and the demo run, and Prometheus scrapes every service by HTTPS
   await eventually(async () => expect(await instantValues('up')).toEqual(everyOne), PATIENT);
   const { activeTargets } = await prometheus('targets');
   expect(activeTargets.filter(({ scrapeUrl }) => !scrapeUrl.startsWith('https:'))).toEqual([]);
+  await expectGuardedMonitoring(stack);
 });
 
 test('`highwater cluster` reaches the controllers', async () => {
@@ -85,6 +95,7 @@ test('secrets whose volumes are deleted are replaced, and the data is kept', asy
   await stack.compose('--profile demo down');
   const volumes = [
     'cluster-secret',
+    'grafana-password',
     'metrics-password',
     'redis-controller-password',
     'redis-gateway-password',
@@ -94,6 +105,7 @@ test('secrets whose volumes are deleted are replaced, and the data is kept', asy
 
   for (const secret of await stack.secrets()) expect(before).not.toContain(secret);
   await expectCanaryAndDemo(scrapeText);
+  await expectGuardedMonitoring(stack);
   expect(await asAdmin(password, ...trust, RECORDS_URL)).toContain('"first"');
 });
 

@@ -9,13 +9,18 @@ const REDIS_USERS = 'redis-users/users.acl';
 
 function emptyVolumes(): string {
   const root = tempDir('secrets');
-  for (const name of [...SECRETS, REDIS_USERS]) mkdirSync(join(root, name, '..'));
+  for (const name of [...SECRETS, REDIS_USERS, 'prometheus/web.yml', 'grafana/password'])
+    mkdirSync(join(root, name, '..'));
   return root;
 }
 
 async function generate(root: string): Promise<string[]> {
   const args = ['--import', 'tsx', 'deploy/secrets/generate.ts', root];
-  await run(process.execPath, args, { cwd: repoRoot, check: true });
+  await run(process.execPath, args, {
+    cwd: repoRoot,
+    check: true,
+    env: { HIGHWATER_ADMIN_PASSWORD: undefined },
+  });
   return SECRETS.map((name) => readFileSync(join(root, name), 'utf8').trim());
 }
 

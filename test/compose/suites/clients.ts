@@ -61,7 +61,7 @@ export function clients(stack: Stack): void {
     async (port) => {
       const topic = `host-${port}`;
       for (const partition of ['0', '1', '2']) {
-        await kcat(['-b', `localhost:${port}`, '-P', '-t', topic, '-p', partition], {
+        await kcat(['-b', `127.0.0.1:${port}`, '-P', '-t', topic, '-p', partition], {
           input: `to-${partition}\n`,
         });
       }
@@ -94,7 +94,7 @@ export function clients(stack: Stack): void {
     const value = 'abc'.repeat(100);
     const codecs = ['gzip', 'snappy', 'lz4', 'zstd'];
     for (const codec of codecs) {
-      await kcat(['-b', 'localhost:9092', '-P', '-t', 'codecs', '-p', '0', '-z', codec], { input: value });
+      await kcat(['-b', '127.0.0.1:9092', '-P', '-t', 'codecs', '-p', '0', '-z', codec], { input: value });
     }
     const { records } = await gateway('/topics/codecs/records');
     expect(records.map((record) => record.value)).toEqual(codecs.map(() => value));

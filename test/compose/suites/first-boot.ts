@@ -10,7 +10,16 @@ import {
   variableOptions,
   variablesOf,
 } from '../prometheus.ts';
-import { BROKERS, docker, gateway, HIGHWATER_SERVICES, http, PATIENT, type Stack } from '../stack.ts';
+import {
+  BROKERS,
+  docker,
+  gateway,
+  HIGHWATER_SERVICES,
+  http,
+  ONE_SHOTS,
+  PATIENT,
+  type Stack,
+} from '../stack.ts';
 
 const IDLE_MEMORY_LIMIT_MIB = 600;
 const MIB_PER_UNIT = { B: 2 ** -20, KiB: 2 ** -10, MiB: 1, GiB: 2 ** 10 };
@@ -21,8 +30,9 @@ export function firstBoot(stack: Stack): void {
 
   test('every service is healthy without a restart, and published on loopback only', async () => {
     const all = await stack.containers();
-    expect(all.find(({ Service }) => Service === 'secrets')).toMatchObject({ State: 'exited', ExitCode: 0 });
-    const containers = all.filter(({ Service }) => Service !== 'secrets');
+    for (const name of ONE_SHOTS)
+      expect(all.find(({ Service }) => Service === name)).toMatchObject({ State: 'exited', ExitCode: 0 });
+    const containers = all.filter(({ Service }) => !ONE_SHOTS.includes(Service));
     const services = [...HIGHWATER_SERVICES, 'redis', 'prometheus', ...(stack.hasGrafana ? ['grafana'] : [])];
     expect(containers.map(({ Service, Health }) => `${Service} ${Health}`).sort()).toEqual(
       services.map((service) => `${service} healthy`).sort(),
@@ -42,6 +52,15 @@ export function firstBoot(stack: Stack): void {
     expect(published.map(({ URL, PublishedPort }) => `${URL}:${PublishedPort}`).sort()).toEqual(
       ports.map((port) => `127.0.0.1:${port}`),
     );
+  });
+
+  test("Docker's proxy reaches the containers, and neither Prometheus nor Grafana", async () => {
+    const proxyOf = (service: string) =>
+      stack.compose(`exec -T ${service} sh -c 'echo $http_proxy$HTTP_PROXY'`);
+    expect(await proxyOf('gateway')).not.toBe('');
+    expect(await proxyOf('prometheus')).toBe('');
+    const { services } = JSON.parse(await stack.compose('--profile "*" config --format json'));
+    expect(services.grafana.environment).toMatchObject(services.prometheus.environment);
   });
 
   test('brokers run without root, use sendfile, log only JSON and warn once of being open', async () => {

@@ -1,9 +1,24 @@
 import { randomBytes } from 'node:crypto';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { eventually, kcat } from '../../support/index.ts';
 import { readAll } from '../load.ts';
-import { adminFlags, asAdmin, expectCanaryAndDemo } from '../logins.ts';
-import { docker, gateway, HOST_BOOTSTRAP, PATIENT, type Stack } from '../stack.ts';
+import {
+  adminFlags,
+  anonymousStatus,
+  asAdmin,
+  expectCanaryAndDemo,
+  expectGuardedMonitoring,
+} from '../logins.ts';
+import {
+  docker,
+  gateway,
+  HOST_BOOTSTRAP,
+  logInOverHttp,
+  PATIENT,
+  scrape,
+  type Stack,
+  valuesOf,
+} from '../stack.ts';
 
 const AUTH_FILE = 'docker-compose.auth.yml';
 const RECORDS_URL = 'http://127.0.0.1:8080/v1/topics/guarded/records';
@@ -31,6 +46,7 @@ export function security(stack: Stack): void {
       '/secrets/metrics controller-1',
       '/secrets/metrics controller-2',
       '/secrets/metrics metrics',
+      '/secrets/prometheus prometheus',
       '/secrets/redis-controller controller-1',
       '/secrets/redis-controller controller-2',
       '/secrets/redis-gateway gateway',
@@ -91,8 +107,18 @@ export function security(stack: Stack): void {
   });
 
   test('the metrics service, its canary and the demo log in', async () => {
-    await expectCanaryAndDemo(async () => (await fetch('http://127.0.0.1:9308/metrics')).text());
+    await expectCanaryAndDemo(() => asAdmin(password, 'http://127.0.0.1:9308/metrics'));
     expect((await fetch('http://127.0.0.1:9308/readyz')).status).toBe(200);
+  });
+
+  test('nobody learns a name from a scrape, Prometheus or Grafana without a login', async () => {
+    logInOverHttp(password);
+    onTestFinished(() => logInOverHttp(undefined));
+    await expectGuardedMonitoring(stack);
+    for (const samples of [await scrape(), await stack.scrapeNode('broker-1')]) {
+      expect(valuesOf(samples, 'highwater_series_withheld')).toEqual([1]);
+      expect(samples.filter(({ labels }) => labels.topic ?? labels.consumergroup)).toEqual([]);
+    }
   });
 
   test('no secret is in the logs', async () => {
@@ -107,10 +133,12 @@ export function security(stack: Stack): void {
     stack.configure([]);
     await stack.compose('up --wait');
     expect(await statusForAnyone()).toBe(401);
+    expect(await anonymousStatus(9090, '/api/v1/labels')).toBe(401);
 
     stack.configure([], { HIGHWATER_DISABLE_AUTHENTICATION: 'true' });
     await stack.compose('up --wait');
     await eventually(async () => expect(await statusForAnyone()).toBe(200), PATIENT);
     expect(await readAll('guarded')).toHaveLength(3);
+    expect(await anonymousStatus(9090, '/api/v1/labels')).toBe(200);
   });
 }
