@@ -1,5 +1,13 @@
 import { OFFSETS_TOPIC } from '@highwater/metadata';
-import { ErrorCode, Fetch, JoinGroup, OffsetCommit, OffsetFetch, SyncGroup } from '@highwater/protocol';
+import {
+  DeleteGroups,
+  ErrorCode,
+  Fetch,
+  JoinGroup,
+  OffsetCommit,
+  OffsetFetch,
+  SyncGroup,
+} from '@highwater/protocol';
 import { expect, test } from 'vitest';
 import { simulate } from '../index.ts';
 import { GROUP_ID, MemberHost } from './member-host.ts';
@@ -38,14 +46,14 @@ async function setUp(sim, more = {}) {
       return cluster.leader(OFFSETS_TOPIC);
     },
     /** Commits in the name of a member, as it was at one of `identities`. Returns the error code. */
-    async commitAs(broker, { memberId, generationId }, committedOffset) {
+    async commitAs(broker, { memberId, generationId, groupId = GROUP_ID }, committedOffset) {
       const topics = [{ name: 't', partitions: [{ partitionIndex: 0, committedOffset }] }];
-      const body = { groupId: GROUP_ID, memberId, generationIdOrMemberEpoch: generationId, topics };
+      const body = { groupId, memberId, generationIdOrMemberEpoch: generationId, topics };
       return (await sim.client.request(broker, OffsetCommit, body)).topics[0].partitions[0].errorCode;
     },
     /** The offset, or the error. */
-    async committedOn(broker) {
-      const groups = [{ groupId: GROUP_ID, topics: [{ name: 't', partitionIndexes: [0] }] }];
+    async committedOn(broker, groupId = GROUP_ID) {
+      const groups = [{ groupId, topics: [{ name: 't', partitionIndexes: [0] }] }];
       const [{ errorCode, topics }] = (await sim.client.request(broker, OffsetFetch, { groups })).groups;
       return errorCode === ErrorCode.NONE ? topics[0].partitions[0].committedOffset : { errorCode };
     },
@@ -120,6 +128,28 @@ test('a new coordinator gives no offset from a tail that is not yet committed', 
     expect(heir.log(OFFSETS_TOPIC).highWatermark).toBeLessThan(2);
     replication.release();
     expect(await committedOn(heir)).toBe(200);
+  }));
+
+test('a lone new coordinator answers for the groups that have nothing in its tail, and for no other', () =>
+  simulate(1, async (sim) => {
+    const { cluster, coordinator, commitAs, committedOn } = await setUp(sim, PATIENT);
+    const [, heir, laggard] = cluster.partition(OFFSETS_TOPIC).replicas.map((id) => cluster.broker(id));
+    for (const groupId of ['idle', GROUP_ID]) await commitAs(coordinator, { ...NO_MEMBER, groupId }, 100);
+    sim.network.hold({ to: laggard, api: Fetch, kind: 'response' });
+    const unanswered = commitAs(coordinator, NO_MEMBER, 200).catch(() => 'no answer');
+    await sim.until(() => heir.log(OFFSETS_TOPIC).logEndOffset === 3);
+    coordinator.kill();
+    laggard.kill();
+    await unanswered;
+    await sim.until(
+      () => heir.replica(OFFSETS_TOPIC).state.isr.length === 1 && cluster.leader(OFFSETS_TOPIC),
+    );
+
+    expect(await committedOn(heir, 'idle')).toBe(100);
+    expect(await committedOn(heir)).toEqual({ errorCode: ErrorCode.COORDINATOR_NOT_AVAILABLE });
+    // A deletion that is not committed must not show as a group without offsets.
+    await sim.client.request(heir, DeleteGroups, { groupsNames: ['idle'] });
+    expect(await committedOn(heir, 'idle')).toEqual({ errorCode: ErrorCode.COORDINATOR_NOT_AVAILABLE });
   }));
 
 test('a new coordinator that is slow to load never gives an older offset, or none', () =>

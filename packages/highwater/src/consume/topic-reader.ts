@@ -25,6 +25,8 @@ export const TOPIC_CHECK_MS = 2_000;
 export const MIN_STALL_MS = 30_000;
 /** A coordinator that has only restarted has its replicas back before it has refused this often. */
 const MAX_GROUP_REFUSALS = 2;
+/** Such a coordinator takes a member's leave but cannot confirm it, so this is only the time to send one. */
+const LEAVE_UNCONFIRMED_MS = 250;
 
 /** A topic's records from a start, alone or in a group, to its present end or for ever. */
 export class TopicReader {
@@ -123,7 +125,8 @@ export class TopicReader {
 
   async close(): Promise<void> {
     clearTimeout(this.#topicCheck);
-    await this.#consumer.close({ timeoutMs: this.#flags.timeoutMs });
+    const timeoutMs = this.#groupFailure === undefined ? this.#flags.timeoutMs : LEAVE_UNCONFIRMED_MS;
+    await this.#consumer.close({ timeoutMs });
     await this.#admin.close();
     this.#cluster.close();
   }
@@ -177,8 +180,10 @@ export class TopicReader {
   /** A group can neither be joined nor commit until the replicas of its offsets are back. Only `--follow` waits for that. */
   #onRetry(error: KafkaError): void {
     if (error.code !== 'NOT_ENOUGH_REPLICAS' || ++this.#groupRefusalCount !== MAX_GROUP_REFUSALS) return;
-    if (this.#flags.follow === true) note(`highwater: Waiting for the cluster. ${error.message}`);
-    else this.#groupFailure = error;
+    if (this.#flags.follow === true) return note(`highwater: Waiting for the cluster. ${error.message}`);
+    this.#groupFailure = error;
+    // This ends a look at the group, which would meet the same refusal until its time is up.
+    void this.#admin.close();
   }
 
   /** The consumer would retry for ever. */
