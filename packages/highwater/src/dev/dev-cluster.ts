@@ -7,7 +7,7 @@ import { startMetrics } from '@highwater/metrics';
 import { type Network, Notifier, randomUuid } from '@highwater/protocol';
 import { type Logger, OperatorError, Resources, type Stop } from '@highwater/runtime';
 import { type BrokerStarter, DevBrokers } from './dev-brokers.ts';
-import { DEV_HOST as HOST, DevListeners } from './dev-listeners.ts';
+import { checkFreeOnIpv6, DEV_HOST as HOST, DevListeners, onBothLoopbacks } from './dev-listeners.ts';
 import { MAX_PORT, type SiteFlags } from '../flags.ts';
 import { launchGateway } from '../gateway.ts';
 import { metricsLogin } from '../metrics-login.ts';
@@ -87,6 +87,12 @@ export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevClu
       ...defaultsFor(brokerCount),
       ...[...settings].filter((entry) => !isForController(entry)),
     ]);
+    for (let index = 0; index < brokerCount && kafkaPort !== 0; index++)
+      await checkFreeOnIpv6('Kafka clients', kafkaPort + index);
+    // HTTP clients try each address of a name in turn, so it is enough that nothing else answers them on the first.
+    await checkFreeOnIpv6('HTTP', httpPort);
+    const network = onBothLoopbacks(system.network);
+    const tlsNetwork = options.tls?.serverNetwork;
     const start: BrokerStarter = (brokerId, onStop) =>
       startBroker({
         ...system,
@@ -94,8 +100,8 @@ export function startDevCluster(options: DevOptions, stop: Stop): Promise<DevClu
         brokerId,
         dataDir: join(dataDir, `broker-${brokerId}`),
         ...listeners.forBroker(kafkaPort === 0 ? 0 : kafkaPort + brokerId - 1, brokerSettings),
-        network: options.networkOf?.(brokerId, system.network) ?? system.network,
-        tlsNetwork: options.tls?.serverNetwork,
+        network: options.networkOf?.(brokerId, network) ?? network,
+        tlsNetwork: tlsNetwork && onBothLoopbacks(tlsNetwork),
         controllers: [controller.address],
         secret,
         logger: logger.child({ service: 'broker', brokerId }),

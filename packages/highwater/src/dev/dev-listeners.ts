@@ -1,11 +1,37 @@
 import { X509Certificate } from 'node:crypto';
+import { once } from 'node:events';
+import { createServer } from 'node:net';
 import type { Broker } from '@highwater/broker';
-import { type Address, formatAddress } from '@highwater/protocol';
-import type { TlsFiles } from '@highwater/runtime';
+import { type Address, formatAddress, type Network } from '@highwater/protocol';
+import { explainListenFailure, type TlsFiles } from '@highwater/runtime';
 
 export const DEV_HOST = '127.0.0.1';
 /** The plain listener over which the services of one process talk, so that they need trust nobody. */
 const INTERNAL = 'INTERNAL';
+
+/** Listens on both of the addresses that `localhost` may stand for. Clients are still told `DEV_HOST`, which every machine has. */
+export function onBothLoopbacks(network: Network): Network {
+  return {
+    connect: (...args) => network.connect(...args),
+    async listen({ host, port }, options, onLink) {
+      const listener = await network.listen({ host: 'localhost', port }, options, onLink);
+      return { address: { host, port: listener.address.port }, close: () => listener.close() };
+    },
+  };
+}
+
+/** Refuses a port that another program holds on `::1`, which is where clients of `localhost` go first. */
+export async function checkFreeOnIpv6(purpose: string, port: number): Promise<void> {
+  const server = createServer();
+  await explainListenFailure(purpose, { host: '[::1]', port }, async () => {
+    try {
+      await once(server.listen({ host: '::1', port }), 'listening');
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code === 'EADDRINUSE') throw error;
+    }
+  });
+  await new Promise((resolve) => server.close(resolve));
+}
 
 /** How `dev` lays out its ports, with a certificate and without. */
 export class DevListeners {

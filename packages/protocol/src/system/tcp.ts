@@ -13,11 +13,31 @@ const BACKLOG = 4096;
 /** One for the process, as the threads that look names up are. */
 export const { lookup } = new HostLookup((name, options) => dns.lookup(name, { ...options, all: true }));
 
-/** Sockets reach `onSocket` paused, with nothing read from them. */
+/**
+ * Sockets reach `onSocket` paused, with nothing read from them. `localhost` stands for both loopback addresses, because
+ * where the name has both, librdkafka picks one by chance and kcat gives up if that one refuses.
+ */
 export async function listenForSockets(
   address: Address,
   onSocket: (socket: net.Socket) => void,
 ): Promise<Listener> {
+  if (address.host !== 'localhost') return listenOn(address, onSocket);
+  const ipv4 = await listenOn({ host: '127.0.0.1', port: address.port }, onSocket);
+  const { port } = ipv4.address;
+  const ipv6 = await listenOn({ host: '::1', port }, onSocket).catch((error: unknown) => {
+    // Any other error means that the machine has no IPv6. A port that was picked as free is not worth failing for.
+    if ((error as NodeJS.ErrnoException).code !== 'EADDRINUSE' || address.port === 0) return undefined;
+    ipv4.close();
+    throw error;
+  });
+  const close = (): void => {
+    ipv4.close();
+    ipv6?.close();
+  };
+  return { address: { host: address.host, port }, close };
+}
+
+async function listenOn(address: Address, onSocket: (socket: net.Socket) => void): Promise<Listener> {
   const server = net.createServer({ pauseOnConnect: true, allowHalfOpen: true }, onSocket);
   await once(server.listen({ ...address, backlog: BACKLOG }), 'listening');
   // A failed accept, for want of descriptors say, costs that one connection and the listener carries on.
