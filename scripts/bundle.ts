@@ -1,13 +1,5 @@
 /** Bundles the workspaces into the package that users install. Silent unless it fails. */
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  symlinkSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, dirname, join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -89,11 +81,23 @@ function makeRunnable(files: Map<string, string>): void {
   files.set('cli.js.map', JSON.stringify({ ...map, mappings: `;${map.mappings}` }));
 }
 
-/** npm links the commands of dependencies but not the root package's own, and `npx highwater` needs the link. */
-function linkCommand(): void {
-  const link = join(root, 'node_modules', '.bin', 'highwater');
-  rmSync(link, { force: true });
-  symlinkSync('../../dist/cli.js', link);
+/**
+ * Plain files, since Windows lets only privileged users make a symbolic link. npm installs the commands of dependencies
+ * but not the root package's own. Its scripts use `exec`, so that a signal reaches Node and not a shell, and the shell
+ * of Windows has no such word.
+ */
+const commands = {
+  highwater: '#!/bin/sh\nexec node "$(dirname "$0")/../../dist/cli.js" "$@"\n',
+  'highwater.cmd': '@node "%~dp0..\\..\\dist\\cli.js" %*\r\n',
+  'exec.cmd': '@%*\r\n',
+};
+
+function installCommands(): void {
+  for (const [name, text] of Object.entries(commands)) {
+    const path = join(root, 'node_modules', '.bin', name);
+    rmSync(path, { force: true });
+    writeFileSync(path, text, { mode: 0o755 });
+  }
 }
 
 async function main(): Promise<void> {
@@ -111,7 +115,7 @@ async function main(): Promise<void> {
     files.set('index.d.ts', await bundleDeclarations(root, entries.index));
   }
   write(outDir, files);
-  if (values['out-dir'] === undefined) linkCommand();
+  if (values['out-dir'] === undefined) installCommands();
 }
 
 try {
