@@ -1,7 +1,9 @@
 /** REST Proxy v2: metadata, produce, media types and errors. Its consumers are in v2-consumers.test.ts. */
+import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
+import fc from 'fast-check';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { describeWith, kcat, startHighwater, uniqueName } from '../support/index.ts';
+import { describeWith, kcat, runJava, startHighwater, uniqueName } from '../support/index.ts';
 import { Api, startTestGateway } from './api.ts';
 import { base64, BINARY, JSON_V2, PLAIN, refusal, V2 } from './v2-api.ts';
 
@@ -91,14 +93,45 @@ test('a record that cannot be stored fails alone, under a 200', async () => {
   });
 });
 
-test('JSON comes back as it was sent', async () => {
+test('a JSON value comes back as it was sent', async () => {
   const topic = await v1.createTopic();
   const texts = ['null', '""', '"null"', '42', '"42"', '9007199254740993', '1.10', '{"__proto__":1}', '"😀"'];
-  await v2.store(topic, texts.map((text) => `{"key":${text},"value":${text}}`).join(), 'application/json');
+  await v2.store(topic, texts.map((text) => `{"value":${text}}`).join(), 'application/json');
   const expected = texts.map(
-    (text, offset) => `{"topic":"${topic}","key":${text},"value":${text},"partition":0,"offset":${offset}}`,
+    (text, offset) => `{"topic":"${topic}","key":null,"value":${text},"partition":0,"offset":${offset}}`,
   );
   expect(await read(topic, JSON_V2)).toMatchObject({ type: JSON_V2, text: `[${expected.join()}]` });
+});
+
+test('two spellings of one JSON key go to one partition', async () => {
+  const topic = await v1.createTopic({ partitions: 12 });
+  const keys = ['{"id":1,"t":"a"}', '{"id": 1, "t": "a"}', '"José"', '"Jos\\u00e9"'];
+  const { body } = await v2.post(topic, keys.map((key) => `{"key":${key},"value":1}`).join());
+  expect(body.offsets.map(({ partition }) => partition)).toEqual([10, 10, 11, 11]);
+});
+
+describeWith(['kafka'], 'beside Jackson', () => {
+  test('a JSON key is stored as Jackson writes it anew', async () => {
+    const spelled = String.raw`{"b": 1, "2": [ ], "b": [3, { }], "__proto__": null, "\u0062": true}
+      "\u00e9é\/\"\\ \u007f\u001f\u000a\b\f\n\r\t\u000b\u2028\u0000\ufeff"
+      {"😀\ud83d\ude00": "😀\ud83d\ude00 \ud800 \udc00"}
+      [-0, -0.0, 0e0, 1.0, 1.10, 1e2, 1E+7, 9999999.0, 0.001, 0.0001, 0.1e1, -12345678.9, 2e23, 1e23]
+      [1e400, -1e400, 1e-400, -1e-400, 5e-324, 1e-323, 123456789012345678901234567890, 9007199254740993.0]
+      "😀"
+      -0
+      false`.split('\n');
+    const generated = fc.oneof(fc.double({ noNaN: true }), fc.jsonValue({ stringUnit: 'binary' }));
+    const keys = [
+      ...spelled,
+      ...fc.sample(generated, { seed: 1, numRuns: 1000 }).map((key) => JSON.stringify([key])),
+    ];
+    const topic = await v1.createTopic();
+    await v2.store(topic, keys.map((key) => `{"key":${key}}`).join());
+    const { stdout } = await runJava(join(import.meta.dirname, 'JacksonKeys.java'), [], {
+      input: keys.join('\n'),
+    });
+    expect((await v1.readAll(topic)).map(({ key }) => key)).toEqual(stdout.trimEnd().split('\n'));
+  });
 });
 
 test('bytes, nulls and repeated headers come back as they were sent', async () => {
@@ -137,6 +170,7 @@ test('bodies as people send them store the same records', async () => {
     [`\ufeff${JSON.stringify(body, null, 2).replaceAll('\n', '\r\n')}\r\n\r\n`, {}],
     [gzipSync(clean), { 'content-encoding': 'gzip' }],
     [Buffer.from(clean, 'latin1'), { 'content-type': `${JSON_V2.toUpperCase()}; charset=ISO-8859-1` }],
+    [clean, { 'content-type': `${JSON_V2}; charset=ISO-8859-1` }],
     [Buffer.from(`\ufeff${clean}`, 'utf16le'), {}],
   ];
   for (const [sent, headers] of variants)

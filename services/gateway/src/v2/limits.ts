@@ -10,6 +10,8 @@ export const CAUTIOUS_POLL_RECORDS = 16;
 export const MAX_FETCH_MIN_BYTES = 10_000_000;
 export const DEFAULT_POLL_WAIT_MS = 1_000;
 
+/** A JSON key is written anew, which takes many times its size in memory. */
+export const MAX_JSON_KEY_BYTES = MIB;
 export const MAX_NAME_CHARS = 255;
 export const MAX_PATTERN_CHARS = 1_000;
 export const MAX_INSTANCES_PER_GROUP = 1_000;

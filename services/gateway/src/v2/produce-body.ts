@@ -6,6 +6,7 @@ import { decodeBase64 } from '../records/base64.ts';
 import { PostedRecords } from '../records/produce-body.ts';
 import { addHeader, readJsonText, RecordError } from '../records/record-parser.ts';
 import { V2Error } from './errors.ts';
+import { readJsonKey } from './json-key.ts';
 import type { Format } from './media.ts';
 
 /** Only the schema formats read these, but some clients send them with every format. */
@@ -74,8 +75,8 @@ class RecordReader {
     let headers: ProducerHeader[] | undefined;
     for (let more = scanner.enterObject(); more; more = scanner.nextMember()) {
       const name = scanner.readName(RECORD_FIELDS);
-      if (name === 'value' && value === undefined) value = this.#readData('"value"');
-      else if (name === 'key' && key === undefined) key = this.#readData('"key"');
+      if (name === 'value' && value === undefined) value = this.#readData('"value"', readJsonText);
+      else if (name === 'key' && key === undefined) key = this.#readData('"key"', readJsonKey);
       else if (name === 'partition' && partition === undefined) partition = this.#readPartition();
       else if (name === 'headers' && headers === undefined) headers = this.#readHeaders();
       else throw new RecordError(`the field ${quote(name)} is unknown or repeated. ${RECORD_SHAPE}`);
@@ -89,9 +90,9 @@ class RecordReader {
     };
   }
 
-  #readData(subject: string): Buffer | null {
+  #readData(subject: string, readJson: (scanner: JsonScanner) => Buffer): Buffer | null {
     if (this.#format === 'binary') return this.#readBase64(subject);
-    return this.#skipNull() ? null : readJsonText(this.#scanner);
+    return this.#skipNull() ? null : readJson(this.#scanner);
   }
 
   #readBase64(subject: string): Buffer | null {
