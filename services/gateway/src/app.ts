@@ -36,6 +36,8 @@ import { addV2TopicRoutes } from './v2/topic-routes.ts';
 export interface AppOptions
   extends ClusterOptions, SiteOptions, StoreOptions, IdempotencyOptions, SessionOptions {
   readonly capacity?: Capacity;
+  /** How long an idle HTTP connection stays open. */
+  readonly keepAliveMs?: number;
   readonly logger: Logger;
 }
 
@@ -62,7 +64,7 @@ export function buildApp(options: AppOptions): GatewayApp {
   const logins = new Logins(sessions, logger);
   const authenticator = new Authenticator({ requirement, logins, anonymous, policy });
 
-  const server = createServer(logger, tls);
+  const server = createServer(logger, tls, options.keepAliveMs);
   server.decorateRequest(CALLER, undefined);
   server.server.once('listening', () =>
     exposure.watch((server.server.address() as AddressInfo).address, requirement),

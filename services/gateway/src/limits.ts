@@ -53,6 +53,11 @@ export const MIN_FOLLOWING_WAIT_MS = 1_000;
 /** What a stream reads at a time, unless it is behind and the budget below has room for more. */
 export const SMALL_STREAM_PAGE_BYTES = 16 * 1024;
 
+/**
+ * How long an idle connection stays open. A load balancer answers 502 if the gateway closes one just as it is used, so
+ * this outlasts the 600 s for which Google Cloud's keeps them, and the shorter defaults of others.
+ */
+export const DEFAULT_IDLE_CONNECTION_MS = 620_000;
 /** For a client to send its whole request. */
 export const UPLOAD_TIMEOUT_MS = 120_000;
 /** While others need its memory or its connection, a client may stand still for this long, and must keep these paces. */

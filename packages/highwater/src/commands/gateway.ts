@@ -11,6 +11,7 @@ import {
   redisPrefixFlag,
   sharedStateFlag,
   type SiteFlags,
+  wholeNumber,
 } from '../flags.ts';
 import { launchGateway } from '../gateway.ts';
 import { addRedisPasswordFlags, type RedisFlags, redisUrlOf } from '../secret-flags.ts';
@@ -25,6 +26,7 @@ type Flags = SiteFlags &
     readonly redisPrefix: string;
     readonly sharedStateMib?: number;
     readonly idempotencyTtlMs?: number;
+    readonly keepAliveMs?: number;
     readonly memoryMib?: number;
     readonly logLevel: LogLevel;
   };
@@ -39,7 +41,14 @@ export function gatewayCommand(): Command {
     .addOption(flag('--redis-url <url>', 'the Redis that the gateways share; without it, run only this one'))
     .addOption(redisPrefixFlag())
     .addOption(sharedStateFlag())
-    .addOption(idempotencyTtlFlag());
+    .addOption(idempotencyTtlFlag())
+    .addOption(
+      flag(
+        '--keep-alive-ms <number>',
+        "how long an idle connection stays open; keep it above a load balancer's (default: 620000)",
+        wholeNumber(1000, 86_400_000),
+      ),
+    );
   addExamples(command, [
     ['Serve HTTP and the console', 'highwater gateway --listen 127.0.0.1:8080 --bootstrap 127.0.0.1:9092'],
   ]);

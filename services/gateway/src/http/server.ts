@@ -1,6 +1,11 @@
 import type { Logger, TlsFiles } from '@highwater/runtime';
 import Fastify, { type FastifyInstance, type FastifyServerOptions } from 'fastify';
-import { MAX_HEAD_BYTES, MAX_HTTP_HEADERS, UPLOAD_TIMEOUT_MS } from '../limits.ts';
+import {
+  DEFAULT_IDLE_CONNECTION_MS,
+  MAX_HEAD_BYTES,
+  MAX_HTTP_HEADERS,
+  UPLOAD_TIMEOUT_MS,
+} from '../limits.ts';
 import { answerClientError, answerErrors, answerRouterError } from './error-answers.ts';
 import { httpsOptions, tendHttps } from './https.ts';
 import { parseQueryString } from './query-string.ts';
@@ -26,7 +31,11 @@ const HTTP_OPTIONS = {
 };
 
 /** Fastify with the gateway's bounds, validation and error answers, and no routes. It speaks HTTPS if `tls` has a certificate. */
-export function createServer(logger: Logger, tls?: TlsFiles): FastifyInstance {
+export function createServer(
+  logger: Logger,
+  tls?: TlsFiles,
+  keepAliveMs = DEFAULT_IDLE_CONNECTION_MS,
+): FastifyInstance {
   const app = Fastify({
     schemaController: { compilersFactory },
     routerOptions: {
@@ -36,6 +45,7 @@ export function createServer(logger: Logger, tls?: TlsFiles): FastifyInstance {
       maxParamLength: MAX_HEAD_BYTES,
     },
     ...(tls?.hasCertificate ? { https: { ...HTTP_OPTIONS, ...httpsOptions(tls) } } : { http: HTTP_OPTIONS }),
+    keepAliveTimeout: keepAliveMs,
     requestTimeout: UPLOAD_TIMEOUT_MS,
     // Longer than any request may take, so it only ends connections whose client has stopped reading.
     connectionTimeout: UPLOAD_TIMEOUT_MS + 10_000,
