@@ -83,6 +83,22 @@ test('consume --json | produce copies a topic without loss', async () => {
   expect(await dump(to)).toEqual(await dump(from));
 });
 
+test('a timestamp in seconds is refused, and a real early time is stored and can be copied', async () => {
+  const [from, to] = [
+    await newTopic(1, { 'retention.ms': '-1' }),
+    await newTopic(1, { 'retention.ms': '-1' }),
+  ];
+  expect(
+    await shell(`hw produce ${from} --format records`, '{"timestamp":1798700000,"value":21.5}'),
+  ).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/Line 1 was refused: "timestamp" is 1798700000, which looks like seconds/),
+  });
+  await shell(`hw produce ${from} --format records`, '{"timestamp":"1970-01-02","value":1}');
+  await shell(`hw consume ${from} --json | hw produce ${to} --format records`);
+  expect(await stored(to, '%T|')).toBe('86400000|');
+});
+
 test('a record that the topic would refuse stops it, and the flag that it names goes on from there', async () => {
   const topic = await newTopic(1, { 'max.message.bytes': '1000' });
   const first = await shell(`hw produce ${topic}`, `${numbered(20_000)}${'x'.repeat(1000)}\nlast\n`);

@@ -40,6 +40,7 @@ describeEachServer('produce over HTTP', (server) => {
     ['invalid_record', { key: 'k' }, {}],
     ['unknown_partition', { value: 1, partition: 1 }, {}],
     ...compacted,
+    ['invalid_timestamp', { value: 1, timestamp: 1_798_700_000 }, {}],
     ['invalid_timestamp', { value: 1, timestamp: Date.now() + 7_200_000 }, {}],
     ['record_too_large', { value: 'x'.repeat(1024 * 1024) }, {}],
   ])('%s stores none of the request and spares those beside it', async (code, bad, config) => {

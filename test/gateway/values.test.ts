@@ -97,6 +97,7 @@ describeWith(['redis'], 'two gateways before three brokers', () => {
       [pretty, 'application/x-www-form-urlencoded'],
       [`\ufeff\r\n${lines.join('\r\n\r\n')}`, NDJSON],
       [Buffer.from(lines.join('\n'), 'latin1'), `${NDJSON}; charset=ISO-8859-1`],
+      [pretty, 'application/json; charset=iso-8859-1'],
       [gzipSync(pretty), 'application/json', { 'content-encoding': 'gzip' }],
     ];
     const topic = await api.createTopic();

@@ -110,10 +110,11 @@ test('a fingerprint changes with what changes the records, and with nothing else
     json,
     json,
   ]);
+  expect(of('application/json; charset=latin1')).toBe(json);
   const others = [
     of('application/json', {}, '{"value":"e"}'),
     of('application/json', { format: 'json' }),
-    of('application/json; charset=latin1'),
+    of('text/plain; charset=latin1'),
     ...[{}, { key: '' }, { key: 'YQ' }, { keyBase64: 'YQ' }, { partition: 0 }].map((query) =>
       of('text/plain', query),
     ),

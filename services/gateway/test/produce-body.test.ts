@@ -66,6 +66,25 @@ describe('the other fields', () => {
     ]);
   });
 
+  test.each([
+    ['1798700000', 'seconds'],
+    ['1798700000.25', 'seconds'],
+    ['1.7987e9', 'seconds'],
+    ['0', 'seconds'],
+    ['99999999999', 'seconds'],
+    ['1798700000000000', 'microseconds'],
+    ['1798700000000000000', 'nanoseconds'],
+  ])('the timestamp %s is refused as %s', (timestamp, unit) => {
+    expect(refusalOf(() => post(`{"value":1,"timestamp":${timestamp}}`))).toMatchObject({
+      code: 'invalid_timestamp',
+      detail: expect.stringContaining(`is ${timestamp}, which looks like ${unit}`),
+    });
+  });
+
+  test('milliseconds are taken from March 1973 on', () => {
+    expect(post('{"value":1,"timestamp":100000000000}').records[0]?.timestamp).toBe(1e11);
+  });
+
   test('ISO times agree with Date', () => {
     const dates = fc.date({ min: new Date(0), max: new Date('9999-12-31'), noInvalidDate: true });
     fc.assert(
@@ -133,6 +152,9 @@ describe('bodies as people send them', () => {
     ['UTF-16BE with a mark', utf16(`\ufeff${lines}`).swap16(), NDJSON],
     ['UTF-16LE with none', utf16(lines), NDJSON],
     ['UTF-16BE with none', utf16(lines).swap16(), NDJSON],
+    ['UTF-8 labelled Latin-1', lines, `${NDJSON}; charset=iso-8859-1`],
+    ['UTF-8 labelled UTF-16', `[${one},${two}]`, 'application/json; charset=utf-16'],
+    ['UTF-8 under a label that nobody knows', lines, `${FORM}; charset=binary`],
     [
       'declared Windows-1252',
       Buffer.from(lines.replace('€', '\x80'), 'latin1'),
@@ -171,6 +193,10 @@ describe('bodies as people send them', () => {
     expect(refusalOf(() => post(body, contentType))).toMatchObject(refusal);
   });
 
+  test('a declared charset of seven bits is not taken for UTF-8', () => {
+    expect(valuesOf('{"value":"\x1b$B$"\x1b(B"}', 'application/json; charset=iso-2022-jp')).toEqual(['あ']);
+  });
+
   test('the number of records is bounded', () => {
     const body = '{"value":null}\n'.repeat(MAX_RECORDS_PER_PRODUCE + 1);
     expect(refusalOf(() => post(body, NDJSON))).toMatchObject({ status: 413, code: 'too_many_records' });
@@ -178,7 +204,7 @@ describe('bodies as people send them', () => {
 
   test('any damage to a body ends in records or a refusal', () => {
     const body = bytes(
-      '[{"key":"k","value":{"a":[1]},"headers":[{"key":"h","valueBase64":"YQ=="}],"timestamp":1}]',
+      '[{"key":"k","value":{"a":[1]},"headers":[{"key":"h","valueBase64":"YQ=="}],"timestamp":1e12}]',
     );
     const edits = fc.array(fc.tuple(fc.nat(body.length - 1), fc.nat(255)), { minLength: 1, maxLength: 3 });
     fc.assert(

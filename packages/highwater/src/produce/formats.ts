@@ -145,7 +145,7 @@ function readRecord(parser: RecordParser): ProducerRecord {
   try {
     return parser.readRecord();
   } catch (error) {
-    if (!(error instanceof RecordError)) throw error;
+    if (!(error instanceof RecordError) || error.code === 'invalid_timestamp') throw error;
     throw new InputError(`is not a record: ${error.message}. To store each line whole, pass --format ndjson`);
   }
 }

@@ -3,6 +3,8 @@ import { TextDecoder } from 'node:util';
 import { locate } from '../json/json-text.ts';
 import { Problem, quote } from '../problem.ts';
 
+const ESCAPE = 0x1b;
+
 /** Converts text from a declared charset to UTF-8. Bytes that are already declared UTF-8 are not looked at. */
 export function transcode(body: Buffer, charset: string | undefined): Buffer {
   if (charset === undefined || charset === 'utf-8' || charset === 'utf8') return body;
@@ -22,7 +24,7 @@ export function jsonToUtf8(body: Buffer, declaredCharset: string | undefined): B
   }
   const utf8 = hasUtf8Mark(body, 0)
     ? body.subarray(3)
-    : transcode(body, wideCharset(body) ?? declaredCharset);
+    : transcode(body, wideCharset(body) ?? jsonCharset(body, declaredCharset));
   if (isUtf8(utf8)) return utf8;
   const { line, column } = locate(utf8, firstInvalidByte(utf8));
   throw new Problem(
@@ -31,6 +33,15 @@ export function jsonToUtf8(body: Buffer, declaredCharset: string | undefined): B
       'in Content-Type (as in "; charset=windows-1252"), or send binary data as "valueBase64".',
     { line, column },
   );
+}
+
+/**
+ * RFC 8259 gives JSON no charset, and clients add one by default to bodies that are UTF-8. So the label counts only
+ * for a body that cannot be JSON in UTF-8. Charsets of seven bits give themselves away by an escape byte.
+ */
+export function jsonCharset(body: Buffer, declaredCharset: string | undefined): string | undefined {
+  if (declaredCharset === undefined || declaredCharset === 'utf-8') return declaredCharset;
+  return isUtf8(body) && !body.includes(ESCAPE) ? 'utf-8' : declaredCharset;
 }
 
 export function hasUtf8Mark(bytes: Buffer, position: number): boolean {

@@ -1,5 +1,7 @@
+import { isAscii } from 'node:buffer';
 import { createHash, type Hash } from 'node:crypto';
 import type { MediaType } from '../http/media-type.ts';
+import { jsonCharset } from '../http/text-encoding.ts';
 import { MAX_IDEMPOTENCY_KEY_CHARS } from '../limits.ts';
 import { Problem, quote } from '../problem.ts';
 import type { ProduceOptions } from '../records/produce-body.ts';
@@ -32,9 +34,15 @@ export function entryNameOf({ user, topicId }: KeyScope, key: string): string {
 export function fingerprintOf(body: Buffer, media: MediaType, options: ProduceOptions): string {
   const { format = 'auto', key, keyBase64, partition } = options;
   const isValue = media.kind === 'text' || media.kind === 'bytes';
-  const charset = media.kind === 'bytes' ? 'utf-8' : (media.charset ?? 'utf-8');
+  const charset = charsetOf(body, media) ?? 'utf-8';
   const terms = JSON.stringify([isValue, charset, format, key, keyBase64, partition]);
   return digestOf(createHash('sha256').update(terms).update(body));
+}
+
+/** Stored fingerprints of ASCII bodies hold the label, so it stays in theirs though it changes no record. */
+function charsetOf(body: Buffer, { kind, charset }: MediaType): string | undefined {
+  if (kind === 'bytes' || charset === undefined) return undefined;
+  return kind === 'text' || isAscii(body) ? charset : jsonCharset(body, charset);
 }
 
 function digestOf(hash: Hash): string {

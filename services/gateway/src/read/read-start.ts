@@ -1,6 +1,6 @@
 import type { OffsetQuery } from '@highwater/client';
 import { Problem, quote } from '../problem.ts';
-import { parseIsoTime, TIME_ADVICE } from '../records/time.ts';
+import { describeWrongUnit, parseIsoTime, TIME_ADVICE } from '../records/time.ts';
 import { type Cursor, decodeCursor } from './cursor.ts';
 
 const OFFSET_ADVICE = ' To start at an offset, give "partition" and "offset".';
@@ -65,7 +65,9 @@ export function parseFrom(from: string | number, name: string, advice = ''): Off
   if (from === 'earliest' || from === 'latest') return from;
   // In a query, the "+" of a zone arrives as a space unless it was escaped.
   const text = String(from).replace(/(:\d\d(?:[.,]\d+)?) (?=\d\d(?::?\d\d)?$)/, '$1+');
-  // Fewer digits are far more likely an offset, a year or seconds than a time before 1973.
+  // Fewer digits are far more likely an offset or a year.
+  const wrongUnit = /^\d{9,}(\.\d+)?$/.test(text) ? describeWrongUnit(Number(text)) : undefined;
+  if (wrongUnit !== undefined) throw invalid(`"${name}" is ${quote(text)}, which ${wrongUnit}.${advice}`);
   const timestamp = /^\d{12,15}$/.test(text) ? Number(text) : parseIsoTime(text);
   if (timestamp !== undefined) return { timestamp };
   throw invalid(

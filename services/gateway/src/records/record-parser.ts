@@ -4,7 +4,7 @@ import { compactJson, isJsonContainer } from '../json/json-text.ts';
 import { MAX_HEADERS_PER_RECORD } from '../limits.ts';
 import { quote } from '../problem.ts';
 import { decodeBase64 } from './base64.ts';
-import { parseIsoTime, TIME_ADVICE } from './time.ts';
+import { describeWrongUnit, parseIsoTime, TIME_ADVICE } from './time.ts';
 import { JSON_TYPE, STRING_TYPE, TYPE_HEADER } from './type-header.ts';
 
 export type ProduceFormat = 'auto' | 'json';
@@ -41,6 +41,8 @@ export class RecordParser {
   readonly #takesCopies: boolean;
   /** The type header that the record being read needs, as a list that records can share. */
   #typeHeader: readonly ProducerHeader[] | undefined;
+  /** Why the timestamp of the record being read is refused, unless the record turns out to be a copy. */
+  #timestampRefusal: string | undefined;
 
   /** With `takesCopies`, it also reads what `copyWriter` writes: a record's place, and a type header of its own. */
   constructor(scanner: JsonScanner, format: ProduceFormat, { takesCopies = false } = {}) {
@@ -53,7 +55,8 @@ export class RecordParser {
   readRecord(): ProducerRecord {
     const scanner = this.#scanner;
     this.#expect('object', 'it', RECORD_SHAPE);
-    this.#typeHeader = undefined;
+    this.#typeHeader = this.#timestampRefusal = undefined;
+    let placeFieldCount = 0;
     let key: Buffer | null | undefined;
     let value: Buffer | null | undefined;
     let headers: readonly ProducerHeader[] | null | undefined;
@@ -69,10 +72,16 @@ export class RecordParser {
       else if (name === 'timestamp') timestamp = once(timestamp, name, this.#readTimestamp());
       else if (name === 'valueBase64') value = once(value, 'value', this.#readBase64(name));
       else if (name === 'keyBase64') key = once(key, 'key', this.#readBase64(name));
-      else if (this.#takesCopies && PLACE_FIELDS.includes(name)) scanner.skipValue();
-      else throw new RecordError(`${quote(name)} is not a field of a record. ${RECORD_SHAPE}`);
+      else if (this.#takesCopies && PLACE_FIELDS.includes(name)) {
+        scanner.skipValue();
+        placeFieldCount++;
+      } else throw new RecordError(`${quote(name)} is not a field of a record. ${RECORD_SHAPE}`);
     }
     if (value === undefined) throw new RecordError(`"value" is missing. ${RECORD_SHAPE}`);
+    // A record that says where it was stored has its timestamp from there, in milliseconds however odd it looks.
+    if (this.#timestampRefusal !== undefined && placeFieldCount < PLACE_FIELDS.length) {
+      throw new RecordError(this.#timestampRefusal, 'invalid_timestamp');
+    }
     return {
       key: key ?? null,
       value,
@@ -138,8 +147,12 @@ export class RecordParser {
     const isString = this.#scanner.peek() === 'string';
     const text = this.#scanner.readText();
     const timeMs = isString ? parseIsoTime(JSON.parse(text) as string) : Number(text);
+    const wrongUnit = isString || timeMs === undefined ? undefined : describeWrongUnit(timeMs);
+    if (wrongUnit !== undefined)
+      this.#timestampRefusal = `"timestamp" is ${excerpt(text)}, which ${wrongUnit}`;
     if (timeMs !== undefined && isWholeNumber(timeMs)) return timeMs;
-    throw new RecordError(`"timestamp" is ${excerpt(text)}. ${TIME_ADVICE}`, 'invalid_timestamp');
+    const refusal = this.#timestampRefusal ?? `"timestamp" is ${excerpt(text)}. ${TIME_ADVICE}`;
+    throw new RecordError(refusal, 'invalid_timestamp');
   }
 
   #readHeaders(): ProducerHeader[] | null {

@@ -20,3 +20,22 @@ export function parseIsoTime(text: string): number | undefined {
   // Date.parse turns 30 February into a day in March.
   return new Date(date).toISOString().startsWith(date) ? timeMs : undefined;
 }
+
+/** As milliseconds, this is in March 1973. As seconds, it is past the year 5000. */
+const MIN_PLAUSIBLE_MS = 1e11;
+/** September 2001 in each of the finer units. As milliseconds, these are past the year 30000. */
+const MIN_MICROSECONDS = 1e15;
+const MIN_NANOSECONDS = 1e18;
+
+/** For a number that was given as epoch milliseconds and evidently is not: what it is, and what to do about it. */
+export function describeWrongUnit(time: number): string | undefined {
+  if (time >= MIN_NANOSECONDS)
+    return 'looks like nanoseconds. Divide it by 1000000 to give whole milliseconds';
+  if (time >= MIN_MICROSECONDS)
+    return 'looks like microseconds. Divide it by 1000 to give whole milliseconds';
+  if (!(time >= 0 && time < MIN_PLAUSIBLE_MS)) return undefined;
+  return (
+    'looks like seconds. Multiply it by 1000 to give whole milliseconds. ' +
+    'For a time before March 1973, give ISO 8601, such as 1970-01-02T00:00:00Z'
+  );
+}

@@ -88,7 +88,7 @@ const NewRecord = Type.Object(
     partition: Type.Optional(partitionNumber("Default: by the key's hash, as in Kafka's Java client.")),
     timestamp: Type.Optional(
       Type.Union([Type.Integer(), Type.String()], {
-        description: 'Epoch milliseconds or ISO 8601. Default: now.',
+        description: 'Epoch milliseconds of 12 to 15 digits, or ISO 8601. Default: now.',
       }),
     ),
   },
