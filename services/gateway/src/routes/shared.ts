@@ -24,7 +24,7 @@ export type App = FastifyInstance<
 /** What routes have whoever calls. The brokers and the shared state come with a request's `Caller`. */
 export interface RouteContext {
   readonly options: IdempotencyOptions;
-  /** Resolves if a produce would succeed. */
+  /** Resolves if the gateway has anything to serve. */
   readonly checkReady: () => Promise<void>;
   readonly traffic: Traffic;
   readonly workerCounters: WorkerCounters;
@@ -46,13 +46,6 @@ export const NoQuery = Type.Object({}, CLOSED);
 export function partitionNumber(description: string): Type.TInteger {
   return Type.Integer({ minimum: 0, maximum: MAX_INT32, description });
 }
-
-export const TROUBLE_COUNTS = {
-  underReplicatedCount: Type.Integer({
-    description: 'Partitions that have a leader, and a replica outside the ISR.',
-  }),
-  offlineCount: Type.Integer({ description: 'Partitions that have no leader.' }),
-};
 
 export const ProblemDetails = Type.Object({
   title: Type.String(),

@@ -167,7 +167,7 @@ export function checkClaimCount(group: Group, added: number): void {
   if (count <= MAX_PARTITIONS_PER_GROUP) return;
   throw new V2Error(
     422,
-    `The group's instances would read ${count} partitions, and ${MAX_PARTITIONS_PER_GROUP} is the most. Use several groups.`,
+    `The group's instances would read more than ${MAX_PARTITIONS_PER_GROUP} partitions, which is the most. Use several groups.`,
   );
 }
 
