@@ -4,6 +4,7 @@ export type { Clock } from './clock.ts';
 export { DataFolderError, openDataFolder } from './disk/data-folder.ts';
 export type { DataFolder, DataFolderErrorCode, DataFolderOptions } from './disk/data-folder.ts';
 export type { Disk, DiskFile, FolderLock } from './disk/disk.ts';
+export type { DiskSpace } from './disk/disk-space.ts';
 export { mkdirDurably, writeFileAtomically } from './disk/durable.ts';
 export { LogClosedError, LogDamagedError, LogFailedError, NewerFormatError } from './errors.ts';
 export type {

@@ -150,12 +150,12 @@ describe('Bad disks step aside', () => {
   const SEGMENT_FILE = /partitions.*\.log$/;
 
   test(
-    'a leader whose disk is full acknowledges nothing, hands over, and returns once there is room',
+    'a leader that is short of file descriptors acknowledges nothing, hands over, and returns',
     scenario(async ({ sim, a, b, send, write, untilLeader, expectEverywhere }) => {
       await write(a, ['before']);
-      a.disk.failNext({ operation: 'write', code: 'ENOSPC', path: SEGMENT_FILE });
+      a.disk.failNext({ operation: 'write', code: 'EMFILE', path: SEGMENT_FILE });
       expect(await send(a, ['refused'], { acks: 1 }).done).toEqual(refused(ErrorCode.KAFKA_STORAGE_ERROR));
-      expect(sim.logs.matching(/out of service/, a)[0].details.problem).toMatch(/ENOSPC/);
+      expect(sim.logs.matching(/out of service/, a)[0].details.problem).toMatch(/EMFILE/);
       await untilLeader(b);
       await write(b, ['after']);
       await expectEverywhere(['before', 'after']);

@@ -51,9 +51,9 @@ export class Cleaning {
   constructor(log: CleanedLog, plan: CleaningPlan, options: CompactionOptions) {
     const { state, keeper, config } = log;
     const { rewindCount } = keeper;
-    const isAborted = (): boolean =>
-      !keeper.isUsable || keeper.rewindCount !== rewindCount || config().compaction === undefined;
-    const dirtyCount = Math.max(0, plan.endOffset - state.cleaning.cleanedOffset);
+    const isWanted = (): boolean => plan.trimmed !== undefined || config().compaction !== undefined;
+    const isAborted = (): boolean => !keeper.isUsable || keeper.rewindCount !== rewindCount || !isWanted();
+    const dirtyCount = plan.trimmed ? 0 : Math.max(0, plan.endOffset - state.cleaning.cleanedOffset);
     this.#log = log;
     this.#plan = plan;
     this.#source = new CleaningSource(state, options.pause, isAborted);
@@ -64,6 +64,11 @@ export class Cleaning {
     const { state } = this.#log;
     try {
       await this.#noteProducers();
+      const { trimmed, endOffset } = this.#plan;
+      if (trimmed) {
+        await this.#cleanGroup([trimmed], endOffset);
+        return { kind: 'cleaned', passCount: 1, freedBytes: this.#freedBytes };
+      }
       let passCount = 0;
       do {
         await this.#pass();
@@ -189,10 +194,12 @@ export class Cleaning {
     const filter = this.#filter;
     const firstOffset = baseOffset(batch);
     filter.start();
-    await this.#source.visitRecords(batch, (cursor, offset) => {
-      if (this.#isLive(cursor, offset)) filter.keep(cursor, offset - firstOffset);
-      return true;
-    });
+    if (!this.#plan.trimmed) {
+      await this.#source.visitRecords(batch, (cursor, offset) => {
+        if (this.#isLive(cursor, offset)) filter.keep(cursor, offset - firstOffset);
+        return true;
+      });
+    }
     if (filter.keptCount > 0) return filter.finish(batch);
     return this.#producerOffsets.has(firstOffset) ? withoutRecords(batch) : undefined;
   }

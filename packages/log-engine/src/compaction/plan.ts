@@ -8,6 +8,8 @@ export interface CleaningPlan {
   readonly endOffset: number;
   /** Tombstones below this offset go. */
   readonly expiredOffset: number;
+  /** If given, only this segment is cleaned. It loses all below `endOffset`, the log start, and nothing else. */
+  readonly trimmed?: Segment;
 }
 
 /** Undefined while a cleaning is not worth its cost. */

@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { errorCode, errorMessage, NewerFormatError } from '../errors.ts';
 import { Limiter } from '../limiter.ts';
 import type { Disk, FolderLock } from './disk.ts';
+import { DiskSpace } from './disk-space.ts';
 import { mkdirDurably, writeFileAtomically } from './durable.ts';
 import { encodeVersioned, readVersioned } from './versioned-file.ts';
 
@@ -37,6 +38,10 @@ export interface DataFolderOptions {
 export interface DataFolder {
   readonly path: string;
   readonly directoryId: string;
+  /** It is watched once the owner says so, and closed with the folder. */
+  readonly space: DiskSpace;
+  /** For the metadata's log. Its writes may use up the folder's reserve, so they work on a full disk. */
+  readonly metadataDisk: Disk;
   get(name: string): string | undefined;
   /** Durably stores a value, or removes it. `get` returns the old one until this resolves. */
   set(name: string, value: string | undefined): Promise<void>;
@@ -63,9 +68,12 @@ export async function openDataFolder(
     lock = await disk.lockFolder(path);
     if (!lock) throw new DataFolderError('DATA_FOLDER_LOCKED', path, 'is locked: another node is using it');
     const meta = await readMeta(disk, path, options);
-    // Written even if unchanged, so that a read-only or full disk stops start-up and not the first append.
-    await writeMeta(disk, path, meta);
-    return lockedFolder(disk, path, lock, meta);
+    const space = await DiskSpace.open(disk, path);
+    const metadataDisk = space.diskFor(() => 'metadata');
+    // Written even if unchanged, so that a read-only disk stops start-up and not the first append.
+    await writeMeta(metadataDisk, path, meta);
+    await space.check();
+    return lockedFolder({ path, space, metadataDisk }, lock, meta);
   } catch (error) {
     await lock?.release();
     throw explain(path, error);
@@ -94,7 +102,12 @@ function writeMeta(disk: Disk, path: string, meta: Meta): Promise<void> {
   return writeFileAtomically(disk, join(path, META_FILE), encodeVersioned('meta', meta));
 }
 
-function lockedFolder(disk: Disk, path: string, lock: FolderLock, meta: Meta): DataFolder {
+function lockedFolder(
+  place: Pick<DataFolder, 'path' | 'space' | 'metadataDisk'>,
+  lock: FolderLock,
+  meta: Meta,
+): DataFolder {
+  const { path, space, metadataDisk: disk } = place;
   const turns = new Limiter(1);
   let values = new Map(Object.entries(meta.values));
   let closing: Promise<void> | undefined;
@@ -112,14 +125,14 @@ function lockedFolder(disk: Disk, path: string, lock: FolderLock, meta: Meta): D
   }
 
   return {
-    path,
+    ...place,
     directoryId: meta.directoryId,
     get: (name) => values.get(name),
     set: (name, value) =>
       closing
         ? Promise.reject(new Error(`The data folder ${path} is closed`))
         : turns.run(() => store(name, value)),
-    close: () => (closing ??= turns.run(() => lock.release())),
+    close: () => (closing ??= turns.run(() => space.close().then(() => lock.release()))),
   };
 }
 

@@ -1,3 +1,4 @@
+import { DiskFullError } from '../disk/disk-space.ts';
 import { trimLeadingFiller } from '../records/empty-batch.ts';
 import { batchSizeBytes, lastOffset, stampBatch } from '../records/index.ts';
 import { checkReplicated, needsNewSegment } from './append-rules.ts';
@@ -5,16 +6,24 @@ import type { Keeper } from './keeper.ts';
 import type { LogState } from './log-state.ts';
 import type * as api from './log.ts';
 
+const NO_ROOM = {
+  kind: 'refused',
+  error: 'KAFKA_STORAGE_ERROR',
+  message: "The broker's disk is full",
+} as const;
+
 /** Adds batches to the end of a log, and rolls its segments as they fill. */
 export class LogAppender {
   readonly #state: LogState;
   readonly #keeper: Keeper;
   readonly #config: () => api.LogConfig;
+  readonly #maxSegmentBytes: number;
 
-  constructor(state: LogState, keeper: Keeper, config: () => api.LogConfig) {
+  constructor(state: LogState, keeper: Keeper, config: () => api.LogConfig, maxSegmentBytes: number) {
     this.#state = state;
     this.#keeper = keeper;
     this.#config = config;
+    this.#maxSegmentBytes = maxSegmentBytes;
   }
 
   appendAsLeader(batch: Buffer, leaderEpoch: number): api.LeaderAppendResult {
@@ -29,7 +38,7 @@ export class LogAppender {
     if (answer) return answer;
     const baseOffset = this.#state.logEndOffset;
     stampBatch(batch, 0, baseOffset, leaderEpoch);
-    this.#append(batch);
+    if (!this.#append(batch)) return NO_ROOM;
     return { kind: 'appended', baseOffset, lastOffset: this.#state.logEndOffset - 1 };
   }
 
@@ -37,9 +46,8 @@ export class LogAppender {
     this.#assertAppendable();
     const recordSet = trimLeadingFiller(fetched, this.#state.logEndOffset);
     const result = checkReplicated(this.#state, recordSet, maxLeaderEpoch);
-    if (result.kind === 'appended' && result.sizeBytes > 0)
-      this.#append(recordSet.subarray(0, result.sizeBytes));
-    return result;
+    if (result.kind !== 'appended' || result.sizeBytes === 0) return result;
+    return this.#append(recordSet.subarray(0, result.sizeBytes)) ? result : NO_ROOM;
   }
 
   assertMayLead(leaderEpoch: number): void {
@@ -52,28 +60,32 @@ export class LogAppender {
     }
   }
 
-  /** Writes whole batches, with one call for each segment that they go into. */
-  #append(batches: Buffer): void {
+  /** Writes whole batches, with one call for each segment that they go into. False if the room ran out. */
+  #append(batches: Buffer): boolean {
     const nowMs = this.#state.context.clock.nowMs();
     let start = 0;
     for (let at = 0; at < batches.length; at += batchSizeBytes(batches, at)) {
-      if (!needsNewSegment(this.#state.active.facts, at - start, batches, at, this.#config(), nowMs))
-        continue;
-      if (at > start) this.#write(batches.subarray(start, at), nowMs);
+      const { facts } = this.#state.active;
+      const isLarge = facts.sizeBytes + at - start >= this.#maxSegmentBytes;
+      if (!isLarge && !needsNewSegment(facts, at - start, batches, at, this.#config(), nowMs)) continue;
+      if (at > start && !this.#write(batches.subarray(start, at), nowMs)) return false;
       this.#keeper.roll();
       start = at;
     }
-    this.#write(start === 0 ? batches : batches.subarray(start), nowMs);
+    return this.#write(start === 0 ? batches : batches.subarray(start), nowMs);
   }
 
-  #write(batches: Buffer, nowMs: number): void {
+  #write(batches: Buffer, nowMs: number): boolean {
     const segment = this.#state.active;
     let endOffset = this.#state.logEndOffset;
     if (segment.facts.sizeBytes === 0) this.#keeper.flusher.addFile(segment);
     try {
       segment.append(batches, nowMs);
     } catch (error) {
-      throw this.#keeper.fail(error);
+      if (!(error instanceof DiskFullError)) throw this.#keeper.fail(error);
+      // The file may have been written to and cut back, and no checkpoint may list it before that is durable.
+      this.#keeper.flusher.addFile(segment);
+      return false;
     }
     for (let at = 0; at < batches.length; at += batchSizeBytes(batches, at)) {
       this.#state.track(batches, at, endOffset, nowMs);
@@ -81,6 +93,7 @@ export class LogAppender {
     }
     this.#keeper.markChanged();
     this.#keeper.flusher.onAppended(segment, batches.length);
+    return true;
   }
 
   #assertAppendable(): void {

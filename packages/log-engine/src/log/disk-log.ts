@@ -13,7 +13,7 @@ import type { LogState } from './log-state.ts';
 import type * as api from './log.ts';
 import { LogReader } from './reader.ts';
 import { recover, type Recovered } from './recovery.ts';
-import { countObsoleteSegments } from './retention.ts';
+import { countObsoleteSegments, trimOldestSegment } from './retention.ts';
 import { planReset, planTruncation } from './truncation.ts';
 
 /** What a store shares among its logs, and how they report back. */
@@ -24,6 +24,7 @@ export interface LogEnvironment {
   readonly indexCache: IndexCache;
   readonly writeBack: WriteBack;
   readonly syncs: Limiter;
+  readonly maxSegmentBytes: number;
   readonly producerIdExpirationMs: number;
   readonly onSynced: (durationMs: number) => void;
   onChanged(log: DiskLog): void;
@@ -63,7 +64,12 @@ export class DiskLog implements api.Log {
       onDurableEndMoved: () => this.onFlushed?.(),
       onSynced: environment.onSynced,
     });
-    this.#appender = new LogAppender(this.#state, this.#keeper, () => this.#config);
+    this.#appender = new LogAppender(
+      this.#state,
+      this.#keeper,
+      () => this.#config,
+      environment.maxSegmentBytes,
+    );
     this.#reader = new LogReader(this.#state, () => {
       this.#keeper.assertUsable();
       return this.#keeper.rewinding;
@@ -291,7 +297,21 @@ export class DiskLog implements api.Log {
     if (isOverdue(state.active.facts, compaction, clock.nowMs())) keeper.roll();
     const plan = planCleaning(state, compaction, clock.nowMs());
     if (!plan) return { kind: 'idle' };
-    const result = new Cleaning({ state, keeper, syncs, config: () => this.#config }, plan, options).run();
+    return this.#whileCompacting(
+      new Cleaning({ state, keeper, syncs, config: () => this.#config }, plan, options).run(),
+    );
+  }
+
+  async trim(options: api.CompactionOptions, roomBytes: number): Promise<api.CompactionResult> {
+    const keeper = this.#keeper;
+    keeper.assertUsable();
+    if (this.#compacting) throw new Error(`Two compactions ran at once in ${this.path}`);
+    if (keeper.rewinding) return { kind: 'idle' };
+    const log = { state: this.#state, keeper, syncs: this.#environment.syncs, config: () => this.#config };
+    return this.#whileCompacting(trimOldestSegment(log, options, roomBytes));
+  }
+
+  #whileCompacting(result: Promise<api.CompactionResult>): Promise<api.CompactionResult> {
     this.#compacting = Promise.allSettled([result]);
     return result.finally(() => (this.#compacting = undefined));
   }

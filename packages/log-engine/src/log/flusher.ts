@@ -142,6 +142,7 @@ export class Flusher {
     this.#hasNewFiles = this.#isWaiting = false;
     this.#cancelTimer();
 
+    const onEnded = this.#options.writeBack.timeSync(sizeBytes);
     for (const segment of segments) {
       const startedAtMs = context.clock.monotonicMs();
       await segment.file.whilePinned((file) => file.sync());
@@ -150,6 +151,7 @@ export class Flusher {
     if (hasNewFiles) await context.disk.syncFolder(context.folder);
     if (!this.#isFolderDurable) await context.disk.syncFolder(dirname(context.folder));
 
+    onEnded();
     this.#isFolderDurable = true;
     this.#flushedOffset = logEndOffset;
     if (!this.#isStopped) this.#release(sizeBytes);

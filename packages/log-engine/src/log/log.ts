@@ -43,13 +43,21 @@ export type LeaderAppendResult =
   | { readonly kind: 'appended' | 'duplicate'; readonly baseOffset: number; readonly lastOffset: number }
   | {
       readonly kind: 'refused';
-      readonly error: 'OUT_OF_ORDER_SEQUENCE_NUMBER' | 'INVALID_PRODUCER_EPOCH' | 'RECORD_LIST_TOO_LARGE';
+      readonly error:
+        | 'OUT_OF_ORDER_SEQUENCE_NUMBER'
+        | 'INVALID_PRODUCER_EPOCH'
+        | 'RECORD_LIST_TOO_LARGE'
+        | 'KAFKA_STORAGE_ERROR';
       readonly message: string;
     };
 
 export type FollowerAppendResult =
   | { readonly kind: 'appended'; readonly sizeBytes: number }
-  | { readonly kind: 'refused'; readonly error: 'CORRUPT_MESSAGE'; readonly message: string };
+  | {
+      readonly kind: 'refused';
+      readonly error: 'CORRUPT_MESSAGE' | 'KAFKA_STORAGE_ERROR';
+      readonly message: string;
+    };
 
 export interface ReadRequest {
   readonly offset: number;
@@ -133,7 +141,8 @@ export interface RecoveryReport {
  * One partition's records. `logStartOffset <= highWatermark <= logEndOffset` always holds.
  *
  * A disk error in a write or a sync fails the log for good: that call and all later ones throw
- * `LogFailedError`, except `delete`. After `close` they throw `LogClosedError`.
+ * `LogFailedError`, except `delete`. After `close` they throw `LogClosedError`. On a disk that a `DiskSpace`
+ * guards, an append that finds no room is only refused.
  */
 export interface Log {
   readonly path: string;
@@ -178,7 +187,8 @@ export interface Log {
   appendAsLeader(batch: Buffer, leaderEpoch: number): LeaderAppendResult;
   /**
    * Writes a leader's batches as they are, stopping before one that is incomplete or of an epoch above
-   * `maxLeaderEpoch`. Offsets must follow on without a gap. A refusal appends nothing.
+   * `maxLeaderEpoch`. Offsets must follow on without a gap. A refusal appends nothing,
+   * except that a full disk may take the first few batches.
    * If the log ends inside a stretch that the leader has compacted away, it takes the rest of that stretch.
    */
   appendAsFollower(recordSet: Buffer, maxLeaderEpoch: number): FollowerAppendResult;
@@ -224,6 +234,11 @@ export interface Log {
   applyRetention(): Promise<void>;
   /** Compacts the finished segments below the high watermark, if that is due. Calls must not overlap. */
   compact(options: CompactionOptions): Promise<CompactionResult>;
+  /**
+   * Applies retention inside the oldest segment, by copying what stays of it if that is within `roomBytes`.
+   * It must not overlap `compact` either.
+   */
+  trim(options: CompactionOptions, roomBytes: number): Promise<CompactionResult>;
   /** Flushes and checkpoints. If that fails, or the log had failed, it still closes and then rejects. */
   close(): Promise<void>;
   /** Closes the log and removes its folder. A crash leaves all of the log or none of it. */

@@ -1,5 +1,13 @@
+import { type CleanedLog, Cleaning } from '../compaction/cleaning.ts';
+import type { BatchPlace } from '../segment/recent-batches.ts';
+import type { Segment } from '../segment/segment.ts';
 import type { LogState } from './log-state.ts';
-import type { LogConfig } from './log.ts';
+import type { CompactionOptions, CompactionResult, LogConfig } from './log.ts';
+
+/** A file system frees whole blocks. */
+const MIN_TRIMMED_BYTES = 4096;
+/** On a disk that stays full, records expire all the time, and each few would otherwise cost a copy. */
+const MAX_COPIED_PER_TRIMMED_BYTE = 4;
 
 /** How many of the oldest segments may go. That includes the active one, unless it is empty. */
 export function countObsoleteSegments(state: LogState, config: LogConfig, nowMs: number): number {
@@ -18,4 +26,53 @@ export function countObsoleteSegments(state: LogState, config: LogConfig, nowMs:
     count++;
   }
   return count;
+}
+
+/**
+ * Retention by whole segments frees nothing while the oldest one holds a record that must stay. For a full disk,
+ * this applies it by batches: the log start moves into that segment, and a copy without the front replaces it.
+ */
+export async function trimOldestSegment(
+  log: CleanedLog,
+  options: CompactionOptions,
+  roomBytes: number,
+): Promise<CompactionResult> {
+  const { state, keeper } = log;
+  const { rewindCount } = keeper;
+  const segment = state.segments[0] ?? state.active;
+  const isCurrent = (): boolean => keeper.rewindCount === rewindCount && state.segments[0] === segment;
+  const last = await segment.lookUp(() => lastObsoleteBatch(state, segment, log.config()));
+  if (last === undefined || !isCurrent() || !keeper.isUsable) return { kind: 'idle' };
+  const keptBytes = segment.facts.sizeBytes - last.endPosition;
+  if (last.endPosition < MIN_TRIMMED_BYTES + keptBytes / MAX_COPIED_PER_TRIMMED_BYTE) return { kind: 'idle' };
+  if (keptBytes > roomBytes) {
+    const problem = `The ${keptBytes} bytes that retention keeps of the oldest segment do not fit in the ${roomBytes} that are left. Lower retention further.`;
+    return { kind: 'failed', cause: new Error(problem) };
+  }
+  const endOffset = last.lastOffset + 1;
+  await keeper.commit(() => {
+    if (!isCurrent()) return undefined;
+    if (segment === state.active) keeper.roll();
+    state.advanceStart(endOffset);
+    return [];
+  });
+  if (!isCurrent()) return { kind: 'aborted' };
+  return new Cleaning(log, { endOffset, expiredOffset: 0, trimmed: segment }, options).run();
+}
+
+/** The last of the committed batches at the front of the oldest segment that the start offset, time or size gives up. */
+async function lastObsoleteBatch(
+  state: LogState,
+  segment: Segment,
+  { retentionMs, retentionBytes }: LogConfig,
+): Promise<BatchPlace | undefined> {
+  const { highWatermark, logStartOffset, context } = state;
+  const excessBytes = state.sizeBytes - retentionBytes;
+  const expiredOffset =
+    retentionMs === Infinity ? 0 : await segment.offsetBeforeTime(context.clock.nowMs() - retentionMs);
+  const keptOffset = Math.min(Math.max(logStartOffset, expiredOffset), highWatermark);
+  const byOffset = keptOffset > segment.baseOffset ? (await segment.seek(keptOffset)).position : 0;
+  const bySize = excessBytes > 0 ? (await segment.seek(highWatermark, excessBytes)).position : 0;
+  const keptPosition = Math.max(byOffset, bySize);
+  return keptPosition === 0 ? undefined : segment.seek(highWatermark, keptPosition - 1);
 }

@@ -22,7 +22,10 @@ export interface LogStoreOptions {
   readonly clock: Clock;
   /** Bounds the open segment files. Slices and running syncs pin theirs, and may hold more. */
   readonly maxOpenFiles: number;
+  /** A slow disk gets a lower bound. */
   readonly maxUnflushedBytes: number;
+  /** Segments roll at this size even if a log's settings allow more. */
+  readonly maxSegmentBytes?: number;
   /** Bounds the index entries that are kept in memory once saved. The default is 32 MiB. */
   readonly maxIndexBytes?: number;
   /** How long a changed log goes without a checkpoint. The default is a minute. */
@@ -60,7 +63,8 @@ export class LogStore {
       clock,
       files: new OpenFiles(disk, options.maxOpenFiles),
       indexCache: new IndexCache(options.maxIndexBytes ?? 32 * 2 ** 20),
-      writeBack: new WriteBack(options.maxUnflushedBytes),
+      writeBack: new WriteBack(options.maxUnflushedBytes, clock),
+      maxSegmentBytes: options.maxSegmentBytes ?? Infinity,
       syncs: new Limiter(MAX_CONCURRENT_SYNCS),
       producerIdExpirationMs: options.producerIdExpirationMs ?? 86_400_000,
       onSynced: options.onSynced ?? (() => undefined),

@@ -1,6 +1,15 @@
+import type { Clock, Timer } from '../clock.ts';
 import { ignoreLogFailure } from '../errors.ts';
 
 const MAX_BACKGROUND_FLUSHES = 2;
+/** A producer may wait for its leader's disk and then for its followers', so this is half of its wait. */
+export const MAX_WAIT_MS = 400;
+/** The bound until the disk has shown its speed. */
+export const FIRST_BOUND_BYTES = 32 * 2 ** 20;
+/** Syncs of less would spend their time on the disk's latency, and so never show that it is faster. */
+export const MIN_BOUND_BYTES = 4 * 2 ** 20;
+/** The share that writers may add to a backlog after each `MAX_WAIT_MS`, so that small ones get past it. */
+const LET_THROUGH_SHARE = 1 / 128;
 
 export interface Flushable {
   readonly unflushedBytes: number;
@@ -8,19 +17,30 @@ export interface Flushable {
 }
 
 /**
- * Keeps a store's unflushed bytes under the point at which the kernel would put a write to sleep, and the
- * event loop with it. From a quarter of the bound it flushes the dirtiest logs; at the bound writers wait.
+ * Bounds a store's unflushed bytes. From a quarter of the bound it flushes the dirtiest logs, and at the bound
+ * writers wait for a flush to end.
+ *
+ * `maxBytes` keeps them under the point at which the kernel would put a write to sleep, and the event loop with
+ * it. Below that, the bound is what the disk was last seen to sync in `MAX_WAIT_MS`, which keeps the wait short.
+ * A disk can turn slow with a large backlog, so only at `maxBytes` does anyone wait for longer.
  */
 export class WriteBack {
   readonly #maxBytes: number;
+  readonly #clock: Clock;
   readonly #dirty = new Set<Flushable>();
   readonly #flushing = new Set<Flushable>();
+  #boundBytes: number;
+  /** The bound, or more since writers were last let through. */
+  #limitBytes: number;
   #unflushedBytes = 0;
-  #writable: Promise<void> | undefined;
-  #onWritable: (() => void) | undefined;
+  #flushedBytes = 0;
+  #waiting: { readonly promise: Promise<void>; readonly resolve: () => void } | undefined;
+  #timer: Timer | undefined;
 
-  constructor(maxBytes: number) {
+  constructor(maxBytes: number, clock: Clock) {
     this.#maxBytes = maxBytes;
+    this.#clock = clock;
+    this.#limitBytes = this.#boundBytes = Math.min(maxBytes, FIRST_BOUND_BYTES);
   }
 
   get unflushedBytes(): number {
@@ -28,12 +48,18 @@ export class WriteBack {
   }
 
   get isWritable(): boolean {
-    return this.#unflushedBytes < this.#maxBytes;
+    return this.#unflushedBytes < this.#limitBytes;
   }
 
   whenWritable(): Promise<void> {
     if (this.isWritable) return Promise.resolve();
-    return (this.#writable ??= new Promise((resolve) => (this.#onWritable = resolve)));
+    if (this.#waiting === undefined) {
+      let resolve = (): void => undefined;
+      const promise = new Promise<void>((onWritable) => (resolve = onWritable));
+      this.#waiting = { promise, resolve };
+      this.#letThroughLater();
+    }
+    return this.#waiting.promise;
   }
 
   /** `log.unflushedBytes` must include the change already, here and in `subtract`. */
@@ -46,13 +72,46 @@ export class WriteBack {
   subtract(log: Flushable, sizeBytes: number): void {
     this.#unflushedBytes -= sizeBytes;
     if (log.unflushedBytes === 0) this.#dirty.delete(log);
-    if (!this.isWritable) return;
-    this.#onWritable?.();
-    this.#writable = this.#onWritable = undefined;
+    this.#limitBytes = this.#boundBytes;
+    this.#wakeIfWritable();
+  }
+
+  /** Call it as a sync of `sizeBytes` starts, and its result once that has ended well, before `subtract`. */
+  timeSync(sizeBytes: number): () => void {
+    const startedAtMs = this.#clock.monotonicMs();
+    const flushedBefore = this.#flushedBytes;
+    const wasBusy = this.#unflushedBytes >= this.#boundBytes / 4;
+    return () => {
+      this.#flushedBytes += sizeBytes;
+      const durationMs = Math.max(1, this.#clock.monotonicMs() - startedAtMs);
+      // Syncs that ended meanwhile had their share of the disk.
+      const shownBytes = ((this.#flushedBytes - flushedBefore) * MAX_WAIT_MS) / durationMs;
+      // A small sync is slow for its size on any disk, so only a long one with a backlog lowers the bound.
+      // A disk's cache can make a small one look fast, so the bound no more than doubles at a time.
+      const isSlow = wasBusy && durationMs > MAX_WAIT_MS;
+      const raised = Math.max(this.#boundBytes, Math.min(shownBytes, wasBusy ? 2 * this.#boundBytes : 0));
+      const boundBytes = Math.max(isSlow ? Math.min(shownBytes, raised) : raised, MIN_BOUND_BYTES);
+      this.#boundBytes = Math.min(Math.floor(boundBytes), this.#maxBytes);
+    };
+  }
+
+  #letThroughLater(): void {
+    this.#timer = this.#clock.schedule(MAX_WAIT_MS, () => {
+      this.#limitBytes = Math.min(this.#unflushedBytes * (1 + LET_THROUGH_SHARE), this.#maxBytes);
+      if (this.isWritable) this.#wakeIfWritable();
+      else this.#letThroughLater();
+    });
+  }
+
+  #wakeIfWritable(): void {
+    if (this.#waiting === undefined || !this.isWritable) return;
+    this.#timer?.cancel();
+    this.#waiting.resolve();
+    this.#waiting = this.#timer = undefined;
   }
 
   #startFlushes(): void {
-    while (this.#unflushedBytes >= this.#maxBytes / 4 && this.#flushing.size < MAX_BACKGROUND_FLUSHES) {
+    while (this.#unflushedBytes >= this.#boundBytes / 4 && this.#flushing.size < MAX_BACKGROUND_FLUSHES) {
       const log = this.#dirtiest();
       if (!log) return;
       this.#flushing.add(log);
