@@ -168,14 +168,14 @@ describeWith(['chromium'], 'the console', () => {
       await inspect(page, 'cluster-busy');
 
       await cluster.stopBroker(3);
-      await shows(main(page), /Refusing writes.*1 of 3.*Refuses writes: below min ISR/s);
+      await shows(main(page), /Refusing writes.*1 of 3.*No writes: below min ISR/s);
       expect(await main(page).innerText()).not.toContain('Ready for writes');
       await shows(page.getByRole('banner'), 'partitions refuse writes');
       await inspect(page, 'cluster-refusing');
       await link(page, 'Topics').click();
       await shows(main(page), /orders\s+3 refusing writes/);
       await link(page, 'orders').click();
-      await shows(main(page), /ISR 1 of 3\s+Refuses writes: below min ISR/);
+      await shows(main(page), /ISR 1 of 3\s+No writes: below min ISR/);
       await inspect(page, 'topic-refusing');
     },
     LONG_TEST_MS,

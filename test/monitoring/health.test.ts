@@ -36,7 +36,7 @@ describeWith(['redis'], 'the health of a cluster', () => {
   });
 
   /** Waits until all three agree with `expected`. The names of `series` are without `highwater_cluster_`. */
-  async function expectHealth(expected: object, series: Record<string, number>) {
+  async function expectHealth(expected: object, series: Record<string, number | undefined>) {
     const patient = { timeoutMs: 30_000, intervalMs: 200 };
     await eventually(async () => expect(await get('/v1/cluster/health')).toMatchObject(expected), patient);
     await eventually(async () => {
@@ -128,7 +128,7 @@ describeWith(['redis'], 'the health of a cluster', () => {
     // Nobody can take it out of the ISRs, so the partitions that it only follows commit nothing either.
     await expectHealth(
       { brokers: inStates('unreachable', 'up', 'up'), hasActiveController: false, unwritableCount: 3 },
-      { healthy: 0, broker_up: 2, unwritable_partitions: 3 },
+      { healthy: 0, broker_up: 2, unwritable_partitions: 3, consumer_groups: undefined },
     );
     cluster.broker(2).pause();
     await eventually(async () =>

@@ -103,11 +103,11 @@ function healthFamilies(health: Health): Family[] {
 }
 
 /** These exist on an empty cluster too, where a sum over the partitions' series would have no data. */
-function totalFamilies({ health, partitions, groups }: ClusterView): Family[] {
+function totalFamilies({ health, partitions, groups, hasAllGroups }: ClusterView): Family[] {
   const count = (test: (partition: PartitionView) => boolean): number => partitions.filter(test).length;
   return [
     gauge('highwater_cluster_topics', 'Topics, without internal ones.', health.topicCount),
-    gauge('highwater_cluster_consumer_groups', 'Groups.', groups.length),
+    gauge('highwater_cluster_consumer_groups', 'Groups.', hasAllGroups ? groups.length : undefined),
     gauge('highwater_cluster_partitions', 'Partitions.', partitions.length),
     gauge('highwater_cluster_offline_partitions', 'Partitions with no leader.', health.offlineCount),
     gauge(

@@ -21,6 +21,8 @@ const MAX_TIME_LOOKUP_BYTES = 64 * 1024 * 1024;
 /** Each partition that a group reads gives four series. Groups past this many are reported without theirs. */
 const MAX_LAG_ROWS = 250_000;
 
+const OFFSETS_TOPIC = '__consumer_offsets';
+
 /** What an operator can do about each way of being turned away. */
 const ADVICE: Readonly<Record<string, string>> = {
   LOGIN_REQUIRED: 'Give this service and the controllers the same --metrics-password',
@@ -115,6 +117,9 @@ export class Surveyor {
     );
     // Commits come before ends. Asked second, a busy group would seem to be ahead of its log.
     const surveyed = await survey.groups();
+    const hasAllGroups =
+      survey.problems.length === 0 &&
+      !places.some(({ topic, leader }) => topic === OFFSETS_TOPIC && leader === null);
     const [starts, ends] = await Promise.all([
       survey.offsets(places, 'earliest'),
       survey.offsets(places, 'latest'),
@@ -131,7 +136,16 @@ export class Surveyor {
     this.#note(problem === undefined ? 'complete' : 'incomplete', problem);
     const brokers = unfenced.filter(({ failure }) => failure === null);
     const health = healthOf(observation);
-    return { health, brokers, topics, partitions, groups, isComplete: problem === undefined, nowMs };
+    return {
+      health,
+      brokers,
+      topics,
+      partitions,
+      groups,
+      hasAllGroups,
+      isComplete: problem === undefined,
+      nowMs,
+    };
   }
 
   async #findTimes(survey: Survey, groups: readonly GroupView[]): Promise<void> {

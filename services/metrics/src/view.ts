@@ -15,6 +15,8 @@ export interface ClusterView {
   readonly topics: readonly TopicDescription[];
   readonly partitions: readonly PartitionView[];
   readonly groups: readonly GroupView[];
+  /** False if a coordinator is missing or silent, so that `groups` may lack some. */
+  readonly hasAllGroups: boolean;
   readonly isComplete: boolean;
   readonly nowMs: number;
 }

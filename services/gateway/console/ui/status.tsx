@@ -87,8 +87,8 @@ export function Dated({
 const PROBLEM_NAMES: Record<PartitionProblem, string> = {
   offline: 'Offline',
   leader_unreachable: 'Leader does not answer',
-  disk_full: 'Refuses writes: disk full',
-  under_min_isr: 'Refuses writes: below min ISR',
+  disk_full: 'No writes: disk full',
+  under_min_isr: 'No writes: below min ISR',
   follower_unreachable: 'Writes wait for a follower',
   under_replicated: 'Under-replicated',
 };
