@@ -29,7 +29,7 @@ describeEachServer('Metadata', (server) => {
     expect(topics[0].partitions.toSorted((a, b) => a.partitionIndex - b.partitionIndex)).toEqual(
       [0, 1].map((partitionIndex) => ({
         ...{ errorCode: 0, partitionIndex, leaderId: 1, leaderEpoch: version >= 7 ? 0 : -1 },
-        ...{ replicaNodes: [1], isrNodes: [1], offlineReplicas: [] },
+        ...{ replicaNodes: [1], isrNodes: [1], offlineReplicas: [], minIsr: -1 },
       })),
     );
 

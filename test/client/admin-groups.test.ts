@@ -22,6 +22,7 @@ describeEachServer('Admin, for groups', (server) => {
           groupInstanceId: null,
           clientId: 'tea',
           clientHost: '/127.0.0.1',
+          subscription: [topic],
           assignment,
         },
       ],

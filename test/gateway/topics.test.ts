@@ -58,7 +58,18 @@ describeEachServer('topic routes', (server) => {
     expect(await list('after=0&limit=1')).toEqual({
       id: expect.any(String),
       partitionCount: 3,
-      partitions: [{ partition: 1, leader: 1, leaderEpoch: 0, startOffset: 0, highWatermark: 2, replicas }],
+      partitions: [
+        {
+          partition: 1,
+          leader: 1,
+          leaderEpoch: 0,
+          startOffset: 0,
+          highWatermark: 2,
+          readableOffset: 2,
+          problem: null,
+          replicas,
+        },
+      ],
     });
     expect((await list('')).partitions).toHaveLength(3);
     expect((await list('after=2')).partitions).toEqual([]);
@@ -83,6 +94,16 @@ describeEachServer('topic routes', (server) => {
     const port = Number(server.bootstrap.split(':')[1]);
     expect(body).toMatchObject({ id: expect.any(String), brokers: [{ id: 1, host: '127.0.0.1', port }] });
     expect((await api.call('GET', '/readyz')).status).toBe(200);
+  });
+
+  test('health claims no controller or feature level that the brokers do not tell', async () => {
+    const { body } = await api.call('GET', '/v1/cluster/health');
+    const isTold = server.name === 'Highwater';
+    expect(body).toMatchObject({
+      hasActiveController: isTold ? true : null,
+      featureLevel: isTold ? 2 : null,
+      brokers: [{ id: 1, state: 'up', isDiskFull: isTold ? false : null }],
+    });
   });
 
   test('a produce creates a topic, also after a delete; a read or a malformed produce does not', async () => {
