@@ -2,13 +2,14 @@ import { COMPRESSIONS, compressionOf, producerId } from '@highwater/log-engine/r
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import {
   describeWith,
+  eventually,
   type HighwaterProcess,
   kcat,
   type RunOptions,
   startHighwater,
   uniqueName,
 } from '../support/index.ts';
-import { connectTo, createTopic, range, storedBatches } from './support.ts';
+import { connectTo, createTopic, endOffset, range, storedBatches } from './support.ts';
 
 const lines = range(5000)
   .map((index) => `key ${index}:value ${index} ${'é'.repeat(40)}\n`)
@@ -37,6 +38,27 @@ describeWith(['kcat'], 'kcat', () => {
     expect([compressionOf(largest), producerId(largest) >= 0]).toEqual([codec, true]);
     expect(await consume(topic.name)).toBe(lines);
     expect(await consume(topic.name, '-o', '-1')).toMatch(/^key 4999:.*\n$/);
+  });
+
+  test.each([
+    ['uncompressed', {}, 'enable.idempotence=true'],
+    ['gzip', { 'compression.gzip.level': 9 }, 'acks=1'],
+    ['snappy', {}, 'acks=all'],
+    ['lz4', {}, 'acks=0'],
+    ['lz4', { 'compression.lz4.level': 17 }, 'enable.idempotence=true'],
+    ['zstd', { 'compression.zstd.level': 12 }, 'acks=all'],
+  ])('reads back in order what was converted to %s with %j and %s', async (type, level, setting) => {
+    const wire = await connectTo(server);
+    const topic = await createTopic(wire, 1, { 'compression.type': type, ...level });
+    const codec = type === 'uncompressed' ? 'gzip' : 'none';
+    await run(['-P', '-t', topic.name, '-K:', '-z', codec, '-X', setting, '-X', 'batch.num.messages=200'], {
+      input: lines,
+    });
+    await eventually(async () => (await endOffset(wire, topic)) === 5000);
+
+    const stored = new Set((await storedBatches(wire, topic)).map((batch) => compressionOf(batch)));
+    expect([...stored]).toEqual([type === 'uncompressed' ? 'none' : type]);
+    expect(await consume(topic.name)).toBe(lines);
   });
 
   test('creates a topic by producing to it, lists it and looks offsets up by time', async () => {

@@ -1,4 +1,4 @@
-import { TOPIC_SETTINGS } from '@highwater/metadata';
+import { ALL_TOPIC_SETTINGS } from '@highwater/metadata';
 import * as protocol from '@highwater/protocol';
 import type { Scene } from './scene.ts';
 
@@ -24,9 +24,9 @@ const TOPIC = 2;
 const BROKER = 4;
 const TIMEOUT = { timeoutMs: 30_000 };
 /** Highwater's default differs, and Kafka sets it for the whole cluster when it is formatted. */
-const SHARED_SETTINGS = Object.values(TOPIC_SETTINGS)
-  .map(({ name }) => name)
-  .filter((name) => name !== 'min.insync.replicas');
+const SHARED_SETTINGS = ALL_TOPIC_SETTINGS.map(({ name }) => name).filter(
+  (name) => name !== 'min.insync.replicas',
+);
 
 function someSettings({ dice }: Scene) {
   const valid = dice.some(
@@ -44,7 +44,7 @@ function someSettings({ dice }: Scene) {
   return dice.mostly(valid, [invalid]).map(([name, value]) => ({ name, value }));
 }
 
-/** Kafka has more settings, and other routes to their defaults. */
+/** Kafka has other routes to the defaults. */
 const sharedConfigs = (configs) =>
   configs
     ?.filter(({ name }) => SHARED_SETTINGS.includes(name))

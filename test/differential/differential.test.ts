@@ -7,6 +7,7 @@ import { dataRequests } from './data-requests.ts';
 import { groupRequests } from './group-requests.ts';
 import { Pair } from './pair.ts';
 import { Scene } from './scene.ts';
+import { topicSettingChecks } from './topic-settings.ts';
 
 const SEED = Number(process.env.DIFFERENTIAL_SEED ?? 1);
 const ROUNDS = Number(process.env.DIFFERENTIAL_ROUNDS ?? 4);
@@ -49,6 +50,8 @@ describeWith(['kafka'], `the same requests get the same answers as from Apache K
         await REQUESTS[name](scene, version);
     }
   });
+
+  test.each(Object.keys(topicSettingChecks))('%s', (name) => topicSettingChecks[name](scene));
 
   test('every advertised version was compared, and many kinds of error', async () => {
     const wire = await Wire.open(highwater.bootstrap);

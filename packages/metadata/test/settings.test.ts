@@ -1,11 +1,12 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import {
+  ALL_TOPIC_SETTINGS as TOPIC,
   checkSettings,
+  jitteredSegmentMs,
   resolveTopicConfig,
   setting,
   SettingError,
-  TOPIC_SETTINGS,
   topicNameProblem,
 } from '../src/index.ts';
 import { SEEDED } from './fixtures.ts';
@@ -16,7 +17,6 @@ const KINDS = {
   boolean: setting.boolean('a.boolean', false, ''),
   choice: setting.choice('a.choice', ['One', 'Two'], ''),
 };
-const TOPIC = Object.values(TOPIC_SETTINGS);
 
 describe('parsing', () => {
   test.each([
@@ -95,7 +95,42 @@ describe('topics', () => {
     });
   });
 
+  test('a default in milliseconds comes before one in minutes, and that before one in hours', () => {
+    const given = [
+      ['log.retention.ms', '5'],
+      ['log.retention.minutes', '2'],
+      ['log.retention.hours', '3'],
+    ] as const;
+    const retentionOf = (entries) => resolveTopicConfig(new Map(), new Map(entries)).retentionMs;
+    expect([0, 1, 2].map((first) => retentionOf(given.slice(first)))).toEqual([5, 120_000, 10_800_000]);
+    expect(retentionOf([['log.retention.hours', '-1']])).toBe(Infinity);
+  });
+
+  test('internal.segment.bytes comes before segment.bytes', () => {
+    const settings = new Map(Object.entries({ 'segment.bytes': '5000', 'internal.segment.bytes': '100' }));
+    expect(resolveTopicConfig(settings, new Map()).segmentBytes).toBe(100);
+  });
+
   test.each([
+    ['0', 1000, 1],
+    ['400', 600, 12],
+    [setting.LONG_MAX, 1, 12],
+  ])('segment.jitter.ms=%s spreads the ages at which partitions roll', (jitterMs, leastMs, distinctCount) => {
+    const settings = new Map(Object.entries({ 'segment.ms': '1000', 'segment.jitter.ms': jitterMs }));
+    const config = resolveTopicConfig(settings, new Map());
+    const ages = Array.from({ length: 12 }, (_, index) =>
+      jitteredSegmentMs(config, { topicId: 'id', index }),
+    );
+    expect(ages.filter((ms) => !(ms >= leastMs && ms <= 1000))).toEqual([]);
+    expect(new Set(ages).size).toBe(distinctCount);
+  });
+
+  test.each([
+    ['retension.ms', '1', 'the closest is retention.ms'],
+    ['CLEANUP_POLICY', 'compact', 'the closest is cleanup.policy'],
+    ['min.isr', '1', 'the closest is min.insync.replicas'],
+    ['compression', 'lz4', 'the closest is compression.type'],
+    ['colour', 'red', /implements$/],
     ['constructor', '1', '"constructor" is not a setting that a topic implements'],
     ['log.retention.ms', '1', '"log.retention.ms" is not a setting that a topic implements'],
     ['min.insync.replicas', '0', 'min.insync.replicas must be a whole number from 1'],

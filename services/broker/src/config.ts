@@ -1,5 +1,6 @@
 import {
   checkSettings,
+  COARSE_BROKER_SETTINGS,
   DYNAMIC_BROKER_SETTINGS,
   resolveSettings,
   type Setting,
@@ -241,6 +242,7 @@ const SETTINGS = {
 export const BROKER_SETTINGS: readonly Setting[] = [
   ...Object.values(SETTINGS),
   ...DYNAMIC_BROKER_SETTINGS,
+  ...COARSE_BROKER_SETTINGS,
 ].sort((a, b) => a.name.localeCompare(b.name));
 
 export type BrokerConfig = ValuesOf<typeof SETTINGS>;

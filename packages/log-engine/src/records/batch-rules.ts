@@ -1,8 +1,14 @@
+import type { Encoding } from './compression.ts';
+
 /** What a topic and a request allow in a produced batch. */
 export interface BatchRules {
-  /** `max.message.bytes`: the batch as sent, header included. */
+  /** `max.message.bytes`: the batch as sent and as stored, header included. */
   readonly maxBatchBytes: number;
   readonly maxDecompressedBytes: number;
+  /** `max.decompressed.message.bytes`: one record of a compressed batch, without its length. */
+  readonly maxDecompressedRecordBytes?: number;
+  /** What the topic stores. A batch in another codec is converted. */
+  readonly encoding?: Encoding | undefined;
   /** True for a compacted topic. */
   readonly requireKeys: boolean;
   /** False before Produce version 7. */

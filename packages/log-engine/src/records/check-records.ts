@@ -29,6 +29,7 @@ export class RecordsCheck {
   #timestampError: string | undefined;
   #keyError: string | undefined;
   #offsetError: string | undefined;
+  #sizeError: string | undefined;
 
   constructor(batch: Buffer, recordBytes: Buffer, rules: BatchRules) {
     this.#batch = batch;
@@ -48,6 +49,8 @@ export class RecordsCheck {
     );
     const latestMs = Math.min(logAppendTime ? Infinity : this.#rules.maxTimestampMs, Number.MAX_SAFE_INTEGER);
     const isPlainTime = !isLogAppendTime(this.#batch) && Number.isSafeInteger(baseMs);
+    const isCompressed = compressionOf(this.#batch) !== 'none';
+    const maxRecordBytes = (isCompressed ? this.#rules.maxDecompressedRecordBytes : undefined) ?? Infinity;
     let maxMs = this.#maxTimestampMs;
     let hasMore = true;
 
@@ -62,6 +65,10 @@ export class RecordsCheck {
       } else if (!isPlainTime || timestampMs < earliestMs || timestampMs > latestMs) {
         this.#checkTimestamp(timestampMs, earliestMs, latestMs);
       }
+      if (cursor.bodyBytes > maxRecordBytes)
+        this.#sizeError ??= this.#describe(
+          `has ${cursor.bodyBytes} bytes; max.decompressed.message.bytes is ${maxRecordBytes}`,
+        );
       if (cursor.offsetDelta !== cursor.index)
         this.#offsetError ??= this.#describe(`has the offset delta ${cursor.offsetDelta}`);
     }
@@ -72,13 +79,16 @@ export class RecordsCheck {
   /** The verdict, once `advance` has returned true. An accepted batch's header is made to match its records. */
   finish(): BatchFault | undefined {
     const batch = this.#batch;
+    if (this.#sizeError !== undefined) return { error: 'INVALID_RECORD', message: this.#sizeError };
     const message = this.#timestampError ?? this.#keyError;
     if (message !== undefined) {
       const error = this.#timestampError === undefined ? 'INVALID_RECORD' : 'INVALID_TIMESTAMP';
       return { error, message, recordErrors: this.#recordErrors };
     }
-    // Kafka looks at offset deltas only in a compressed batch.
-    if (this.#offsetError !== undefined && compressionOf(batch) !== 'none')
+    // Kafka looks at offset deltas only in a batch that comes or is stored compressed.
+    const isPlain =
+      compressionOf(batch) === 'none' && (this.#rules.encoding?.compression ?? 'none') === 'none';
+    if (this.#offsetError !== undefined && !isPlain)
       return { error: 'UNKNOWN_SERVER_ERROR', message: this.#offsetError };
     if (isLogAppendTime(batch) || maxTimestamp(batch) !== this.#maxTimestampMs) {
       batch.writeUInt16BE(attributes(batch) & ~LOG_APPEND_TIME_FLAG, ATTRIBUTES_AT);

@@ -35,16 +35,43 @@ export const MAX_QUICK_BYTES = 8 * 1024 * 1024;
 const quickSlots = new Limiter(2);
 const slowSlot = new Limiter(1);
 
+/** zstd's highest levels take about 17 times their input in memory, and most of a second for each MiB. */
+export const MAX_ANY_LEVEL_BYTES = 4 * 1024 * 1024;
+export const MAX_LARGE_ZSTD_LEVEL = 9;
+const CODEC_BITS = 0x07;
+
+export interface Encoding {
+  readonly compression: Compression;
+  /** Kafka's level for that codec. Snappy has none. */
+  readonly level?: number | undefined;
+}
+
 /** Returns a new buffer, or `batch` itself for 'none'. `batch` must stay unchanged until then. */
 export async function compressBatch(batch: Buffer, compression: Compression): Promise<Buffer> {
   if (compressionOf(batch) !== 'none') throw new Error('The batch is already compressed');
   if (compression === 'none') return batch;
-  const pieces = await codecFor(compression).encode(payloadOf(batch));
-  const compressed = Buffer.concat([batch.subarray(0, BATCH_HEADER_BYTES), ...pieces]);
-  compressed.writeInt32BE(compressed.length - LOG_OVERHEAD_BYTES, LENGTH_AT);
-  compressed.writeUInt16BE(attributes(batch) | COMPRESSIONS.indexOf(compression), ATTRIBUTES_AT);
-  updateCrc(compressed);
-  return compressed;
+  return encodeBatch(batch, payloadOf(batch), { compression });
+}
+
+/** A new batch with the header of `batch`, so with its producer, sequence and times, and its records in another codec. */
+export async function encodeBatch(
+  batch: Buffer,
+  recordBytes: Buffer,
+  { compression, level }: Encoding,
+): Promise<Buffer> {
+  const isCapped = compression === 'zstd' && level !== undefined && recordBytes.length > MAX_ANY_LEVEL_BYTES;
+  const pieces =
+    compression === 'none'
+      ? [recordBytes]
+      : await codecFor(compression).encode(
+          recordBytes,
+          isCapped ? Math.min(level, MAX_LARGE_ZSTD_LEVEL) : level,
+        );
+  const encoded = Buffer.concat([batch.subarray(0, BATCH_HEADER_BYTES), ...pieces]);
+  encoded.writeInt32BE(encoded.length - LOG_OVERHEAD_BYTES, LENGTH_AT);
+  encoded.writeUInt16BE((attributes(batch) & ~CODEC_BITS) | COMPRESSIONS.indexOf(compression), ATTRIBUTES_AT);
+  updateCrc(encoded);
+  return encoded;
 }
 
 /** The batch's records as plain bytes, or undefined when that is too much work for the event loop. */

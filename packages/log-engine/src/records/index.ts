@@ -29,7 +29,7 @@ export {
 } from './batch-header.ts';
 export type { LogRecord, RecordData, RecordHeader, RecordHeaderInput, RecordInput } from './record.ts';
 export type { BatchFault, BatchRules, RecordError } from './batch-rules.ts';
-export { compressBatch } from './compression.ts';
+export { compressBatch, type Encoding } from './compression.ts';
 export { CodecUnavailableError, CorruptBatchError } from './errors.ts';
 export {
   findTimestamp,

@@ -21,6 +21,8 @@ export class RecordCursor {
 
   /** Of the current record, or of the one that could not be parsed. */
   index = -1;
+  /** The record's size, without the length in front of it. */
+  bodyBytes = 0;
   offsetDelta = 0;
   /** Exact up to 2^53. */
   timestampDelta = 0;
@@ -69,8 +71,8 @@ export class RecordCursor {
     }
     this.index++;
     this.#recordStart = this.#position;
-    const bodyBytes = this.#varint();
-    const end = this.#position + bodyBytes;
+    this.bodyBytes = this.#varint();
+    const end = this.#position + this.bodyBytes;
     if (end > this.#bytes.length) this.#fail('is cut short');
 
     // The attributes byte is unused.

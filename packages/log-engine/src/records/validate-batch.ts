@@ -8,10 +8,11 @@
  * - compressed records with a wrong length, which Kafka stores and no consumer can read;
  * - stray bytes after the batch, which Kafka trims, so that an accepted buffer is exactly one batch.
  */
+import { compressionOf } from './batch-header.ts';
 import type { BatchFault, BatchRules } from './batch-rules.ts';
 import { checkHeader } from './check-header.ts';
 import { RecordsCheck } from './check-records.ts';
-import { recordBytesSync, withRecordBytes } from './compression.ts';
+import { encodeBatch, type Encoding, recordBytesSync, withRecordBytes } from './compression.ts';
 import { CorruptBatchError, DecompressedTooLargeError, DecompressionError } from './errors.ts';
 import { nextTurn } from './system/next-turn.ts';
 
@@ -29,6 +30,7 @@ const SLICE_BYTES = 1024 * 1024;
 export function validateBatch(batch: Buffer, rules: BatchRules): BatchFault | undefined | typeof NEEDS_ASYNC {
   const fault = checkHeader(batch, rules);
   if (fault) return fault;
+  if (conversionOf(batch, rules) !== undefined) return NEEDS_ASYNC;
   try {
     const recordBytes = recordBytesSync(batch, rules.maxDecompressedBytes);
     if (!recordBytes) return NEEDS_ASYNC;
@@ -41,24 +43,46 @@ export function validateBatch(batch: Buffer, rules: BatchRules): BatchFault | un
 }
 
 /**
- * The same verdict for any batch, without holding up the event loop. The caller must own the buffer until
- * then. Calls may finish out of order.
+ * The same verdict for any batch, without holding up the event loop, or the batch to store in its place if the
+ * topic has another codec. The caller must own the buffer until then. Calls may finish out of order.
  */
 export async function validateBatchOffLoop(
   batch: Buffer,
   rules: BatchRules,
-): Promise<BatchFault | undefined> {
+): Promise<BatchFault | Buffer | undefined> {
   const fault = checkHeader(batch, rules);
   if (fault) return fault;
   try {
     return await withRecordBytes(batch, rules.maxDecompressedBytes, async (recordBytes) => {
       const check = new RecordsCheck(batch, recordBytes, rules);
       while (!check.advance(SLICE_BYTES)) await nextTurn();
-      return check.finish();
+      const encoding = conversionOf(batch, rules);
+      return check.finish() ?? (encoding && (await convert(batch, recordBytes, encoding, rules)));
     });
   } catch (error) {
     return faultFor(error);
   }
+}
+
+/** As in Kafka, a batch that has the topic's codec stays as it is, whatever its level. */
+function conversionOf(batch: Buffer, { encoding }: BatchRules): Encoding | undefined {
+  return encoding === undefined || encoding.compression === compressionOf(batch) ? undefined : encoding;
+}
+
+async function convert(
+  batch: Buffer,
+  recordBytes: Buffer,
+  encoding: Encoding,
+  { maxBatchBytes, maxDecompressedBytes }: BatchRules,
+): Promise<Buffer | BatchFault> {
+  // A plain batch has escaped this cap so far. Compressed, it could not be read back within it.
+  if (recordBytes.length > maxDecompressedBytes) throw new DecompressedTooLargeError(maxDecompressedBytes);
+  const converted = await encodeBatch(batch, recordBytes, encoding);
+  if (converted.length <= maxBatchBytes) return converted;
+  return {
+    error: 'MESSAGE_TOO_LARGE',
+    message: `In the topic's compression.type the batch has ${converted.length} bytes; max.message.bytes is ${maxBatchBytes}`,
+  };
 }
 
 function faultFor(error: unknown): BatchFault {

@@ -1,9 +1,15 @@
+import { closestHint } from './closest-name.ts';
+
 /** One of Kafka's settings. Values travel and are stored as text; `parse` gives what the code uses. */
 export interface Setting<T = unknown> {
   readonly name: string;
   readonly type: 'boolean' | 'string' | 'int' | 'long' | 'double' | 'list';
   readonly defaultText: string;
   readonly documentation: string;
+  /** It is accepted and kept, but tunes something that Highwater lacks. */
+  readonly hasNoEffect?: boolean;
+  /** The lowest feature level at which every node can read this valid value. Without the method, the first. */
+  levelOf?(text: string): number;
   /** Throws `SettingError`. */
   parse(text: string): T;
 }
@@ -19,8 +25,12 @@ export class SettingError extends Error {
 
 /** Java's Long.MAX_VALUE, which Kafka's settings use for "never". */
 export const LONG_MAX = '9223372036854775807';
-const INT_MAX = 2 ** 31 - 1;
+export const INT_MAX = 2 ** 31 - 1;
+export const INT_MIN = -(2 ** 31);
+export const LONG_MIN = -(2n ** 63n);
 const MAX_QUOTED_CHARS = 100;
+/** More than a topic has settings, and few enough for one error message. */
+export const MAX_LISTED_PROBLEMS = 40;
 
 /** Users' text, cut short and escaped, for a message. */
 export function quote(text: string): string {
@@ -43,23 +53,50 @@ function define<T>(
   };
 }
 
-export function int(name: string, defaultValue: number, min: number, documentation: string): Setting<number> {
+/** Marks a setting, or only the values that `isNew` picks, as unknown to nodes below a feature level. */
+export function sinceLevel<T>(
+  level: number,
+  setting: Setting<T>,
+  isNew: (text: string) => boolean = () => true,
+): Setting<T> {
+  return { ...setting, levelOf: (text) => (isNew(text) ? level : 1) };
+}
+
+/** An empty default means that it has no value until one is set. */
+export function int(
+  name: string,
+  defaultValue: number | '',
+  min: number,
+  documentation: string,
+): Setting<number> {
+  return intBetween(name, defaultValue, [min, INT_MAX], documentation);
+}
+
+/** The default is valid even outside the range, where it stands for a library's own choice. */
+export function intBetween(
+  name: string,
+  defaultValue: number | '',
+  [min, max]: readonly [number, number],
+  documentation: string,
+): Setting<number> {
   const fields = { name, type: 'int', defaultText: String(defaultValue), documentation } as const;
-  return define(fields, `a whole number from ${min} to ${INT_MAX}`, (text) =>
-    /^[+-]?\d{1,10}$/.test(text) && Number(text) >= min && Number(text) <= INT_MAX ? Number(text) : undefined,
+  const isValid = (value: number): boolean => (value >= min && value <= max) || value === defaultValue;
+  const orDefault = defaultValue !== '' && defaultValue < min ? `, or ${defaultValue}` : '';
+  return define(fields, `a whole number from ${min} to ${max}${orDefault}`, (text) =>
+    /^[+-]?\d{1,10}$/.test(text) && isValid(Number(text)) ? Number(text) : undefined,
   );
 }
 
-/** -1, where `min` allows it, and whatever is too large for a number both parse as Infinity. */
+/** A negative number, where `min` allows it, and whatever is too large for a number both parse as Infinity. */
 export function long(
   name: string,
   defaultValue: number | string,
-  min: number,
+  min: number | bigint,
   documentation: string,
 ): Setting<number> {
   const fields = { name, type: 'long', defaultText: String(defaultValue), documentation } as const;
   return define(fields, `a whole number from ${min} to ${LONG_MAX}`, (text) => {
-    if (!/^[+-]?\d{1,19}$/.test(text) || Number(text) < min || BigInt(text) > BigInt(LONG_MAX))
+    if (!/^[+-]?\d{1,19}$/.test(text) || BigInt(text) < min || BigInt(text) > BigInt(LONG_MAX))
       return undefined;
     return Number(text) < 0 || Number(text) > Number.MAX_SAFE_INTEGER ? Infinity : Number(text);
   });
@@ -107,6 +144,15 @@ export function list<const T extends string>(
   });
 }
 
+/** Pairs of PARTITION:BROKER with commas between them, or * for all. */
+export function replicaList(name: string, documentation: string): Setting<readonly string[]> {
+  const fields = { name, type: 'list', defaultText: '', documentation } as const;
+  return define(fields, `* or a list of PARTITION:BROKER`, (text) => {
+    const items = splitList(text);
+    return text === '*' || items.every((item) => /^(\d+:\d+)?$/.test(item)) ? items : undefined;
+  });
+}
+
 /** Free text, where empty means unset. */
 export function text(name: string, documentation: string): Setting<string> {
   return define({ name, type: 'string', defaultText: '', documentation }, 'text', (value) => value);
@@ -125,16 +171,48 @@ export function resolveSettings<Table extends SettingTable>(
   return Object.fromEntries(values) as ValuesOf<Table>;
 }
 
-/** Throws `SettingError` for the first name that is not among `known`, or value that does not parse. */
+/** What is wrong with a name or its value, if anything. `featureLevel` matters for what goes into the metadata. */
+export function settingProblem(
+  [name, value]: readonly [string, string],
+  known: readonly Setting[],
+  owner: string,
+  featureLevel = Infinity,
+): string | undefined {
+  const setting = known.find((candidate) => candidate.name === name);
+  if (setting === undefined)
+    return `${quote(name)} is not a setting that ${owner} implements${closestHint(name, known)}`;
+  try {
+    setting.parse(value);
+  } catch (error) {
+    if (error instanceof SettingError) return error.message;
+    throw error;
+  }
+  const neededLevel = setting.levelOf?.(value.trim()) ?? 1;
+  if (neededLevel <= featureLevel) return undefined;
+  return `${name} can be ${quote(value)} only at feature level ${neededLevel}, as older nodes could not read it. The cluster is at level ${featureLevel} until its upgrade is finished`;
+}
+
+/** One message for the problems that `problemOf` finds among `items`, or undefined if there are none. */
+export function listProblems<T>(
+  items: Iterable<T>,
+  problemOf: (item: T) => string | undefined,
+): string | undefined {
+  const problems: string[] = [];
+  for (const item of items) {
+    const problem = problemOf(item);
+    if (problem === undefined) continue;
+    if (problems.length === MAX_LISTED_PROBLEMS) return `${problems.join('; ')}; and more`;
+    problems.push(problem);
+  }
+  return problems.length === 0 ? undefined : problems.join('; ');
+}
+
+/** Throws one `SettingError` for all names that are not among `known`, and all values that do not parse. */
 export function checkSettings(
   given: Iterable<readonly [string, string]>,
   known: readonly Setting[],
   owner: string,
 ): void {
-  for (const [name, value] of given) {
-    const setting = known.find((candidate) => candidate.name === name);
-    if (setting === undefined)
-      throw new SettingError(`${quote(name)} is not a setting that ${owner} implements`);
-    setting.parse(value);
-  }
+  const message = listProblems(given, (entry) => settingProblem(entry, known, owner));
+  if (message !== undefined) throw new SettingError(message);
 }

@@ -1,32 +1,33 @@
+import { withMilliseconds } from './coarse-settings.ts';
+import { INERT_TOPIC_SETTINGS } from './inert-settings.ts';
 import {
   boolean,
   choice,
   int,
+  INT_MAX,
+  intBetween,
   list,
   long,
   LONG_MAX,
+  LONG_MIN,
   ratio,
   resolveSettings,
   type Setting,
+  sinceLevel,
   type ValuesOf,
 } from './setting.ts';
+import { type TopicSetting, topicSetting } from './topic-setting.ts';
 
-export interface TopicSetting<T = unknown> extends Setting<T> {
-  /** The broker setting that gives the default for topics that do not set this one. */
-  readonly brokerSetting: Setting<T>;
-}
-
-function topicSetting<T>(
-  name: string,
-  brokerName: string,
-  define: (name: string) => Setting<T>,
-): TopicSetting<T> {
-  return { ...define(name), brokerSetting: define(brokerName) };
-}
+export { closestHint } from './closest-name.ts';
+export { COARSE_BROKER_SETTINGS, withMilliseconds } from './coarse-settings.ts';
 
 const HOUR_MS = 60 * 60 * 1000;
 const WEEK_MS = 7 * 24 * HOUR_MS;
+const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
+/** Java's longest array. */
+const MAX_RECORD_BYTES = INT_MAX - 8;
 
+/** The settings that have an effect. */
 export const TOPIC_SETTINGS = {
   cleanupPolicy: topicSetting('cleanup.policy', 'log.cleanup.policy', (name) =>
     list(
@@ -36,7 +37,38 @@ export const TOPIC_SETTINGS = {
     ),
   ),
   compressionType: topicSetting('compression.type', 'compression.type', (name) =>
-    choice(name, ['producer'], 'Batches are stored as the producer compressed them.'),
+    sinceLevel(
+      2,
+      choice(
+        name,
+        ['producer', 'uncompressed', 'gzip', 'snappy', 'lz4', 'zstd'],
+        'producer stores batches as they come. uncompressed, gzip, snappy, lz4 and zstd convert those that differ.',
+      ),
+      (text) => text !== 'producer',
+    ),
+  ),
+  gzipLevel: topicSetting('compression.gzip.level', 'compression.gzip.level', (name) =>
+    sinceLevel(
+      2,
+      intBetween(name, -1, [1, 9], 'From 1 to 9, for batches that the broker converts. -1 is 6.'),
+    ),
+  ),
+  lz4Level: topicSetting('compression.lz4.level', 'compression.lz4.level', (name) =>
+    sinceLevel(
+      2,
+      intBetween(
+        name,
+        9,
+        [1, 17],
+        'From 1 to 17. As in Kafka, 9 is the fast mode, and the others search for longer matches.',
+      ),
+    ),
+  ),
+  zstdLevel: topicSetting('compression.zstd.level', 'compression.zstd.level', (name) =>
+    sinceLevel(
+      2,
+      intBetween(name, 3, [-131_072, 22], 'From -131072 to 22, for batches that the broker converts.'),
+    ),
   ),
   deleteRetentionMs: topicSetting('delete.retention.ms', 'log.cleaner.delete.retention.ms', (name) =>
     long(name, 24 * HOUR_MS, 0, 'How long a tombstone stays after it was first compacted.'),
@@ -53,8 +85,22 @@ export const TOPIC_SETTINGS = {
   maxCompactionLagMs: topicSetting('max.compaction.lag.ms', 'log.cleaner.max.compaction.lag.ms', (name) =>
     long(name, LONG_MAX, 1, 'A record this old is compacted, however little else there is to compact.'),
   ),
+  maxDecompressedRecordBytes: topicSetting(
+    'max.decompressed.message.bytes',
+    'max.decompressed.message.bytes',
+    (name) =>
+      sinceLevel(
+        2,
+        intBetween(
+          name,
+          MAX_RECORD_BYTES,
+          [1, MAX_RECORD_BYTES],
+          'The largest single record that a producer may send in a compressed batch.',
+        ),
+      ),
+  ),
   maxMessageBytes: topicSetting('max.message.bytes', 'message.max.bytes', (name) =>
-    int(name, 1_048_588, 0, 'The largest record batch, after compression.'),
+    int(name, 1_048_588, 0, 'The largest record batch, both as it is sent and as it is stored.'),
   ),
   timestampAfterMaxMs: topicSetting(
     'message.timestamp.after.max.ms',
@@ -90,13 +136,28 @@ export const TOPIC_SETTINGS = {
     ),
   ),
   retentionBytes: topicSetting('retention.bytes', 'log.retention.bytes', (name) =>
-    long(name, -1, -1, 'The size past which a partition loses its oldest segments. -1 is no limit.'),
+    sinceLevel(
+      2,
+      long(name, -1, LONG_MIN, 'The size past which a partition loses its oldest segments. -1 is no limit.'),
+      (text) => Number(text) < -1,
+    ),
   ),
   retentionMs: topicSetting('retention.ms', 'log.retention.ms', (name) =>
     long(name, WEEK_MS, -1, 'A segment is deleted once its newest record is this old. -1 is no limit.'),
   ),
   segmentBytes: topicSetting('segment.bytes', 'log.segment.bytes', (name) =>
     int(name, 1024 ** 3, 1024, 'The size at which a new segment starts.'),
+  ),
+  segmentJitterMs: topicSetting('segment.jitter.ms', 'log.roll.jitter.ms', (name) =>
+    sinceLevel(
+      2,
+      long(
+        name,
+        0,
+        0,
+        'Each partition takes up to this much off segment.ms, so that they roll at different times.',
+      ),
+    ),
   ),
   segmentMs: topicSetting('segment.ms', 'log.roll.ms', (name) =>
     long(name, WEEK_MS, 1, 'The age at which a new segment starts.'),
@@ -109,9 +170,22 @@ export const TOPIC_SETTINGS = {
   ),
 } as const;
 
+/** Kafka's own tests use it to get small segments. It is described only where it is set. */
+export const INTERNAL_SEGMENT_BYTES = sinceLevel(
+  2,
+  int('internal.segment.bytes', '', 1, 'Takes the place of segment.bytes.'),
+);
+
+/** Every setting that a topic of Kafka 4.4 can have, by name. */
+export const ALL_TOPIC_SETTINGS: readonly TopicSetting[] = [
+  ...Object.values(TOPIC_SETTINGS),
+  ...INERT_TOPIC_SETTINGS,
+  INTERNAL_SEGMENT_BYTES,
+].sort((a, b) => (a.name < b.name ? -1 : 1));
+
 /** Of a broker's settings, those that give topics their defaults can be changed while it runs. */
-export const DYNAMIC_BROKER_SETTINGS: readonly Setting[] = Object.values(TOPIC_SETTINGS).map(
-  ({ brokerSetting }) => brokerSetting,
+export const DYNAMIC_BROKER_SETTINGS: readonly Setting[] = ALL_TOPIC_SETTINGS.flatMap(
+  ({ brokerSetting }) => brokerSetting ?? [],
 );
 
 export type TopicConfig = ValuesOf<typeof TOPIC_SETTINGS>;
@@ -121,10 +195,25 @@ export function resolveTopicConfig(
   topicSettings: ReadonlyMap<string, string>,
   brokerSettings: ReadonlyMap<string, string>,
 ): TopicConfig {
-  return resolveSettings(
+  const defaults = withMilliseconds(brokerSettings);
+  const config = resolveSettings(
     TOPIC_SETTINGS,
-    ({ name, brokerSetting }) => topicSettings.get(name) ?? brokerSettings.get(brokerSetting.name),
+    ({ name, brokerSetting }) => topicSettings.get(name) ?? defaults.get(brokerSetting.name),
   );
+  const internalBytes = topicSettings.get(INTERNAL_SEGMENT_BYTES.name);
+  return internalBytes === undefined
+    ? config
+    : { ...config, segmentBytes: INTERNAL_SEGMENT_BYTES.parse(internalBytes) };
+}
+
+/** `segment.ms` less a partition's share of `segment.jitter.ms`. Multiples of the golden ratio spread the shares evenly. */
+export function jitteredSegmentMs(
+  { segmentMs, segmentJitterMs }: TopicConfig,
+  { topicId, index }: { readonly topicId: string; readonly index: number },
+): number {
+  if (segmentMs === Infinity) return segmentMs;
+  const share = ((index + topicId.charCodeAt(0) * topicId.charCodeAt(1)) * GOLDEN_RATIO) % 1;
+  return segmentMs - Math.floor(share * Math.min(segmentJitterMs, segmentMs));
 }
 
 /** Kafka's numbers for the things that have settings. */

@@ -1,6 +1,7 @@
 /** AlterConfigs, versions 0 to 2, and IncrementalAlterConfigs, versions 0 and 1. */
 import {
   AlterConfigs,
+  ErrorCode,
   type Handler,
   handler,
   IncrementalAlterConfigs,
@@ -8,13 +9,14 @@ import {
   type ResponseInit,
 } from '@highwater/protocol';
 import type { Forwarded } from '../control/controller-requests.ts';
+import { logInertSettings } from '../inert-settings-log.ts';
 import { splitByRefusal } from '../security/access.ts';
 import { type ConfigResource, configRefusal } from './describe-configs.ts';
 import { ADMIN_TIMEOUT_MS, type Services } from './services.ts';
 
 export function alterConfigsHandler(services: Services): Handler {
   return handler(AlterConfigs, (request, { peer }) =>
-    alter(services, peer, request.resources, (resources) =>
+    alter(services, peer, request, (resources) =>
       services.controller.forward(AlterConfigs, { ...request, resources }, ADMIN_TIMEOUT_MS),
     ),
   );
@@ -22,16 +24,20 @@ export function alterConfigsHandler(services: Services): Handler {
 
 export function incrementalAlterConfigsHandler(services: Services): Handler {
   return handler(IncrementalAlterConfigs, (request, { peer }) =>
-    alter(services, peer, request.resources, (resources) =>
+    alter(services, peer, request, (resources) =>
       services.controller.forward(IncrementalAlterConfigs, { ...request, resources }, ADMIN_TIMEOUT_MS),
     ),
   );
 }
 
-async function alter<Resource extends ConfigResource>(
-  { guard }: Services,
+interface Edited extends ConfigResource {
+  readonly configs: readonly { readonly name: string; readonly value: string | null }[];
+}
+
+async function alter<Resource extends Edited>(
+  { guard, logger }: Services,
   peer: Peer,
-  resources: readonly Resource[],
+  { resources, validateOnly }: { readonly resources: readonly Resource[]; readonly validateOnly: boolean },
   forward: (allowed: Resource[]) => Promise<Forwarded<typeof AlterConfigs>>,
 ): Promise<ResponseInit<typeof AlterConfigs>> {
   const access = guard.accessOf(peer);
@@ -44,5 +50,13 @@ async function alter<Resource extends ConfigResource>(
     'failure' in result
       ? allowed.map((resource) => ({ ...resource, ...result.failure }))
       : result.response.responses;
+  const altered = validateOnly
+    ? []
+    : allowed.filter((_, index) => responses[index]?.errorCode === ErrorCode.NONE);
+  const set = altered.flatMap(({ configs }) => configs.filter(({ value }) => value !== null));
+  logInertSettings(
+    logger,
+    set.map(({ name }) => name),
+  );
   return { responses: [...responses, ...refused] };
 }

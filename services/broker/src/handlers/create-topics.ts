@@ -7,6 +7,7 @@ import {
   type RequestOf,
   type ResponseInit,
 } from '@highwater/protocol';
+import { logInertSettings } from '../inert-settings-log.ts';
 import { splitByRefusal } from '../security/access.ts';
 import { describeTopicSettings } from './describe-configs.ts';
 import type { Services } from './services.ts';
@@ -71,5 +72,12 @@ export async function createTopics(
     const settings = new Map(topics[index]?.configs.map(({ name, value }) => [name, value ?? '']));
     return { ...created, configs: describeTopicSettings(services, settings) };
   });
+  const made = request.validateOnly
+    ? []
+    : topics.filter((_, index) => results[index]?.errorCode === ErrorCode.NONE);
+  logInertSettings(
+    services.logger,
+    made.flatMap(({ configs }) => configs.map(({ name }) => name)),
+  );
   return { topics: results };
 }

@@ -1,12 +1,14 @@
-/** DescribeConfigs, versions 1 to 4. Every setting that is implemented is listed, with where its value comes from. */
+/** DescribeConfigs, versions 1 to 4. Every setting that is accepted is listed, with where its value comes from. */
 import {
   ALL_BROKERS,
+  ALL_TOPIC_SETTINGS,
   DYNAMIC_BROKER_SETTINGS,
+  INTERNAL_SEGMENT_BYTES,
   quote,
   RESOURCE_TYPE,
   type Setting,
-  TOPIC_SETTINGS,
   topicNameProblem,
+  withMilliseconds,
 } from '@highwater/metadata';
 import {
   DescribeConfigs,
@@ -103,12 +105,12 @@ export function describeTopicSettings(
   services: Services,
   topicSettings: ReadonlyMap<string, string>,
 ): Described[] {
-  return Object.values(TOPIC_SETTINGS).map((setting) => {
-    const sources = [
-      ...sourceIn(topicSettings, setting, SOURCE.topic),
-      ...brokerSources(services, setting.brokerSetting),
-    ];
-    return described(setting, sources, false);
+  return ALL_TOPIC_SETTINGS.flatMap((setting) => {
+    const own = sourceIn(topicSettings, setting, SOURCE.topic);
+    if (setting === INTERNAL_SEGMENT_BYTES && own.length === 0) return [];
+    const { brokerSetting } = setting;
+    const inherited = brokerSetting ? brokerSources(services, brokerSetting) : [defaultSource(setting)];
+    return described(setting, [...own, ...inherited], false);
   });
 }
 
@@ -155,13 +157,16 @@ function sourceIn(
 
 function brokerSources({ brokerId, settings, metadata }: Services, setting: Setting): Source[] {
   const { brokerSettings } = metadata.cluster;
-  const byDefault = { name: setting.name, value: setting.defaultText, source: SOURCE.default };
   return [
     ...sourceIn(brokerSettings.get(brokerId), setting, SOURCE.dynamicBroker),
     ...sourceIn(brokerSettings.get(ALL_BROKERS), setting, SOURCE.allBrokers),
-    ...sourceIn(settings, setting, SOURCE.staticBroker),
-    byDefault,
+    ...sourceIn(withMilliseconds(settings), setting, SOURCE.staticBroker),
+    defaultSource(setting),
   ];
+}
+
+function defaultSource({ name, type, defaultText }: Setting): Source {
+  return { name, value: type === 'int' && defaultText === '' ? null : defaultText, source: SOURCE.default };
 }
 
 /** `synonyms` run from the one that applies to the default. */

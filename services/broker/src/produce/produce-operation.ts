@@ -3,13 +3,14 @@ import {
   type BatchFault,
   type BatchRules,
   compressionOf,
+  type Encoding,
   NEEDS_ASYNC,
   type RecordError,
   stampLogAppendTime,
   validateBatch,
   validateBatchOffLoop,
 } from '@highwater/log-engine';
-import type { TopicState } from '@highwater/metadata';
+import type { TopicConfig, TopicState } from '@highwater/metadata';
 import { ErrorCode, type RequestContext } from '@highwater/protocol';
 import type { LeaderHint } from '../handlers/leader-hint.ts';
 import type { Services } from '../handlers/services.ts';
@@ -56,7 +57,7 @@ interface Terms {
 
 /**
  * Stores one request's batches. On the usual path a batch is validated in the socket's buffer and appended
- * before `write` returns. One that has to wait, for the disk or for decompression, is kept, and so is each
+ * before `write` returns. One that has to wait, for the disk or for a codec, is kept, and so is each
  * after it: the connection's later requests are held until all are appended, which keeps arrival order.
  */
 export class ProduceOperation {
@@ -148,11 +149,12 @@ export class ProduceOperation {
     for (let next = this.#postponed[0]; next !== undefined; next = this.#postponed[0]) {
       const { write, leadership, batch } = next;
       await this.#services.logs.whenWritable();
-      const fault = await validateBatchOffLoop(batch, this.#rulesOf(leadership));
+      const verdict = await validateBatchOffLoop(batch, this.#rulesOf(leadership));
       if (this.#isOver) return;
       this.#postponed.shift();
       if (leadership.hasEnded) this.#fail(write, ErrorCode.NOT_LEADER_OR_FOLLOWER);
-      else this.#append(write, leadership, batch, fault);
+      else if (Buffer.isBuffer(verdict)) this.#append(write, leadership, verdict, undefined);
+      else this.#append(write, leadership, batch, verdict);
     }
     this.#maybeSettle();
   }
@@ -210,7 +212,11 @@ export class ProduceOperation {
   #giveUp(): void {
     this.#isOver = true;
     for (const { write } of this.#postponed.splice(0)) {
-      this.#fail(write, ErrorCode.REQUEST_TIMED_OUT, "The batch was not stored: the broker's disk is behind");
+      this.#fail(
+        write,
+        ErrorCode.REQUEST_TIMED_OUT,
+        "The batch was not stored: the broker's disk or compression is behind",
+      );
     }
     for (const [waiter, leadership] of this.#waiting) {
       leadership.ackWaiters.delete(waiter);
@@ -228,6 +234,8 @@ export class ProduceOperation {
     return {
       maxBatchBytes: config.maxMessageBytes,
       maxDecompressedBytes: this.#services.config.maxDecompressedBytes,
+      maxDecompressedRecordBytes: config.maxDecompressedRecordBytes,
+      encoding: encodingOf(config),
       requireKeys: config.cleanupPolicy.includes('compact'),
       allowZstd: this.#terms.allowsZstd,
       minTimestampMs: nowMs - config.timestampBeforeMaxMs,
@@ -244,6 +252,13 @@ export class ProduceOperation {
     this.failed.push(write);
     return write;
   }
+}
+
+function encodingOf({ compressionType, gzipLevel, lz4Level, zstdLevel }: TopicConfig): Encoding | undefined {
+  if (compressionType === 'producer') return undefined;
+  if (compressionType === 'uncompressed') return { compression: 'none' };
+  const levels = { gzip: gzipLevel, snappy: undefined, lz4: lz4Level, zstd: zstdLevel };
+  return { compression: compressionType, level: levels[compressionType] };
 }
 
 function newWrite(topic: TopicState | undefined, index: number): PartitionWrite {

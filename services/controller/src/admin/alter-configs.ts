@@ -1,6 +1,8 @@
 import {
   ALL_BROKERS,
+  ALL_TOPIC_SETTINGS,
   type ChangeInit,
+  closestHint,
   type ClusterView,
   DYNAMIC_BROKER_SETTINGS,
   quote,
@@ -27,7 +29,7 @@ import {
 } from '../decisions/decision.ts';
 import { minInsyncReplicasOf, nextPartitions, type Outlook, outlookOf } from '../decisions/next-partition.ts';
 import { findTopic, offsetsTopicProblem, repeatCheck } from './checks.ts';
-import { DELETE, type Edits, editSettings, SET } from './edit-settings.ts';
+import { type Edits, editSettings, SET } from './edit-settings.ts';
 
 type Request = RequestOf<typeof IncrementalAlterConfigs>;
 type Response = ResponseInit<typeof AlterConfigs>;
@@ -59,13 +61,14 @@ function alter(
   const keyOf = ({ resourceType, resourceName }: Request['resources'][number]): string =>
     `${resourceName} of type ${resourceType}`;
   const repeatProblem = repeatCheck(resources.map(keyOf));
+  const { featureLevel } = cluster;
   const topics = new Map<string, TopicState>();
   const brokers = new Map<number, Settings>();
 
   const alterTopic = (name: string, edits: Edits): Refusal | undefined => {
     const topic = findTopic(cluster, name);
     if (isRefusal(topic)) return topic;
-    const settings = editSettings(baseOf(topic.settings), edits, Object.values(TOPIC_SETTINGS));
+    const settings = editSettings(baseOf(topic.settings), edits, { known: ALL_TOPIC_SETTINGS, featureLevel });
     if (isRefusal(settings)) return settings;
     const problem = offsetsTopicProblem(name, settings);
     if (problem === undefined) topics.set(topic.topicId, { ...topic, settings });
@@ -76,7 +79,11 @@ function alter(
       name === '' ? ALL_BROKERS : [...cluster.brokers.keys()].find((id) => String(id) === name);
     if (brokerId === undefined) return refuse(ErrorCode.INVALID_REQUEST, `There is no broker ${quote(name)}`);
     const base = baseOf(cluster.brokerSettings.get(brokerId) ?? NONE);
-    const settings = brokerEditProblem(brokerId, edits) ?? editSettings(base, edits, DYNAMIC_BROKER_SETTINGS);
+    const settings = editSettings(base, edits, {
+      known: DYNAMIC_BROKER_SETTINGS,
+      featureLevel,
+      nameProblem: (edited) => brokerNameProblem(brokerId, edited),
+    });
     if (isRefusal(settings)) return settings;
     brokers.set(brokerId, settings);
     return undefined;
@@ -96,20 +103,18 @@ function alter(
   return { change: isChanged ? changeOf(cluster, topics, brokers) : undefined, reply: { responses } };
 }
 
-function brokerEditProblem(brokerId: number, edits: Edits): Refusal | undefined {
-  for (const { name } of edits.filter(({ configOperation }) => configOperation !== DELETE)) {
-    if (!DYNAMIC_BROKER_SETTINGS.some((known) => known.name === name)) {
-      return refuse(
-        ErrorCode.INVALID_REQUEST,
-        `${quote(name)} is not a setting that can be changed on a running broker`,
-      );
-    }
-    if (brokerId !== ALL_BROKERS && name === TOPIC_SETTINGS.minInsyncReplicas.brokerSetting.name) {
-      return refuse(
-        ErrorCode.INVALID_CONFIG,
-        `${name} can be changed only for a topic or for all brokers at once`,
-      );
-    }
+function brokerNameProblem(brokerId: number, name: string): Refusal | undefined {
+  if (!DYNAMIC_BROKER_SETTINGS.some((known) => known.name === name)) {
+    return refuse(
+      ErrorCode.INVALID_REQUEST,
+      `${quote(name)} is not a setting that can be changed on a running broker${closestHint(name, DYNAMIC_BROKER_SETTINGS)}`,
+    );
+  }
+  if (brokerId !== ALL_BROKERS && name === TOPIC_SETTINGS.minInsyncReplicas.brokerSetting.name) {
+    return refuse(
+      ErrorCode.INVALID_CONFIG,
+      `${name} can be changed only for a topic or for all brokers at once`,
+    );
   }
   return undefined;
 }

@@ -1,11 +1,8 @@
 import {
-  checkSettings,
   type ClusterView,
   OFFSETS_TOPIC,
   type PartitionState,
   quote,
-  type Setting,
-  SettingError,
   TOPIC_SETTINGS,
   type TopicState,
 } from '@highwater/metadata';
@@ -48,23 +45,4 @@ export function repeatCheck(keys: readonly string[]): (key: string) => Refusal |
     repeated.has(key)
       ? refuse(ErrorCode.INVALID_REQUEST, `The request names ${quote(key)} twice`)
       : undefined;
-}
-
-/** Settings from a request, if all of them are among `known` and valid. */
-export function readSettings(
-  configs: readonly { readonly name: string; readonly value: string | null }[],
-  known: readonly Setting[] = Object.values(TOPIC_SETTINGS),
-): Map<string, string> | Refusal {
-  const settings = new Map<string, string>();
-  for (const { name, value } of configs) {
-    if (value === null) return refuse(ErrorCode.INVALID_CONFIG, `The setting ${quote(name)} needs a value`);
-    settings.set(name, value.trim());
-  }
-  try {
-    checkSettings(settings, known, 'a Highwater topic');
-    return settings;
-  } catch (error) {
-    if (error instanceof SettingError) return refuse(ErrorCode.INVALID_CONFIG, error.message);
-    throw error;
-  }
 }

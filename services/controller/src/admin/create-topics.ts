@@ -1,4 +1,4 @@
-import { type Change, topicNameProblem, topicRecord } from '@highwater/metadata';
+import { ALL_TOPIC_SETTINGS, type Change, topicNameProblem, topicRecord } from '@highwater/metadata';
 import {
   type CreateTopics,
   ErrorCode,
@@ -14,7 +14,8 @@ import {
   refuse,
   type Situation,
 } from '../decisions/decision.ts';
-import { offsetsTopicProblem, readSettings, repeatCheck } from './checks.ts';
+import { offsetsTopicProblem, repeatCheck } from './checks.ts';
+import { editSettings, SET } from './edit-settings.ts';
 import { NewPartitions, type PartitionsWanted } from './new-partitions.ts';
 
 type Request = RequestOf<typeof CreateTopics>;
@@ -35,9 +36,14 @@ export function createTopics(
 
   const results = request.topics.map((topic) => {
     const { name } = topic;
-    const settings = repeatProblem(name) ?? nameProblem(name, takenNames) ?? readSettings(topic.configs);
-    if (isRefusal(settings)) return { name, ...settings };
-    const shape = offsetsTopicProblem(name, settings) ?? shapeOf(topic);
+    const nameRefusal = repeatProblem(name) ?? nameProblem(name, takenNames);
+    if (nameRefusal !== undefined) return { name, ...nameRefusal };
+    const settings = readSettings(topic.configs, cluster.featureLevel);
+    const shape = (isRefusal(settings) ? undefined : offsetsTopicProblem(name, settings)) ?? shapeOf(topic);
+    if (isRefusal(settings)) {
+      const shapeMessage = isRefusal(shape) ? `; ${shape.errorMessage}` : '';
+      return { name, ...refuse(ErrorCode.INVALID_CONFIG, `${settings.errorMessage}${shapeMessage}`) };
+    }
     if (isRefusal(shape)) return { name, ...shape };
     const topicId = randomUuid(random);
     const problem = partitions.add({ topicId, ...shape });
@@ -56,6 +62,15 @@ export function createTopics(
   const change =
     request.validateOnly || topics.length === 0 ? undefined : { topics, partitions: partitions.all };
   return { change, reply: { topics: results } };
+}
+
+/** Of two values for one name the last counts, as in Kafka. */
+function readSettings(
+  configs: Request['topics'][number]['configs'],
+  featureLevel: number,
+): Map<string, string> | Refusal {
+  const edits = new Map(configs.map((config) => [config.name, { ...config, configOperation: SET }]));
+  return editSettings(new Map(), [...edits.values()], { known: ALL_TOPIC_SETTINGS, featureLevel });
 }
 
 function nameProblem(name: string, takenNames: ReadonlyMap<string, string>): Refusal | undefined {

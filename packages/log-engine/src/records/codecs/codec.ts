@@ -16,6 +16,6 @@ export interface Codec {
   decodeSync(chunk: Chunk, limitBytes: number): Buffer | undefined;
   /** Undefined when the output is over the limit. */
   decode(chunk: Chunk, limitBytes: number): Promise<Buffer | undefined>;
-  /** Returns the stream in pieces, to be joined. */
-  encode(plain: Buffer): Promise<Uint8Array[]>;
+  /** Returns the stream in pieces, to be joined. With a level, which is Kafka's, it never works on the event loop. */
+  encode(plain: Buffer, level?: number): Promise<Uint8Array[]>;
 }

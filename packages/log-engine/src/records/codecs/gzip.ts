@@ -17,7 +17,7 @@ export const gzip: Codec = {
 
   decode: ({ bytes }, limitBytes) => decodeWithZlib(zlib().gunzip, bytes, trailerSize(bytes), limitBytes),
 
-  encode: async (plain) => [await runZlib(zlib().gzip, plain, {})],
+  encode: async (plain, level) => [await runZlib(zlib().gzip, plain, { level })],
 };
 
 /** Only a hint: it covers the last member alone, and is checked after decoding. */

@@ -3,8 +3,10 @@
  * that Java's consumers cannot read, so the frame is measured and screened here first.
  */
 import type * as Lz4 from 'lz4-napi';
+import { LibraryWorker } from '../system/library-worker.ts';
 import type { Chunk, Codec } from './codec.ts';
 import { lazyLibrary } from './library.ts';
+import { compressLz4Frame } from './lz4-search.ts';
 
 const library = lazyLibrary('lz4-napi') as () => typeof Lz4;
 
@@ -20,12 +22,20 @@ const MIN_MATCH_BYTES = 4;
 /** Decoders copy in wide strides, so the format keeps matches away from the end of a block. */
 const LAST_LITERALS_BYTES = 5;
 const LAST_MATCH_MARGIN_BYTES = 12;
+/** At its default level Kafka uses the fast compressor, and at every other the one that searches. */
+const FAST_LEVEL = 9;
+
+let worker: LibraryWorker | undefined;
 
 export const lz4: Codec = {
   split: (compressed) => [firstFrame(compressed)],
   decodeSync: ({ bytes }) => library().decompressFrameSync(bytes),
   decode: ({ bytes }) => library().decompressFrame(bytes),
-  encode: async (plain) => [await library().compressFrame(plain)],
+  async encode(plain, level = FAST_LEVEL) {
+    if (level === FAST_LEVEL) return [await library().compressFrame(plain)];
+    worker ??= new LibraryWorker('lz4', `{ compress: ${compressLz4Frame.toString()} }`);
+    return [await worker.call('compress', plain, level)];
+  },
 };
 
 /** Like Java, ignores whatever follows the first frame. */

@@ -45,7 +45,8 @@ export const wasmZstd: Codec = {
     }
   },
 
-  async encode(plain) {
+  async encode(plain, level) {
+    if (level !== undefined) return [await inWorker('compress', plain, level)];
     await start();
     return [
       plain.length <= SYNC_LIMIT_BYTES
@@ -84,7 +85,7 @@ async function inWorker(
   input: Buffer,
   argument: unknown,
 ): Promise<Buffer> {
-  worker ??= new LibraryWorker(libraryPath(LIBRARY));
+  worker ??= new LibraryWorker(LIBRARY, `require(${JSON.stringify(libraryPath(LIBRARY))})`);
   return asBuffer(await worker.call(method, input, argument));
 }
 

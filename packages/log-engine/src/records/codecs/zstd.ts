@@ -1,3 +1,4 @@
+import type { ZlibOptions } from 'node:zlib';
 import type { Chunk, Codec } from './codec.ts';
 import {
   decodeWithZlib,
@@ -18,6 +19,8 @@ interface NativeZstd {
 }
 
 const TYPICAL_RATIO = 4;
+/** ZSTD_c_compressionLevel, for which 0 means the default. */
+const LEVEL_PARAMETER = 100;
 
 let chosen: Codec | undefined;
 
@@ -34,6 +37,13 @@ function nativeZstd(native: NativeZstd): Codec {
       decodeWithZlibSync(native.zstdDecompressSync, chunk.bytes, expectedBytes(chunk), limitBytes),
     decode: (chunk, limitBytes) =>
       decodeWithZlib(native.zstdDecompress, chunk.bytes, expectedBytes(chunk), limitBytes),
-    encode: async (plain) => [await runZlib(native.zstdCompress, plain, {})],
+    async encode(plain, level = 0) {
+      // Told the size, zstd takes memory in proportion to it. Node reads a parameter of -1 as unset.
+      const options = {
+        pledgedSrcSize: plain.length,
+        params: { [LEVEL_PARAMETER]: level === -1 ? -2 : level },
+      };
+      return [await runZlib(native.zstdCompress, plain, options as ZlibOptions)];
+    },
   };
 }

@@ -5,10 +5,10 @@ import { CodecUnavailableError } from '../errors.ts';
 const IDLE_MS = 5000;
 
 /** Source text rather than a file, so that it works the same when this module is bundled. */
-const WORKER_SOURCE = `
-  const { parentPort, workerData } = require('node:worker_threads');
-  const library = require(workerData);
-  library.init().then(() => {
+const workerSource = (librarySource: string): string => `
+  const { parentPort } = require('node:worker_threads');
+  const library = ${librarySource};
+  Promise.resolve(library.init?.()).then(() => {
     parentPort.on('message', ({ method, input, argument }) => {
       try {
         const output = library[method](input, argument);
@@ -32,16 +32,19 @@ interface Thread {
 }
 
 /**
- * Runs the bytes-to-bytes functions of a WebAssembly library on one thread, which starts at the first call
+ * Runs the bytes-to-bytes functions of a library that blocks its caller on one thread, which starts at the first call
  * and keeps the process alive only while a call is open.
  */
 export class LibraryWorker {
-  readonly #libraryPath: string;
+  readonly #name: string;
+  readonly #librarySource: string;
   #thread: Thread | undefined;
   #idleTimer: NodeJS.Timeout | undefined;
 
-  constructor(libraryPath: string) {
-    this.#libraryPath = libraryPath;
+  /** `librarySource` is an expression that gives the library. Its `init`, if it has one, is awaited first. */
+  constructor(name: string, librarySource: string) {
+    this.#name = name;
+    this.#librarySource = librarySource;
   }
 
   call(method: string, input: Uint8Array, argument: unknown): Promise<Uint8Array> {
@@ -56,7 +59,7 @@ export class LibraryWorker {
 
   #start(): Thread {
     const { Worker } = process.getBuiltinModule('node:worker_threads');
-    const worker = new Worker(WORKER_SOURCE, { eval: true, workerData: this.#libraryPath, execArgv: [] });
+    const worker = new Worker(workerSource(this.#librarySource), { eval: true, execArgv: [] });
     const thread: Thread = { worker, calls: [] };
     worker.on('message', (reply: Uint8Array | string) => {
       const call = thread.calls.shift();
@@ -79,7 +82,6 @@ export class LibraryWorker {
   /** The next call starts a new thread. */
   #abandon(thread: Thread, cause: unknown): void {
     if (this.#thread === thread) this.#thread = undefined;
-    for (const call of thread.calls.splice(0))
-      call.reject(new CodecUnavailableError(this.#libraryPath, cause));
+    for (const call of thread.calls.splice(0)) call.reject(new CodecUnavailableError(this.#name, cause));
   }
 }

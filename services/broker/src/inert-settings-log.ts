@@ -1,0 +1,16 @@
+import { ALL_TOPIC_SETTINGS } from '@highwater/metadata';
+import type { Logger } from '@highwater/runtime';
+
+const INERT_NAMES = new Set(
+  ALL_TOPIC_SETTINGS.filter(({ hasNoEffect }) => hasNoEffect).flatMap(({ name, brokerSetting }) => [
+    name,
+    brokerSetting?.name ?? name,
+  ]),
+);
+
+/** Writes one line if any of the settings that were just accepted has no effect. */
+export function logInertSettings(logger: Logger, names: Iterable<string>): void {
+  const settings = [...new Set(names)].filter((name) => INERT_NAMES.has(name));
+  if (settings.length > 0)
+    logger.info({ settings }, 'these settings are kept, but have no effect in Highwater');
+}
