@@ -12,5 +12,5 @@ const INERT_NAMES = new Set(
 export function logInertSettings(logger: Logger, names: Iterable<string>): void {
   const settings = [...new Set(names)].filter((name) => INERT_NAMES.has(name));
   if (settings.length > 0)
-    logger.info({ settings }, 'these settings are kept, but have no effect in Highwater');
+    logger.warn({ settings }, 'these settings are kept, but have no effect in Highwater');
 }

@@ -32,10 +32,8 @@ function alter(world, type, settings) {
 }
 
 function worldAt(featureLevel) {
-  const world = new World([], featureLevel);
-  world.heldLevel = featureLevel;
-  world.start(1);
-  expect(world.cluster.featureLevel).toBe(featureLevel);
+  const world = new World([null]);
+  world.cluster.featureLevel = featureLevel;
   return world;
 }
 

@@ -47,7 +47,7 @@ test('only a batch that has to be converted leaves the synchronous path', async 
 test.each([
   ['gzip', [1, 9]],
   ['lz4', [9, 1, 17]],
-  ['zstd', [-100, 1, 19]],
+  ['zstd', [-3, 1, 19]],
 ] as const)('%s gets smaller through the levels %j', async (compression, levels) => {
   let lastBytes = plain.length;
   for (const level of levels) {
