@@ -1,7 +1,8 @@
 import { readVersioned } from '../disk/versioned-file.ts';
 import { NewerFormatError } from '../errors.ts';
-import { hasValidCrc } from '../records/index.ts';
+import { baseOffset, hasValidCrc, lastOffset, lastOffsetDelta } from '../records/index.ts';
 import type { Segment } from '../segment/segment.ts';
+import { EpochCheck } from './batch-checks.ts';
 import type { LogState } from './log-state.ts';
 import { Producers, type ProducerSnapshot } from './producers.ts';
 
@@ -37,13 +38,36 @@ export async function rewindProducers(state: LogState): Promise<void> {
   const producers = found ?? Producers.startingAt(replayed[0]?.baseOffset ?? 0);
   for (const segment of replayed) {
     if (segment !== replayed[0]) state.unsavedSnapshots.set(segment, producers.snapshot());
-    const { sizeBytes, lastAppendMs, damagedOffset } = segment.facts;
-    const stoppedAt = await segment.scan(0, sizeBytes, (buffer, at) => {
-      if (hasValidCrc(buffer, at)) producers.track(buffer, at, lastAppendMs);
-      else producers.markIncomplete();
-      return true;
-    });
-    if (stoppedAt < sizeBytes || damagedOffset !== undefined) producers.markIncomplete();
+    await replay(state, segment, producers);
   }
   state.producers = producers;
+}
+
+/** A damaged batch is left out, since a retry of it would be answered with a wrong offset. Later ones still count. */
+async function replay(state: LogState, segment: Segment, producers: Producers): Promise<void> {
+  const { sizeBytes, lastAppendMs, damagedOffset } = segment.facts;
+  const epochs = new EpochCheck(state);
+  // One damaged header can mislead either way of telling where the next batch starts, and never both for long.
+  let countedOffset = segment.baseOffset;
+  let claimedOffset = segment.baseOffset;
+  let soundOffset = segment.baseOffset;
+  const skip = (): void => {
+    producers.markIncomplete();
+    state.reportDamage(segment, soundOffset);
+  };
+  const stoppedAt = await segment.scan(0, sizeBytes, (buffer, at, position) => {
+    const firstOffset = baseOffset(buffer, at);
+    const startsEarly =
+      position === 0 && firstOffset < countedOffset && countedOffset <= state.logStartOffset;
+    const isPlaced = firstOffset === countedOffset || firstOffset === claimedOffset || startsEarly;
+    claimedOffset = lastOffset(buffer, at) + 1;
+    countedOffset = isPlaced ? claimedOffset : countedOffset + lastOffsetDelta(buffer, at) + 1;
+    if (isPlaced && hasValidCrc(buffer, at) && epochs.passes(buffer, at, claimedOffset - 1)) {
+      producers.track(buffer, at, lastAppendMs);
+      soundOffset = claimedOffset;
+    } else skip();
+    return true;
+  });
+  if (stoppedAt < sizeBytes) skip();
+  if (damagedOffset !== undefined) producers.markIncomplete();
 }
