@@ -49,7 +49,7 @@ test.each([
   ['shrink-before-confirmation', /member-incomplete/],
   ['truncate-to-high-watermark', /member-incomplete/],
   ['keep-truncated-sequences', /inconsistent-offsets|duplicate|lost-write|unseen|nonmonotonic-send/],
-  ['forget-eligible-replicas', /member-incomplete|replicas-differ|truncated-below-high-watermark/],
+  ['forget-eligible-replicas', /member-incomplete|replicas-differ|no-progress/],
 ])('the break %s is caught', { timeout: TIMEOUT_MS }, async (name, symptom) => {
   const { output } = await sim(`--break ${name} --seeds ${MAX_SEEDS_TO_CATCH}`);
   const [, seed, failure] = /^Seed (\d+) failed: (.*)/m.exec(output) ?? [];

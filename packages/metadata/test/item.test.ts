@@ -78,7 +78,12 @@ const DECODED = {
   featureLevel: 1,
   removedControllerIds: [],
   brokers: CHANGE.brokers.map((broker) => ({ ...broker, machineId: '' })),
-  partitions: CHANGE.partitions.map((partition) => ({ ...partition, absentLogs: [], acceptedLossEpoch: -1 })),
+  partitions: CHANGE.partitions.map((partition) => ({
+    ...partition,
+    absentLogs: [],
+    hasRecords: false,
+    acceptedLossEpoch: -1,
+  })),
 };
 
 const OF_LEVEL_2 = {
@@ -89,6 +94,7 @@ const OF_LEVEL_2 = {
   partitions: CHANGE.partitions.map((partition) => ({
     ...partition,
     absentLogs: [{ brokerId: 1, directoryId: CHANGE.brokers[0].directoryId }],
+    hasRecords: true,
     acceptedLossEpoch: 3,
   })),
 };

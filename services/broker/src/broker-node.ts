@@ -5,7 +5,7 @@ import {
   NO_LEADER,
   resolveTopicConfig,
 } from '@highwater/metadata';
-import { type Address, formatAddress, type RequestServer } from '@highwater/protocol';
+import { type Address, formatAddress, repeat, type RequestServer } from '@highwater/protocol';
 import { isLoopback } from '@highwater/runtime';
 import type { BrokerContext } from './context.ts';
 import { ControllerRequests } from './control/controller-requests.ts';
@@ -14,16 +14,19 @@ import { Membership } from './control/membership.ts';
 import { lostReplicas } from './control/reports.ts';
 import { GroupCoordinator } from './groups/coordinator.ts';
 import { brokerHandlers } from './handlers/index.ts';
+import { skipLostStart } from './partition/lost-start.ts';
 import type { ReplicaHost } from './partition/replica.ts';
 import { Replicas } from './partition/replicas.ts';
 import { Scrubber } from './partition/scrubber.ts';
 import { startUpkeep } from './partition/upkeep.ts';
 import { Fetchers } from './replication/fetchers.ts';
+import { Reachability } from './replication/reachability.ts';
 import { Guard } from './security/guard.ts';
 import type { Storage } from './storage.ts';
 
 /** Shorter gaps in contact with the controller are ordinary, at start-up and when it fails over. */
 const QUIET_OUTAGE_MS = 2_000;
+const REVIEW_INTERVAL_MS = 500;
 
 export interface BoundListener {
   readonly name: string;
@@ -82,7 +85,11 @@ export class BrokerNode {
       minInsyncReplicas,
       uncleanLeaderElection,
     };
-    const membership = (this.#membership = new Membership(context, identity, cleanShutdownEpoch));
+    const reachability = new Reachability(context, () => this.#membership.urge());
+    const membership = (this.#membership = new Membership(context, identity, cleanShutdownEpoch, () => ({
+      diskStalledForMs: Math.floor(storage.stalledForMs),
+      unreachableBrokers: reachability.unreachable,
+    })));
     const brokerEpoch = (): number => membership.brokerEpoch;
     const fetchers = new Fetchers(context, brokerEpoch);
     this.#proposer = new IsrProposer(context, brokerEpoch);
@@ -99,6 +106,15 @@ export class BrokerNode {
     this.replicas = new Replicas(context, host, storage.partitionsRoot);
     this.#scrubber = new Scrubber(context, this.replicas, this.#stopping.signal);
     startUpkeep(context, this.replicas, this.#scrubber, this.#stopping.signal);
+    const reviews = repeat(context.clock, REVIEW_INTERVAL_MS, () => {
+      reachability.check(fetchers.overdueLeaderIds);
+      for (const replica of this.replicas.all()) {
+        if (!replica.isDamaged) continue;
+        skipLostStart(context, replica);
+        replica.reviewDamage();
+      }
+    });
+    this.#stopping.signal.addEventListener('abort', () => reviews.cancel());
 
     this.replicas.syncAll();
     this.#reportRecovery().catch(onFailure);

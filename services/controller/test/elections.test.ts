@@ -138,7 +138,7 @@ describe('with no complete replica left', () => {
     expect(world.partition().leader).toBe(NO_LEADER);
   });
 
-  test('a lone candidate with a wiped disk does not win by default', () => {
+  test('a lone candidate with a wiped disk does not win, and neither does a replica that is behind', () => {
     const world = crashedWorld({ 'min.insync.replicas': 1 });
     world.start(1, { wiped: true });
     world.reportLogEnd(1, -1, 0);
@@ -146,7 +146,7 @@ describe('with no complete replica left', () => {
     for (const id of [2, 3]) world.start(id);
     world.reportLogEnd(2, 0, 10);
     world.reportLogEnd(3, 0, 5);
-    expect(world.partition().leader).toBe(2);
+    expect(world.partition().leader).toBe(-1);
   });
 
   test('an unclean election is opt-in, and leaves only the winner trusted', () => {

@@ -4,6 +4,7 @@ import { createTopics } from '../src/admin/create-topics.ts';
 import { reviewLeaderless } from '../src/decisions/elections.ts';
 import { reviewFeatureLevel } from '../src/decisions/feature-level.ts';
 import { alterPartition, reviewFaultyReplicas } from '../src/decisions/isr.ts';
+import { reviewFirstWrites } from '../src/decisions/losses.ts';
 import { registerBroker, reviewFencing } from '../src/decisions/membership.ts';
 import { reviewRetirements } from '../src/decisions/retirement.ts';
 import { Sessions } from '../src/decisions/sessions.ts';
@@ -45,6 +46,7 @@ export class World {
       reviewFencing,
       reviewFaultyReplicas,
       reviewLeaderless,
+      reviewFirstWrites,
       reviewRetirements,
       reviewFeatureLevel,
     ];
@@ -89,6 +91,8 @@ export class World {
       wantsShutdown: false,
       faultyReplicas: [],
       logEnds: [],
+      firstWritten: [],
+      strandedReplicas: [],
       ...SUPPORTED_LEVELS,
       machineId: `machine-${brokerId}`,
       ...fields,
@@ -150,9 +154,11 @@ export class World {
     this.decide(alterPartition, this.proposal(isr, partition));
   }
 
-  reportLogEnd(brokerId, lastBatchEpoch, offset) {
+  reportLogEnd(brokerId, lastBatchEpoch, offset, highWatermark = 0) {
     this.heartbeat(brokerId, {
-      logEnds: [{ ...this.partition(), end: offset === null ? null : { lastBatchEpoch, offset } }],
+      logEnds: [
+        { ...this.partition(), end: offset === null ? null : { lastBatchEpoch, offset, highWatermark } },
+      ],
     });
   }
 }

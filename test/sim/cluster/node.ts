@@ -160,9 +160,16 @@ export abstract class SimNode<Service extends { close(): Promise<void> } = { clo
 
   /** Kills the process, if there is one, and puts in an empty disk. */
   wipe(): void {
-    this.#note('wipe');
+    this.swapDisk();
+  }
+
+  /** Like `wipe`, or with a disk that this node had before. Returns the one that was in. */
+  swapDisk(disk?: MemoryDisk): MemoryDisk {
+    const removed = this.#disk;
+    this.#note(disk === undefined ? 'wipe' : 'an earlier disk is put back');
     this.#exit();
-    this.#disk = this.#newDisk();
+    this.#disk = disk ?? this.#newDisk();
+    return removed;
   }
 
   /** Keeps the asynchronous disk calls that match from taking effect, until `release`. */

@@ -26,7 +26,6 @@ test('a leader that cannot read a segment says so to the consumer, and hands ove
     for (const value of values) await sim.client.produce(a, 't', [value]);
     await sim.sleep(1_000);
     a.disk.failNext(BAD_SECTOR);
-    a.disk.failNext(BAD_SECTOR);
     expect((await sim.client.fetch(a, 't')).errorCode).toBe(ErrorCode.KAFKA_STORAGE_ERROR);
     await sim.until(() => cluster.leader('t') === b && cluster.partition('t').isr.length === 3);
     expect(await a.values('t')).toEqual(values);

@@ -37,6 +37,7 @@ describe('Paused controllers are harmless', () => {
         controller.pause();
         await untilLeader(b);
         await write(b, ['m']);
+        await sim.until(() => cluster.partition('t').hasRecords);
         const stored = await cluster.store.position();
 
         deliver();

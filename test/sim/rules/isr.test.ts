@@ -27,7 +27,7 @@ describe('Compare and set', () => {
         a.resume();
         const x = send(a, ['x']);
         await sim.until(() => answers.count > 1);
-        expect(partition()).toEqual(elected);
+        expect(partition()).toEqual({ ...elected, hasRecords: expect.any(Boolean) });
         expect(x.reply).toBeUndefined();
 
         hidden.release();
@@ -47,7 +47,7 @@ describe('Compare and set', () => {
       expect(firstTry.count).toBe(1);
       firstTry.release();
       await sim.sleep(1_000);
-      expect(partition()).toEqual(rejoined);
+      expect(partition()).toEqual({ ...rejoined, hasRecords: expect.any(Boolean) });
     }),
   );
 });
@@ -97,7 +97,7 @@ describe('Lag is time', () => {
       const writes = await load(a, 15, { acks: 1 });
       await sim.sleep(2 * LAG_MS);
       await writes.stop();
-      expect(partition()).toEqual(before);
+      expect(partition()).toEqual({ ...before, hasRecords: expect.any(Boolean) });
     }),
   );
 
@@ -112,7 +112,7 @@ describe('Lag is time', () => {
       await sim.sleep(0.6 * LAG_MS);
       stalled.release();
       await expectEverywhere(burst);
-      expect(partition()).toEqual(before);
+      expect(partition()).toEqual({ ...before, hasRecords: expect.any(Boolean) });
     }),
   );
 

@@ -1,22 +1,38 @@
 import { Command } from 'commander';
+import type { AcceptLossFlags } from '../admin/accept-loss.ts';
 import type { ControllerFlags } from '../admin/controller-calls.ts';
 import type { RebalanceFlags } from '../admin/rebalance.ts';
 import type { RetireFlags } from '../admin/retire.ts';
 import type { StatusFlags } from '../admin/status.ts';
 import { usageError } from '../failure.ts';
-import { checked, controllersFlag, flag, jsonFlag, wholeNumber } from '../flags.ts';
+import { checked, controllersFlag, flag, jsonFlag, targetFlag, wholeNumber } from '../flags.ts';
 import { addClusterSecretFlags } from '../secret-flags.ts';
 import { addDefaultSubcommand } from '../terminal/default-subcommand.ts';
 import { addExamples } from '../terminal/help.ts';
 import { addTlsFlags, clusterTlsFlag } from '../tls-flags.ts';
-import { clientCommand, copyWaitFlag, dryRunFlag, MAX_INT32, moveFlags, waitFlag } from './client-command.ts';
+import {
+  clientCommand,
+  copyWaitFlag,
+  dryRunFlag,
+  MAX_INT32,
+  moveFlags,
+  repeatedFlag,
+  someName,
+  waitFlag,
+} from './client-command.ts';
 
 export function clusterCommand(): Command {
   const cluster = new Command('cluster').description(
-    "show a cluster's health, rebalance it, or retire a broker",
+    "show a cluster's health, rebalance it, retire a node, or recover from a loss",
   );
   addDefaultSubcommand(cluster, statusCommand());
-  for (const command of [rebalanceCommand, retireCommand, retireControllerCommand, recoveryCommand])
+  for (const command of [
+    rebalanceCommand,
+    retireCommand,
+    retireControllerCommand,
+    acceptLossCommand,
+    recoveryCommand,
+  ])
     cluster.addCommand(command());
   return addExamples(cluster, [
     ['Show the brokers, and what is wrong', 'highwater cluster'],
@@ -77,6 +93,24 @@ function retireCommand(): Command {
       command.getOptionValueSource('timeoutMs') === 'default' ? undefined : flags.timeoutMs;
     await (await import('../admin/retire.ts')).retire(id, { ...flags, controllers, callTimeoutMs });
   });
+}
+
+function acceptLossCommand(): Command {
+  return clientCommand(
+    new Command('accept-loss').description(
+      'show the partitions that can go on only without some committed records; with --yes, let them',
+    ),
+    [
+      repeatedFlag('--topic <topic>', 'only this topic', someName),
+      targetFlag('--yes', 'give up the records for good'),
+    ],
+    [
+      ['See what would be lost', 'highwater cluster accept-loss'],
+      ['Let one topic go on', 'highwater cluster accept-loss --topic orders --yes'],
+    ],
+  ).action(async (flags: AcceptLossFlags) =>
+    (await import('../admin/accept-loss.ts')).showOrAcceptLoss(flags),
+  );
 }
 
 /** A command that goes straight to the controllers. */

@@ -106,12 +106,18 @@ class Recovery {
     const damaged = state.segments.find(({ facts }) => facts.damagedOffset !== undefined);
     const lostFlushedData = this.#lostFlushedData || damaged !== undefined;
     if (lostFlushedData) state.producers.markIncomplete();
+    const listedEndOffset = this.#checkpoint?.segments.at(-1)?.nextOffset;
+    const lostTail =
+      listedEndOffset === undefined
+        ? lostFlushedData && damaged === undefined
+        : state.logEndOffset < listedEndOffset;
     const report = {
       created,
       scannedBytes: this.#scannedBytes,
       truncatedBytes: this.#truncatedBytes,
       rebuiltIndexes: this.#rebuiltIndexes,
       lostFlushedData,
+      lostTail,
       damagedOffset: damaged?.facts.damagedOffset,
     };
     return { state, report, hasCheckpoint: this.#checkpoint !== undefined, unsynced: [...this.#unsynced] };

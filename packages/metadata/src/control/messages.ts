@@ -63,8 +63,8 @@ export const RegisterBroker = controllerApi(
     clusterId: string.nullable(),
     /** The epoch under which the broker last synced all its logs and stopped, or 0 after a crash. */
     cleanShutdownEpoch: int64,
-    /** Replicas whose folder is gone, or that lost records which had been synced. */
-    lostReplicas: array(partitionId),
+    /** Replicas whose folder is gone or unreadable, or that lost records which had been synced: with `lostTail`, their newest. */
+    lostReplicas: array({ ...partitionId, lostTail: bool.tagged(0) }),
     ...levelRangeFields,
   },
   { brokerEpoch: int64.default(0) },
@@ -84,10 +84,23 @@ export const BrokerHeartbeat = controllerApi(
     logEnds: array({
       ...partitionId,
       leaderEpoch: int32,
-      end: struct({ lastBatchEpoch: int32, offset: int64 }).nullable(),
+      end: struct({ lastBatchEpoch: int32, offset: int64, highWatermark: int64.tagged(0) }).nullable(),
     }),
     ...levelRangeFields,
     machineId: string.tagged(2),
+    /** How long the broker's disk has had work and finished none. */
+    diskStalledForMs: int64.tagged(3),
+    /** Leaders, present or recent, to which the broker cannot connect. */
+    unreachableBrokers: array(sender).tagged(4),
+    /** Partitions with committed records, of which the metadata does not yet say so. */
+    firstWritten: array({ ...partitionId, leaderEpoch: int32 }).tagged(5),
+    /** Replicas that cannot follow, because they hold committed records from `offset` on that the leader lacks. */
+    strandedReplicas: array({
+      ...partitionId,
+      leaderEpoch: int32,
+      offset: int64,
+      highWatermark: int64,
+    }).tagged(6),
   },
   {
     /** The controller's as it answered. No later change takes a leadership away for silence within the timeout. */

@@ -58,6 +58,8 @@ const partitionFields = {
   partitionEpoch: int32,
   /** Replicas that were complete until their broker started on another data folder, with the folder that has the log. */
   absentLogs: array({ brokerId: int32, directoryId: uuid }).since(2),
+  /** Something has been committed, so an empty log is known to lack records. */
+  hasRecords: bool.since(2),
   /** The latest leader epoch that began with an operator's consent. Committed records of earlier ones may be dropped. */
   acceptedLossEpoch: int32.default(-1).since(2),
 };

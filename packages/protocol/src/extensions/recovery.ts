@@ -38,7 +38,7 @@ export const AcceptLoss = defineApi({
   },
 });
 
-/** Has a leader read some of its log back, for a follower that wants to drop its own copy. It takes ClusterAction. */
+/** Has a leader read some of its log back, for a follower that wants to drop its own copy. Others need Alter on the cluster. */
 export const VerifyLog = defineApi({
   key: 20_011,
   name: 'VerifyLog',
@@ -56,6 +56,7 @@ export const VerifyLog = defineApi({
     /** Where to go on. It is at most `offset` once the log has no more. */
     nextOffset: int64.default(0),
     isDamaged: bool.default(false),
+    logStartOffset: int64.default(0),
     /** Where `committedEpoch` ends in the leader's log, or -1 if the leader cannot say. */
     epochEndOffset: int64.default(-1),
   },

@@ -7,7 +7,7 @@ import {
   RegisterBroker,
   SUPPORTED_LEVELS,
 } from '@highwater/metadata';
-import { ErrorCode, Notifier, randomUuid } from '@highwater/protocol';
+import { ErrorCode, Notifier, randomUuid, type RequestInit } from '@highwater/protocol';
 import { OperatorError } from '@highwater/runtime';
 import type { BrokerContext } from '../context.ts';
 import type { Replicas } from '../partition/replicas.ts';
@@ -21,12 +21,16 @@ const HEARTBEAT_TIMEOUT_MS = 1_000;
 const DUPLICATE_PATIENCE_MS = 10_000;
 const HANDOVER_TIMEOUT_MS = 5_000;
 
+/** What keeps a running broker from its work, for the controller to route around. */
+export type Troubles = Pick<RequestInit<typeof BrokerHeartbeat>, 'diskStalledForMs' | 'unreachableBrokers'>;
+
 /** The broker's standing with the controller: it registers, sends heartbeats, and hands over before it stops. */
 export class Membership {
   readonly #context: BrokerContext;
   readonly #identity: Omit<BrokerIdentity, 'incarnationId'>;
   readonly #channel: ControllerChannel;
   readonly #urged: Notifier;
+  readonly #troubles: () => Troubles;
   #brokerEpoch = 0;
   #cleanShutdownEpoch: number;
   #isUrgent = false;
@@ -37,7 +41,9 @@ export class Membership {
     context: BrokerContext,
     identity: Omit<BrokerIdentity, 'incarnationId'>,
     cleanShutdownEpoch: number,
+    troubles: () => Troubles,
   ) {
+    this.#troubles = troubles;
     this.#context = context;
     this.#identity = identity;
     this.#cleanShutdownEpoch = cleanShutdownEpoch;
@@ -146,7 +152,8 @@ export class Membership {
         wantsShutdown: this.#wantsShutdown,
         ...SUPPORTED_LEVELS,
         machineId,
-        ...heartbeatReports(replicas.all()),
+        ...heartbeatReports(this.#context, replicas.all()),
+        ...this.#troubles(),
       };
       const sentAtMs = clock.monotonicMs();
       const response = await channel.call(BrokerHeartbeat, request, HEARTBEAT_TIMEOUT_MS);

@@ -1,29 +1,47 @@
 /** What a broker tells the controller about its replicas. Each is worked out afresh, so none can be missed. */
-import { type BrokerHeartbeat, NO_LEADER } from '@highwater/metadata';
-import type { RequestInit } from '@highwater/protocol';
+import { type BrokerHeartbeat, NO_LEADER, type RegisterBroker } from '@highwater/metadata';
+import type { RequestOf } from '@highwater/protocol';
+import type { BrokerContext } from '../context.ts';
 import type { Replica } from '../partition/replica.ts';
 
-type Reports = Pick<RequestInit<typeof BrokerHeartbeat>, 'faultyReplicas' | 'logEnds'>;
+type Reports = Pick<
+  RequestOf<typeof BrokerHeartbeat>,
+  'faultyReplicas' | 'logEnds' | 'firstWritten' | 'strandedReplicas'
+>;
 
-export function heartbeatReports(replicas: Iterable<Replica>): Reports {
-  const faultyReplicas: Reports['faultyReplicas'][number][] = [];
-  const logEnds: Reports['logEnds'][number][] = [];
+export function heartbeatReports(
+  { brokerId, metadata }: BrokerContext,
+  replicas: Iterable<Replica>,
+): Reports {
+  const reports: Reports = { faultyReplicas: [], logEnds: [], firstWritten: [], strandedReplicas: [] };
+  const notesFirstWrites = metadata.cluster.featureLevel >= 2;
   for (const replica of replicas) {
-    const { topicId, index, leader, leaderEpoch, partitionEpoch } = replica.state;
+    const { log, strandedOffset } = replica;
+    const { topicId, index, isr, leader, leaderEpoch, partitionEpoch, hasRecords } = replica.state;
+    const highWatermark = log?.highWatermark ?? 0;
     if (replica.needsFencing)
-      faultyReplicas.push({ topicId, index, partitionEpoch, isReadable: replica.isDamaged });
+      reports.faultyReplicas.push({ topicId, index, partitionEpoch, isReadable: replica.isDamaged });
+    if (notesFirstWrites && !hasRecords && highWatermark > 0 && isr.includes(brokerId))
+      reports.firstWritten.push({ topicId, index, leaderEpoch });
+    if (strandedOffset !== undefined)
+      reports.strandedReplicas.push({ topicId, index, leaderEpoch, offset: strandedOffset, highWatermark });
     if (leader !== NO_LEADER || replica.work !== undefined) continue;
-    const { log } = replica;
     const end =
-      log === undefined ? null : { lastBatchEpoch: log.lastBatchEpoch ?? -1, offset: log.logEndOffset };
-    logEnds.push({ topicId, index, leaderEpoch, end });
+      log === undefined
+        ? null
+        : { lastBatchEpoch: log.lastBatchEpoch ?? -1, offset: log.logEndOffset, highWatermark };
+    reports.logEnds.push({ topicId, index, leaderEpoch, end });
   }
-  return { faultyReplicas, logEnds };
+  return reports;
 }
 
 /** The replicas that this process found missing or short when it opened them. */
-export function lostReplicas(replicas: Iterable<Replica>): { topicId: string; index: number }[] {
+export function lostReplicas(replicas: Iterable<Replica>): RequestOf<typeof RegisterBroker>['lostReplicas'] {
   return [...replicas]
     .filter(({ log }) => log === undefined || log.recovery.created || log.recovery.lostFlushedData)
-    .map(({ state: { topicId, index } }) => ({ topicId, index }));
+    .map(({ log, state: { topicId, index } }) => ({
+      topicId,
+      index,
+      lostTail: log?.recovery.lostTail === true,
+    }));
 }

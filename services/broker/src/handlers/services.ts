@@ -1,4 +1,5 @@
 import type { BrokerState } from '@highwater/metadata';
+import type { Handler } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
 import type { ControllerRequests } from '../control/controller-requests.ts';
 import type { GroupCoordinator } from '../groups/coordinator.ts';
@@ -17,6 +18,14 @@ export interface Services extends BrokerContext {
   readonly controller: ControllerRequests;
   readonly groups: GroupCoordinator;
   readonly guard: Guard;
+}
+
+/** For a handler whose API is not advertised below a feature level. */
+export function fromLevel(
+  { metadata }: Services,
+  level: number,
+): Omit<Handler, 'api' | 'handle'> & { isAdvertised(): boolean } {
+  return { isAdvertised: () => metadata.cluster.featureLevel >= level };
 }
 
 export interface Node {

@@ -1,11 +1,14 @@
 import { type Log, LogFailedError } from '@highwater/log-engine';
 import { NO_LEADER, type PartitionState } from '@highwater/metadata';
-import type { Timer } from '@highwater/protocol';
+import { sleep, type Timer } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
+import { checkLeader } from '../replication/check-leader.ts';
 import { Leadership } from './leadership.ts';
 import { logConfigOf, mustSync, type ReplicaConfig } from './log-config.ts';
+import { ignoreLogError } from './log-errors.ts';
 
 const REOPEN_DELAY_MS = 5_000;
+const RECHECK_DELAY_MS = 500;
 /** Shortages that pass. After any other disk error the page cache may not match the disk, so the log stays shut. */
 const PASSING_ERRORS: readonly unknown[] = ['ENOSPC', 'EDQUOT', 'EMFILE', 'ENFILE'];
 
@@ -28,9 +31,14 @@ export interface ReplicaHost {
   onReport(): void;
 }
 
-type Fault =
-  | { readonly kind: 'failed'; readonly isPassing: boolean }
-  | { readonly kind: 'damaged'; readonly offset: number };
+interface Damage {
+  readonly kind: 'damaged';
+  readonly offset: number;
+  /** The leader epoch in which the leader was found damaged too, so that the replica keeps its log and follows. */
+  keptEpoch?: number | undefined;
+}
+
+type Fault = { readonly kind: 'failed'; readonly isPassing: boolean } | Damage;
 
 /**
  * This broker's copy of one partition. Whenever anything changes, `reconcile` ends the role that no longer
@@ -52,6 +60,8 @@ export class Replica {
   #fault: Fault | undefined;
   /** The latest leader epoch in which a leader may have counted on this log. */
   #servedEpoch = -1;
+  #stranded: { readonly leaderEpoch: number; readonly offset: number } | undefined;
+  #checkingEpoch: number | undefined;
   #reopenTimer: Timer | undefined;
   #isStopped = false;
 
@@ -95,6 +105,21 @@ export class Replica {
 
   get isDamaged(): boolean {
     return this.#fault?.kind === 'damaged';
+  }
+
+  /** Damaged, and not known to be beyond this leader's repair. */
+  get awaitsRefill(): boolean {
+    return this.#fault?.kind === 'damaged' && this.#fault.keptEpoch !== this.#state.leaderEpoch;
+  }
+
+  /** The offset from which this replica holds committed records that its leader lacks, if it does. */
+  get strandedOffset(): number | undefined {
+    return this.#stranded?.leaderEpoch === this.#state.leaderEpoch ? this.#stranded.offset : undefined;
+  }
+
+  /** An operator has accepted a loss since the last of this log's records was written. */
+  get mayDropCommitted(): boolean {
+    return this.#state.acceptedLossEpoch > (this.log?.lastBatchEpoch ?? -1);
   }
 
   /** Settles when the log is no longer being opened or truncated. It never rejects. */
@@ -177,15 +202,40 @@ export class Replica {
     this.#setFault({ kind: 'failed', isPassing });
   }
 
-  /** From `offset` on, the log is dropped and fetched again, once another replica leads without this one. */
-  markDamaged(offset: number): void {
+  /** From `offset` on, the log is dropped and fetched again, once a sound replica leads without this one. */
+  markDamaged(damagedOffset: number, { blocksFollowing = false } = {}): void {
     const fault = this.#fault;
+    const offset = Math.max(damagedOffset, this.log?.logStartOffset ?? 0);
+    if (fault?.kind === 'damaged' && blocksFollowing) fault.keptEpoch = undefined;
     if (fault?.kind === 'failed' || (fault !== undefined && fault.offset <= offset)) return;
     this.#context.logger.error(
       { partition: this.name, offset },
       'replica damaged: it will be refilled from a healthy one',
     );
     this.#setFault({ kind: 'damaged', offset });
+  }
+
+  /** Forgets damage that the log's start has passed. */
+  reviewDamage(): void {
+    const [fault, log] = [this.#fault, this.log];
+    if (fault?.kind !== 'damaged' || log === undefined || this.#work !== undefined) return;
+    const { logStartOffset } = log;
+    if (fault.offset >= logStartOffset) return;
+    this.#fault = log.firstStoredOffset > logStartOffset ? { ...fault, offset: logStartOffset } : undefined;
+    // The damaged segments go now, or the next start would find them again.
+    log.applyRetention().catch(ignoreLogError).catch(this.#context.onFailure);
+    this.reconcile();
+  }
+
+  /** The replica keeps its log and stays out of the ISR, until a leader has these records or their loss is accepted. */
+  markStranded(offset: number): void {
+    if (this.strandedOffset !== undefined) return;
+    this.#stranded = { leaderEpoch: this.#state.leaderEpoch, offset };
+    this.#context.logger.error(
+      { partition: this.name, offset, highWatermark: this.log?.highWatermark },
+      'keeping committed records that the leader lacks, and not following it. See: highwater cluster accept-loss',
+    );
+    this.#host.onReport();
   }
 
   /** Ends any role for good. Resolves once the log is left alone. */
@@ -214,8 +264,8 @@ export class Replica {
     const { leader } = this.#state;
     if (this.#isStopped || leader === NO_LEADER || !this.#host.mayServe()) return undefined;
     if (this.log === undefined || this.log.failure !== undefined) return undefined;
-    // A damaged member goes on until it is removed, so that writes do not stall meanwhile.
-    if (this.isDamaged && !this.#isInSync) return undefined;
+    // A damaged replica goes on until it is removed, so that writes do not stall meanwhile.
+    if (this.awaitsRefill && !this.needsFencing) return undefined;
     return leader === this.#context.brokerId ? 'leader' : 'follower';
   }
 
@@ -231,14 +281,8 @@ export class Replica {
     const log = this.#log;
     if (fault === undefined || this.needsFencing || !this.#host.mayServe()) return;
     if (fault.kind === 'damaged' && log !== undefined && this.#state.leader !== NO_LEADER) {
-      this.#startWork(async () => {
-        await log.truncateTo(fault.offset);
-        if (this.#fault === fault) this.#fault = undefined;
-        this.#context.logger.warn(
-          { partition: this.name, offset: fault.offset },
-          'refilling a damaged replica',
-        );
-      });
+      if (this.#checkingEpoch !== this.#state.leaderEpoch)
+        this.#refill(fault, log).catch(this.#context.onFailure);
     } else if (fault.kind === 'failed' && fault.isPassing) {
       this.#reopenTimer ??= this.#context.clock.schedule(REOPEN_DELAY_MS, () => {
         this.#reopenTimer = undefined;
@@ -246,6 +290,41 @@ export class Replica {
         if (!this.needsFencing) this.#startWork(() => this.#open(log?.close().catch(() => undefined)));
       });
     }
+  }
+
+  /** Drops the log from the damage on, but only once the leader has shown that it can give all of that back. */
+  async #refill(damage: Damage, log: Log): Promise<void> {
+    const { clock, logger } = this.#context;
+    const { leaderEpoch } = this.#state;
+    const details = { partition: this.name, offset: damage.offset };
+    const isWanted = (): boolean =>
+      !this.#isStopped &&
+      this.#fault === damage &&
+      this.#state.leaderEpoch === leaderEpoch &&
+      !this.needsFencing;
+    this.#checkingEpoch = leaderEpoch;
+    const check = await checkLeader(this.#context, this.#state, log, damage.offset, isWanted);
+    const isSound = check.kind === 'sound' || (check.kind === 'short' && this.mayDropCommitted);
+    const startOffset = check.kind === 'sound' ? Math.min(check.logStartOffset, log.highWatermark) : 0;
+    if (isWanted() && startOffset > damage.offset) {
+      // The leader's log starts past the damage, so there may be nothing to fetch again.
+      await log.advanceLogStartOffset(startOffset).catch(ignoreLogError);
+      this.reviewDamage();
+    } else if (isWanted() && isSound && this.#work === undefined) {
+      this.#startWork(async () => {
+        await log.truncateTo(damage.offset);
+        if (this.#fault === damage) this.#fault = undefined;
+        logger.warn(details, 'refilling a damaged replica');
+      });
+    } else if (isWanted() && check.kind === 'damaged') {
+      damage.keptEpoch = leaderEpoch;
+      logger.error(details, "keeping a damaged replica as it is, since the leader's is damaged too");
+    } else if (isWanted()) {
+      if (check.kind === 'short') this.markStranded(check.offset);
+      await sleep(clock, RECHECK_DELAY_MS);
+    }
+    if (this.#checkingEpoch === leaderEpoch) this.#checkingEpoch = undefined;
+    this.reconcile();
   }
 
   async #open(after: Promise<void> | undefined): Promise<void> {
@@ -256,6 +335,9 @@ export class Replica {
     log.reconfigure(logConfigOf(this.#config, this.#isSyncing));
     const isReopened = this.hasFailed;
     this.#log = log;
+    log.onDamaged = (offset) => {
+      if (this.#log === log) this.markDamaged(offset);
+    };
     this.#fault = undefined;
     const { truncatedBytes, rebuiltIndexes, lostFlushedData, damagedOffset } = log.recovery;
     if (truncatedBytes > 0 || rebuiltIndexes > 0 || lostFlushedData || isReopened) {

@@ -44,12 +44,17 @@ export function applyFetched(
     return { kind: 'refused', problem: errorName(errorCode), isRoutine: ROUTINE_ERRORS.includes(errorCode) };
   }
   if (divergingEpoch.endOffset >= 0) {
-    if (replica.isDamaged)
+    if (replica.awaitsRefill)
       return { kind: 'refused', problem: 'the log is about to be refilled', isRoutine: true };
     const offset = divergenceOffset(log, divergingEpoch);
     const details = { partition: replica.name, offset, logEndOffset: log.logEndOffset };
     if (offset >= log.highWatermark) context.logger.info(details, 'truncating uncommitted records');
-    else context.logger.warn(details, 'truncating committed records, which the new leader does not have');
+    else if (replica.mayDropCommitted)
+      context.logger.warn(details, 'truncating committed records, whose loss was accepted');
+    else {
+      replica.markStranded(offset);
+      return { kind: 'refused', problem: 'the leader lacks committed records', isRoutine: true };
+    }
     return { kind: 'pending', work: replica.rewind(() => truncate(following, offset)) };
   }
 
@@ -85,7 +90,7 @@ function divergenceOffset(log: Log, leader: { readonly epoch: number; readonly e
 async function truncate({ replica, log }: Following, offset: number): Promise<void> {
   if (offset < log.highWatermark) return log.truncateTo(offset);
   const damagedOffset = await log.truncateExactlyTo(offset);
-  if (damagedOffset !== undefined) replica.markDamaged(damagedOffset);
+  if (damagedOffset !== undefined) replica.markDamaged(damagedOffset, { blocksFollowing: true });
 }
 
 /**

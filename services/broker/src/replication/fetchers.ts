@@ -13,6 +13,10 @@ export class Fetchers {
     this.#brokerEpoch = brokerEpoch;
   }
 
+  get overdueLeaderIds(): number[] {
+    return [...this.#byLeaderId].filter(([, { isOverdue }]) => isOverdue).map(([leaderId]) => leaderId);
+  }
+
   follow(following: Following): void {
     const { leaderId } = following;
     const fetcher =

@@ -1,5 +1,5 @@
 import {
-  ClientConnection,
+  type ClientConnection,
   ConnectionError,
   ErrorCode,
   Fetch,
@@ -11,12 +11,14 @@ import type { BrokerContext } from '../context.ts';
 import { errorCodeOf } from '../partition/log-errors.ts';
 import type { Following } from '../partition/replica.ts';
 import { type Applied, applyFetched, type FetchedPartition } from './apply-fetched.ts';
+import { connectToBroker } from './broker-connection.ts';
 import { FetchSession } from './fetch-session.ts';
 
-const CONNECT_TIMEOUT_MS = 2_000;
 const MIN_BACKOFF_MS = 5;
 const MAX_BACKOFF_MS = 500;
 const SWEEP_INTERVAL_MS = 250;
+/** How long past a fetch's wait its answer is overdue. */
+const OVERDUE_MS = 1_000;
 
 interface Entry {
   readonly following: Following;
@@ -26,6 +28,10 @@ interface Entry {
 
 const backoffMs = (failureCount: number): number =>
   Math.min(MAX_BACKOFF_MS, MIN_BACKOFF_MS * 2 ** failureCount);
+
+/** A follower that has lost its oldest segments says so, which is how the leader learns that nobody has them. */
+const startOffsetOf = ({ replica, log }: Following): number =>
+  replica.isDamaged ? log.firstStoredOffset : log.logStartOffset;
 
 /** Copies every partition that one leader leads and this broker follows, in one fetch at a time. */
 export class ReplicaFetcher {
@@ -39,6 +45,7 @@ export class ReplicaFetcher {
   readonly #due = new Set<Entry>();
   #session = new FetchSession();
   #sweptAtMs = -Infinity;
+  #answeredAtMs: number;
   #connection: ClientConnection | undefined;
   #isFetching = false;
   #isInterrupted = false;
@@ -49,11 +56,17 @@ export class ReplicaFetcher {
     this.#leaderId = leaderId;
     this.#brokerEpoch = brokerEpoch;
     this.#changed = new Notifier(context.clock);
+    this.#answeredAtMs = context.clock.monotonicMs();
     this.#run().catch(context.onFailure);
   }
 
   get isEmpty(): boolean {
     return this.#topics.size === 0;
+  }
+
+  get isOverdue(): boolean {
+    const { clock, config } = this.#context;
+    return clock.monotonicMs() - this.#answeredAtMs > config.replicaFetchWaitMaxMs + OVERDUE_MS;
   }
 
   add(following: Following): void {
@@ -111,18 +124,8 @@ export class ReplicaFetcher {
   }
 
   async #connect(): Promise<ClientConnection> {
-    const { network, clock, metadata, brokerId } = this.#context;
-    const address = metadata.cluster.brokers.get(this.#leaderId)?.endpoints[0];
-    if (address === undefined)
-      throw new ConnectionError('CONNECTION_FAILED', `broker ${this.#leaderId} has no address`);
     this.#restartSession();
-    const options = {
-      clientId: `follower-${brokerId}`,
-      login: this.#context.secret?.login,
-      connectTimeoutMs: CONNECT_TIMEOUT_MS,
-      lendResponses: true,
-    };
-    return (this.#connection = await ClientConnection.open({ network, clock, address, ...options }));
+    return (this.#connection = await connectToBroker(this.#context, this.#leaderId, { lendResponses: true }));
   }
 
   async #fetch(connection: ClientConnection): Promise<void> {
@@ -164,7 +167,7 @@ export class ReplicaFetcher {
         currentLeaderEpoch: leaderEpoch,
         fetchOffset: log.logEndOffset,
         lastFetchedEpoch: log.lastBatchEpoch ?? -1,
-        logStartOffset: log.logStartOffset,
+        logStartOffset: startOffsetOf(entry.following),
         cleanedOffset: log.cleanedOffset,
         partitionMaxBytes: config.replicaFetchMaxBytes,
       });
@@ -181,7 +184,10 @@ export class ReplicaFetcher {
       for (const [partition, entry] of entries) {
         const { log } = entry.following;
         const asked = this.#session.get(topicId, partition);
-        if (asked?.logStartOffset !== log.logStartOffset || asked.cleanedOffset !== log.cleanedOffset)
+        if (
+          asked?.logStartOffset !== startOffsetOf(entry.following) ||
+          asked.cleanedOffset !== log.cleanedOffset
+        )
           this.#due.add(entry);
       }
     }
@@ -200,6 +206,7 @@ export class ReplicaFetcher {
   /** Returns the truncations and flushes that must finish before the next fetch. */
   #apply({ sessionId, responses }: ResponseOf<typeof Fetch>): Promise<void>[] {
     this.#isFetching = false;
+    this.#answeredAtMs = this.#context.clock.monotonicMs();
     const work: Promise<void>[] = [];
     for (const { topicId, partitions } of responses) {
       for (const fetched of partitions) {

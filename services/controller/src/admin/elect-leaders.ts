@@ -27,7 +27,7 @@ const unclean: Election = (situation, partition) => {
   if (partition.leader !== NO_LEADER)
     return refuse(ErrorCode.ELECTION_NOT_NEEDED, 'The partition has a leader');
   const lastResort = uncleanWinner(situation, partition);
-  if (lastResort !== undefined) return { lastResort };
+  if (lastResort !== undefined) return { lastResort, acceptsLoss: true };
   return refuse(ErrorCode.ELIGIBLE_LEADERS_NOT_AVAILABLE, 'No replica of the partition is running');
 };
 

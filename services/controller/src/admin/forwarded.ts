@@ -1,5 +1,6 @@
 import { type Forward, frameOf } from '@highwater/metadata';
 import {
+  AcceptLoss,
   AlterConfigs,
   AlterPartitionReassignments,
   AlterUserScramCredentials,
@@ -21,6 +22,7 @@ import {
   type ResponseInit,
 } from '@highwater/protocol';
 import { type Decision, refuse, type Situation } from '../decisions/decision.ts';
+import { acceptLoss } from '../decisions/losses.ts';
 import { retireBroker } from '../decisions/retirement.ts';
 import { createAcls, deleteAcls } from './acls.ts';
 import { alterConfigs, incrementalAlterConfigs } from './alter-configs.ts';
@@ -41,6 +43,7 @@ function route<A extends Api>(api: A, decide: Route<A>['decide']): Route {
 }
 
 const ROUTES = [
+  route(AcceptLoss, acceptLoss),
   route(AlterConfigs, alterConfigs),
   route(AlterPartitionReassignments, alterPartitionReassignments),
   route(AlterUserScramCredentials, alterUserScramCredentials),

@@ -1,7 +1,7 @@
-import type { ClusterView, PartitionState } from '@highwater/metadata';
+import { type ClusterView, effectiveMinIsr, type PartitionState } from '@highwater/metadata';
 import { ErrorCode } from '@highwater/protocol';
 import { isRefusal, type Refusal, refuse } from '../decisions/decision.ts';
-import { isActive } from '../decisions/next-partition.ts';
+import { isActive, minInsyncReplicasOf, outlookOf } from '../decisions/next-partition.ts';
 import { Placer } from '../decisions/placement.ts';
 import { assignmentProblem } from '../decisions/reassignment.ts';
 
@@ -11,6 +11,8 @@ export const MAX_PARTITIONS_PER_CLUSTER = 100_000;
 
 export interface PartitionsWanted {
   readonly topicId: string;
+  /** Those of a topic that is not in the metadata yet. */
+  readonly settings?: ReadonlyMap<string, string>;
   readonly firstIndex: number;
   readonly count: number;
   readonly replicationFactor: number;
@@ -38,24 +40,28 @@ export class NewPartitions {
   add(wanted: PartitionsWanted): Refusal | undefined {
     const assignments = this.#countProblem(wanted.count) ?? this.#assign(wanted);
     if (isRefusal(assignments)) return assignments;
+    const { settings = this.#cluster.topicsById.get(wanted.topicId)?.settings } = wanted;
+    const outlook = { ...outlookOf(this.#cluster), settingsOf: () => settings };
     for (const [offset, replicas] of assignments.entries()) {
       const isr = replicas.filter((id) => isActive(this.#cluster, id));
       const [leader] = isr;
       if (leader === undefined)
         throw new Error(`Replicas ${replicas.join()} were accepted though all are fenced`);
+      const assignment = { replicas, addingReplicas: [], removingReplicas: [] };
+      const minIsr = effectiveMinIsr(minInsyncReplicasOf(wanted.topicId, assignment, outlook), assignment);
       this.all.push({
         topicId: wanted.topicId,
         index: wanted.firstIndex + offset,
-        replicas,
-        addingReplicas: [],
-        removingReplicas: [],
+        ...assignment,
         isr,
-        elr: [],
+        // Until enough replicas run, nothing is committed, so the others lack nothing.
+        elr: isr.length < minIsr ? replicas.filter((id) => !isr.includes(id)) : [],
         lastKnownElr: [],
         leader,
         leaderEpoch: 0,
         partitionEpoch: 0,
         absentLogs: [],
+        hasRecords: false,
         acceptedLossEpoch: -1,
       });
     }

@@ -8,16 +8,22 @@ import {
 } from '@highwater/metadata';
 import type { Situation } from './decision.ts';
 import { isActive, nextPartitions, outlookOf } from './next-partition.ts';
+import { replicasReaching } from './reachability.ts';
 import type { LogEnd } from './sessions.ts';
 
-/** Gives leadership back to each partition's first replica, where that one is in sync. */
-export function electPreferredLeaders({ cluster }: Situation): ChangeInit | undefined {
-  const partitions = nextPartitions(
-    cluster.partitions(),
-    outlookOf(cluster),
-    ({ replicas: [first], isr, leader }) =>
-      first !== undefined && first !== leader && isr.includes(first) ? { preferredLeader: first } : undefined,
-  );
+/** Gives leadership back to each partition's first replica, where that one is in sync and the others can reach it. */
+export function electPreferredLeaders(situation: Situation): ChangeInit | undefined {
+  const { cluster } = situation;
+  const partitions = nextPartitions(cluster.partitions(), outlookOf(cluster), (partition) => {
+    const {
+      replicas: [first],
+      isr,
+      leader,
+    } = partition;
+    if (first === undefined || first === leader || !isr.includes(first)) return undefined;
+    const reaching = replicasReaching(situation, partition, first);
+    return isr.every((id) => reaching.includes(id)) ? { preferredLeader: first } : undefined;
+  });
   return partitions.length > 0 ? { partitions } : undefined;
 }
 
@@ -27,7 +33,21 @@ export function electPreferredLeaders({ cluster }: Situation): ChangeInit | unde
  * that kept everything. An unclean election, which is opt-in, settles for the replicas that are up.
  */
 export function reviewLeaderless(situation: Situation): ChangeInit | undefined {
-  const { cluster, sessions } = situation;
+  const { cluster } = situation;
+  const reported = reportedLeaderless(situation);
+  if (reported.size === 0) return undefined;
+  const partitions = nextPartitions(reported, outlookOf(cluster), (partition) => {
+    const acceptsLoss = allowsUnclean(cluster, partition);
+    const lastResort =
+      lastKnownWinner(situation, partition) ??
+      (acceptsLoss ? uncleanWinner(situation, partition) : undefined);
+    return lastResort === undefined ? undefined : { lastResort, acceptsLoss };
+  });
+  return partitions.length > 0 ? { partitions } : undefined;
+}
+
+/** The partitions without a leader of which some broker has said how far its log reaches. */
+export function reportedLeaderless({ cluster, sessions }: Situation): Set<PartitionState> {
   const reported = new Set<PartitionState>();
   for (const broker of cluster.brokers.values()) {
     for (const { topicId, index } of sessions.of(broker).logEnds.values()) {
@@ -35,27 +55,38 @@ export function reviewLeaderless(situation: Situation): ChangeInit | undefined {
       if (partition?.leader === NO_LEADER) reported.add(partition);
     }
   }
-  if (reported.size === 0) return undefined;
-  const partitions = nextPartitions(reported, outlookOf(cluster), (partition) => {
-    const lastResort =
-      lastKnownWinner(situation, partition) ??
-      (allowsUnclean(cluster, partition) ? uncleanWinner(situation, partition) : undefined);
-    return lastResort === undefined ? undefined : { lastResort };
-  });
-  return partitions.length > 0 ? { partitions } : undefined;
+  return reported;
 }
 
-function lastKnownWinner(situation: Situation, partition: PartitionState): number | undefined {
-  if (partition.elr.length > 0) return undefined;
+/** Whether every replica that might be complete has reported, so that waiting for brokers will not help. */
+export function haveCandidatesReported(situation: Situation, partition: PartitionState): boolean {
   const ends = logEndsOf(situation, partition, partition.lastKnownElr);
-  return [...ends.values()].every((end) => end !== undefined && end !== null) ? longestLog(ends) : undefined;
+  return partition.elr.length === 0 && [...ends.values()].every((end) => end !== undefined && end !== null);
+}
+
+/**
+ * The longest log of those that were complete, unless it is known to lack committed records. If another replica
+ * knows of commits past its end, that one holds all that it does and more.
+ */
+export function lastKnownWinner(situation: Situation, partition: PartitionState): number | undefined {
+  if (!haveCandidatesReported(situation, partition)) return undefined;
+  const best = longestLog(logEndsOf(situation, partition, partition.lastKnownElr));
+  if (best === undefined) return undefined;
+  const [ahead] = readable(logEndsOf(situation, partition, partition.replicas))
+    .filter(
+      ({ highWatermark, lastBatchEpoch }) =>
+        highWatermark > best.offset && lastBatchEpoch >= partition.acceptedLossEpoch,
+    )
+    .sort((a, b) => b.highWatermark - a.highWatermark);
+  const winner = ahead ?? best;
+  return partition.hasRecords && winner.offset === 0 ? undefined : winner.id;
 }
 
 /** The running replica with the longest log, once all running ones have reported. */
 export function uncleanWinner(situation: Situation, partition: PartitionState): number | undefined {
   const running = partition.replicas.filter((id) => isActive(situation.cluster, id));
   const ends = logEndsOf(situation, partition, running);
-  return [...ends.values()].includes(undefined) ? undefined : longestLog(ends);
+  return [...ends.values()].includes(undefined) ? undefined : longestLog(ends)?.id;
 }
 
 function allowsUnclean(cluster: ClusterView, { topicId, replicas }: PartitionState): boolean {
@@ -72,7 +103,7 @@ function allowsUnclean(cluster: ClusterView, { topicId, replicas }: PartitionSta
 
 type LogEnds = ReadonlyMap<number, LogEnd | null | undefined>;
 
-function logEndsOf(
+export function logEndsOf(
   { cluster, sessions }: Situation,
   partition: PartitionState,
   ids: readonly number[],
@@ -85,8 +116,11 @@ function logEndsOf(
   );
 }
 
+export function readable(ends: LogEnds): (LogEnd & { readonly id: number })[] {
+  return [...ends].flatMap(([id, end]) => (end ? [{ id, ...end }] : []));
+}
+
 /** The latest epoch wins, then the highest offset, then the assignment's order. */
-function longestLog(ends: LogEnds): number | undefined {
-  const readable = [...ends].flatMap(([id, end]) => (end ? [{ id, ...end }] : []));
-  return readable.sort((a, b) => b.lastBatchEpoch - a.lastBatchEpoch || b.offset - a.offset)[0]?.id;
+function longestLog(ends: LogEnds): (LogEnd & { readonly id: number }) | undefined {
+  return readable(ends).sort((a, b) => b.lastBatchEpoch - a.lastBatchEpoch || b.offset - a.offset)[0];
 }

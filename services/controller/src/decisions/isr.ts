@@ -37,22 +37,33 @@ export function alterPartition(
 /**
  * Takes failed and damaged replicas out of the ISR and ELR. The new leader epoch fences the fetches that they
  * made before, so that none readmits them on the strength of records they no longer have. A damaged replica
- * that can still be read stays while it is the only one in sync: most of its records beat none.
+ * that can still be read stays while no sound one is in sync: most of its records beat none.
  */
 export function reviewFaultyReplicas({ cluster, sessions }: Situation): ChangeInit | undefined {
-  const wishes = new Map<PartitionState, Wish>();
+  const reports = new Map<
+    PartitionState,
+    Map<number, { readonly isReadable: boolean; readonly isCurrent: boolean }>
+  >();
   for (const broker of cluster.brokers.values()) {
-    const { brokerId } = broker;
     for (const { topicId, index, partitionEpoch, isReadable } of sessions.of(broker).heartbeat
       ?.faultyReplicas ?? []) {
       const partition = cluster.partition(topicId, index);
-      if (partition?.partitionEpoch !== partitionEpoch || !partition.replicas.includes(brokerId)) continue;
-      if (isReadable && partition.isr.every((id) => id === brokerId)) continue;
-      wishes.set(partition, { incomplete: { brokerId, cause: 'crashed' }, raises: 'leaderEpoch' });
+      if (partition?.replicas.includes(broker.brokerId) !== true) continue;
+      if (!reports.has(partition)) reports.set(partition, new Map());
+      reports
+        .get(partition)
+        ?.set(broker.brokerId, { isReadable, isCurrent: partition.partitionEpoch === partitionEpoch });
     }
   }
-  if (wishes.size === 0) return undefined;
-  return {
-    partitions: nextPartitions(wishes.keys(), outlookOf(cluster), (partition) => wishes.get(partition)),
-  };
+  if (reports.size === 0) return undefined;
+  const partitions = nextPartitions(reports.keys(), outlookOf(cluster), (partition) => {
+    const faulty = reports.get(partition) ?? new Map<number, never>();
+    const hasSoundMember = partition.isr.some((id) => !faulty.has(id));
+    const [brokerId] =
+      [...faulty].find(([, { isReadable, isCurrent }]) => isCurrent && (!isReadable || hasSoundMember)) ?? [];
+    return brokerId === undefined
+      ? undefined
+      : { incomplete: { brokerId, cause: 'crashed' }, raises: 'leaderEpoch' };
+  });
+  return partitions.length > 0 ? { partitions } : undefined;
 }

@@ -73,22 +73,41 @@ export function registerBroker(
     retiring: previous?.retiring ?? false,
     machineId: '',
   };
-  const lost = new Set(lostReplicas.map(({ topicId, index }) => cluster.partition(topicId, index)));
+  const lostTails = new Map(
+    lostReplicas.map(({ topicId, index, lostTail }) => [cluster.partition(topicId, index), lostTail]),
+  );
   const partitions = nextPartitions(cluster.partitions(), outlookOf(cluster, [broker]), (partition) => {
-    if (!partition.replicas.includes(brokerId)) return undefined;
-    if (!hasSameDisk || lost.has(partition)) return { incomplete: { brokerId, cause: 'lost' } };
-    return cleanShutdownEpoch === previous.brokerEpoch ? {} : { incomplete: { brokerId, cause: 'crashed' } };
+    if (previous === undefined || !partition.replicas.includes(brokerId)) return undefined;
+    if (lostTails.get(partition) === true && hasSameDisk) return { incomplete: { brokerId, cause: 'lost' } };
+    if (!hasSameDisk) {
+      // A folder that comes back without its newest records is not the one that was left.
+      const directoryId = lostTails.get(partition) === true ? '' : identity.directoryId;
+      return {
+        incomplete: { brokerId, cause: 'swapped', leftDirectoryId: previous.directoryId, directoryId },
+      };
+    }
+    const isComplete = cleanShutdownEpoch === previous.brokerEpoch && !lostTails.has(partition);
+    return isComplete ? {} : { incomplete: { brokerId, cause: 'crashed' } };
   });
   return { change: { brokers: [broker], partitions, lastBrokerEpoch: brokerEpoch }, reply: { brokerEpoch } };
 }
 
-/** Fences brokers that fell silent or asked to stop, unfences those that are back, and moves leaders to match. */
+/**
+ * Fences brokers that fell silent, are stuck or asked to stop, unfences those that are back, and moves leaders to
+ * match. While every broker is stuck, as on one shared disk, fencing them would only stop the reads as well.
+ */
 export function reviewFencing({ cluster, sessions }: Situation): ChangeInit | undefined {
   const brokers: BrokerState[] = [];
+  const isAnySound = [...cluster.brokers.values()].some(
+    (broker) => !broker.fenced && !sessions.isStuck(broker),
+  );
   for (const broker of cluster.brokers.values()) {
     const { heartbeat, isCaughtUp } = sessions.of(broker);
     const shuttingDown = broker.shuttingDown || heartbeat?.wantsShutdown === true;
-    const fenced = shuttingDown || !sessions.isLive(broker) || (broker.fenced && !isCaughtUp);
+    const isUnfit = broker.fenced
+      ? !isCaughtUp || sessions.isStuck(broker)
+      : isAnySound && sessions.isStuck(broker);
+    const fenced = shuttingDown || !sessions.isLive(broker) || isUnfit;
     const machineId = (cluster.featureLevel >= 2 ? heartbeat?.machineId : undefined) ?? broker.machineId;
     if (fenced !== broker.fenced || shuttingDown !== broker.shuttingDown || machineId !== broker.machineId)
       brokers.push({ ...broker, fenced, shuttingDown, machineId });

@@ -4,6 +4,7 @@
  * - The ISR holds only unfenced replicas, and the leader is one of them.
  * - Every member of the ISR and the ELR has every committed record. For the ELR this rests on leaders not
  *   committing while the ISR is below its minimum: whoever leaves such an ISR misses nothing.
+ * - A replica that is known to lack committed records is no candidate, not even as a last resort.
  * - The partition epoch rises with every change, and the leader epoch with every new leader.
  */
 import {
@@ -26,6 +27,14 @@ export interface Outlook {
 
 export type Assignment = Pick<PartitionState, 'replicas' | 'addingReplicas' | 'removingReplicas'>;
 
+export type Incomplete = { readonly brokerId: number } &
+  /** The replica may have lost its newest records (`crashed`), or is known to have (`lost`). */
+  (
+    | { readonly cause: 'crashed' | 'lost' }
+    /** Its broker has started on another data folder. The one that it left may come back, as an unmounted volume does. */
+    | { readonly cause: 'swapped'; readonly leftDirectoryId: string; readonly directoryId: string }
+  );
+
 export interface Wish {
   readonly assignment?: Assignment;
   readonly isr?: readonly number[];
@@ -33,8 +42,9 @@ export interface Wish {
   readonly preferredLeader?: number;
   /** Leads a partition that has no complete replica. It may lack acknowledged records. */
   readonly lastResort?: number;
-  /** A replica that may have lost its newest records (`crashed`), or is known to have lost some (`lost`). */
-  readonly incomplete?: { readonly brokerId: number; readonly cause: 'crashed' | 'lost' };
+  /** An operator lets the replicas drop committed records that the leader lacks. */
+  readonly acceptsLoss?: boolean;
+  readonly incomplete?: Incomplete;
   readonly clearsElr?: boolean;
   /** Raises an epoch even if nothing else changes, which fences the requests that name the old one. */
   readonly raises?: 'partitionEpoch' | 'leaderEpoch';
@@ -77,7 +87,7 @@ export function nextPartition(
   const complete = wasComplete.filter((id) => id !== wish.incomplete?.brokerId);
   let isr = replicas.filter((id) => inSync.includes(id));
   let elr = wish.clearsElr === true && isr.length > 0 ? [] : complete;
-  let lastKnownElr = replicas.filter((id) => current.lastKnownElr.includes(id) || wasComplete.includes(id));
+  let { lastKnownElr, absentLogs } = lastResorts(current, replicas, wasComplete, wish);
 
   if (isr.length === 0) {
     const eligible = elr.find((id) => isActive(outlook, id));
@@ -86,35 +96,58 @@ export function nextPartition(
     // The new leader may overwrite what the others hold.
     if (eligible === undefined && heir !== undefined) elr = [];
   }
-  // If the only candidate is known to have lost records, any other replica may be the better one.
-  const isLoneAndLost =
-    wish.incomplete?.cause === 'lost' && lastKnownElr.join() === String(wish.incomplete.brokerId);
-  if (isr.length === 0 && isLoneAndLost) lastKnownElr = [...replicas];
 
   const isBelowMin = isr.length < effectiveMinIsr(minInsyncReplicas, { replicas, addingReplicas });
   elr = isBelowMin ? elr.filter((id) => !isr.includes(id)) : [];
   lastKnownElr = isBelowMin ? lastKnownElr.filter((id) => !isr.includes(id) && !elr.includes(id)) : [];
+  absentLogs = isBelowMin ? absentLogs.filter(({ brokerId }) => !isr.includes(brokerId)) : [];
 
   const leader = [wish.preferredLeader, current.leader].find((id) => id !== undefined && isr.includes(id));
-  const next = { ...current, replicas, addingReplicas, removingReplicas, isr, elr, lastKnownElr };
+  const next = { ...current, replicas, addingReplicas, removingReplicas, isr, elr, lastKnownElr, absentLogs };
   return withEpochs(current, { ...next, leader: leader ?? isr[0] ?? NO_LEADER }, outlook, wish);
+}
+
+/** The replicas that have been complete since the last commit: those that still have their log, and those that left it. */
+function lastResorts(
+  current: PartitionState,
+  replicas: readonly number[],
+  wasComplete: readonly number[],
+  { incomplete, acceptsLoss }: Wish,
+): Pick<PartitionState, 'lastKnownElr' | 'absentLogs'> {
+  if (acceptsLoss === true) return { lastKnownElr: [], absentLogs: [] };
+  const candidates = new Set([...current.lastKnownElr, ...wasComplete]);
+  const folders = new Map(current.absentLogs.map(({ brokerId, directoryId }) => [brokerId, directoryId]));
+  if (incomplete?.cause === 'lost') candidates.delete(incomplete.brokerId);
+  if (incomplete?.cause === 'swapped') {
+    const { brokerId, leftDirectoryId, directoryId } = incomplete;
+    if (candidates.delete(brokerId)) folders.set(brokerId, leftDirectoryId);
+    else if (folders.get(brokerId) === directoryId && folders.delete(brokerId)) candidates.add(brokerId);
+  }
+  return {
+    lastKnownElr: replicas.filter((id) => candidates.has(id)),
+    absentLogs: [...folders]
+      .filter(([brokerId]) => replicas.includes(brokerId))
+      .map(([brokerId, directoryId]) => ({ brokerId, directoryId })),
+  };
 }
 
 function withEpochs(
   current: PartitionState,
   next: PartitionState,
   { minLeaderEpoch }: Outlook,
-  { raises }: Wish,
+  { raises, acceptsLoss = false }: Wish,
 ): PartitionState | undefined {
   const dropsReplica = current.replicas.some((id) => !next.replicas.includes(id));
-  const isNewLeadership = raises === 'leaderEpoch' || next.leader !== current.leader || dropsReplica;
+  const isNewLeadership =
+    acceptsLoss || raises === 'leaderEpoch' || next.leader !== current.leader || dropsReplica;
   const lists = ['replicas', 'addingReplicas', 'removingReplicas', 'isr', 'elr', 'lastKnownElr'] as const;
   const isSame = lists.every((list) => next[list].join() === current[list].join());
   if (isSame && !isNewLeadership && raises === undefined) return undefined;
   const leaderEpoch = isNewLeadership
     ? Math.max(current.leaderEpoch + 1, minLeaderEpoch)
     : current.leaderEpoch;
-  return { ...next, leaderEpoch, partitionEpoch: current.partitionEpoch + 1 };
+  const consent = acceptsLoss ? { acceptedLossEpoch: leaderEpoch, hasRecords: false } : {};
+  return { ...next, ...consent, leaderEpoch, partitionEpoch: current.partitionEpoch + 1 };
 }
 
 /** The old replicas go once all new ones are in sync, and enough in-sync replicas would remain. */

@@ -11,6 +11,9 @@ export type LogEnd = NonNullable<LogEndReport['end']>;
  */
 const RECONNECT_GRACE_MS = 400;
 
+/** A disk may be slow for a while, so a broker is stuck only after this many session timeouts without progress. */
+export const STUCK_SESSIONS = 2;
+
 export interface Session {
   readonly brokerEpoch: number;
   deadlineMs: number;
@@ -21,6 +24,8 @@ export interface Session {
   /** The broker has at least what the controller had at its previous heartbeat. */
   isCaughtUp: boolean;
   versionAtHeartbeat: number | undefined;
+  /** For how long its heartbeats have named the same version, though there was a later one. */
+  behindForMs: number;
 }
 
 /** What the active controller has heard from each node. It is not stored: a new controller starts afresh. */
@@ -57,6 +62,7 @@ export class Sessions {
         logEnds: new Map(),
         isCaughtUp: false,
         versionAtHeartbeat: undefined,
+        behindForMs: 0,
       };
       this.#byBrokerId.set(brokerId, session);
     }
@@ -67,13 +73,31 @@ export class Sessions {
     return this.of(broker).deadlineMs > this.#nowMs;
   }
 
+  /** Its heartbeats arrive, but its disk finishes nothing, or it takes in no change and so takes up no new role. */
+  isStuck(broker: BrokerState): boolean {
+    const { behindForMs, heartbeat } = this.of(broker);
+    return Math.max(behindForMs, heartbeat?.diskStalledForMs ?? 0) > STUCK_SESSIONS * this.#timeoutMs;
+  }
+
+  /** Whether `broker` says that it cannot connect to this process of `other`. */
+  cannotReach(broker: BrokerState, other: BrokerState): boolean {
+    const { unreachableBrokers = [] } = this.of(broker).heartbeat ?? {};
+    return unreachableBrokers.some(
+      ({ brokerId, brokerEpoch }) => brokerId === other.brokerId && brokerEpoch === other.brokerEpoch,
+    );
+  }
+
   hear(broker: BrokerState, heartbeat: Heartbeat, peer: Peer, metadataVersion: number): void {
     const session = this.of(broker);
-    session.deadlineMs = this.#nowMs + this.#timeoutMs;
+    const deadlineMs = this.#nowMs + this.#timeoutMs;
+    session.isCaughtUp = heartbeat.metadataVersion >= (session.versionAtHeartbeat ?? metadataVersion);
+    const isStill = !session.isCaughtUp && heartbeat.metadataVersion === session.heartbeat?.metadataVersion;
+    const sinceLastMs = Math.min(deadlineMs - session.deadlineMs, this.#timeoutMs);
+    session.behindForMs = isStill ? session.behindForMs + sinceLastMs : 0;
+    session.deadlineMs = deadlineMs;
     session.peer = peer;
     session.heartbeat = heartbeat;
     session.logEnds = new Map(heartbeat.logEnds.map((report) => [keyOf(report), report]));
-    session.isCaughtUp = heartbeat.metadataVersion >= (session.versionAtHeartbeat ?? metadataVersion);
     session.versionAtHeartbeat = metadataVersion;
   }
 

@@ -12,16 +12,19 @@ import { type Decision, isRefusal, type Refusal, type Situation } from '../decis
 import { electPreferredLeaders, reviewLeaderless } from '../decisions/elections.ts';
 import { nodesHoldingLevel, reviewFeatureLevel } from '../decisions/feature-level.ts';
 import { reviewFaultyReplicas } from '../decisions/isr.ts';
+import { partitionsAwaitingConsent, reviewFirstWrites } from '../decisions/losses.ts';
 import { reviewFencing, senderOf } from '../decisions/membership.ts';
+import { reviewUnreachableLeaders } from '../decisions/reachability.ts';
 import { reviewRetirements } from '../decisions/retirement.ts';
 import { type Heartbeat, Sessions } from '../decisions/sessions.ts';
 import type { Committer } from './committer.ts';
-import { describeChange } from './describe-change.ts';
+import { describeChange, namePartitions } from './describe-change.ts';
 import type { Lease } from './lease.ts';
 
 const TICK_MS = 100;
 /** A longer gap between two looks at the clock means that this process was stalled. */
 const MAX_STEP_MS = 5 * TICK_MS;
+const LOSS_CHECK_INTERVAL_MS = 1_000;
 const HELD_LEVEL_LOG_INTERVAL_MS = 60_000;
 
 /** The changes that nobody asks for, most urgent first. */
@@ -29,6 +32,8 @@ const REVIEWS = [
   reviewFencing,
   reviewFaultyReplicas,
   reviewLeaderless,
+  reviewUnreachableLeaders,
+  reviewFirstWrites,
   reviewRetirements,
   reviewFeatureLevel,
 ];
@@ -44,6 +49,7 @@ export class ActiveController {
   /** Each connection has one request in it at most, and the reviews one more, which bounds its length. */
   #queue: Promise<unknown> = Promise.resolve();
   #isReviewQueued = false;
+  #awaitingConsentCount = 0;
 
   /** `silentBrokerIds` have already gone a full session timeout without being heard. */
   constructor(
@@ -63,6 +69,7 @@ export class ActiveController {
     }
     this.#timers.push(repeat(clock, TICK_MS, () => this.#review()));
     this.#timers.push(repeat(clock, HELD_LEVEL_LOG_INTERVAL_MS, () => this.#logHeldLevel()));
+    this.#timers.push(repeat(clock, LOSS_CHECK_INTERVAL_MS, () => this.#logLosses()));
     if (config.autoLeaderRebalance) {
       const intervalMs = config.leaderImbalanceCheckIntervalSeconds * 1000;
       this.#timers.push(repeat(clock, intervalMs, () => this.#changeUnasked(electPreferredLeaders)));
@@ -115,6 +122,17 @@ export class ActiveController {
     this.#sessions.advanceTo(clock.monotonicMs(), MAX_STEP_MS);
     this.#sessions.hearController(controllerId, { minLevel: FIRST_LEVEL, maxLevel: config.maxFeatureLevel });
     return { cluster: this.#copy.cluster, sessions: this.#sessions, nowMs: clock.nowMs(), random };
+  }
+
+  #logLosses(): void {
+    const partitions = partitionsAwaitingConsent(this.#situation());
+    if (partitions.length > this.#awaitingConsentCount) {
+      this.#context.logger.error(
+        namePartitions(this.#copy.cluster, partitions),
+        'partitions are waiting, since going on would lose committed records. Start their brokers on the data folders that hold them, or see: highwater cluster accept-loss',
+      );
+    }
+    this.#awaitingConsentCount = partitions.length;
   }
 
   #logHeldLevel(): void {

@@ -31,7 +31,12 @@ export function describeChange(
     else if (before.fenced === fenced) continue;
     else if (!fenced) events.push({ level: 'info', message: 'broker unfenced', details });
     else if (shuttingDown) events.push({ level: 'info', message: 'broker shutting down', details });
-    else events.push({ level: 'warn', message: 'broker fenced: its heartbeats have stopped', details });
+    else
+      events.push({
+        level: 'warn',
+        message: 'broker fenced: its heartbeats have stopped, or its disk or its metadata is stuck',
+        details,
+      });
   }
   for (const brokerId of change.removedBrokerIds ?? []) {
     events.push({ level: 'info', message: 'broker retired', details: { brokerId } });
@@ -50,17 +55,35 @@ export function describeChange(
 
   const { electionCount, lastResorts } = electionsIn(cluster, change);
   if (lastResorts.length > 0) {
-    const partitions = lastResorts
-      .slice(0, MAX_NAMED_PARTITIONS)
-      .map(({ topicId, index }) => `${cluster.topicsById.get(topicId)?.name ?? topicId}-${index}`);
     const message = 'possible loss of records: no replica was known to be complete, so the longest log leads';
-    events.push({ level: 'warn', message, details: { partitionCount: lastResorts.length, partitions } });
+    events.push({ level: 'warn', message, details: namePartitions(cluster, lastResorts) });
   }
+  const accepted = (change.partitions ?? []).filter(
+    ({ topicId, index, acceptedLossEpoch = -1 }) =>
+      acceptedLossEpoch > (cluster.partition(topicId, index)?.acceptedLossEpoch ?? -1),
+  );
+  if (accepted.length > 0)
+    events.push({
+      level: 'warn',
+      message: 'a loss of records was accepted',
+      details: namePartitions(cluster, accepted),
+    });
   return ({ logger, stats }) => {
     stats.electionCount += electionCount;
     stats.uncleanElectionCount += lastResorts.length;
     for (const { level, message, details } of events) logger[level](details, message);
   };
+}
+
+/** The details of a log line about these partitions. */
+export function namePartitions(
+  cluster: ClusterView,
+  all: readonly { readonly topicId: string; readonly index: number }[],
+): { partitionCount: number; partitions: string[] } {
+  const partitions = all
+    .slice(0, MAX_NAMED_PARTITIONS)
+    .map(({ topicId, index }) => `${cluster.topicsById.get(topicId)?.name ?? topicId}-${index}`);
+  return { partitionCount: all.length, partitions };
 }
 
 function securityEvents({ authentication, users = [], acls = [], removedAcls = [] }: ChangeInit): Event[] {

@@ -1,0 +1,17 @@
+/** AcceptLoss, version 0. It is Highwater's own, for `highwater cluster accept-loss`. */
+import { AcceptLoss, type Handler, handler } from '@highwater/protocol';
+import { fromLevel, type Services } from './services.ts';
+
+export function acceptLossHandler(services: Services): Handler {
+  const { controller, guard } = services;
+  return handler(
+    AcceptLoss,
+    async (request, { peer }) => {
+      const denial = guard.accessOf(peer).refusal('ALTER', 'CLUSTER');
+      if (denial !== undefined) return denial;
+      const result = await controller.forward(AcceptLoss, request, request.timeoutMs);
+      return 'response' in result ? result.response : result.failure;
+    },
+    fromLevel(services, 2),
+  );
+}

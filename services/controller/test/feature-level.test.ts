@@ -1,0 +1,69 @@
+import { SUPPORTED_LEVELS } from '@highwater/metadata';
+import { ErrorCode } from '@highwater/protocol';
+import { expect, test } from 'vitest';
+import { retireControllers } from '../src/decisions/feature-level.ts';
+import { registerBroker } from '../src/decisions/membership.ts';
+import { SESSION_TIMEOUT_MS, World } from './world.ts';
+
+const FIRST_RELEASE = { minLevel: 1, maxLevel: 1 };
+
+/** At level 1, with two upgraded brokers. Controller 1 is upgraded, and controller 2 has not been heard. */
+function upgrading() {
+  const world = new World([], 1);
+  world.apply({ controllerIds: [1, 2] });
+  world.sessions.hearController(1, SUPPORTED_LEVELS);
+  for (const id of [1, 2]) world.start(id);
+  return world;
+}
+
+function hearSecond(world: World, levels = SUPPORTED_LEVELS) {
+  world.sessions.hearController(2, levels);
+  world.review();
+  return world.cluster.featureLevel;
+}
+
+test('the level rises once the last node can run it, and machines are recorded only then', () => {
+  const world = upgrading();
+  expect(hearSecond(world, FIRST_RELEASE)).toBe(1);
+  expect(world.cluster.brokers.get(1).machineId).toBe('');
+  expect(hearSecond(world)).toBe(2);
+  expect(world.cluster.brokers.get(1).machineId).toBe('machine-1');
+});
+
+test('a broker of the first release holds it', () => {
+  const world = upgrading();
+  world.heartbeat(2, FIRST_RELEASE);
+  expect(hearSecond(world)).toBe(1);
+});
+
+test('so does one that is down, since it may come back as any release', () => {
+  const world = upgrading();
+  world.silence(2);
+  expect(hearSecond(world)).toBe(1);
+});
+
+test('a broker that is too old cannot register', () => {
+  const world = new World();
+  const reply = world.decide(registerBroker, world.registration(4, FIRST_RELEASE));
+  expect(reply).toEqual({
+    errorCode: ErrorCode.UNSUPPORTED_VERSION,
+    errorMessage: 'The cluster is at feature level 2, and broker 4 runs levels 1 to 1',
+  });
+  expect(world.cluster.brokers.has(4)).toBe(false);
+});
+
+test('a controller that is gone holds it until it is retired, which a running one cannot be', () => {
+  const world = upgrading();
+  const retire = (id: number) => world.decide(retireControllers, { controllerIds: [id] });
+  hearSecond(world, FIRST_RELEASE);
+  expect(retire(2).errorMessage).toMatch(/is running/);
+  expect(retire(3).errorMessage).toMatch(/no controller 3/);
+  world.pass(SESSION_TIMEOUT_MS, [1, 2]);
+  world.sessions.hearController(1, SUPPORTED_LEVELS);
+  world.heartbeat(2, FIRST_RELEASE);
+  expect(retire(2).errorMessage).toMatch(/waits for broker 2$/);
+  world.heartbeat(2);
+  expect(world.cluster.featureLevel).toBe(1);
+  expect(retire(2)).toEqual({});
+  expect(world.cluster).toMatchObject({ featureLevel: 2, controllerIds: new Set([1]) });
+});
