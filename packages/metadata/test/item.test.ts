@@ -77,7 +77,7 @@ const DECODED = {
   ...CHANGE,
   featureLevel: 1,
   removedControllerIds: [],
-  brokers: CHANGE.brokers.map((broker) => ({ ...broker, machineId: '' })),
+  brokers: CHANGE.brokers.map((broker) => ({ ...broker, machineId: '', isDiskFull: false })),
   partitions: CHANGE.partitions.map((partition) => ({
     ...partition,
     absentLogs: [],
@@ -90,7 +90,7 @@ const OF_LEVEL_2 = {
   ...CHANGE,
   featureLevel: 2,
   removedControllerIds: [7],
-  brokers: CHANGE.brokers.map((broker) => ({ ...broker, machineId: 'm' })),
+  brokers: CHANGE.brokers.map((broker) => ({ ...broker, machineId: 'm', isDiskFull: true })),
   partitions: CHANGE.partitions.map((partition) => ({
     ...partition,
     absentLogs: [{ brokerId: 1, directoryId: CHANGE.brokers[0].directoryId }],

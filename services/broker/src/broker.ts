@@ -80,12 +80,13 @@ export function startBroker(options: BrokerOptions): Promise<Broker> {
       onSynced: (durationMs) => stats.syncSeconds.observe(durationMs / 1000),
       onLogFailure: (log, error) => node.replicas.ownerOf(log)?.fail(error),
     });
-    const { metadata, logs } = storage;
+    const { metadata, logs, space } = storage;
     const siblings = new Set<ControllerChannel>();
     const context: BrokerContext = {
       ...{ brokerId, config, settings, metadata, logs, clock, random, disk, network, logger, onFailure },
       machineId: options.machineId,
       secret: options.secret,
+      space,
       limits,
       stats,
       metadataChanged: new Notifier(clock),

@@ -1,4 +1,4 @@
-import type { Disk, LogStore } from '@highwater/log-engine';
+import type { Disk, DiskSpace, LogStore } from '@highwater/log-engine';
 import type { ClusterSecret, ControllerChannel, MetadataCopy } from '@highwater/metadata';
 import type { Clock, Network, Notifier, Random } from '@highwater/protocol';
 import type { Logger } from '@highwater/runtime';
@@ -22,6 +22,7 @@ export interface BrokerContext {
   readonly metadataChanged: Notifier;
   readonly controllerContact: ControllerContact;
   readonly logs: LogStore;
+  readonly space: DiskSpace;
   readonly clock: Clock;
   readonly random: Random;
   readonly disk: Disk;

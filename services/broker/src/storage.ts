@@ -1,15 +1,16 @@
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import {
   type DataFolder,
   defaultMaxUnflushedBytes,
   type Disk,
+  type DiskSpace,
   Journal,
   type Log,
   type LogFailedError,
   LogStore,
   openDataFolder,
 } from '@highwater/log-engine';
-import { type ClusterView, MetadataCopy } from '@highwater/metadata';
+import { type ClusterView, MetadataCopy, OFFSETS_TOPIC } from '@highwater/metadata';
 import { type Clock, type Random, randomUuid } from '@highwater/protocol';
 import { type Logger, OperatorError, Resources } from '@highwater/runtime';
 import type { BrokerConfig } from './config.ts';
@@ -17,6 +18,8 @@ import type { BrokerConfig } from './config.ts';
 /** Holds the broker epoch under which every log was synced and closed. It is absent while a broker runs. */
 const CLEAN_SHUTDOWN = 'cleanShutdownEpoch';
 const CLUSTER_ID = 'clusterId';
+/** As `partitionFolder` names them. A topic's id holds no dot, so no other topic's name can match. */
+const GROUPS_FOLDER = new RegExp(`^${OFFSETS_TOPIC}-\\d+\\.[^.]{22}$`);
 
 export interface StorageOptions {
   readonly brokerId: number;
@@ -36,6 +39,7 @@ export interface Storage {
   readonly directoryId: string;
   readonly partitionsRoot: string;
   readonly logs: LogStore;
+  readonly space: DiskSpace;
   readonly metadata: MetadataCopy;
   /** 0 if the previous process crashed, or there was none. */
   readonly cleanShutdownEpoch: number;
@@ -56,7 +60,12 @@ export function openStorage(options: StorageOptions): Promise<Storage> {
     // The metadata has a store of its own, so that its syncs never queue behind those of the partitions.
     const limits = { maxOpenFiles: 8, maxUnflushedBytes: Infinity };
     const journals = resources.add(
-      new LogStore({ disk, clock, ...limits, onLogFailure: (_log, error) => onFailure(error) }),
+      new LogStore({
+        disk: folder.metadataDisk,
+        clock,
+        ...limits,
+        onLogFailure: (_log, error) => onFailure(error),
+      }),
     );
     const journal = await Journal.open(journals, join(dataDir, 'metadata'));
     if (journal.isDamaged) {
@@ -70,8 +79,11 @@ export function openStorage(options: StorageOptions): Promise<Storage> {
 
     const { maxOpenFiles, checkpointIntervalMs, producerIdExpirationMs } = config;
     const maxUnflushedBytes = config.maxUnflushedBytes || defaultMaxUnflushedBytes();
+    const { space } = folder;
+    watchSpace(space, options);
     const logs = new LogStore({
-      disk,
+      disk: space.diskFor((path) => (GROUPS_FOLDER.test(basename(path)) ? 'groups' : 'topics')),
+      maxSegmentBytes: space.maxSegmentBytes,
       clock,
       maxOpenFiles,
       maxUnflushedBytes,
@@ -84,6 +96,7 @@ export function openStorage(options: StorageOptions): Promise<Storage> {
       directoryId: folder.directoryId,
       partitionsRoot: join(dataDir, 'partitions'),
       logs,
+      space,
       metadata,
       cleanShutdownEpoch,
       get stalledForMs() {
@@ -99,6 +112,19 @@ export function openStorage(options: StorageOptions): Promise<Storage> {
       },
     };
   });
+}
+
+function watchSpace(space: DiskSpace, { dataDir, clock, logger }: StorageOptions): void {
+  const report = (): void => {
+    const { isFull, usableBytes, resumeBytes } = space;
+    if (!isFull) return logger.info({ dataDir, usableBytes }, 'the disk has room again');
+    logger.error(
+      { dataDir, usableBytes, resumeBytes },
+      'the disk is full, and takes no more records: delete a topic, lower retention or add room',
+    );
+  };
+  if (space.isFull) report();
+  space.watch(clock, report);
 }
 
 function bind(

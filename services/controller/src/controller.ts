@@ -156,6 +156,7 @@ async function openCopy(
     newDirectoryId: () => randomUuid(random),
   } as const;
   const folder = resources.add(await openDataFolder(disk, dataDir, identity));
+  folder.space.watch(clock);
 
   const storeKind = sharedStore === undefined ? 'local' : 'redis';
   const recordedKind = folder.get('store');
@@ -170,7 +171,12 @@ async function openCopy(
 
   const limits = { maxOpenFiles: 8, maxUnflushedBytes: MAX_REQUEST_BYTES };
   const logs = resources.add(
-    new LogStore({ disk, clock, ...limits, onLogFailure: (_log, error) => onFailure(error) }),
+    new LogStore({
+      disk: folder.metadataDisk,
+      clock,
+      ...limits,
+      onLogFailure: (_log, error) => onFailure(error),
+    }),
   );
   const journal = await Journal.open(logs, join(dataDir, 'metadata'));
   if (journal.isDamaged) {

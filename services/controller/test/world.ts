@@ -95,6 +95,7 @@ export class World {
       strandedReplicas: [],
       ...SUPPORTED_LEVELS,
       machineId: `machine-${brokerId}`,
+      isDiskFull: false,
       ...fields,
     };
     if (!this.#peers.has(brokerId)) this.#peers.set(brokerId, {});

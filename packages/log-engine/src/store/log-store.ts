@@ -95,6 +95,11 @@ export class LogStore {
     return this.#environment.writeBack.unflushedBytes;
   }
 
+  /** Where writers start to wait. It follows the disk's speed. */
+  get maxUnflushedBytes(): number {
+    return this.#environment.writeBack.boundBytes;
+  }
+
   /** For how long a sync or another write has been under way with none ending. It is 0 if none is under way. */
   get stalledForMs(): number {
     return this.#progress.stalledForMs;

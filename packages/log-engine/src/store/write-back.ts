@@ -47,6 +47,10 @@ export class WriteBack {
     return this.#unflushedBytes;
   }
 
+  get boundBytes(): number {
+    return this.#boundBytes;
+  }
+
   get isWritable(): boolean {
     return this.#unflushedBytes < this.#limitBytes;
   }

@@ -101,6 +101,7 @@ export const BrokerHeartbeat = controllerApi(
       offset: int64,
       highWatermark: int64,
     }).tagged(6),
+    isDiskFull: bool.tagged(7),
   },
   {
     /** The controller's as it answered. No later change takes a leadership away for silence within the timeout. */

@@ -37,6 +37,8 @@ const brokerFields = {
   retiring: bool,
   /** The same for brokers that would lose power together. It is empty until the broker has reported it. */
   machineId: string.since(2),
+  /** It takes no records from producers, and is in an ISR only where there are too few others. */
+  isDiskFull: bool.since(2),
 };
 
 const partitionFields = {

@@ -5,7 +5,7 @@
  * | Level | Adds                                                                                  |
  * | ----- | ------------------------------------------------------------------------------------- |
  * | 1     | the first release, which knows nothing of levels                                      |
- * | 2     | brokers' machines, logs left in other folders, accepted losses, Kafka's topic settings |
+ * | 2     | brokers' machines and full disks, logs left in other folders, accepted losses, Kafka's topic settings |
  */
 import { wire } from '@highwater/protocol';
 

@@ -61,7 +61,7 @@ export const ERROR_TABLE = {
   TRANSACTIONAL_ID_AUTHORIZATION_FAILED: [53, 'no permission for the transactional id'],
   SECURITY_DISABLED: [54, 'access control is turned off'],
   OPERATION_NOT_ATTEMPTED: [55, 'skipped because another part of the request failed'],
-  KAFKA_STORAGE_ERROR: [56, "the broker's disk failed", RETRIABLE],
+  KAFKA_STORAGE_ERROR: [56, "a broker's disk is full or has failed", RETRIABLE],
   LOG_DIR_NOT_FOUND: [57, 'no such log directory'],
   SASL_AUTHENTICATION_FAILED: [58, 'the credentials were refused'],
   UNKNOWN_PRODUCER_ID: [59, 'the broker does not know the producer'],

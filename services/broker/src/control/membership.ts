@@ -154,6 +154,7 @@ export class Membership {
         machineId,
         ...heartbeatReports(this.#context, replicas.all()),
         ...this.#troubles(),
+        isDiskFull: this.#context.space.isFull,
       };
       const sentAtMs = clock.monotonicMs();
       const response = await channel.call(BrokerHeartbeat, request, HEARTBEAT_TIMEOUT_MS);

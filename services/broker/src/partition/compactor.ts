@@ -9,6 +9,21 @@ import type { Scrubber } from './scrubber.ts';
 /** After a failure, which is most likely a full disk, a replica sits out this many rounds. */
 const ROUNDS_AFTER_FAILURE = 20;
 
+const FULL_DISK_ROUND_MS = 1_000;
+
+/** Waits for the next round of work that frees room. A full disk gets one every second, whatever the interval. */
+export async function nextRound(
+  { clock, space }: BrokerContext,
+  intervalMs: number,
+  signal: AbortSignal,
+): Promise<void> {
+  let leftMs = intervalMs;
+  do {
+    await sleep(clock, Math.min(leftMs, FULL_DISK_ROUND_MS), signal);
+    leftMs -= FULL_DISK_ROUND_MS;
+  } while (leftMs > 0 && !space.isFull && !signal.aborted);
+}
+
 /** Compacts the broker's replicas until `signal` aborts: one at a time, so that there is one table of keys. */
 export async function compactReplicas(
   context: BrokerContext,
@@ -16,15 +31,15 @@ export async function compactReplicas(
   scrubber: Scrubber,
   signal: AbortSignal,
 ): Promise<void> {
-  const { clock, config } = context;
   const nextRounds = new WeakMap<Replica, number>();
   for (let round = 0; !signal.aborted; round++) {
-    await sleep(clock, config.cleanerBackoffMs, signal);
+    await nextRound(context, context.config.cleanerBackoffMs, signal);
     for (const replica of [...replicas.all()]) {
       // Without a role, the replica's settings may be those of before a restart.
       const log = (replica.leadership ?? replica.following)?.log;
       if (log === undefined || replica.isDamaged || round < (nextRounds.get(replica) ?? 0)) continue;
       raiseTombstoneHorizon(replica);
+      if (context.space.isFull) await trim(context, replica, log, round);
       if (!(await compact(context, scrubber, replica, log)))
         nextRounds.set(replica, round + ROUNDS_AFTER_FAILURE);
     }
@@ -42,6 +57,19 @@ function raiseTombstoneHorizon({ leadership, state }: Replica): void {
     id === state.leader ? log.cleanedOffset : (cleanedOffsets.get(id) ?? 0),
   );
   log.setTombstoneHorizon(Math.max(log.tombstoneHorizon, Math.min(...offsets)));
+}
+
+/** A failure is tried again in every round, since the operator may have lowered retention, but is seldom logged. */
+async function trim(context: BrokerContext, replica: Replica, log: Log, round: number): Promise<void> {
+  const { logger, space } = context;
+  const result = await log.trim(optionsOf(context), space.compactionBytes).catch(ignoreLogError);
+  const partition = replica.name;
+  if (result?.kind === 'cleaned' && result.freedBytes > 0) {
+    const details = { partition, logStartOffset: log.logStartOffset, freedBytes: result.freedBytes };
+    logger.info(details, 'applied retention inside a segment, since the disk is full');
+  } else if (result?.kind === 'failed' && round % ROUNDS_AFTER_FAILURE === 0) {
+    logger.warn({ partition, err: result.cause }, 'cannot apply retention inside a segment');
+  }
 }
 
 /** Returns false if trying again soon would not help. */

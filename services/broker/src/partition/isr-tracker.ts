@@ -73,6 +73,18 @@ export class IsrTracker {
     return this.#state.isr.length < this.#minIsr;
   }
 
+  /** Too few members have room for the partition to take writes, if only because there are too few members. */
+  get isShortOfRoom(): boolean {
+    let count = 0;
+    for (const id of this.#state.isr) if (!this.#isDiskFull(id)) count++;
+    return count < this.#minIsr;
+  }
+
+  /** The replicas, in sync or not, whose brokers run with full disks. */
+  get fullDiskIds(): number[] {
+    return this.#state.replicas.filter((id) => this.#isDiskFull(id));
+  }
+
   get isAtMinIsr(): boolean {
     return this.#state.isr.length === this.#minIsr;
   }
@@ -204,7 +216,14 @@ export class IsrTracker {
 
   #isEligible(brokerId: number, follower: Follower): boolean {
     const broker = this.#options.brokers.get(brokerId);
-    return broker?.fenced === false && broker.brokerEpoch === follower.brokerEpoch;
+    if (broker?.fenced !== false || broker.brokerEpoch !== follower.brokerEpoch) return false;
+    // The controller would take a full disk out again, unless the ISR cannot do without it.
+    return !broker.isDiskFull || this.isShortOfRoom;
+  }
+
+  #isDiskFull(brokerId: number): boolean {
+    const broker = this.#options.brokers.get(brokerId);
+    return broker?.isDiskFull === true && !broker.fenced;
   }
 
   #propose(ids: readonly number[]): IsrProposal {

@@ -1,4 +1,4 @@
-import type { LeaderAppendResult, Log } from '@highwater/log-engine';
+import type { DiskSpace, LeaderAppendResult, Log } from '@highwater/log-engine';
 import type { PartitionState } from '@highwater/metadata';
 import { type Clock, ErrorCode } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
@@ -37,12 +37,14 @@ export class Leadership {
   readonly cleanedOffsets = new Map<number, number>();
   readonly #clock: Clock;
   readonly #contact: ControllerContact;
+  readonly #brokerId: number;
+  readonly #space: DiskSpace;
   readonly #onProposal: (leadership: Leadership) => void;
   #config: ReplicaConfig;
   #hasEnded = false;
 
   constructor(
-    { clock, config: brokerConfig, controllerContact, metadata, stats }: BrokerContext,
+    { brokerId, clock, space, config: brokerConfig, controllerContact, metadata, stats }: BrokerContext,
     {
       log,
       state,
@@ -57,6 +59,8 @@ export class Leadership {
     this.startedAtMs = clock.monotonicMs();
     this.#clock = clock;
     this.#contact = controllerContact;
+    this.#brokerId = brokerId;
+    this.#space = space;
     this.#onProposal = onProposal;
     this.#config = config;
     const options = {
@@ -99,6 +103,19 @@ export class Leadership {
     this.#onFlushed();
     if (!this.tracker.isBelowMinIsr) return;
     this.#settle(ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND, ({ needsCommit }) => needsCommit);
+  }
+
+  /** Why a producer's batch must be refused, if full disks are the cause. */
+  fullDiskProblem(needsCommit: boolean): string | undefined {
+    const { isFull } = this.#space;
+    if (!isFull && !(needsCommit && this.tracker.isShortOfRoom)) return undefined;
+    const ids = [...new Set([...this.tracker.fullDiskIds, ...(isFull ? [this.#brokerId] : [])])].sort(
+      (a, b) => a - b,
+    );
+    if (ids.length === 0) return undefined;
+    const disks =
+      ids.length === 1 ? `disk of broker ${ids.join()} is` : `disks of brokers ${ids.join(', ')} are`;
+    return `The ${disks} full. Delete a topic, lower its retention or add room`;
   }
 
   /** Throws `LogFailedError`. */

@@ -1,6 +1,6 @@
-import { repeat, sleep } from '@highwater/protocol';
+import { repeat } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
-import { compactReplicas } from './compactor.ts';
+import { compactReplicas, nextRound } from './compactor.ts';
 import type { Leadership } from './leadership.ts';
 import { ignoreLogError } from './log-errors.ts';
 import type { Replicas } from './replicas.ts';
@@ -33,20 +33,21 @@ export function startUpkeep(
 
 /** A follower that keeps asking for the same records may be refusing them because they are damaged here. */
 function stuckOffset({ tracker }: Leadership): number | undefined {
-  for (const follower of tracker.followers.values()) {
-    if (follower.repeatCount >= STUCK_REPEAT_COUNT) return follower.logEndOffset;
+  for (const [id, follower] of tracker.followers) {
+    if (follower.repeatCount >= STUCK_REPEAT_COUNT && !tracker.fullDiskIds.includes(id))
+      return follower.logEndOffset;
   }
   return undefined;
 }
 
 async function applyRetention(
-  { clock, config }: BrokerContext,
+  context: BrokerContext,
   replicas: Replicas,
   signal: AbortSignal,
 ): Promise<void> {
   const isStopped = (): boolean => signal.aborted;
   while (!isStopped()) {
-    await sleep(clock, config.retentionCheckIntervalMs, signal);
+    await nextRound(context, context.config.retentionCheckIntervalMs, signal);
     for (const replica of [...replicas.all()]) {
       if (!isStopped() && replica.work === undefined)
         await replica.log?.applyRetention().catch(ignoreLogError);

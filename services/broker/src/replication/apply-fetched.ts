@@ -61,16 +61,17 @@ export function applyFetched(
   log.setTombstoneHorizon(tombstoneHorizon);
   // The leader has just agreed with the log up to here. It checks the epoch of what follows at the next fetch.
   const committedOffset = Math.min(highWatermark, log.logEndOffset);
-  if (records !== null && records.length > 0) {
-    const batches = ofFirstEpoch(records);
-    const problem = append(log, batches, leaderEpoch);
-    if (problem !== undefined) return { kind: 'refused', problem, isRoutine: false };
-  }
   // A new leader's high watermark may lag. What was committed stays so, and only truncation lowers ours.
   if (committedOffset > log.highWatermark) log.setHighWatermark(committedOffset);
   const startOffset = Math.min(logStartOffset, log.highWatermark);
   if (startOffset > log.logStartOffset)
     log.advanceLogStartOffset(startOffset).catch(ignoreLogError).catch(context.onFailure);
+  // Last, since a full disk refuses the records, and needs both offsets to make room.
+  if (records !== null && records.length > 0) {
+    const batches = ofFirstEpoch(records);
+    const problem = append(log, batches, leaderEpoch);
+    if (problem !== undefined) return { kind: 'refused', problem, isRoutine: context.space.isFull };
+  }
   return log.durableEndOffset < log.logEndOffset
     ? { kind: 'pending', work: log.flush().catch(ignoreLogError) }
     : DONE;

@@ -147,7 +147,7 @@ export class ReplicaFetcher {
   }
 
   #buildRequest(): RequestInit<typeof Fetch> {
-    const { brokerId, clock, config } = this.#context;
+    const { brokerId, clock, config, space } = this.#context;
     const nowMs = clock.monotonicMs();
     if (nowMs - this.#sweptAtMs >= SWEEP_INTERVAL_MS) this.#sweep(nowMs);
     let maxWaitMs = config.replicaFetchWaitMaxMs;
@@ -169,7 +169,8 @@ export class ReplicaFetcher {
         lastFetchedEpoch: log.lastBatchEpoch ?? -1,
         logStartOffset: startOffsetOf(entry.following),
         cleanedOffset: log.cleanedOffset,
-        partitionMaxBytes: config.replicaFetchMaxBytes,
+        // A full disk goes on asking, for the high watermark and log start that let its retention work.
+        partitionMaxBytes: space.takesCopies ? config.replicaFetchMaxBytes : 1,
       });
     }
     const replicaState = { replicaId: brokerId, replicaEpoch: this.#brokerEpoch() };

@@ -72,6 +72,7 @@ export function registerBroker(
     shuttingDown: false,
     retiring: previous?.retiring ?? false,
     machineId: '',
+    isDiskFull: false,
   };
   const lostTails = new Map(
     lostReplicas.map(({ topicId, index, lostTail }) => [cluster.partition(topicId, index), lostTail]),
@@ -108,9 +109,10 @@ export function reviewFencing({ cluster, sessions }: Situation): ChangeInit | un
       ? !isCaughtUp || sessions.isStuck(broker)
       : isAnySound && sessions.isStuck(broker);
     const fenced = shuttingDown || !sessions.isLive(broker) || isUnfit;
-    const machineId = (cluster.featureLevel >= 2 ? heartbeat?.machineId : undefined) ?? broker.machineId;
-    if (fenced !== broker.fenced || shuttingDown !== broker.shuttingDown || machineId !== broker.machineId)
-      brokers.push({ ...broker, fenced, shuttingDown, machineId });
+    const { machineId, isDiskFull } = (cluster.featureLevel >= 2 ? heartbeat : undefined) ?? broker;
+    const isNews = machineId !== broker.machineId || isDiskFull !== broker.isDiskFull;
+    if (fenced !== broker.fenced || shuttingDown !== broker.shuttingDown || isNews)
+      brokers.push({ ...broker, fenced, shuttingDown, machineId, isDiskFull });
   }
   if (brokers.length === 0) return undefined;
   const partitions = nextPartitions(cluster.partitions(), outlookOf(cluster, brokers), ({ replicas }) =>

@@ -166,13 +166,18 @@ function finishReassignment(
 }
 
 /** Where brokers disagree on the default, the lowest counts: its owner would commit with so few. */
-export function minInsyncReplicasOf(topicId: string, { replicas }: Assignment, outlook: Outlook): number {
+export function minInsyncReplicasOf(
+  topicId: string,
+  { replicas }: Assignment,
+  outlook: Outlook,
+  pick = Math.min,
+): number {
   const { minInsyncReplicas } = TOPIC_SETTINGS;
   const text =
     outlook.settingsOf(topicId)?.get(minInsyncReplicas.name) ??
     outlook.brokerSettings.get(ALL_BROKERS)?.get(minInsyncReplicas.brokerSetting.name);
   if (text !== undefined) return minInsyncReplicas.parse(text);
-  return Math.min(...replicas.map((id) => outlook.brokers.get(id)?.minInsyncReplicas ?? Infinity));
+  return pick(...replicas.flatMap((id) => outlook.brokers.get(id)?.minInsyncReplicas ?? []));
 }
 
 /** The states that change when `wishFor` is tried on each partition. Those without a wish are left alone. */

@@ -11,6 +11,7 @@ import type { ControllerContext } from '../context.ts';
 import { type Decision, isRefusal, type Refusal, type Situation } from '../decisions/decision.ts';
 import { electPreferredLeaders, reviewLeaderless } from '../decisions/elections.ts';
 import { nodesHoldingLevel, reviewFeatureLevel } from '../decisions/feature-level.ts';
+import { reviewFullDisks } from '../decisions/full-disks.ts';
 import { reviewFaultyReplicas } from '../decisions/isr.ts';
 import { partitionsAwaitingConsent, reviewFirstWrites } from '../decisions/losses.ts';
 import { reviewFencing, senderOf } from '../decisions/membership.ts';
@@ -34,6 +35,7 @@ const REVIEWS = [
   reviewLeaderless,
   reviewUnreachableLeaders,
   reviewFirstWrites,
+  reviewFullDisks,
   reviewRetirements,
   reviewFeatureLevel,
 ];
