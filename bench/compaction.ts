@@ -11,6 +11,7 @@ import { ApiVersions, ClientConnection, systemClock, systemNetwork } from '@high
 import type { ClusterNode } from '../test/support/cluster-node.ts';
 import { startProcessCluster } from '../test/support/cluster.ts';
 import { cpuSeconds, peakMemoryMiB } from './proc.ts';
+import { neverSync } from './workloads.ts';
 
 const TOPIC = 'compaction';
 const MAX_MEMORY_MIB = 256;
@@ -147,7 +148,7 @@ async function measure(broker: ClusterNode): Promise<void> {
 const cluster = await startProcessCluster({
   brokers: 1,
   redis: false,
-  settings: { 'log.cleaner.backoff.ms': 500 },
+  settings: { ...neverSync, 'log.cleaner.backoff.ms': 500 },
 });
 try {
   await measure(cluster.broker(1));

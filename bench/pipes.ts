@@ -11,6 +11,7 @@ import { tempDir } from '../test/support/janitor.ts';
 import { run } from '../test/support/run.ts';
 import { highwaterCli } from '../test/support/shared.ts';
 import { markdownTable } from '../test/support/table.ts';
+import { neverSync } from './workloads.ts';
 
 const MIB = 1024 * 1024;
 const MAX_MEMORY_MIB = 200;
@@ -51,7 +52,7 @@ if (!(sizeBytes >= MIB) || names.some((name) => !(name in WORKLOADS)))
   throw new Error(`Give --mib of 1 or more, and --only from ${Object.keys(WORKLOADS).join(',')}`);
 
 const folder = tempDir('pipes');
-const server = await startHighwater();
+const server = await startHighwater({ settings: neverSync });
 const admin = new Admin({ bootstrap: server.bootstrap });
 const env = { NODE: process.execPath, CLI: await highwaterCli(), HIGHWATER_BOOTSTRAP: server.bootstrap };
 const HIGHWATER = '"$NODE" "$CLI"';

@@ -8,6 +8,7 @@ import { freePort } from '../test/support/helpers.ts';
 import { highwaterCli } from '../test/support/shared.ts';
 import { count } from './options.ts';
 import { spread } from './report.ts';
+import { neverSync } from './workloads.ts';
 
 const topics = Array.from({ length: 100 }, (_, index) => `topic-${index}`);
 const partitionCount = 10;
@@ -70,7 +71,7 @@ async function measure(admin: Admin, url: string, runs: number): Promise<void> {
 
 async function main(): Promise<void> {
   const runs = count('--runs', parseArgs({ options: { runs: { type: 'string' } } }).values.runs, 100) ?? 5;
-  const cluster = await startProcessCluster({ redis: false });
+  const cluster = await startProcessCluster({ redis: false, settings: neverSync });
   const { bootstrap } = cluster;
   const [admin, producer] = [new Admin({ bootstrap }), new Producer({ bootstrap })];
   const listen = `127.0.0.1:${await freePort()}`;

@@ -2,6 +2,7 @@ import { rm } from 'node:fs/promises';
 import { prepareProcessCluster } from '../test/support/cluster.ts';
 import { prepareHighwater } from '../test/support/highwater.ts';
 import { prepareKafka, type Settings } from '../test/support/kafka.ts';
+import { neverSync } from './workloads.ts';
 
 export const serverNames = ['kafka', 'highwater'] as const;
 export type ServerName = (typeof serverNames)[number];
@@ -31,7 +32,11 @@ export const stockJvmOptions = [
 
 export const prepareServer: Record<ServerName, (brokers: number, settings?: Settings) => Promise<Server>> = {
   async kafka(brokers, settings) {
-    const cluster = await prepareKafka({ brokers, settings, jvmOptions: stockJvmOptions });
+    const cluster = await prepareKafka({
+      brokers,
+      settings: { ...neverSync, ...settings },
+      jvmOptions: stockJvmOptions,
+    });
     return {
       bootstrap: cluster.bootstrap,
       dataDirs: cluster.brokers.map(({ dataDir }) => dataDir),
@@ -40,25 +45,31 @@ export const prepareServer: Record<ServerName, (brokers: number, settings?: Sett
       destroy: () => cluster.stop(),
     };
   },
-  async highwater(brokers, settings) {
-    if (brokers > 1) return prepareHighwaterCluster(brokers, settings);
-    const server = await prepareHighwater({ settings });
-    return {
-      bootstrap: server.bootstrap,
-      dataDirs: [server.dataDir],
-      start: () => server.restart(),
-      pids: () => [server.pid],
-      async destroy() {
-        await server.kill();
-        await rm(server.dataDir, { recursive: true, force: true });
-      },
-    };
-  },
+  highwater: (brokers, settings) =>
+    (brokers > 1 ? prepareHighwaterCluster : prepareHighwaterDev)(brokers, { ...neverSync, ...settings }),
 };
 
+export async function prepareHighwaterDev(brokers: number, settings?: Settings): Promise<Server> {
+  const server = await prepareHighwater({ brokers, settings });
+  return {
+    bootstrap: server.bootstrap,
+    dataDirs: [server.dataDir],
+    start: () => server.restart(),
+    pids: () => [server.pid],
+    async destroy() {
+      await server.kill();
+      await rm(server.dataDir, { recursive: true, force: true });
+    },
+  };
+}
+
 /** With two controllers on Redis, since Kafka's metadata survives the loss of a process too. */
-async function prepareHighwaterCluster(brokers: number, settings: Settings | undefined): Promise<Server> {
-  const cluster = await prepareProcessCluster({ brokers, controllers: 2, settings });
+export async function prepareHighwaterCluster(
+  brokers: number,
+  settings: Settings,
+  cli?: string,
+): Promise<Server> {
+  const cluster = await prepareProcessCluster({ brokers, controllers: 2, settings, cli });
   return {
     bootstrap: cluster.bootstrap,
     dataDirs: cluster.brokers.map(({ dataDir }) => dataDir),

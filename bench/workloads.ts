@@ -1,6 +1,12 @@
 /** Kafka's own setting names, given alike to both servers. */
 type Settings = Record<string, string>;
 
+/**
+ * Kafka's default, spelled out. Without it Highwater syncs replicas that share a machine, as a benchmark's do,
+ * and so would promise more than Kafka. A topic's own `flush.messages` overrules it on both.
+ */
+export const neverSync: Settings = { 'log.flush.interval.messages': '9223372036854775807' };
+
 export interface Workload {
   name: string;
   brokers: number;

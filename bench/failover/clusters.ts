@@ -8,6 +8,7 @@ import { tempDir } from '../../test/support/janitor.ts';
 import { javaArgs, runKafkaTool } from '../../test/support/java.ts';
 import { KafkaBroker } from '../../test/support/kafka.ts';
 import { type ServerName, stockJvmOptions } from '../servers.ts';
+import { neverSync } from '../workloads.ts';
 
 export interface Broker {
   readonly id: number;
@@ -77,7 +78,7 @@ async function startKafka(): Promise<Cluster> {
 }
 
 async function startHighwater(): Promise<Cluster> {
-  const cluster = await startProcessCluster({ brokers: 3, controllers: 2 });
+  const cluster = await startProcessCluster({ brokers: 3, controllers: 2, settings: neverSync });
   return {
     bootstrap: cluster.bootstrap,
     brokers: cluster.brokers,

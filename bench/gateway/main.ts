@@ -11,6 +11,7 @@ import { measureBatches } from './batches.ts';
 import { measurePosts } from './posts.ts';
 import { type Figures, Rig } from './rig.ts';
 import { measureStreams } from './streams.ts';
+import { neverSync } from '../workloads.ts';
 
 const usage = `Usage: npm run bench:gateway -- [options]
 
@@ -83,7 +84,7 @@ await runMain(async () => {
   save();
   console.log(Object.values(machine).join(', '));
   console.log(`Brokers: ${brokers}. Runs: ${runs}. Figures are median (lowest to highest).`);
-  const cluster = await startProcessCluster({ brokers, redis: false });
+  const cluster = await startProcessCluster({ brokers, redis: false, settings: neverSync });
   const rig = new Rig(
     cluster,
     values.profile === undefined ? [] : ['--cpu-prof', `--cpu-prof-dir=${values.profile}`],

@@ -7,6 +7,7 @@ import { markdownTable } from '../../test/support/table.ts';
 import { spread } from '../report.ts';
 import { formatSpread } from './command.ts';
 import { destroy } from './system.ts';
+import { neverSync } from '../workloads.ts';
 
 export const GROWTH_FACTOR = 10;
 const SIZES = ['small', 'large'] as const;
@@ -112,7 +113,16 @@ export async function withPairs(
     for (let index = 0; index < pairCount; index++) {
       const pair: Server[] = [];
       for (const size of SIZES)
-        pair.push(serverOf(size, await prepareProcessCluster({ brokers: 1, redis: false, settings })));
+        pair.push(
+          serverOf(
+            size,
+            await prepareProcessCluster({
+              brokers: 1,
+              redis: false,
+              settings: { ...neverSync, ...settings },
+            }),
+          ),
+        );
       started.push(...pair);
       try {
         await Promise.all(pair.map(({ cluster }) => cluster.start()));

@@ -103,7 +103,8 @@ async function heldShare(rig: Rig, durationMs: number): Promise<number> {
   for (const endMs = performance.now() + durationMs; performance.now() < endMs;) {
     await sleep(SAMPLE_INTERVAL_MS);
     const unflushed = await rig.metric('highwater_broker_unflushed_bytes');
-    looks.push(unflushed.some((bytes) => bytes >= rig.limits.maxUnflushedBytes));
+    const bounds = await rig.metric('highwater_broker_unflushed_max_bytes');
+    looks.push(unflushed.some((bytes, index) => bytes >= (bounds[index] ?? Infinity)));
   }
   return looks.filter(Boolean).length / looks.length;
 }

@@ -34,7 +34,7 @@ const usage = `Usage: npm run bench:interference -- [options]
   --disk-mib-per-second N  in disk-limit, throttle each broker's writes, for a disk that outruns the CPU.
                            It needs root and the blkio controller of cgroup v1
   --stock-limits           leave replica.lag.time.max.ms and log.max.unflushed.bytes at their defaults, not at
-                           3 s and 64 MiB. disk-limit then needs a larger --percent to reach the bound
+                           3 s and 64 MiB
   --json FILE              also write every run's figures to FILE
 
 The exit code is 1 if a record is wrong, a disturbance cannot be shown to have happened, a heartbeat is late,

@@ -8,6 +8,7 @@ import type { Shape } from '../growth/records.ts';
 import { destroy, MIB } from '../growth/system.ts';
 import { HeartbeatTap } from './heartbeat-tap.ts';
 import type { Action, Job } from './neighbour.ts';
+import { neverSync } from '../workloads.ts';
 
 export const BROKER_COUNT = 3;
 /** Twice the stock interval, and a third of the stock session. */
@@ -50,6 +51,7 @@ export class Rig {
 
   static async use(limits: Limits, task: (rig: Rig) => Promise<void>): Promise<void> {
     const settings = {
+      ...neverSync,
       'replica.lag.time.max.ms': limits.replicaLagMs,
       'log.max.unflushed.bytes': limits.maxUnflushedBytes,
       'log.cleaner.backoff.ms': 100,
