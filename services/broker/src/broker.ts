@@ -21,6 +21,7 @@ import type { BrokerContext } from './context.ts';
 import { BrokerNode, type BoundListener } from './broker-node.ts';
 import { ControllerContact } from './control/controller-contact.ts';
 import { disconnectLog } from './disconnect-log.ts';
+import { logInertSettings } from './inert-settings-log.ts';
 import { type BrokerLimits, brokerLimits } from './limits.ts';
 import { type ListenerPlan, planListeners } from './listeners.ts';
 import { BrokerMetrics } from './metrics/broker-metrics.ts';
@@ -69,6 +70,7 @@ export function startBroker(options: BrokerOptions): Promise<Broker> {
   const onFailure = (error: unknown): void => onStop(error ?? new Error('The broker failed'));
   return Resources.acquire(async (resources) => {
     const config = resolveBrokerConfig(settings);
+    logInertSettings(logger, settings.keys());
     const limits = brokerLimits(config, options.capacity ?? NOMINAL_CAPACITY, clock);
     const stats = new BrokerStats();
     const plans = planListeners(options.listen, config, options.tlsNetwork !== undefined);

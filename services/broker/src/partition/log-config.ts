@@ -1,5 +1,10 @@
 import type { LogConfig } from '@highwater/log-engine';
-import type { BrokerState, PartitionState, TopicConfig } from '@highwater/metadata';
+import {
+  type BrokerState,
+  jitteredSegmentMs,
+  type PartitionState,
+  type TopicConfig,
+} from '@highwater/metadata';
 
 /** A topic's settings on this broker. */
 export interface ReplicaConfig extends TopicConfig {
@@ -21,15 +26,15 @@ export function mustSync(
   return !isFlushExplicit && !isr.some(isElsewhere);
 }
 
-export function logConfigOf(config: TopicConfig, isSyncing: boolean): LogConfig {
-  const { segmentBytes, segmentMs, indexIntervalBytes, flushMs } = config;
+export function logConfigOf(config: TopicConfig, state: PartitionState, isSyncing: boolean): LogConfig {
+  const { segmentBytes, indexIntervalBytes, flushMs } = config;
   const { retentionMs, retentionBytes } = config.cleanupPolicy.includes('delete')
     ? config
     : { retentionMs: Infinity, retentionBytes: Infinity };
   const compaction = config.cleanupPolicy.includes('compact') ? config : undefined;
   return {
     segmentBytes,
-    segmentMs,
+    segmentMs: jitteredSegmentMs(config, state),
     indexIntervalBytes,
     retentionMs,
     retentionBytes,

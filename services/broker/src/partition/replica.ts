@@ -1,4 +1,4 @@
-import { type Log, LogFailedError } from '@highwater/log-engine';
+import { type Log, type LogConfig, LogFailedError } from '@highwater/log-engine';
 import { NO_LEADER, type PartitionState } from '@highwater/metadata';
 import { sleep, type Timer } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
@@ -142,8 +142,7 @@ export class Replica {
     this.#state = state;
     this.#config = config;
     this.#isSyncing = this.#mustSync();
-    if (config !== previousConfig || this.#isSyncing !== wasSyncing)
-      this.log?.reconfigure(logConfigOf(config, this.#isSyncing));
+    if (config !== previousConfig || this.#isSyncing !== wasSyncing) this.log?.reconfigure(this.#logConfig);
     this.reconcile();
   }
 
@@ -255,6 +254,10 @@ export class Replica {
     return this.#state.isr.includes(this.#context.brokerId);
   }
 
+  get #logConfig(): LogConfig {
+    return logConfigOf(this.#config, this.#state, this.#isSyncing);
+  }
+
   #mustSync(): boolean {
     const { machineId, metadata } = this.#context;
     return mustSync(this.#state, this.#config, machineId, metadata.cluster.brokers);
@@ -331,8 +334,8 @@ export class Replica {
     const { logs, logger } = this.#context;
     this.#log = undefined;
     await after;
-    const log = await logs.open(this.path, logConfigOf(this.#config, this.#isSyncing));
-    log.reconfigure(logConfigOf(this.#config, this.#isSyncing));
+    const log = await logs.open(this.path, this.#logConfig);
+    log.reconfigure(this.#logConfig);
     const isReopened = this.hasFailed;
     this.#log = log;
     log.onDamaged = (offset) => {
