@@ -149,9 +149,13 @@ describeWith(['kafka'], 'beside Apache Kafka', () => {
       ...Object.entries(SAMPLES).map(([name, { body }]) => [name, body]),
     ].filter(
       ([name]) =>
-        ![protocol.CommitWorkerOffsets, protocol.DescribeRecordTimes, protocol.RequestRetirement].includes(
-          apiOf(name),
-        ),
+        ![
+          protocol.CommitWorkerOffsets,
+          protocol.DescribeRecordTimes,
+          protocol.RequestRetirement,
+          protocol.AcceptLoss,
+          protocol.VerifyLog,
+        ].includes(apiOf(name)),
     );
     const [ours, theirs] = await Promise.all(
       sides.map(async (side) => {

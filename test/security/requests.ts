@@ -52,6 +52,14 @@ export const SAMPLES: Record<string, Sample> = {
     places: [{ topic, partition: 0, currentLeaderEpoch: -1, offset: 0 }],
   })),
   RequestRetirement: sample('ALTER cluster', () => ({ brokerId: 99, timeoutMs: TIMEOUT_MS })),
+  AcceptLoss: sample('ALTER cluster', () => ({ accepted: [], timeoutMs: TIMEOUT_MS })),
+  VerifyLog: sample('ALTER cluster', ({ topicId }) => ({
+    topicId,
+    index: 0,
+    currentLeaderEpoch: 0,
+    offset: 0,
+    committedEpoch: 0,
+  })),
   ListOffsets: sample('DESCRIBE topic', (stage) => ({
     replicaId: -1,
     topics: partitionOf(stage, { timestamp: -2 }),

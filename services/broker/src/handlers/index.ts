@@ -1,4 +1,5 @@
 import type { Handler } from '@highwater/protocol';
+import { acceptLossHandler } from './accept-loss.ts';
 import { createAclsHandler, deleteAclsHandler, describeAclsHandler } from './acls.ts';
 import { alterConfigsHandler, incrementalAlterConfigsHandler } from './alter-configs.ts';
 import { alterPartitionReassignmentsHandler } from './alter-partition-reassignments.ts';
@@ -40,6 +41,7 @@ import {
   alterUserScramCredentialsHandler,
   describeUserScramCredentialsHandler,
 } from './user-scram-credentials.ts';
+import { verifyLogHandler } from './verify-log.ts';
 
 /**
  * Only Produce carries bulk. This fits a fetch of 100,000 topics, and bounds the time that a request can
@@ -78,6 +80,8 @@ export function brokerHandlers(services: Services): Handler[] {
     alterPartitionReassignmentsHandler(services),
     listPartitionReassignmentsHandler(services),
     requestRetirementHandler(services),
+    acceptLossHandler(services),
+    verifyLogHandler(services),
     describeClusterHandler(services),
     describeLogDirsHandler(services),
     describeAclsHandler(services),
