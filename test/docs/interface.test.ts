@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { BROKER_SETTINGS } from '@highwater/broker';
 import { CONTROLLER_SETTINGS } from '@highwater/controller';
-import { TOPIC_SETTINGS } from '@highwater/metadata';
+import { ALL_TOPIC_SETTINGS } from '@highwater/metadata';
 import { expect, test } from 'vitest';
 import * as highwater from '../../packages/highwater/src/index.ts';
 import { createProgram } from '../../packages/highwater/src/program.ts';
@@ -70,7 +70,7 @@ test('no export, flag, variable, setting, route, field or metric changes unnotic
     // Another test holds the manual to what is served.
     ...documentedMetrics().map((metric) => `metric ${metric}`.trimEnd()),
     ...[...BROKER_SETTINGS, ...CONTROLLER_SETTINGS].map(({ name }) => `setting ${name}`),
-    ...Object.values(TOPIC_SETTINGS).map(({ name }) => `topic setting ${name}`),
+    ...ALL_TOPIC_SETTINGS.map(({ name }) => `topic setting ${name}`),
   ];
   await expect(`${[...new Set(lines)].sort().join('\n')}\n`).toMatchFileSnapshot('interface.txt');
 });

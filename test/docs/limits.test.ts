@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { BROKER_SETTINGS } from '@highwater/broker';
-import { TOPIC_SETTINGS } from '@highwater/metadata';
+import { ALL_TOPIC_SETTINGS } from '@highwater/metadata';
 import { expect, test } from 'vitest';
 import { repoRoot } from '../support/paths.ts';
 import { FIGURES } from './limit-figures.ts';
@@ -27,7 +27,7 @@ test("each row gives the code's figures", () => {
 });
 
 test('each setting that it names exists', () => {
-  const known = [...BROKER_SETTINGS, ...Object.values(TOPIC_SETTINGS)].map(({ name }) => name);
+  const known = [...BROKER_SETTINGS, ...ALL_TOPIC_SETTINGS].map(({ name }) => name);
   const named = rows.flatMap((cells) =>
     [...(cells.at(-1) ?? '').matchAll(/`(\w+(?:\.\w+)+)`/g)].map(([, name]) => name),
   );

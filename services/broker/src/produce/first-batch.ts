@@ -2,7 +2,7 @@ import { baseSequence, producerEpoch, producerId } from '@highwater/log-engine';
 import type { Leadership } from '../partition/leadership.ts';
 
 /** For each partition, as many as its log remembers producers. Beyond it, the oldest is refused once more. */
-const MAX_REFUSED_PRODUCERS = 10_000;
+export const MAX_REFUSED_PRODUCERS = 10_000;
 
 /** By producer id, the batch that was last turned away. It is forgotten with the leader's epoch. */
 const refusedBatches = new WeakMap<Leadership, Map<number, { epoch: number; sequence: number }>>();
