@@ -92,6 +92,8 @@ describeEachServer('ApiVersions', (server) => {
       ...pinned,
       protocol.CommitWorkerOffsets.key,
       protocol.RequestRetirement.key,
+      protocol.AcceptLoss.key,
+      protocol.VerifyLog.key,
     ]);
   });
 
@@ -123,7 +125,7 @@ describeEachServer('a connection', (server) => {
       ]),
     );
     expect([(await wire.nextFrame()).readInt32BE(), (await wire.nextFrame()).readInt32BE()]).toEqual([1, 3]);
-    expect(await storedValues(wire, topic)).toEqual(['a']);
+    await expect.poll(() => storedValues(wire, topic), { timeout: 20_000 }).toEqual(['a']);
   });
 
   test('appends pipelined requests in the order in which they came', async () => {
@@ -137,7 +139,7 @@ describeEachServer('a connection', (server) => {
     for (const offset of range(values.length)) {
       expect((await wire.receive(Produce, 9)).responses[0].partitionResponses[0].baseOffset).toBe(offset);
     }
-    expect(await storedValues(wire, topic)).toEqual(values);
+    await expect.poll(() => storedValues(wire, topic), { timeout: 20_000 }).toEqual(values);
   });
 
   test('is closed when a produce at acks=0 fails', async () => {

@@ -17,9 +17,11 @@ const SETTINGS = {
   'group.initial.rebalance.delay.ms': 0,
 };
 const REQUESTS = { ...dataRequests, ...adminRequests, ...groupRequests };
-/** Two are Highwater's own. The others serve Kafka's tools for users and ACLs, and test/security/referee.test.ts compares them. */
+/** Four are Highwater's own. The others serve Kafka's tools for users and ACLs, and test/security/referee.test.ts compares them. */
 const NOT_COMPARED_HERE = Object.values(protocol).filter((api) =>
-  /^CommitWorkerOffsets$|^RequestRetirement$|^Sasl|Acls$|Quotas$|ScramCredentials$/.test(api?.name),
+  /^CommitWorkerOffsets$|^RequestRetirement$|^AcceptLoss$|^VerifyLog$|^Sasl|Acls$|Quotas$|ScramCredentials$/.test(
+    api?.name,
+  ),
 );
 /** Both advertise Produce 0 to 2 only to refuse them: Kafka by closing the connection, Highwater with an error. */
 const firstVersionOf = (api: protocol.Api) => (api === protocol.Produce ? 3 : api.minVersion);

@@ -16,15 +16,17 @@ function rangeOf({ key, minVersion, maxVersion }: Api): {
 
 /** ApiVersions advertises exactly the APIs that have handlers. From v3 clients name their software (KIP-511). */
 export function apiVersionsHandler(others: readonly Handler[], isLoginRequired: () => boolean): Handler {
-  const rangesOf = (handlers: readonly Handler[]): ReturnType<typeof rangeOf>[] =>
-    [ApiVersions, ...handlers.map(({ api }) => api)].map(rangeOf).sort((a, b) => a.apiKey - b.apiKey);
-  const withLogins = rangesOf(others);
-  const withoutLogins = rangesOf(others.filter(({ onlyWithLogins }) => !onlyWithLogins));
+  const isListed = ({ onlyWithLogins, isAdvertised }: Handler): boolean =>
+    (!onlyWithLogins || isLoginRequired()) && isAdvertised?.() !== false;
+  const ranges = (): ReturnType<typeof rangeOf>[] =>
+    [ApiVersions, ...others.filter(isListed).map(({ api }) => api)]
+      .map(rangeOf)
+      .sort((a, b) => a.apiKey - b.apiKey);
   return handler(
     ApiVersions,
     ({ clientSoftwareName, clientSoftwareVersion }, { version }) =>
       version < 3 || (SOFTWARE_LABEL.test(clientSoftwareName) && SOFTWARE_LABEL.test(clientSoftwareVersion))
-        ? { apiKeys: isLoginRequired() ? withLogins : withoutLogins }
+        ? { apiKeys: ranges() }
         : { errorCode: ErrorCode.INVALID_REQUEST, apiKeys: [] },
     { needsNoLogin: true },
   );

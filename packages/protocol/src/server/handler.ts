@@ -56,6 +56,8 @@ export interface Handler<A extends Api = Api> {
   readonly needsNoLogin?: boolean;
   /** Left out of ApiVersions while no login is required. */
   readonly onlyWithLogins?: boolean;
+  /** Left out of ApiVersions while this returns false. */
+  readonly isAdvertised?: () => boolean;
   handle(request: RequestOf<A>, context: RequestContext): Reply<A> | Promise<Reply<A>>;
 }
 

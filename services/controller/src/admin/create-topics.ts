@@ -46,7 +46,7 @@ export function createTopics(
     }
     if (isRefusal(shape)) return { name, ...shape };
     const topicId = randomUuid(random);
-    const problem = partitions.add({ topicId, ...shape });
+    const problem = partitions.add({ topicId, ...shape, settings });
     if (problem !== undefined) return { name, ...problem };
     takenNames.set(collisionKey(name), name);
     topics.push(topicRecord({ topicId, name, settings }));
