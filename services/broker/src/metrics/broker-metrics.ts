@@ -49,6 +49,12 @@ export class BrokerMetrics {
       ...replicaFamilies(this.#context, [...this.#node.replicas.all()]),
       histogram('highwater_broker_fsync_duration_seconds', 'Syncs of a segment.', [[{}, stats.syncSeconds]]),
       gauge('highwater_broker_unflushed_bytes', 'Written, and not yet synced.', logs.unflushedBytes),
+      gauge('highwater_broker_unflushed_max_bytes', 'Where writers start to wait.', logs.maxUnflushedBytes),
+      gauge(
+        'highwater_broker_disk_full',
+        'Whether it refuses records for lack of room.',
+        this.#context.space.isFull,
+      ),
       gauge('highwater_broker_disk_size_bytes', "The size of the data folder's volume.", space?.totalBytes),
       gauge('highwater_broker_disk_free_bytes', 'The room left on that volume.', space?.usableBytes),
     ]);

@@ -163,7 +163,10 @@ export class ProduceOperation {
     const needsCommit = this.#terms.acks === -1;
     const { log, config } = leadership;
     write.logStartOffset = log.logStartOffset;
-    if (needsCommit && leadership.tracker.isBelowMinIsr) {
+    const fullDisk = leadership.fullDiskProblem(needsCommit);
+    if (fullDisk !== undefined) {
+      this.#fail(write, ErrorCode.KAFKA_STORAGE_ERROR, fullDisk);
+    } else if (needsCommit && leadership.tracker.isBelowMinIsr) {
       this.#fail(
         write,
         ErrorCode.NOT_ENOUGH_REPLICAS,
