@@ -372,3 +372,18 @@ tests:
             exp_annotations:
               summary: 'broker-1 cannot write its log.'
       - { alertname: HighwaterLogLinesDropped, eval_time: 14m }
+
+  - name: a disk fills up, and a topic is deleted
+    interval: 15s
+    input_series:
+      - series: highwater_broker_disk_full{broker="2"}
+        values: 0x3 1x3 0x3
+    alert_rule_test:
+      - { alertname: HighwaterDiskFull, eval_time: 45s }
+      - alertname: HighwaterDiskFull
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: critical, broker: '2' }
+            exp_annotations:
+              summary: 'Broker 2 refuses records, since its disk is full.'
+      - { alertname: HighwaterDiskFull, eval_time: 2m }

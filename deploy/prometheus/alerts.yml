@@ -104,6 +104,12 @@ groups:
         annotations:
           summary: 'Replicas that are damaged or out of service on broker {{ $labels.broker }}: {{ $value }}.'
 
+      - alert: HighwaterDiskFull
+        expr: max by (broker) (highwater_broker_disk_full) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: Broker {{ $labels.broker }} refuses records, since its disk is full.
+
       - alert: HighwaterDiskLow
         expr: min by (broker) (highwater_broker_disk_free_bytes / highwater_broker_disk_size_bytes) < 0.15
         for: 1m

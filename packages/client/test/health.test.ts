@@ -49,6 +49,7 @@ test.each([
   [[CUT_OFF], [1, 2, 3], 'degraded', '1 problem', undefined],
   [[FULL], [1, 2, 3], 'failing', '1 partition refuses writes', 'disk_full'],
   [[{}, FULL], [1, 2, 3], 'degraded', '1 disk full', undefined],
+  [[{}, FULL, FULL], [1, 2, 3], 'failing', '1 partition refuses writes', 'disk_full'],
   [[MUTE, MUTE, MUTE], [1, 2, 3], 'unknown', 'Health unknown', undefined],
   [[MUTE, MUTE, CUT_OFF], [1, 2, 3], 'unknown', 'Health unknown', undefined],
   [[MUTE, MUTE], [1, 2, 3], 'healthy', 'Healthy', undefined],

@@ -153,11 +153,12 @@ export function judgeTopics(observation: Observation): JudgedTopic[] {
   // Only a controller can take a replica out of the ISR, and until then nothing is committed without it.
   const isIsrFrozen = isControllerActive(observation) === false;
   const problemOf = (partition: ObservedPartition): PartitionProblem | null => {
-    const { leader, isr } = partition;
+    const { leader, isr, minIsr } = partition;
     if (leader === null) return 'offline';
     if (unreachable.has(leader)) return 'leader_unreachable';
     if (full.has(leader)) return 'disk_full';
     if (isUnderMinIsr(partition) === true) return 'under_min_isr';
+    if (isr.filter((id) => !full.has(id)).length < (minIsr ?? 0)) return 'disk_full';
     if (isIsrFrozen && isr.some((id) => unreachable.has(id))) return 'follower_unreachable';
     return lacksReplica(partition) ? 'under_replicated' : null;
   };

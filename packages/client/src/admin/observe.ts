@@ -26,7 +26,7 @@ export interface ObservedBroker extends BrokerDescription {
 }
 
 export interface ObservedPartition extends PartitionDescription {
-  /** The ISR that acks=all needs. A broker that reports at all tells it while a replica is out of sync. */
+  /** The ISR that acks=all needs. A broker that reports at all tells it while a replica is out of sync or of room. */
   readonly minIsr: number | null;
 }
 

@@ -24,7 +24,7 @@ const OFFLINE_ADVICE =
 const PROBLEM_NAMES: Readonly<Record<PartitionProblem, string>> = {
   offline: 'offline',
   leader_unreachable: 'leader does not answer',
-  disk_full: "leader's disk is full",
+  disk_full: 'disk full',
   under_min_isr: 'under min ISR',
   follower_unreachable: 'waits for a follower',
   under_replicated: 'under-replicated',

@@ -63,7 +63,7 @@ export const Metadata = defineApi({
         replicaNodes: array(int32),
         isrNodes: array(int32),
         offlineReplicas: array(int32).since(5),
-        /** Highwater's own: the ISR that acks=all needs, for a partition with a leader and a replica out of sync. */
+        /** Highwater's own: the ISR that acks=all needs, if there is a leader and a replica is out of sync or of room. */
         minIsr: int32.since(9).default(-1).tagged(FIRST_PRIVATE_TAG),
       }),
       topicAuthorizedOperations: int32.since(8).default(-0x80000000),

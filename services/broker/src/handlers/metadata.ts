@@ -121,7 +121,7 @@ function statusOf(services: Services): ResponseInit<typeof Metadata>['status'] {
   const fenced = [...cluster.brokers.values()].filter((broker) => broker.fenced);
   return {
     hasControllerContact: services.controllerContact.isInContact,
-    isDiskFull: false,
+    isDiskFull: services.space.isFull,
     metadataVersion: position.version,
     featureLevel: cluster.featureLevel,
     fencedBrokers: fenced.flatMap((broker) => nodeOf(services, broker) ?? []),
@@ -135,7 +135,8 @@ function minIsrOf(
   partition: PartitionState,
 ): number | undefined {
   const leader = cluster.brokers.get(partition.leader);
-  if (leader === undefined || partition.isr.length === partition.replicas.length) return undefined;
+  const soundIds = partition.isr.filter((id) => cluster.brokers.get(id)?.isDiskFull !== true);
+  if (leader === undefined || soundIds.length === partition.replicas.length) return undefined;
   const setting = TOPIC_SETTINGS.minInsyncReplicas;
   const text =
     settings.get(setting.name) ?? dynamicSettingsOf(cluster, leader.brokerId).get(setting.brokerSetting.name);
