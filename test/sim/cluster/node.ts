@@ -41,6 +41,8 @@ export abstract class SimNode<Service extends { close(): Promise<void> } = { clo
   readonly settings: Map<string, string>;
   /** The usual time that a disk call takes. A sync takes five times as long. */
   diskLatencyMs = 0.2;
+  /** Read at each start. The size of whichever disk is in. */
+  diskCapacityBytes: number | undefined;
   /** Why the last process stopped itself, or could not start. */
   failure: Error | undefined;
   protected readonly sim: Simulation;
@@ -94,6 +96,7 @@ export abstract class SimNode<Service extends { close(): Promise<void> } = { clo
     const { sim } = this;
     const process = (this.#process = new Process(sim.world, this.host));
     this.#note('start');
+    if (this.diskCapacityBytes !== undefined) this.#disk.setCapacity(this.diskCapacityBytes);
     this.host.isPowered = true;
     this.failure = undefined;
     const environment = {

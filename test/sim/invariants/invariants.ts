@@ -191,7 +191,7 @@ export class Invariants {
       if (leadership === seen.leadership && highWatermark < seen.highWatermark)
         violate('high-watermark-fell', `from ${seen.highWatermark} to ${highWatermark}`);
     }
-    if (logEndOffset < seen.highWatermark && !seen.isDamaged)
+    if (logEndOffset < seen.highWatermark && !seen.isDamaged && !this.#isStartingOver(brokerId, replica, log))
       violate('truncated-below-high-watermark', `from ${seen.highWatermark} to ${logEndOffset}`);
     if ((leadership ?? seen.leadership) !== undefined) ledger.extend(log);
     if (highWatermark > ledger.endOffset)
@@ -207,6 +207,13 @@ export class Invariants {
     seen.leadership = leadership;
     seen.logEndOffset = logEndOffset;
     seen.highWatermark = highWatermark;
+  }
+
+  /** A replica of a compacted topic that nobody counts on empties its log if it may have missed tombstones. */
+  #isStartingOver(brokerId: number, { state }: Replica, log: Log): boolean {
+    const policy = this.#metadata.topicsById.get(state.topicId)?.settings.get('cleanup.policy');
+    const isCountedOn = [...state.isr, ...state.elr].includes(brokerId);
+    return policy === 'compact' && !isCountedOn && log.logEndOffset === log.logStartOffset;
   }
 
   /** Whoever is in an ISR or ELR may be elected at any moment, so it must hold every committed record. */

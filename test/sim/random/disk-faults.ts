@@ -1,7 +1,7 @@
 import { BATCH_HEADER_BYTES, baseOffset, batchSizeBytes, lastOffset } from '@highwater/log-engine';
 import type { Dice } from '../world/dice.ts';
 import { MAIN_TOPIC } from './run.ts';
-import { anyNode, type Fault } from './scene.ts';
+import { anyNode, type Fault, longDurationMs } from './scene.ts';
 
 /** The base offset and the leader epoch lie outside a batch's checksum, so a consumer would believe them. */
 const UNCHECKED_HEADER_BYTES = [0, 1, 2, 3, 4, 5, 6, 7, 12, 13, 14, 15];
@@ -64,4 +64,28 @@ function checkedByteOf(segment: Buffer, offset: number, dice: Dice): number | un
 export const slowDisk: Fault = (scene) => {
   const hold = anyNode(scene)?.holdDisk(scene.dice.chance(0.5) ? { operation: 'sync' } : {});
   return hold && scene.run.wait(scene.durationMs).then(() => hold.release());
+};
+
+export const hungSync: Fault = (scene) => {
+  const node = anyNode(scene);
+  if (node === undefined) return undefined;
+  const path = scene.dice.pick([/./, /./, /partitions/, /metadata/]);
+  scene.run.sim.logs.add(node.name, 'fault', 'hung sync', { path: path.source });
+  const hold = node.holdDisk({ operation: 'sync', path });
+  return scene.run.wait(longDurationMs(scene)).then(() => hold.release());
+};
+
+/** Something else takes the room, on one node or on all. No record may be lost, so it needs no limit. */
+export const fullDisk: Fault = (scene) => {
+  const { run, dice } = scene;
+  const { brokers, controllers } = run.cluster;
+  if (run.plan.diskCapacityBytes === undefined) return undefined;
+  const nodes = dice.chance(0.3) ? [...brokers, ...controllers] : [anyNode(scene) ?? []].flat();
+  const leftBytes = dice.pick([0, 0, 3_000]);
+  const disks = nodes.map(({ name, disk }) => {
+    run.sim.logs.add(name, 'fault', 'full disk', { leftBytes });
+    disk.fill(leftBytes);
+    return disk;
+  });
+  return run.wait(scene.durationMs).then(() => disks.forEach((disk) => disk.free()));
 };

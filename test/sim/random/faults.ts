@@ -1,9 +1,20 @@
 /** Every fault that a random run can inject. Each puts things right again before it resolves. */
 import { AlterPartition, BrokerHeartbeat, FetchMetadata, RegisterBroker } from '@highwater/metadata';
 import { type Api, Fetch, Produce } from '@highwater/protocol';
-import { bitFlip, diskError, slowDisk } from './disk-faults.ts';
+import { SECOND_PRIMARY } from '../world/store.ts';
+import { bitFlip, diskError, fullDisk, hungSync, slowDisk } from './disk-faults.ts';
+import { emptiedFolder, swappedFolder, unmountedVolumes } from './folder-faults.ts';
 import { lastOneStanding, leaderReturns } from './plots.ts';
-import { anyHost, anyNode, cutFor, type Fault, linksOf, takeDown } from './scene.ts';
+import {
+  anyHost,
+  anyNode,
+  cutFor,
+  type Fault,
+  type Links,
+  linksOf,
+  longDurationMs,
+  takeDown,
+} from './scene.ts';
 
 /** Clients' timestamps are refused once they are an hour ahead. */
 const MAX_SKEW_MS = 25 * 60_000;
@@ -39,7 +50,7 @@ const powerCut: Fault = (scene) => {
   return limits.mayLoseRecords(broker) ? limits.losingRecords(broker, cut) : undefined;
 };
 
-/** Every broker at once. Without flush.messages=1 they must keep their page caches. */
+/** Every broker at once. Unless they sync every write, they must keep their page caches. */
 const blackout: Fault = (scene) => {
   const { cluster, plan } = scene.run;
   const nodes = [...cluster.brokers, ...(scene.dice.chance(0.5) ? cluster.controllers : [])];
@@ -53,14 +64,6 @@ const blackout: Fault = (scene) => {
   );
 };
 
-const wipeBroker: Fault = (scene) => {
-  const { broker, limits } = scene;
-  if (broker === undefined || !limits.mayLoseRecords(broker) || !limits.mayLoseCopy) return undefined;
-  return limits.losingRecords(broker, () =>
-    limits.losingCopy(() => takeDown(scene, broker, () => broker.wipe())),
-  );
-};
-
 const wipeController: Fault = (scene) => {
   const { controller, limits } = scene;
   if (controller === undefined || !limits.mayLoseCopy) return undefined;
@@ -70,6 +73,18 @@ const wipeController: Fault = (scene) => {
 const oneWayCut: Fault = (scene) => {
   const [from, to] = [anyHost(scene), anyHost(scene)];
   return from === to ? undefined : cutFor(scene, [[from, to]]);
+};
+
+/** A broker cannot be heard by the other brokers or the controllers, or cannot hear them, for long enough to be replaced. */
+const oneWayIsolation: Fault = (scene) => {
+  const { run, dice, broker } = scene;
+  if (broker === undefined) return undefined;
+  const others = dice.chance(0.7)
+    ? run.cluster.brokers.filter((other) => other !== broker)
+    : run.cluster.controllers;
+  const isInbound = dice.chance(0.7);
+  const links = others.map((other): Links[number] => (isInbound ? [other, broker] : [broker, other]));
+  return cutFor({ ...scene, durationMs: longDurationMs(scene) }, links);
 };
 
 /** Clients still reach the node, so a deposed leader goes on taking writes. */
@@ -138,18 +153,50 @@ const storeRollback: Fault = ({ run, dice, limits, backups }) => {
 const storeFlush: Fault = ({ run, limits }) =>
   run.plan.sharedStore && limits.mayLoseCopy ? limits.losingCopy(() => run.cluster.store.flush()) : undefined;
 
+/** A replica of the store is promoted for some controllers, often across a partition. One primary is kept in the end. */
+const twoPrimaries: Fault = (scene) => {
+  const { run, dice, limits } = scene;
+  const { brokers, controllers, store } = run.cluster;
+  if (controllers.length < 2 || !limits.mayLoseCopy) return undefined;
+  const movedControllers = dice.shuffled(controllers).slice(0, dice.int(1, controllers.length - 1));
+  const moved = [...movedControllers, ...brokers.filter(() => dice.chance(0.4))];
+  const staying = [...controllers, ...brokers].filter((node) => !moved.includes(node));
+  const links = dice.chance(0.7)
+    ? [...moved, SECOND_PRIMARY].flatMap((one) =>
+        [...staying, store].flatMap((other): Links => [
+          [one, other],
+          [other, one],
+        ]),
+      )
+    : [];
+  return limits.losingCopy(async () => {
+    run.sim.logs.add('store', 'fault', 'a second primary', {
+      moved: moved.map(({ name }) => name),
+      isCut: links.length > 0,
+    });
+    store.addPrimary(movedControllers);
+    await cutFor({ ...scene, durationMs: longDurationMs(scene) }, links);
+    store.keepPrimary(dice.pick(['first', 'second']));
+  });
+};
+
 export const FAULTS: Readonly<Record<string, Fault>> = {
   kill,
   restart,
   pause,
   'power cut': powerCut,
   blackout,
-  'wiped broker': wipeBroker,
+  'wiped broker': emptiedFolder,
+  'swapped folder': swappedFolder,
+  'unmounted volumes': unmountedVolumes,
   'wiped controller': wipeController,
   'disk error': diskError,
   'bit flip': bitFlip,
   'slow disk': slowDisk,
+  'hung sync': hungSync,
+  'full disk': fullDisk,
   'one-way cut': oneWayCut,
+  'one-way isolation': oneWayIsolation,
   isolation: isolate,
   'held messages': heldMessages,
   'leader deposed and back': leaderReturns,
@@ -158,4 +205,5 @@ export const FAULTS: Readonly<Record<string, Fault>> = {
   'store outage': storeOutage,
   'store rollback': storeRollback,
   'store flush': storeFlush,
+  'two primaries': twoPrimaries,
 };

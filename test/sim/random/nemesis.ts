@@ -7,6 +7,8 @@ import type { Scene } from './scene.ts';
 
 const SUPERVISOR_INTERVAL_MS = 500;
 const ATTEMPTS_PER_FAULT = 3;
+/** These refuse a write whatever the reserve, or lose a reserve that was not yet synced. */
+const RESERVE_FAULTS = ['disk error', 'power cut', 'blackout', 'last replica standing'];
 
 /** Injects faults until healing begins, and resolves once all of them have been put right. */
 export async function injectFaults(run: Run): Promise<void> {
@@ -14,7 +16,14 @@ export async function injectFaults(run: Run): Promise<void> {
   const dice = sim.dice.fork();
   const limits = new Limits(run);
   // Each run has a few kinds only, since faults of every kind at once mostly hide each other.
-  const kinds = dice.shuffled(Object.entries(FAULTS)).slice(0, dice.int(3, 12));
+  const planned = [
+    ...(plan.diskCapacityBytes === undefined ? [] : ['full disk']),
+    ...(plan.unmountsVolumes ? ['unmounted volumes'] : []),
+  ];
+  const kindCount = dice.int(3, 12);
+  const kinds = dice
+    .shuffled(Object.entries(FAULTS))
+    .filter(([name], index) => index < kindCount || planned.includes(name));
   const backups: Scene['backups'][number][] = [];
   const underWay: Promise<unknown>[] = [];
   const pickFree = <Node extends SimNode>(nodes: readonly (Node | undefined)[]): Node | undefined =>
@@ -50,14 +59,19 @@ export async function injectFaults(run: Run): Promise<void> {
 }
 
 /** A node may stop itself only if its disk fails it outside a partition. After a full disk it is started again. */
-export function supervise({ sim, cluster }: Run): void {
+export function supervise({ sim, cluster, counts }: Run): void {
+  // A disk that merely fills up ends no node, unless the node has lost its reserve.
+  const mayRunOut = (): boolean => RESERVE_FAULTS.some((name) => `fault: ${name}` in counts);
   const check = (): void => {
     for (const node of [...cluster.brokers, ...cluster.controllers]) {
       const { failure } = node;
       if (failure === undefined) continue;
-      if (!/\bE(IO|NOSPC)\b/.test(failure.message) || failure.message.startsWith('EIO: /data/partitions'))
+      const isFull = /\bENOSPC\b|disk is full/.test(failure.message);
+      const isBroken =
+        /\bEIO\b/.test(failure.message) && !failure.message.startsWith('EIO: /data/partitions');
+      if (isFull ? !mayRunOut() : !isBroken)
         throw new Violation('stopped-itself', `${node.name}: ${failure.message}`, { cause: failure });
-      if (!node.isRunning && failure.message.includes('ENOSPC')) node.start();
+      if (!node.isRunning && isFull) node.start();
     }
     sim.world.after(SUPERVISOR_INTERVAL_MS, check);
   };

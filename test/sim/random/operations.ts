@@ -15,7 +15,7 @@ import {
 } from '@highwater/protocol';
 import type { BrokerNode } from '../cluster/services.ts';
 import type { Dice } from '../world/dice.ts';
-import { MAIN_TOPIC, type Run, SCRATCH_TOPIC } from './run.ts';
+import { MAIN_TOPIC, type Run, SCRATCH_TOPIC, TABLE_TOPIC } from './run.ts';
 import type { Workload } from './workload.ts';
 
 const timeoutMs = 1_000;
@@ -46,7 +46,12 @@ function partitionCountOf({ cluster }: Run, topic: string): number {
 }
 
 function reassign({ run, dice, via }: Desk, replicaCount: number | undefined): Promise<void> {
-  const name = dice.pick([MAIN_TOPIC, MAIN_TOPIC, SCRATCH_TOPIC]);
+  const name = dice.pick([
+    MAIN_TOPIC,
+    MAIN_TOPIC,
+    SCRATCH_TOPIC,
+    ...(run.plan.compacts ? [TABLE_TOPIC] : []),
+  ]);
   const ids = dice.shuffled(run.cluster.brokers.map(({ id }) => id));
   const replicas = replicaCount === undefined ? null : ids.slice(0, replicaCount);
   const partitions = [{ partitionIndex: dice.int(0, partitionCountOf(run, name) - 1), replicas }];
@@ -117,7 +122,12 @@ const OPERATIONS: Readonly<Record<string, Operation>> = {
 /** Resolves once healing has begun and the last request has been answered or given up. */
 export async function operate(run: Run, workload: Workload): Promise<void> {
   const dice = run.sim.dice.fork();
-  const kinds = dice.shuffled(Object.entries(OPERATIONS)).slice(0, dice.int(0, 8));
+  const kinds = dice
+    .shuffled(Object.entries(OPERATIONS))
+    .filter(
+      ([, operation]) => !run.plan.unmountsVolumes || ![addPartition, recreateTopic].includes(operation),
+    )
+    .slice(0, dice.int(0, 8));
   while (kinds.length > 0 && (await run.wait(dice.random() * MAX_GAP_MS))) {
     const [name, operation] = dice.pick(kinds);
     const via = dice.shuffled(run.cluster.brokers).find(({ isReady }) => isReady);

@@ -9,8 +9,14 @@ export interface Plan {
   readonly partitionCount: number;
   readonly replicationFactor: number;
   readonly minIsr: number;
-  /** flush.messages=1 */
+  /** By flush.messages=1, or by default because the brokers share a machine. */
   readonly syncsEveryWrite: boolean;
+  readonly sharesMachine: boolean;
+  /** Undefined for disks that never fill. */
+  readonly diskCapacityBytes: number | undefined;
+  /** Every broker may start on an empty folder at once. No partition is created then, since it would be left there. */
+  readonly unmountsVolumes: boolean;
+  readonly compacts: boolean;
   readonly settings: Settings;
   readonly sessionTimeoutMs: number;
   readonly networkLatencyMs: number;
@@ -28,6 +34,7 @@ export function makePlan(dice: Dice): Plan {
   const replicationFactor = Math.min(brokerCount, dice.pick([2, 3, 3, 3, 4]));
   const minIsr = Math.min(replicationFactor, dice.pick([1, 2, 2, 2, 2, 2, 3]));
   const syncsEveryWrite = dice.chance(0.35);
+  const sharesMachine = syncsEveryWrite && dice.chance(0.5);
   const sessionTimeoutMs = dice.pick([800, 1_000, 1_500, 3_000]);
   const maxLagMs = dice.pick([600, 1_000, 2_000, 30_000]);
   const settings = {
@@ -36,6 +43,8 @@ export function makePlan(dice: Dice): Plan {
     'broker.heartbeat.interval.ms': Math.min(500, Math.floor(sessionTimeoutMs / 3)),
     'broker.session.timeout.ms': sessionTimeoutMs,
     'leader.imbalance.check.interval.seconds': dice.int(1, 5),
+    'log.cleaner.backoff.ms': 700,
+    'log.cleaner.dedupe.buffer.size': 2 ** 16,
     'log.flush.offset.checkpoint.interval.ms': dice.pick([1_000, 5_000, 60_000]),
     'log.index.interval.bytes': dice.pick([0, 300, 4096]),
     'log.max.open.files': dice.pick([8, 4096]),
@@ -48,7 +57,7 @@ export function makePlan(dice: Dice): Plan {
     'replica.fetch.wait.max.ms': Math.min(500, maxLagMs / 2),
     'replica.lag.time.max.ms': maxLagMs,
     'replica.socket.timeout.ms': dice.pick([500, 2_000, 10_000]),
-    ...(syncsEveryWrite ? { 'log.flush.interval.messages': 1 } : {}),
+    ...(syncsEveryWrite && !sharesMachine ? { 'log.flush.interval.messages': 1 } : {}),
   };
   return {
     brokerCount,
@@ -58,6 +67,10 @@ export function makePlan(dice: Dice): Plan {
     replicationFactor,
     minIsr,
     syncsEveryWrite,
+    sharesMachine,
+    diskCapacityBytes: dice.chance(0.15) ? 8 * 2 ** 20 : undefined,
+    unmountsVolumes: dice.chance(0.15),
+    compacts: dice.chance(0.3),
     settings: Object.fromEntries(Object.entries(settings).map(([name, value]) => [name, String(value)])),
     sessionTimeoutMs,
     networkLatencyMs: dice.scale(0.1, 8),

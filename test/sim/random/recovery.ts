@@ -3,7 +3,8 @@ import type { Log } from '@highwater/log-engine';
 import type { PartitionState } from '@highwater/metadata';
 import { show } from '../world/describe-message.ts';
 import { Violation } from '../world/world.ts';
-import type { Run } from './run.ts';
+import { type Run, TABLE_TOPIC } from './run.ts';
+import { tableOf } from './table.ts';
 
 /** Covers a timed-out fetch, the reopening of a full disk and a pass of the scrubber, one after another. */
 const RECOVERY_MS = 45_000;
@@ -53,16 +54,17 @@ async function compareReplicas(
   const ends = logs.flatMap(({ highWatermark, logEndOffset }) => [highWatermark, logEndOffset]);
   if (new Set(ends).size > 1) return `has high watermarks and log ends ${ends.join(', ')}`;
   const startOffset = Math.max(...logs.map(({ logStartOffset }) => logStartOffset));
-  const contents = await Promise.all(logs.map((log) => bytesOf(log, startOffset)));
+  const contents = await Promise.all(logs.map((log) => contentsOf(topic, log, startOffset)));
   const damagedAt = contents.findIndex((bytes) => bytes instanceof Error);
   if (damagedAt >= 0)
     return `cannot be read on broker ${show(state.replicas[damagedAt])}: ${show(contents[damagedAt])}`;
-  return new Set(contents).size > 1 ? 'has replicas whose bytes differ' : undefined;
+  return new Set(contents).size > 1 ? 'has replicas whose contents differ' : undefined;
 }
 
-/** A log may be damaged, or be cut or closed while it is read. */
-async function bytesOf(log: Log, startOffset: number): Promise<string | Error> {
+/** A log may be damaged, or be cut or closed while it is read. Replicas compact at their own pace, so there only the outcome counts. */
+async function contentsOf(topic: string, log: Log, startOffset: number): Promise<string | Error> {
   try {
+    if (topic === TABLE_TOPIC) return [...(await tableOf(log))].sort().join();
     let bytes = '';
     for await (const batch of log.readBatches(startOffset)) bytes += batch.toString('latin1');
     return bytes;

@@ -1,4 +1,5 @@
 import { checkHistory, describeAnomalies } from '../../history/index.ts';
+import { SimCluster } from '../cluster/cluster.ts';
 import { simulate, type Simulation, type SimulationOptions } from '../simulation.ts';
 import { show } from '../world/describe-message.ts';
 import { Violation } from '../world/world.ts';
@@ -6,7 +7,8 @@ import { injectFaults, supervise } from './nemesis.ts';
 import { operate, SCRATCH_SETTINGS } from './operations.ts';
 import { makePlan } from './plan.ts';
 import { awaitRecovery } from './recovery.ts';
-import { MAIN_TOPIC, Run, SCRATCH_TOPIC } from './run.ts';
+import { MAIN_TOPIC, Run, SCRATCH_TOPIC, TABLE_TOPIC } from './run.ts';
+import { TABLE_SETTINGS, TableWriter } from './table.ts';
 import { Workload } from './workload.ts';
 
 /** Clients work in peace for this long before the first fault. */
@@ -29,8 +31,13 @@ export async function runSeed(
 async function runOn(sim: Simulation): Promise<Record<string, number>> {
   const run = await setUp(sim);
   const workload = new Workload(run);
+  const table = run.plan.compacts ? new TableWriter(run) : undefined;
   supervise(run);
-  const working = Promise.all([workload.work(), operate(run, workload)]).catch(sim.world.fail);
+  const working = Promise.all([
+    workload.work(),
+    table?.work(workload.clientOptions()),
+    operate(run, workload),
+  ]).catch(sim.world.fail);
   await sim.sleep(CALM_MS);
   const faults = injectFaults(run).catch(sim.world.fail);
   await sim.sleep(run.plan.durationMs);
@@ -42,6 +49,7 @@ async function runOn(sim: Simulation): Promise<Record<string, number>> {
   await working;
   const history = await workload.finish();
   await awaitRecovery(run);
+  await table?.check();
 
   const { anomalies, sends, polled } = checkHistory(history, { minAcks: MIN_ACKS });
   if (anomalies[0] !== undefined) throw new Violation(anomalies[0].type, `\n${describeAnomalies(anomalies)}`);
@@ -55,6 +63,10 @@ async function runOn(sim: Simulation): Promise<Record<string, number>> {
     'seen: truncations': sim.logs.matching(/^truncating/).length,
     'seen: elections by longest log': sim.logs.matching(/^possible loss/).length,
     'seen: damaged replicas refilled': sim.logs.matching(/^refilling/).length,
+    'seen: compactions': sim.logs.matching(/^compacted/).length,
+    'seen: full disks': sim.logs.matching(/^the disk is full/).length,
+    'seen: brokers out of reach': sim.logs.matching(/cannot be reached$/).length,
+    'seen: waits for lost folders': sim.logs.matching(/^partitions are waiting/).length,
     'seen: store restores': sim.logs.matching(/^restored the store/).length,
     'simulated events': sim.world.eventCount,
     'simulated seconds': Math.round(sim.nowMs / 1000),
@@ -66,12 +78,17 @@ async function setUp(sim: Simulation): Promise<Run> {
   const { brokerCount: brokers, controllerCount: controllers, sharedStore, settings } = plan;
   sim.world.trace?.('plan', show(plan));
   sim.network.meanLatencyMs = plan.networkLatencyMs;
-  const cluster = await sim.cluster({ brokers, controllers, sharedStore, settings });
-  for (const node of [...cluster.brokers, ...cluster.controllers])
-    node.diskLatencyMs = plan.diskLatencyMs * sim.dice.scale(0.5, 2);
+  const cluster = new SimCluster(sim, { brokers, controllers, sharedStore, settings });
+  const nodes = [...cluster.brokers, ...cluster.controllers];
+  for (const node of nodes) node.diskCapacityBytes = plan.diskCapacityBytes;
+  if (plan.sharesMachine) for (const broker of cluster.brokers) broker.machineId = 'shared';
+  await cluster.start();
+  for (const node of nodes) node.diskLatencyMs = plan.diskLatencyMs * sim.dice.scale(0.5, 2);
   const place = (): number[] =>
     sim.dice.shuffled(cluster.brokers.map(({ id }) => id)).slice(0, plan.replicationFactor);
   await cluster.createTopic(MAIN_TOPIC, { replicas: Array.from({ length: plan.partitionCount }, place) });
   await cluster.createTopic(SCRATCH_TOPIC, { replicas: [place()], settings: SCRATCH_SETTINGS });
+  if (plan.compacts)
+    await cluster.createTopic(TABLE_TOPIC, { replicas: [place()], settings: TABLE_SETTINGS });
   return new Run(sim, cluster, plan);
 }

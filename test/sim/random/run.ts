@@ -7,6 +7,9 @@ export const MAIN_TOPIC = 'main';
 /** Written at acks=1, cut by retention, deleted and created again. The invariants alone judge it. */
 export const SCRATCH_TOPIC = 'scratch';
 
+/** Compacted, and judged by the last value of each key on every replica. */
+export const TABLE_TOPIC = 'table';
+
 /** What the parts of one random run share. */
 export class Run {
   readonly sim: Simulation;

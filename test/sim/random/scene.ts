@@ -29,6 +29,11 @@ export function anyHost({ dice, run: { cluster } }: Scene): HostName {
   return dice.pick([...cluster.brokers, ...cluster.brokers, ...cluster.controllers, 'client', 'store']);
 }
 
+/** For a fault that is noticed only after a few sessions. */
+export function longDurationMs({ run, dice }: Scene): number {
+  return dice.int(1, 4) * run.plan.sessionTimeoutMs + dice.int(0, 2_500);
+}
+
 export function takeDown(scene: Scene, node: SimNode, strike: () => void | Promise<void>): Promise<void> {
   return scene.limits.occupy(node, async () => {
     await strike();

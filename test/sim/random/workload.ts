@@ -70,7 +70,7 @@ export class Workload {
   /** With a fresh client, writes to every partition and reads it up to that record. Call it once all is healed. */
   async finish(): Promise<History> {
     for (const [name, survivor] of this.#producers) await this.#resume(name, survivor);
-    const producer = new Producer({ ...this.#clientOptions(), deliveryTimeoutMs: FINAL_SEND_TIMEOUT_MS });
+    const producer = new Producer({ ...this.clientOptions(), deliveryTimeoutMs: FINAL_SEND_TIMEOUT_MS });
     for (let partition = 0; partition < this.#partitionCount; partition++) {
       const [outcome] = await this.#send(producer, 'last', partition, 1);
       if (outcome?.status !== 'stored') {
@@ -87,7 +87,7 @@ export class Workload {
     return this.#run.cluster.metadata.topicsByName.get(MAIN_TOPIC)?.partitions.length ?? 0;
   }
 
-  #clientOptions(): { bootstrap: string[]; connectTimeoutMs: number; requestTimeoutMs: number } {
+  clientOptions(): { bootstrap: string[]; connectTimeoutMs: number; requestTimeoutMs: number } {
     const { sim, cluster } = this.#run;
     return {
       ...usingEnvironment(sim.client.environment),
@@ -100,7 +100,7 @@ export class Workload {
   async #produce(name: string): Promise<void> {
     const dice = this.#dice;
     const producer = new Producer({
-      ...this.#clientOptions(),
+      ...this.clientOptions(),
       batchBytes: dice.pick([256, 900]),
       bufferBytes: 2 ** 20,
       lingerMs: dice.pick([0, 0, 5]),
@@ -162,7 +162,7 @@ export class Workload {
   async #consume(): Promise<void> {
     const run = this.#run;
     const consumer = new Consumer({
-      ...this.#clientOptions(),
+      ...this.clientOptions(),
       maxPartitionFetchBytes: this.#dice.pick([500, 2 ** 20]),
     });
     const partitions = Array.from({ length: this.#partitionCount }, (_, partition) => partition);
@@ -199,7 +199,7 @@ export class Workload {
   }
 
   async #readUpTo(partition: number, lastOffset: number): Promise<ReadRecord[]> {
-    const consumer = new Consumer({ ...this.#clientOptions(), requestTimeoutMs: FINAL_SEND_TIMEOUT_MS });
+    const consumer = new Consumer({ ...this.clientOptions(), requestTimeoutMs: FINAL_SEND_TIMEOUT_MS });
     const deadlineMs = this.#run.sim.nowMs + FINAL_SEND_TIMEOUT_MS;
     const records: ReadRecord[] = [];
     await consumer.assign([

@@ -22,10 +22,11 @@ export function originOf({ replicas, addingReplicas }: PartitionState): number[]
  * one that an earlier reassignment was still filling is dropped at once.
  */
 export function assignmentTowards(partition: PartitionState, target: readonly number[]): Assignment {
-  const { isr, elr, lastKnownElr } = partition;
+  const { isr, elr, lastKnownElr, absentLogs } = partition;
+  const absent = absentLogs.map(({ brokerId }) => brokerId);
   const origin = originOf(partition);
   const kept = partition.replicas.filter((id) =>
-    [origin, isr, elr, lastKnownElr].some((ids) => ids.includes(id)),
+    [origin, isr, elr, lastKnownElr, absent].some((ids) => ids.includes(id)),
   );
   const removingReplicas = kept.filter((id) => !target.includes(id));
   return {
