@@ -100,7 +100,11 @@ describe('logging in', () => {
     });
   });
 
-  test('guesses are throttled by address and user, and the user who is logged in notices nothing', async () => {
+  test('guesses are throttled by address and user, and the user who is logged in notices nothing', async (context) => {
+    context.skip(
+      process.platform !== 'linux',
+      'needs 127.0.0.2 and 127.0.0.3, which only Linux has by default',
+    );
     const topic = await admin.topicWith();
     const [user, other] = [await accounts.add({ operation: 'READ', topic }), await accounts.add()];
     const url = await ownGateway();
