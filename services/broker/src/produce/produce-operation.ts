@@ -152,7 +152,7 @@ export class ProduceOperation {
       const verdict = await validateBatchOffLoop(batch, this.#rulesOf(leadership));
       if (this.#isOver) return;
       this.#postponed.shift();
-      if (leadership.hasEnded) this.#fail(write, ErrorCode.NOT_LEADER_OR_FOLLOWER);
+      if (leadership.hasEnded || leadership.isCutOff) this.#fail(write, ErrorCode.NOT_LEADER_OR_FOLLOWER);
       else if (Buffer.isBuffer(verdict)) this.#append(write, leadership, verdict, undefined);
       else this.#append(write, leadership, batch, verdict);
     }
