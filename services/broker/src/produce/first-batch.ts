@@ -4,8 +4,13 @@ import type { Leadership } from '../partition/leadership.ts';
 /** For each partition, as many as its log remembers producers. Beyond it, the oldest is refused once more. */
 export const MAX_REFUSED_PRODUCERS = 10_000;
 
+interface Refused {
+  readonly epoch: number;
+  readonly sequence: number;
+}
+
 /** By producer id, the batch that was last turned away. It is forgotten with the leader's epoch. */
-const refusedBatches = new WeakMap<Leadership, Map<number, { epoch: number; sequence: number }>>();
+const refusedBatches = new WeakMap<Leadership, Map<number, Refused>>();
 
 /**
  * False for a batch that would be its producer's first in this partition, and may have overtaken an earlier one.
@@ -27,7 +32,7 @@ export function mayBeFirst(leadership: Leadership, batch: Buffer): boolean {
   // A negative sequence is left for the validation to refuse.
   if (sequence <= 0 || (last?.epoch === epoch && sequence <= last.sequence)) return true;
 
-  if (refused === undefined) refusedBatches.set(leadership, (refused = new Map()));
+  if (refused === undefined) refusedBatches.set(leadership, (refused = new Map<number, Refused>()));
   refused.set(id, { epoch, sequence });
   for (const oldestId of refused.keys()) {
     if (refused.size <= MAX_REFUSED_PRODUCERS) break;
