@@ -85,7 +85,10 @@ export class TopicReader {
     if (typeof start === 'number') await this.#checkOffset(start);
     if (follow === true) this.#checkTopicSoon();
     else await this.#drawFinishLine();
-    if (group !== undefined) return this.#consumer.subscribe([topic]);
+    if (group !== undefined) {
+      this.#consumer.subscribe([topic]);
+      return;
+    }
     const starts = typeof start === 'number' ? [{ partition, offset: start }] : await this.#offsets(start);
     await this.#consumer.assign(starts.map((at) => ({ topic, partition: at.partition, from: at.offset })));
   }
@@ -183,7 +186,7 @@ export class TopicReader {
     if (this.#flags.follow === true) return note(`highwater: Waiting for the cluster. ${error.message}`);
     this.#groupFailure = error;
     // This ends a look at the group, which would meet the same refusal until its time is up.
-    void this.#admin.close();
+    this.#admin.close().catch(() => undefined);
   }
 
   /** The consumer would retry for ever. */
