@@ -110,6 +110,12 @@ test('two spellings of one JSON key go to one partition', async () => {
   expect(body.offsets.map(({ partition }) => partition)).toEqual([10, 10, 11, 11]);
 });
 
+test('a JSON key over 1 MiB is refused before it is written anew', async () => {
+  expect(await v2.post(shared, [{ key: Array(600_000).fill(1) }])).toMatchObject(
+    refusal(422, 422, /1048576 bytes/),
+  );
+});
+
 describeWith(['kafka'], 'beside Jackson', () => {
   test('a JSON key is stored as Jackson writes it anew', async () => {
     const spelled = String.raw`{"b": 1, "2": [ ], "b": [3, { }], "__proto__": null, "\u0062": true}
