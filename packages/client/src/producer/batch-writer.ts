@@ -12,7 +12,7 @@ import { Scope } from '../cluster/scope.ts';
 import { asKafkaError, brokerError, KafkaError, namePartition, nameTopic } from '../errors.ts';
 import { batchBytesOf } from './check-record.ts';
 import { askForProducerId } from './identity-source.ts';
-import { REFUSED_BEFORE_APPEND } from './produce-errors.ts';
+import { isRefusedBeforeAppend } from './produce-errors.ts';
 import { ACKS_ALL, BROKER_SHARE_OF_TIMEOUT } from './produce-request.ts';
 import type { ProducerRecord } from './types.ts';
 
@@ -142,7 +142,7 @@ export class BatchWriter {
       const answer = answers.get(delivery.partition);
       if (answer === undefined) return [];
       const { index, errorCode, errorMessage, baseOffset } = answer;
-      if (REFUSED_BEFORE_APPEND.has(errorCode)) delivery.doubts--;
+      if (isRefusedBeforeAppend(errorCode, errorMessage)) delivery.doubts--;
       if (errorCode === ErrorCode.NONE) delivery.baseOffset = baseOffset;
       else {
         const error = brokerError(errorCode, namePartition(topic, index), errorMessage);

@@ -1,7 +1,7 @@
 import { ErrorCode, type Random } from '@highwater/protocol';
 import { backoffMs } from '../cluster/backoff.ts';
 import { asKafkaError, brokerError, type KafkaError, namePartition } from '../errors.ts';
-import { OUT_OF_SEQUENCE, REFUSED_BEFORE_APPEND, SPLITTABLE } from './produce-errors.ts';
+import { isRefusedBeforeAppend, OUT_OF_SEQUENCE, SPLITTABLE } from './produce-errors.ts';
 import type { ProducerBatch } from './producer-batch.ts';
 import { type ProducerIdentity, Sequencer } from './sequencer.ts';
 import { DEDUPLICATED_BATCHES, type ProducerSettings } from './settings.ts';
@@ -158,7 +158,7 @@ export class PartitionQueue {
     if (!this.#land(attempt)) return;
     const { batch } = attempt;
     const error = brokerError(errorCode, this.#name, message);
-    batch.mayBeStored ||= !REFUSED_BEFORE_APPEND.has(errorCode);
+    batch.mayBeStored ||= !isRefusedBeforeAppend(errorCode, message);
     this.#mayPipeline = false;
     if (OUT_OF_SEQUENCE.has(errorCode) && batch.stamp !== undefined) {
       if (attempt.wasFirst) this.#sequenceBroke(error, nowMs);

@@ -19,7 +19,7 @@ export const OUT_OF_SEQUENCE: ReadonlySet<number> = new Set([
  * Errors that prove that the attempt appended nothing. Any other may follow an append: a leader that is
  * deposed while it waits for its followers answers NOT_LEADER_OR_FOLLOWER, for one.
  */
-export const REFUSED_BEFORE_APPEND: ReadonlySet<number> = new Set([
+const REFUSED_BEFORE_APPEND: ReadonlySet<number> = new Set([
   ...SPLITTABLE,
   ...OUT_OF_SEQUENCE,
   ErrorCode.CLUSTER_AUTHORIZATION_FAILED,
@@ -33,3 +33,11 @@ export const REFUSED_BEFORE_APPEND: ReadonlySet<number> = new Set([
   ErrorCode.UNSUPPORTED_COMPRESSION_TYPE,
   ErrorCode.UNSUPPORTED_FOR_MESSAGE_FORMAT,
 ]);
+
+/** Kafka has one code for a write that failed midway and for one that a full disk never began. Only the text tells. */
+const FULL_DISK = /^The (broker's disk|disks? of brokers? [\d, ]+) (is|are) full/;
+
+export function isRefusedBeforeAppend(errorCode: number, message: string | null): boolean {
+  if (errorCode === ErrorCode.KAFKA_STORAGE_ERROR) return FULL_DISK.test(message ?? '');
+  return REFUSED_BEFORE_APPEND.has(errorCode);
+}
