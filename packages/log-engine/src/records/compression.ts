@@ -35,7 +35,7 @@ export const MAX_QUICK_BYTES = 8 * 1024 * 1024;
 const quickSlots = new Limiter(2);
 const slowSlot = new Limiter(1);
 
-/** zstd's highest levels take about 17 times their input in memory, and most of a second for each MiB. */
+/** zstd's highest levels are slow, and take many times their input in memory. */
 export const MAX_ANY_LEVEL_BYTES = 4 * 1024 * 1024;
 export const MAX_LARGE_ZSTD_LEVEL = 9;
 const CODEC_BITS = 0x07;
