@@ -1,4 +1,7 @@
+import { SimCluster } from '../cluster/cluster.ts';
 import type { Settings } from '../cluster/services.ts';
+import type { Simulation } from '../simulation.ts';
+import { show } from '../world/describe-message.ts';
 import type { Dice } from '../world/dice.ts';
 
 /** All that a seed decides before the run begins. */
@@ -80,4 +83,18 @@ export function makePlan(dice: Dice): Plan {
     durationMs: dice.int(5_000, 10_000),
     maxFaultGapMs: dice.pick([700, 2_000, 3_000, 4_000]),
   };
+}
+
+/** Starts the cluster that the plan describes, without topics. */
+export async function startPlanned(sim: Simulation, plan: Plan): Promise<SimCluster> {
+  const { brokerCount: brokers, controllerCount: controllers, sharedStore, settings } = plan;
+  sim.world.trace?.('plan', show(plan));
+  sim.network.meanLatencyMs = plan.networkLatencyMs;
+  const cluster = new SimCluster(sim, { brokers, controllers, sharedStore, settings });
+  const nodes = [...cluster.brokers, ...cluster.controllers];
+  for (const node of nodes) node.diskCapacityBytes = plan.diskCapacityBytes;
+  if (plan.sharesMachine) for (const broker of cluster.brokers) broker.machineId = 'shared';
+  await cluster.start();
+  for (const node of nodes) node.diskLatencyMs = plan.diskLatencyMs * sim.dice.scale(0.5, 2);
+  return cluster;
 }

@@ -1,11 +1,9 @@
 import { checkHistory, describeAnomalies } from '../../history/index.ts';
-import { SimCluster } from '../cluster/cluster.ts';
 import { simulate, type Simulation, type SimulationOptions } from '../simulation.ts';
-import { show } from '../world/describe-message.ts';
 import { Violation } from '../world/world.ts';
 import { injectFaults, supervise } from './nemesis.ts';
 import { operate, SCRATCH_SETTINGS } from './operations.ts';
-import { makePlan } from './plan.ts';
+import { makePlan, startPlanned } from './plan.ts';
 import { awaitRecovery } from './recovery.ts';
 import { MAIN_TOPIC, Run, SCRATCH_TOPIC, TABLE_TOPIC } from './run.ts';
 import { TABLE_SETTINGS, TableWriter } from './table.ts';
@@ -75,15 +73,7 @@ async function runOn(sim: Simulation): Promise<Record<string, number>> {
 
 async function setUp(sim: Simulation): Promise<Run> {
   const plan = makePlan(sim.dice);
-  const { brokerCount: brokers, controllerCount: controllers, sharedStore, settings } = plan;
-  sim.world.trace?.('plan', show(plan));
-  sim.network.meanLatencyMs = plan.networkLatencyMs;
-  const cluster = new SimCluster(sim, { brokers, controllers, sharedStore, settings });
-  const nodes = [...cluster.brokers, ...cluster.controllers];
-  for (const node of nodes) node.diskCapacityBytes = plan.diskCapacityBytes;
-  if (plan.sharesMachine) for (const broker of cluster.brokers) broker.machineId = 'shared';
-  await cluster.start();
-  for (const node of nodes) node.diskLatencyMs = plan.diskLatencyMs * sim.dice.scale(0.5, 2);
+  const cluster = await startPlanned(sim, plan);
   const place = (): number[] =>
     sim.dice.shuffled(cluster.brokers.map(({ id }) => id)).slice(0, plan.replicationFactor);
   await cluster.createTopic(MAIN_TOPIC, { replicas: Array.from({ length: plan.partitionCount }, place) });
