@@ -15,6 +15,7 @@ export class Load {
   readonly #cluster: ProcessCluster;
   readonly #topic: string;
   readonly #width: number;
+  readonly #producerClass: typeof Producer;
   readonly #producers: Producer[] = [];
   readonly #ackCounts: number[] = [];
   readonly #writers: Promise<void>[] = [];
@@ -22,10 +23,15 @@ export class Load {
   #isStopped = false;
 
   /** Values are padded to `width` characters. */
-  constructor(cluster: ProcessCluster, topic: string, { partitions = 3, width = 0 } = {}) {
+  constructor(
+    cluster: ProcessCluster,
+    topic: string,
+    { partitions = 3, width = 0, producerClass = Producer } = {},
+  ) {
     this.#cluster = cluster;
     this.#topic = topic;
     this.#width = width;
+    this.#producerClass = producerClass;
     onTestFinished(async () => {
       this.#isStopped = true;
       await Promise.all(this.#producers.map((producer) => producer.close({ timeoutMs: 0 })));
@@ -74,7 +80,7 @@ export class Load {
   }
 
   async #write(partition: number): Promise<void> {
-    const producer = new Producer({ bootstrap: this.#cluster.bootstrap, autoCreateTopics: false });
+    const producer = new this.#producerClass({ bootstrap: this.#cluster.bootstrap, autoCreateTopics: false });
     this.#producers.push(producer);
     for (let next = 0; !this.#isStopped; next += RECORDS_PER_SEND) {
       const offsets = Array.from({ length: RECORDS_PER_SEND }, (_, index) => next + index);

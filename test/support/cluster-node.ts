@@ -8,6 +8,8 @@ import type { Settings } from './kafka.ts';
 export type Role = 'broker' | 'controller';
 
 export interface NodeOptions {
+  /** The bundled command. Default: the cluster's. */
+  cli?: string;
   /** The address to listen on. Default 127.0.0.1. */
   host?: string;
   /** A command that runs the node in its own place, without forking, such as `['ip', 'netns', 'exec', name]`. */
@@ -127,10 +129,10 @@ export class ClusterNode {
     await this.#daemon?.exited;
     const earlier = this.#options;
     this.#options = { ...earlier, ...changes, settings: { ...earlier.settings, ...changes.settings } };
-    const { wrapper = [], settings = {}, args = [], env } = this.#options;
+    const { cli = this.#cli, wrapper = [], settings = {}, args = [], env } = this.#options;
     const [command = '', ...commandArgs] = [
       ...wrapper,
-      ...[process.execPath, this.#cli, this.role, '--id', String(this.id), '--data-dir', this.dataDir],
+      ...[process.execPath, cli, this.role, '--id', String(this.id), '--data-dir', this.dataDir],
       ...('listeners' in settings ? [] : ['--listen', this.address]),
       ...this.#clusterArgs(),
       ...Object.entries(settings).flatMap(([name, value]) => ['--set', `${name}=${String(value)}`]),

@@ -1,0 +1,272 @@
+/** Runs the released commit, and upgrades it to this build as docs/upgrade.md says. */
+import { cpSync } from 'node:fs';
+import { Admin, type Producer } from '@highwater/client';
+import { afterAll, beforeAll, expect, onTestFailed, onTestFinished, test } from 'vitest';
+import { Load } from '../cluster/load.ts';
+import { numbers, PATIENT, readPartition, STEADY, writePartition } from '../cluster/support.ts';
+import { Http } from '../stored/callers.ts';
+import { digestsIn } from '../stored/fixture.ts';
+import { GatewayProcess } from '../support/gateways.ts';
+import { HighwaterProcess } from '../support/highwater.ts';
+import {
+  type ClusterNode,
+  describeWith,
+  eventually,
+  freePort,
+  highwaterCli,
+  prepareProcessCluster,
+  type ProcessCluster,
+  run,
+  startHighwater,
+  tempDir,
+} from '../support/index.ts';
+import { HttpLoad } from './http-load.ts';
+import { buildRelease, releasedCli, releasedLibrary } from './release.ts';
+
+const SETTINGS = { 'cleanup.policy': 'compact', 'retention.ms': '-1', 'max.message.bytes': '2000000' };
+const JOBS = '/v1/topics/jobs/records';
+const KEY = { 'idempotency-key': 'posted-to-the-release' };
+const HOLD = ['--set', 'max.feature.level=1'];
+
+let newCli: string;
+
+beforeAll(async () => {
+  [newCli] = await Promise.all([highwaterCli(), buildRelease()]);
+});
+
+async function withAdmin<T>(bootstrap: string, work: (admin: Admin) => Promise<T>): Promise<T> {
+  const admin = new Admin({ bootstrap });
+  return work(admin).finally(() => admin.close());
+}
+
+/** Leaves a topic with settings, records of an idempotent producer, and a group's offset. */
+async function writeWithRelease(bootstrap: string): Promise<void> {
+  await withAdmin(bootstrap, async (admin) => {
+    await admin.createTopic({ name: 'profiles', partitions: 2, config: SETTINGS });
+    await admin.createTopic({ name: 'history', partitions: 1 });
+    await writePartition(bootstrap, 'history', numbers(50));
+    await admin.alterGroupOffsets('billing', [{ topic: 'history', partition: 0, to: { offset: 17 } }]);
+  });
+}
+
+async function expectWhatTheReleaseWrote(bootstrap: string): Promise<void> {
+  expect(await readPartition(bootstrap, 'history')).toEqual(numbers(50));
+  await withAdmin(bootstrap, async (admin) => {
+    const set = (await admin.describeConfigs({ topic: 'profiles' })).filter(
+      ({ source }) => source === 'topic',
+    );
+    expect(Object.fromEntries(set.map(({ name, value }) => [name, value]))).toEqual(SETTINGS);
+    expect(await admin.listGroupOffsets('billing')).toMatchObject([{ topic: 'history', offset: 17 }]);
+  });
+}
+
+/** Only feature level 2 can store this. */
+function setCompression(bootstrap: string): Promise<void> {
+  return withAdmin(bootstrap, (admin) =>
+    admin.alterConfigs({ topic: 'history' }, { 'compression.type': 'lz4' }),
+  );
+}
+
+function copyOf(folder: string): string {
+  const copy = tempDir('copy');
+  cpSync(folder, copy, { recursive: true });
+  return copy;
+}
+
+/** Runs a command of the release that must give up, and returns what it says besides its log. */
+async function refusalOf(args: readonly string[]): Promise<string[]> {
+  const { code, stdout, stderr } = await run(process.execPath, [releasedCli, ...args]);
+  expect({ code, stdout }, stderr).toEqual({ code: 1, stdout: '' });
+  return stderr.split('\n').filter((line) => line !== '' && !line.startsWith('{"level":'));
+}
+
+const TOO_OLD = [expect.stringMatching(/^highwater: .*format version 2, and this release reads/)];
+
+describeWith(['redis', 'kcat'], 'a cluster of the release', () => {
+  let cluster: ProcessCluster;
+  const gateways: GatewayProcess[] = [];
+  const adminAddresses = new Map<ClusterNode, string>();
+  /** A folder of each role as the release left it. */
+  const staleFolders = new Map<string, { readonly id: number; readonly folder: string }>();
+
+  const get = (node: ClusterNode, path: string) => fetch(`http://${adminAddresses.get(node)}${path}`);
+  const argsOf = (node: ClusterNode) => ['--admin-listen', adminAddresses.get(node) ?? ''];
+
+  beforeAll(async () => {
+    cluster = await prepareProcessCluster({
+      cli: releasedCli,
+      controllerSettings: STEADY,
+    });
+    await cluster.redis.start();
+    for (const node of cluster.nodes) {
+      adminAddresses.set(node, `127.0.0.1:${await freePort()}`);
+      await node.spawn({ args: argsOf(node) });
+    }
+    await cluster.start();
+  });
+  afterAll(() => Promise.all([cluster.kill(), ...gateways.map((gateway) => gateway.kill())]));
+
+  async function startGateway(cli: string): Promise<GatewayProcess> {
+    const args = ['--bootstrap', cluster.bootstrap, '--redis-url', cluster.redis.url];
+    const gateway = new GatewayProcess(cli, await freePort(), args);
+    gateways.push(gateway);
+    await gateway.start();
+    await eventually(async () => (await fetch(`${gateway.url}/readyz`)).ok, PATIENT);
+    return gateway;
+  }
+
+  /** Restarts a node as `cli`, and waits for what the manual says to wait for. */
+  async function restart(node: ClusterNode, cli: string, args: readonly string[] = []): Promise<void> {
+    await node.stop();
+    if (!staleFolders.has(node.role))
+      staleFolders.set(node.role, { id: node.id, folder: copyOf(node.dataDir) });
+    await node.start({ cli, args: [...argsOf(node), ...args] });
+    await eventually(async () => (await get(node, '/readyz')).ok, PATIENT);
+    if (node.role === 'controller') return;
+    const status = ['cluster', 'status', '--wait-ms', '45000', '--bootstrap', cluster.bootstrap];
+    await run(process.execPath, [newCli, ...status], { check: true });
+  }
+
+  /** The active controller must be of this build. */
+  async function featureLevel(): Promise<number> {
+    const metrics = await (await get(await cluster.activeController(), '/metrics')).text();
+    return Number(/^highwater_feature_level\S* (\d+)$/m.exec(metrics)?.[1]);
+  }
+
+  test('rolls to this build under load, and rises to level 2 only when nothing holds it', async () => {
+    onTestFailed(() =>
+      console.error(cluster.output(), ...gateways.map((gateway) => gateway.output().slice(-4000))),
+    );
+    const { bootstrap } = cluster;
+    await writeWithRelease(bootstrap);
+    await withAdmin(bootstrap, async (admin) => {
+      for (const name of ['old-client', 'new-client']) await admin.createTopic({ name, partitions: 3 });
+      for (const name of ['jobs', 'posts']) await admin.createTopic({ name, partitions: 1 });
+    });
+    const oldGateway = await startGateway(releasedCli);
+    let http = new Http(oldGateway.url);
+    const posted = await http.call(JOBS, [{ value: 'resize' }], KEY);
+    const poll = { topics: ['jobs'], leaseMs: 300_000, waitMs: 20_000 };
+    const { receipt } = await http.call<{ receipt: string }>('/v1/groups/workers/poll', poll);
+
+    const released = (await import(releasedLibrary)) as { Producer: typeof Producer };
+    const loads = [
+      new Load(cluster, 'old-client', { producerClass: released.Producer }),
+      new Load(cluster, 'new-client'),
+    ];
+    const httpLoad = new HttpLoad(oldGateway.url, 'posts');
+    const roll = async (...args: Parameters<typeof restart>): Promise<void> => {
+      await restart(...args);
+      await Promise.all(loads.map((load) => load.progress()));
+    };
+    const active = await cluster.activeController();
+    const standby = cluster.controller(3 - active.id);
+    // The level never falls, so each check also covers the steps before it.
+    const expectLevel1 = async (): Promise<void> => {
+      await expect(setCompression(bootstrap)).rejects.toMatchObject({ code: 'INVALID_CONFIG' });
+      await eventually(async () => expect(await featureLevel()).toBe(1), PATIENT);
+    };
+
+    for (const node of [standby, active, cluster.broker(1), cluster.broker(2)]) await roll(node, newCli);
+    await expectLevel1();
+
+    // With a hold, every node can be new, and any can go back.
+    await roll(active, newCli, HOLD);
+    await roll(cluster.broker(3), newCli);
+    const newGateway = await startGateway(newCli);
+    await httpLoad.moveTo(newGateway.url);
+    await oldGateway.stop();
+    await expectLevel1();
+    await roll(cluster.broker(3), releasedCli);
+    await roll(active, releasedCli);
+
+    // That has lifted the hold. A controller of the release now leads new brokers, and is the last old node.
+    await roll(standby, newCli);
+    await roll(cluster.broker(3), newCli);
+    expect(active.output()).toContain('now the active controller');
+    expect(active.running).toBe(true);
+    await roll(active, newCli);
+    await eventually(async () => expect(await featureLevel()).toBe(2), PATIENT);
+    await setCompression(bootstrap);
+
+    await Promise.all([...loads, httpLoad].map((load) => load.verify()));
+    await expectWhatTheReleaseWrote(bootstrap);
+    http = new Http(newGateway.url);
+    expect(await http.call(JOBS, [{ value: 'resize' }], KEY)).toEqual(posted);
+    expect(await http.readAll('jobs')).toHaveLength(1);
+    await http.call('/v1/groups/workers/ack', { receipt });
+    const offsets = await withAdmin(bootstrap, (admin) => admin.listGroupOffsets('workers'));
+    expect(offsets).toMatchObject([{ topic: 'jobs', offset: 1 }]);
+  });
+
+  /** Where the stored history ends. */
+  const storedHash = () => cluster.redis.command('HGET', 'highwater:history', 'hash');
+
+  /** Starts the release in the place of a node that is stopped, on each kind of folder. */
+  async function expectRefusals(node: ClusterNode, staleFolder: string): Promise<void> {
+    const redis = node.role === 'controller' ? ['--redis-url', cluster.redis.url] : [];
+    const args = [
+      '--id',
+      String(node.id),
+      '--listen',
+      node.address,
+      '--controllers',
+      cluster.controllerAddresses,
+    ];
+    const before = await storedHash();
+    for (const [kind, folder] of Object.entries({
+      empty: tempDir('empty'),
+      stale: copyOf(staleFolder),
+      raised: node.dataDir,
+    })) {
+      const digests = digestsIn(folder);
+      expect(await refusalOf([node.role, ...args, ...redis, '--data-dir', folder]), kind).toEqual(TOO_OLD);
+      // An empty folder gets its identity before the node has asked anyone.
+      if (kind !== 'empty') expect(digestsIn(folder), kind).toEqual(digests);
+      expect(await storedHash(), kind).toBe(before);
+    }
+  }
+
+  test.each(['broker', 'controller'] as const)(
+    'then turns away a %s of the release, which exits with one line and changes nothing',
+    async (role) => {
+      onTestFailed(() => console.error(cluster.output(3000)));
+      const { id, folder } = staleFolders.get(role) ?? expect.unreachable('the cluster was not upgraded');
+      const node = cluster[role](id);
+      await node.stop();
+      if (role === 'broker')
+        await eventually(async () => (await cluster.broker(3).metadata()).brokers.length === 2, PATIENT);
+      await cluster.activeController();
+      await expectRefusals(node, folder);
+      if (role === 'controller') {
+        // With no other running, it gets the lease and meets the store itself.
+        await cluster.controller(3 - id).stop();
+        await expectRefusals(node, folder);
+      }
+      await cluster.start();
+      await expectWhatTheReleaseWrote(cluster.bootstrap);
+    },
+  );
+});
+
+describeWith(['kcat'], 'highwater dev', () => {
+  test('opens the folder of the release and raises it, after which the release refuses it', async () => {
+    const old = new HighwaterProcess(releasedCli, await freePort(3), {});
+    onTestFinished(() => old.kill());
+    await old.restart();
+    await writeWithRelease(old.bootstrap);
+    await old.stop();
+
+    const { dataDir } = old;
+    const server = await startHighwater({ dataDir });
+    onTestFinished(() => server.kill());
+    await expectWhatTheReleaseWrote(server.bootstrap);
+    await eventually(() => setCompression(server.bootstrap), PATIENT);
+    await server.stop();
+
+    const digests = digestsIn(dataDir);
+    const ports = ['--kafka-port', '0', '--http-port', '0', '--metrics-port', '0'];
+    expect(await refusalOf(['dev', '--data-dir', dataDir, ...ports])).toEqual(TOO_OLD);
+    expect(digestsIn(dataDir)).toEqual(digests);
+  });
+});
