@@ -103,7 +103,7 @@ describe('start-up stops with one line', () => {
 
   test('at a bad environment variable, or a bad line in the settings file', async () => {
     expect(await refusalOf(dev(), { env: { HIGHWATER_BROKERS: 'some' } })).toContain('HIGHWATER_BROKERS');
-    const file = fileWith('# fine\nnum.partitions\n');
+    const file = fileWith('# fine\nbroker.rack=\\users\n');
     expect(await refusalOf(dev('--config', file))).toContain(`${file}, line 2`);
   });
 
