@@ -1,5 +1,5 @@
 /** A store with two primaries: a promoted replica beside the old primary, or an unrelated server. */
-import { ForceRecovery } from '@highwater/metadata';
+import { FetchMetadata, ForceRecovery } from '@highwater/metadata';
 import { describe, expect, test } from 'vitest';
 import type { ControllerNode } from '../index.ts';
 import { SECOND_PRIMARY } from '../world/store.ts';
@@ -77,6 +77,26 @@ describe('One store decides', () => {
       controller.start();
       await sim.sleep(10_000);
       expect(controller.service?.whyNotReady()).toMatch(`controller ${standby.id} holds a lease too`);
+      await expectEverywhere(RECORDS);
+    }),
+  );
+
+  test(
+    'reports that a partition held back, and delivers as it heals, do not count',
+    scenario(TWO, async (stage) => {
+      const { sim, cluster, controller, a, write, expectEverywhere } = stage;
+      const standby = await standbyOf(stage);
+      sim.network.isolate(standby, [controller]);
+      cluster.store.addPrimary([standby], []);
+      const held = sim.network.hold({ to: standby, api: FetchMetadata, kind: 'request' });
+      sim.network.isolate(controller, cluster.brokers);
+      await sim.sleep(6_000);
+      for (const broker of cluster.brokers) sim.network.heal(broker);
+      await sim.sleep(6_000);
+      held.release();
+      await sim.sleep(6_000);
+      expect(sim.logs.matching(/now the active controller/, standby)).toEqual([]);
+      await write(cluster.leader('t') ?? a, RECORDS);
       await expectEverywhere(RECORDS);
     }),
   );

@@ -8,7 +8,8 @@ import type { Report } from './roll-call.ts';
 import { Tenure } from './tenure.ts';
 
 const ACQUIRE_INTERVAL_MS = 200;
-const RIVAL_INTERVAL_MS = 1_000;
+const RIVAL_INTERVAL_MS = 500;
+const DISK_CHECK_INTERVAL_MS = 500;
 
 export interface CandidacyOptions {
   readonly store: MetadataStore;
@@ -100,7 +101,21 @@ export class Candidacy {
       lease.keep().finally(endLease),
       tenure.run().finally(endLease),
       this.#watchForRivals(tenure),
+      this.#watchDisk(lease),
     ]);
+  }
+
+  /** Every change waits for this controller's own disk, so one whose disk hangs leaves the lease to another. */
+  async #watchDisk(lease: Lease): Promise<void> {
+    const { clock, config, logger } = this.#context;
+    while (lease.isHeld()) {
+      const stalledForMs = Math.round(this.#context.diskStalledForMs());
+      if (stalledForMs > 2 * config.brokerSessionTimeoutMs) {
+        logger.error({ stalledForMs }, 'giving up the lease, because the disk does not answer');
+        lease.end('its disk does not answer');
+      }
+      await sleep(clock, DISK_CHECK_INTERVAL_MS, lease.signal);
+    }
   }
 
   /**
@@ -111,9 +126,10 @@ export class Candidacy {
     const { clock, reported } = this.#context;
     const { lease, rollCall } = tenure;
     while (lease.isHeld() && tenure.active === undefined) {
+      const askedAtMs = clock.monotonicMs();
       const problem = await this.#askForRival();
       if (problem !== undefined) return lease.end(problem.message);
-      rollCall.noteNoRival();
+      rollCall.noteNoRival(askedAtMs);
       reported.notify();
       await sleep(clock, RIVAL_INTERVAL_MS, lease.signal);
     }

@@ -24,6 +24,8 @@ export interface Doubts {
  * controller with another store, and taken changes from it.
  */
 const REPORT_LIFE_MS = 1_500;
+/** A partition that heals delivers old reports all at once, so each must be repeated at least this much later. */
+const REPEAT_AFTER_MS = 400;
 
 const FORCE = 'run "highwater cluster force-recovery"';
 
@@ -45,7 +47,10 @@ export class RollCall {
   readonly #brokers = new Map<number, Heard>();
   readonly #controllers = new Map<number, Heard>();
   #isForced = false;
-  #mayHaveRival = true;
+  /** When the latest round of questions that found no rival began. */
+  #noRivalAtMs: number | undefined;
+  /** Since when every node that a doubtful store needs has been waiting here. */
+  #gatheredAtMs: number | undefined;
 
   constructor(controllerId: number, deadlineMs: number) {
     this.#controllerId = controllerId;
@@ -65,8 +70,8 @@ export class RollCall {
   }
 
   /** No other controller that could be reached holds a lease. */
-  noteNoRival(): void {
-    this.#mayHaveRival = false;
+  noteNoRival(askedAtMs: number): void {
+    this.#noRivalAtMs = askedAtMs;
   }
 
   force(): void {
@@ -85,20 +90,28 @@ export class RollCall {
     nowMs: number,
   ): string | undefined {
     if (this.#isForced) return undefined;
-    if (this.#copies.some((copy) => outranks(copy, own)))
+    if (this.#copies.some((copy) => outranks(copy, own))) {
+      this.#gatheredAtMs = undefined;
       return 'a newer copy of the metadata, to restore from';
+    }
     const peerIds = [...cluster.controllerIds].filter((id) => id !== this.#controllerId);
-    const absentBrokerIds = absentOf([...cluster.brokers.keys()], this.#brokers, nowMs);
-    const absentPeerIds = absentOf(peerIds, this.#controllers, nowMs);
-    if (isCopy && absentBrokerIds.length + absentPeerIds.length > 0) {
+    const neededBrokerIds = isCopy || isRolledBack ? [...cluster.brokers.keys()] : [];
+    const neededPeerIds = isCopy ? peerIds : [];
+    const absentSince = (sinceMs: number): [brokerIds: number[], peerIds: number[]] => [
+      absentOf(neededBrokerIds, this.#brokers, sinceMs),
+      absentOf(neededPeerIds, this.#controllers, sinceMs),
+    ];
+    const absent = absentSince(nowMs - REPORT_LIFE_MS);
+    this.#gatheredAtMs = absent.flat().length > 0 ? undefined : (this.#gatheredAtMs ?? nowMs);
+    if (this.#gatheredAtMs === undefined && isCopy) {
       return (
-        `${nameAll(absentBrokerIds, absentPeerIds)} to report, because the store is a copy, such as a promoted replica, and they may be using the original. ` +
+        `${nameAll(...absent)} to report, because the store is a copy, such as a promoted replica, and they may be using the original. ` +
         `Let them reach this controller and this Redis, or ${FORCE} if they are stopped`
       );
     }
-    if (isRolledBack && absentBrokerIds.length > 0) {
+    if (this.#gatheredAtMs === undefined) {
       return (
-        `${nameAll(absentBrokerIds, [])} to report, because the store has lost changes and they may hold them. ` +
+        `${nameAll(...absent)} to report, because the store has lost changes and they may hold them. ` +
         `Start them, or ${FORCE} if they are gone for good`
       );
     }
@@ -106,7 +119,12 @@ export class RollCall {
     if (brokerIds.length > 0 && this.#brokers.size === 0) return 'a broker to report';
     const isComplete = brokerIds.length === 0 && peerIds.every((id) => this.#controllers.has(id));
     if (!isComplete && nowMs < this.#deadlineMs) return 'every broker and controller to report';
-    return this.#mayHaveRival ? 'the other controllers to say whether they hold a lease' : undefined;
+    if (absentSince(this.#gatheredAtMs + REPEAT_AFTER_MS).flat().length > 0)
+      return 'every report to be repeated';
+    // Whatever let the last node through may have let another controller through as well.
+    const askAfterMs = isCopy || isRolledBack ? this.#gatheredAtMs : -Infinity;
+    const hasNoRival = this.#noRivalAtMs !== undefined && this.#noRivalAtMs >= askAfterMs;
+    return hasNoRival ? undefined : 'the other controllers to say whether they hold a lease';
   }
 
   get #copies(): Summary[] {
@@ -114,10 +132,8 @@ export class RollCall {
   }
 }
 
-function absentOf(ids: readonly number[], heard: ReadonlyMap<number, Heard>, nowMs: number): number[] {
-  return ids
-    .filter((id) => nowMs - (heard.get(id)?.atMs ?? -Infinity) > REPORT_LIFE_MS)
-    .sort((a, b) => a - b);
+function absentOf(ids: readonly number[], heard: ReadonlyMap<number, Heard>, sinceMs: number): number[] {
+  return ids.filter((id) => (heard.get(id)?.atMs ?? -Infinity) < sinceMs).sort((a, b) => a - b);
 }
 
 function nameAll(brokers: readonly number[], controllers: readonly number[]): string {
