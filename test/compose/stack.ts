@@ -107,12 +107,16 @@ export class Stack {
 
   /** Starts whatever is down, and waits until every replica is in sync. */
   async heal(): Promise<void> {
-    const healthy = (await this.containers()).filter(
-      ({ State, Health }) => State === 'running' && Health === 'healthy',
-    );
     const expectedCount = [...HIGHWATER_SERVICES, 'redis', 'prometheus'].length + Number(this.hasGrafana);
-    // Each `up` runs the one-shot services again, which takes a second or two.
-    if (healthy.length < expectedCount) await this.compose('up --wait');
+    const isHealthy = async (): Promise<boolean> =>
+      (await this.containers()).filter(({ State, Health }) => State === 'running' && Health === 'healthy')
+        .length >= expectedCount;
+    // Each `up` runs the one-shot services again, which takes a few seconds.
+    if (!(await isHealthy())) {
+      // `--wait` would give up at once on a service that a long outage of another has left unhealthy.
+      await this.compose('up --detach');
+      await eventually(isHealthy, PATIENT);
+    }
     await eventually(async () => {
       const samples = await scrape();
       expect(valuesOf(samples, 'kafka_brokers')).toEqual([3]);

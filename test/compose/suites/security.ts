@@ -26,6 +26,8 @@ const RECORDS_URL = 'http://127.0.0.1:8080/v1/topics/guarded/records';
 /** The tests run in order. They turn authentication on, and leave it off again. */
 export function security(stack: Stack): void {
   const password = `p@ss: $${randomBytes(12).toString('hex')} #é`;
+  /** Of the containers that the override replaces. */
+  let earlierLogs = '';
   const statusForAnyone = async (): Promise<number> => (await fetch(RECORDS_URL)).status;
 
   test('each secret is mounted, read-only, by just the services that need it', async () => {
@@ -89,13 +91,17 @@ export function security(stack: Stack): void {
 
   test('with the override, anonymous callers are refused, and admin reads what was there before', async () => {
     await gateway('/topics/guarded/records', { partition: 0, value: 'before' });
+    earlierLogs = await stack.compose('logs --no-color 2>&1');
     stack.configure([AUTH_FILE], { HIGHWATER_ADMIN_PASSWORD: password });
     await stack.compose('--profile demo up --wait');
     await eventually(async () => expect(await statusForAnyone()).toBe(401), PATIENT);
     for (const broker of HOST_BOOTSTRAP.split(',')) {
-      const { code, stderr } = await kcat(['-b', broker, '-L', '-m', '1'], { check: false });
-      expect(code, broker).toBe(1);
-      expect(String(stderr)).toContain('Disconnected');
+      // On a busy machine kcat's second may pass before the broker has turned it away.
+      await eventually(async () => {
+        const { code, stderr } = await kcat(['-b', broker, '-L', '-m', '1'], { check: false });
+        expect(code, broker).toBe(1);
+        expect(String(stderr)).toContain('Disconnected');
+      }, PATIENT);
     }
 
     const login = adminFlags(password, 'SASL_PLAINTEXT');
@@ -122,7 +128,7 @@ export function security(stack: Stack): void {
   });
 
   test('no secret is in the logs', async () => {
-    const logs = await stack.compose('--profile demo logs --no-color 2>&1');
+    const logs = earlierLogs + (await stack.compose('--profile demo logs --no-color 2>&1'));
     expect(logs).toContain('/secrets/cluster/secret');
     const basic = Buffer.from(`admin:${password}`).toString('base64');
     for (const secret of [...(await stack.secrets()), password, basic]) expect(logs).not.toContain(secret);
