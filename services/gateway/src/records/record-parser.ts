@@ -79,9 +79,7 @@ export class RecordParser {
     }
     if (value === undefined) throw new RecordError(`"value" is missing. ${RECORD_SHAPE}`);
     // A record that says where it was stored has its timestamp from there, in milliseconds however odd it looks.
-    if (this.#timestampRefusal !== undefined && placeFieldCount < PLACE_FIELDS.length) {
-      throw new RecordError(this.#timestampRefusal, 'invalid_timestamp');
-    }
+    if (placeFieldCount < PLACE_FIELDS.length) this.#checkTimestampUnit();
     return {
       key: key ?? null,
       value,
@@ -89,6 +87,11 @@ export class RecordParser {
       partition: partition ?? undefined,
       timestamp: timestamp ?? undefined,
     };
+  }
+
+  #checkTimestampUnit(): void {
+    if (this.#timestampRefusal !== undefined)
+      throw new RecordError(this.#timestampRefusal, 'invalid_timestamp');
   }
 
   #withType(headers: readonly ProducerHeader[] | null | undefined): readonly ProducerHeader[] | undefined {
