@@ -55,7 +55,7 @@ describe('retention', () => {
 });
 
 describeWith(['strace'], 'syncing', () => {
-  test('comes between the write and the reply under flush.messages=1, and not by default', async () => {
+  test('comes between the write and the reply under flush.messages=1, and by default at acks=all', async () => {
     const trace = strace(['pwrite64', 'fdatasync', 'write', 'writev']);
     const server = await ownHighwater({ wrapper: trace.wrapper });
     const wire = await connectTo(server);
@@ -75,8 +75,16 @@ describeWith(['strace'], 'syncing', () => {
         );
       });
     });
-    expect(byDefault).toEqual([false, false, false, false]);
+    expect(byDefault).toEqual([false, true, false, true]);
     expect(withSetting).toEqual([true, true, true, true]);
+    // Between a partition's first write and its last, nothing of it is synced but the segment, once for each write.
+    const own = calls.filter(({ args }) => args.includes(topics[1].name));
+    const writes = own.filter((call) => call.name === 'pwrite64' && isOnSegmentOf(topics[1], call));
+    const synced = own.filter(
+      ({ name, startLine }) =>
+        name === 'fdatasync' && startLine > writes[0].endLine && startLine < writes[3].startLine,
+    );
+    expect(synced.map((call) => isOnSegmentOf(topics[1], call))).toEqual([true, true, true]);
   });
 
   test('holds producers back at log.max.unflushed.bytes, and keeps their order', async () => {

@@ -112,7 +112,7 @@ export class DiskSpace {
     const tick = (): void => {
       if (this.#failureIntervalsLeft > 0) this.#failureIntervalsLeft--;
       this.#timer = clock.schedule(CHECK_INTERVAL_MS, tick);
-      void this.check();
+      this.check().catch(ignoreDiskError);
     };
     this.#timer = clock.schedule(CHECK_INTERVAL_MS, tick);
   }
@@ -175,7 +175,8 @@ export class DiskSpace {
     this.#writtenSinceMeasuredBytes += bytes.length;
     if (this.usableBytes < this.#marginBytes) this.#setFull(true);
     // Other nodes may be filling the same disk as fast as this one.
-    if (this.#writtenSinceMeasuredBytes > this.#marginBytes / 16 && this.#marginBytes > 0) void this.check();
+    if (this.#writtenSinceMeasuredBytes > this.#marginBytes / 16 && this.#marginBytes > 0)
+      this.check().catch(ignoreDiskError);
   }
 
   #withRoom<T>(neededBytes: number, keptShare: number, call: () => T): T {
@@ -191,7 +192,8 @@ export class DiskSpace {
   async #withRoomLater(neededBytes: number, keptShare: number, call: () => Promise<void>): Promise<void> {
     for (;;) {
       try {
-        return await call();
+        await call();
+        return;
       } catch (error) {
         this.#makeRoomOrThrow(error, neededBytes, keptShare);
       }
@@ -214,12 +216,7 @@ export class DiskSpace {
     if (this.usableBytes < this.#marginBytes) this.#setFull(true);
     if (this.#failureIntervalsLeft > 0) return;
     if (this.usableBytes >= this.resumeBytes) this.#setFull(false);
-    try {
-      await this.#reserve.refill(this.usableBytes - this.#marginBytes / 4);
-    } catch (error) {
-      // The next check tries again, and the logs' own writes report a disk that has failed.
-      if (errorCode(error) === undefined) throw error;
-    }
+    await this.#reserve.refill(this.usableBytes - this.#marginBytes / 4).catch(ignoreDiskError);
   }
 
   #setFull(isFull: boolean): void {
@@ -233,6 +230,11 @@ export class DiskSpace {
 async function measure(disk: Disk, path: string): Promise<{ totalBytes?: number; usableBytes?: number }> {
   const space = await disk.space(path);
   return space !== undefined && space.totalBytes > 0 ? space : {};
+}
+
+/** The next check tries again, and the logs' own writes report a disk that has failed. Anything else is a bug. */
+function ignoreDiskError(error: unknown): void {
+  if (errorCode(error) === undefined) throw error;
 }
 
 function isOutOfRoom(error: unknown): boolean {
