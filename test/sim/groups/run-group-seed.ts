@@ -10,7 +10,7 @@ import {
   type RequestInit,
 } from '@highwater/protocol';
 import { injectFaults, supervise } from '../random/nemesis.ts';
-import { makePlan } from '../random/plan.ts';
+import { makePlan, startPlanned } from '../random/plan.ts';
 import { awaitRecovery } from '../random/recovery.ts';
 import { MAIN_TOPIC, Run } from '../random/run.ts';
 import { simulate, type Simulation, type SimulationOptions } from '../simulation.ts';
@@ -81,16 +81,13 @@ async function runOn(sim: Simulation): Promise<Record<string, number>> {
 
 async function setUp(sim: Simulation): Promise<Run> {
   const plan = { ...makePlan(sim.dice), partitionCount: sim.dice.int(2, 5) };
-  const { brokerCount: brokers, controllerCount: controllers, sharedStore, replicationFactor } = plan;
+  const { replicationFactor } = plan;
   const settings = {
     ...plan.settings,
     ...GROUP_SETTINGS,
     'offsets.topic.replication.factor': String(replicationFactor),
   };
-  sim.world.trace?.('plan', show(plan));
-  sim.network.meanLatencyMs = plan.networkLatencyMs;
-  const cluster = await sim.cluster({ brokers, controllers, sharedStore, settings });
-  for (const node of [...cluster.brokers, ...cluster.controllers]) node.diskLatencyMs = plan.diskLatencyMs;
+  const cluster = await startPlanned(sim, { ...plan, settings });
   await awaitCoordinator(sim, cluster);
   const place = (): number[] =>
     sim.dice.shuffled(cluster.brokers.map(({ id }) => id)).slice(0, replicationFactor);
