@@ -86,8 +86,8 @@ describeWith(['redis', 'kcat'], 'a cluster of the release', () => {
   let cluster: ProcessCluster;
   const gateways: GatewayProcess[] = [];
   const adminAddresses = new Map<ClusterNode, string>();
-  /** A folder of each role as the release left it. */
-  const staleFolders = new Map<string, { readonly id: number; readonly folder: string }>();
+  /** Each node's folder as the release left it. */
+  const staleFolders = new Map<ClusterNode, string>();
 
   const get = (node: ClusterNode, path: string) => fetch(`http://${adminAddresses.get(node)}${path}`);
   const argsOf = (node: ClusterNode) => ['--admin-listen', adminAddresses.get(node) ?? ''];
@@ -118,11 +118,13 @@ describeWith(['redis', 'kcat'], 'a cluster of the release', () => {
   /** Restarts a node as `cli`, and waits for what the manual says to wait for. */
   async function restart(node: ClusterNode, cli: string, args: readonly string[] = []): Promise<void> {
     await node.stop();
-    if (!staleFolders.has(node.role))
-      staleFolders.set(node.role, { id: node.id, folder: copyOf(node.dataDir) });
+    if (!staleFolders.has(node)) staleFolders.set(node, copyOf(node.dataDir));
     await node.start({ cli, args: [...argsOf(node), ...args] });
     await eventually(async () => (await get(node, '/readyz')).ok, PATIENT);
-    if (node.role === 'controller') return;
+    if (node.role === 'broker') await untilHealthy();
+  }
+
+  async function untilHealthy(): Promise<void> {
     const status = ['cluster', 'status', '--wait-ms', '45000', '--bootstrap', cluster.bootstrap];
     await run(process.execPath, [newCli, ...status], { check: true });
   }
@@ -231,16 +233,18 @@ describeWith(['redis', 'kcat'], 'a cluster of the release', () => {
     'then turns away a %s of the release, which exits with one line and changes nothing',
     async (role) => {
       onTestFailed(() => console.error(cluster.output(3000)));
-      const { id, folder } = staleFolders.get(role) ?? expect.unreachable('the cluster was not upgraded');
-      const node = cluster[role](id);
+      // The metadata must be at rest, so every replica is in sync and the active controller stays.
+      await untilHealthy();
+      const active = await cluster.activeController();
+      const node = role === 'broker' ? cluster.broker(1) : cluster.controller(3 - active.id);
+      const folder = staleFolders.get(node) ?? expect.unreachable('the cluster was not upgraded');
       await node.stop();
       if (role === 'broker')
         await eventually(async () => (await cluster.broker(3).metadata()).brokers.length === 2, PATIENT);
-      await cluster.activeController();
       await expectRefusals(node, folder);
       if (role === 'controller') {
         // With no other running, it gets the lease and meets the store itself.
-        await cluster.controller(3 - id).stop();
+        await active.stop();
         await expectRefusals(node, folder);
       }
       await cluster.start();
