@@ -1,7 +1,10 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { readRecords, recordCount, lastOffset, splitBatches } from '@highwater/log-engine';
+import { Fetch } from '@highwater/protocol';
 import { Kafka, logLevel } from 'kafkajs';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { connectTo } from '../broker/support.ts';
 import { clientsOf } from '../client/support.ts';
 import { describeWith, eventually, type HighwaterProcess, kcat } from '../support/index.ts';
 import { runKafkaTool, startHighwater, uniqueName } from '../support/index.ts';
@@ -93,6 +96,25 @@ describe('a compacted topic', () => {
         void lines.push(`${offset} ${key} ${value}`),
     });
     await eventually(() => expect(lines).toEqual(expected));
+  });
+
+  // segmentio/kafka-go panics on the second, and starts over if it gets nothing else. It is in the interop suite.
+  test("reaches a client of kafka-go's version with no two empty batches in a row", async () => {
+    const { topic, expected } = await compacted();
+    const wire = await connectTo(server);
+    const lines: string[] = [];
+    for (let fetchOffset = 0; lines.length < expected.length;) {
+      const topics = [{ topic, partitions: [{ partition: 0, fetchOffset, partitionMaxBytes: 2 ** 20 }] }];
+      const { responses } = await wire.request(Fetch, 10, { maxWaitMs: 0, minBytes: 1, topics });
+      const batches = splitBatches(responses[0].partitions[0].records as Buffer);
+      expect(batches.map((batch) => (recordCount(batch) > 0 ? 'R' : '-')).join('')).toMatch(/^(R-?)+$/);
+      for (const batch of batches) {
+        for (const { offset, key, value } of await readRecords(batch, { maxDecompressedBytes: 1000 }))
+          lines.push(`${offset} ${key} ${value}`);
+        fetchOffset = lastOffset(batch) + 1;
+      }
+    }
+    expect(lines).toEqual(expected);
   });
 
   describeWith(['kcat'], 'librdkafka', () => {

@@ -10,7 +10,7 @@ import { pythonWith } from '../support/python.ts';
 import { run } from '../support/run.ts';
 import type { Codec, UnservedFeature } from './protocol.ts';
 
-export type Ability = Codec | UnservedFeature | 'own timestamps';
+export type Ability = Codec | UnservedFeature | 'own timestamps' | 'empty values' | 'idempotence';
 
 export interface Client {
   name: string;
@@ -95,6 +95,13 @@ export const clients: Client[] = [
     needs: [],
     lacks: ['consumer protocol', 'share groups'],
     prepare: inGo('sarama'),
+  },
+  {
+    name: 'kafka-go',
+    toolchain: 'go',
+    needs: [],
+    lacks: ['empty values', 'idempotence', 'transactions', 'consumer protocol', 'share groups'],
+    prepare: inGo('kafka-go'),
   },
 ];
 

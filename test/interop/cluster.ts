@@ -11,6 +11,7 @@ export const isKafka = process.env.INTEROP_SERVER === 'kafka';
  * and KafkaJS does not repeat a LeaveGroup that is refused for it.
  */
 const LEADERS_STAY = { 'auto.leader.rebalance.enable': false };
+const EAGER_CLEANER = { 'log.cleaner.backoff.ms': 500 };
 
 export interface Broker {
   readonly id: number;
@@ -33,7 +34,11 @@ export interface Cluster {
 }
 
 async function startHighwaterCluster(): Promise<Cluster> {
-  const cluster = await startProcessCluster({ redis: false, controllerSettings: LEADERS_STAY });
+  const cluster = await startProcessCluster({
+    redis: false,
+    settings: EAGER_CLEANER,
+    controllerSettings: LEADERS_STAY,
+  });
   return {
     bootstrap: cluster.bootstrap,
     brokers: cluster.brokers,
@@ -49,6 +54,7 @@ async function startHighwaterCluster(): Promise<Cluster> {
 async function startKafkaCluster(): Promise<Cluster> {
   const settings = {
     ...LEADERS_STAY,
+    ...EAGER_CLEANER,
     // As on Highwater, so that the topics that Kafka Streams creates outlive a broker.
     'default.replication.factor': 3,
     // Fifty partitions for each of these would make every restart slow.

@@ -6,6 +6,7 @@ import {
   DescribeGroups,
   Fetch,
   FindCoordinator,
+  InitProducerId,
   ListOffsets,
   Metadata,
   OffsetFetch,
@@ -44,12 +45,15 @@ export class Observer {
   }
 
   /** Partition n has the replicas n + 1, n + 2 and n + 3, modulo three. Waits until they are all in sync. */
-  async createTopic(partitions = 3): Promise<string> {
+  async createTopic(partitions = 3, settings: Record<string, string> = {}): Promise<string> {
     const assignments = Array.from({ length: partitions }, (_, partitionIndex) => ({
       partitionIndex,
       brokerIds: [0, 1, 2].map((step) => ((partitionIndex + step) % 3) + 1),
     }));
-    const configs = [{ name: 'min.insync.replicas', value: '2' }];
+    const configs = Object.entries({ 'min.insync.replicas': '2', ...settings }).map(([name, value]) => ({
+      name,
+      value,
+    }));
     const name = await eventually(async () => {
       const topic = {
         name: uniqueName('interop'),
@@ -135,6 +139,15 @@ export class Observer {
       }
     }
     return all;
+  }
+
+  /** What the first batch of a new idempotent producer is stamped with. */
+  newProducer(): Promise<{ producerId: number; producerEpoch: number; baseSequence: number }> {
+    return eventually(async () => {
+      const request = { transactionalId: null, transactionTimeoutMs: 0 };
+      const { producerId, producerEpoch } = checked(await this.#askAny(InitProducerId, request));
+      return { producerId, producerEpoch, baseSequence: 0 };
+    }, patience);
   }
 
   /** Sends a batch as it is, and returns its first offset. A retry may store it twice. */

@@ -1,6 +1,7 @@
 import type { Ability, Client } from '../clients.ts';
 import { codecs, unservedFeatures } from '../protocol.ts';
 import type { Scenario } from '../stage.ts';
+import { readCompacted } from './compaction.ts';
 import { coordinatorFailover, leaderFailover } from './failover.ts';
 import { commitAndResume, rebalance, shareTopic } from './groups.ts';
 import { compressWith, idempotence, lookupByTime, produce } from './records.ts';
@@ -17,8 +18,9 @@ interface Entry {
 export const scenarios: Entry[] = [
   { name: 'produce', run: produce },
   ...codecs.map((codec) => ({ name: codec, run: compressWith(codec), needs: codec })),
-  { name: 'idempotence', run: idempotence },
+  { name: 'idempotence', run: idempotence, needs: 'idempotence' },
   { name: 'lookup by time', run: lookupByTime },
+  { name: 'compacted topic', run: readCompacted },
   { name: 'group', run: shareTopic },
   { name: 'rebalance', run: rebalance },
   { name: 'commit and resume', run: commitAndResume },
@@ -27,7 +29,7 @@ export const scenarios: Entry[] = [
     run: refuse(feature),
     needs: feature,
   })),
-  { name: 'leader failover', run: leaderFailover, killsBroker: true },
+  { name: 'leader failover', run: leaderFailover, needs: 'idempotence', killsBroker: true },
   { name: 'coordinator failover', run: coordinatorFailover, killsBroker: true },
 ];
 

@@ -16,7 +16,7 @@ export const produce: Scenario = async ({ client, observer, start }) => {
     { key: 'plain', value: 'value' },
     { key: null, value: 'no key' },
     { key: 'tombstone', value: null },
-    { key: 'empty', value: '' },
+    ...(client.lacks.includes('empty values') ? [] : [{ key: 'empty', value: '' }]),
     { key: 'ключ', value: '値 🌊', headers },
     { key: 'large', value: 'x'.repeat(200_000) },
   ];

@@ -1,4 +1,4 @@
-// Both Go clients behind the line protocol of protocol.ts. The arguments are a client's name and the
+// The Go clients behind the line protocol of protocol.ts. The arguments are a client's name and the
 // bootstrap addresses.
 package main
 
@@ -101,6 +101,7 @@ func main() {
 	client := map[string]adapter{
 		"franz-go": &franzAdapter{brokers: brokers},
 		"sarama":   &saramaAdapter{brokers: brokers},
+		"kafka-go": &segmentioAdapter{brokers: brokers},
 	}[os.Args[1]]
 	for input := json.NewDecoder(os.Stdin); input.More(); {
 		var r request
