@@ -21,7 +21,10 @@ export class Machine {
   readonly root = new MemoryFolder();
   readonly faults: DiskFault[] = [];
   readonly locked = new Set<MemoryFolder>();
-  readonly counts = { writes: 0, syncs: 0, reads: 0, openFiles: 0 };
+  readonly counts = { writes: 0, syncs: 0, reads: 0 };
+  /** One entry for each descriptor. */
+  readonly descriptors = new Set<{ readonly file: MemoryFile }>();
+  locksOpenFiles = false;
   capacityBytes = Infinity;
   /** What other programs hold of the capacity. */
   foreignBytes = 0;
@@ -60,6 +63,15 @@ export class Machine {
     const file = new MemoryFile();
     this.folder(posix.dirname(path)).change([posix.basename(path), file]);
     return file;
+  }
+
+  /** Under Windows's rule, throws if the file at `path`, or any below it, is open. */
+  assertUnlocked(path: string): void {
+    const node = this.locksOpenFiles ? this.find(path) : undefined;
+    if (node instanceof MemoryFolder) {
+      for (const name of node.entries.keys()) this.assertUnlocked(posix.join(path, name));
+    } else if (node && [...this.descriptors].some(({ file }) => file === node))
+      throw systemError('EPERM', path);
   }
 
   write(file: MemoryFile, path: string, bytes: Buffer, position: number): void {
@@ -114,6 +126,7 @@ export class Machine {
 }
 
 export function openFile(machine: Machine, life: number, path: string, file: MemoryFile): DiskFile {
+  const descriptor = { file };
   let isOpen = true;
   const assertOpen = (): void => {
     if (!isOpen || life !== machine.life) throw systemError('EBADF', path);
@@ -131,9 +144,9 @@ export function openFile(machine: Machine, life: number, path: string, file: Mem
   const closeSync = (): void => {
     assertOpen();
     isOpen = false;
-    machine.counts.openFiles--;
+    machine.descriptors.delete(descriptor);
   };
-  machine.counts.openFiles++;
+  machine.descriptors.add(descriptor);
   return {
     fd: undefined,
     write(bytes, position) {

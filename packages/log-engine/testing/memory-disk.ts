@@ -13,6 +13,10 @@ class ProcessDisk implements Disk {
     this.#life = life;
   }
 
+  get locksOpenFiles(): boolean {
+    return this.#machine.locksOpenFiles;
+  }
+
   open(path: string, mode: 'existing' | 'create'): DiskFile {
     if (this.#life() !== this.#machine.life) throw systemError('EIO', path);
     return openFile(this.#machine, this.#life(), path, this.#machine.file(path, mode));
@@ -75,6 +79,7 @@ class ProcessDisk implements Disk {
       if (!node) throw systemError('ENOENT', from);
       if (folder !== machine.folder(posix.dirname(to))) throw systemError('EXDEV', to);
       if (replaced instanceof MemoryFolder && replaced.entries.size > 0) throw systemError('ENOTEMPTY', to);
+      for (const path of [from, to]) machine.assertUnlocked(path);
       folder.change([posix.basename(from), undefined], [posix.basename(to), node]);
     });
   }
@@ -87,6 +92,7 @@ class ProcessDisk implements Disk {
       for (const name of [...node.entries.keys()]) await this.remove(posix.join(path, name));
     }
     await this.#later('other', path, (machine) => {
+      machine.assertUnlocked(path);
       if (machine.find(path)) machine.folder(posix.dirname(path)).change([posix.basename(path), undefined]);
     });
   }
@@ -126,8 +132,8 @@ export class MemoryDisk extends ProcessDisk {
     this.#machine = machine;
   }
 
-  get counts(): Readonly<Machine['counts']> {
-    return { ...this.#machine.counts };
+  get counts(): Readonly<Machine['counts'] & { openFiles: number }> {
+    return { ...this.#machine.counts, openFiles: this.#machine.descriptors.size };
   }
 
   /**
@@ -143,7 +149,7 @@ export class MemoryDisk extends ProcessDisk {
   kill(): void {
     this.#machine.life++;
     this.#machine.locked.clear();
-    this.#machine.counts.openFiles = 0;
+    this.#machine.descriptors.clear();
   }
 
   /** `kill`, and then drops, tears or keeps each thing that was not synced. `() => 0` drops all of it. */
@@ -166,6 +172,14 @@ export class MemoryDisk extends ProcessDisk {
   /** Gives back all that `fill` took. */
   free(): void {
     this.#machine.foreignBytes = 0;
+  }
+
+  /**
+   * Turns on Windows's rule, in its strictest form, before a process starts on the disk: a file that is open, and the
+   * folders around it, cannot be replaced, renamed or removed.
+   */
+  lockOpenFiles(): void {
+    this.#machine.locksOpenFiles = true;
   }
 
   failNext(fault: DiskFault): void {
