@@ -1,7 +1,9 @@
 /** Disks that damage what they hold, fill up or fail. */
-import { batchSizeBytes, splitBatches } from '@highwater/log-engine';
-import { ErrorCode } from '@highwater/protocol';
+import { batchSizeBytes, buildBatch, splitBatches } from '@highwater/log-engine';
+import { OFFSETS_TOPIC } from '@highwater/metadata';
+import { DeleteTopics, ErrorCode, OffsetCommit, OffsetFetch, Produce } from '@highwater/protocol';
 import { describe, expect, test } from 'vitest';
+import { awaitCoordinator, GROUP_SETTINGS } from '../groups/offsets-topic.ts';
 import type { BrokerNode } from '../index.ts';
 import { ackedAt, refused, scenario, series, type Stage } from './stage.ts';
 
@@ -22,7 +24,7 @@ async function damage(broker: BrokerNode, offset: number, byte = IN_A_RECORD, bi
   broker.disk.flipBit(path, (offset % 3) * sizeBytes + byte, bit);
 }
 
-const untilRefilled = ({ sim }: Stage, broker: BrokerNode) =>
+const untilRefilled = ({ sim }: Pick<Stage, 'sim'>, broker: BrokerNode) =>
   sim.until(() => sim.logs.matching(/refilling a damaged replica/, broker).length > 0);
 
 describe('Torn or damaged', () => {
@@ -108,6 +110,74 @@ describe('Torn or damaged', () => {
   );
 });
 
+describe('Damage is never served', () => {
+  /** A broker checks a small stretch unless it has just written it. The scrubber's first pass comes much later. */
+  const LATER_MS = 1_000;
+
+  test(
+    'a consumer gets the records before it, and the rest from the next leader',
+    scenario(SEGMENTED, async (stage) => {
+      const { sim, a, expectEverywhere } = stage;
+      await fill(stage, a);
+      await sim.sleep(LATER_MS);
+      await damage(a, 1);
+      expect((await sim.client.fetch(a, 't')).values).toEqual(VALUES.slice(0, 1));
+      expect(a.replica('t').isDamaged).toBe(true);
+      await expectEverywhere(VALUES);
+    }),
+  );
+
+  test(
+    'a lookup by time that meets it fails, and the replica heals',
+    scenario(SEGMENTED, async (stage) => {
+      const { sim, a, expectEverywhere } = stage;
+      await fill(stage, a);
+      await damage(a, 0, 7, 1);
+      expect((await sim.client.listOffset(a, 't', { timestamp: 0 })).errorCode).toBe(
+        ErrorCode.KAFKA_STORAGE_ERROR,
+      );
+      expect(a.replica('t').isDamaged).toBe(true);
+      await expectEverywhere(VALUES);
+    }),
+  );
+
+  test(
+    'a consumer is told to try again only while another replica may take over',
+    scenario(SEGMENTED, async (stage) => {
+      const { sim, a, b, c } = stage;
+      const refusal = async () => (await sim.client.fetch(a, 't', { offset: 1 })).errorCode;
+      await fill(stage, a);
+      await sim.sleep(LATER_MS);
+      const holds = [a, b, c].map(stage.hideMetadataFrom);
+      await damage(a, 1);
+      expect(await refusal()).toBe(ErrorCode.KAFKA_STORAGE_ERROR);
+      await sim.sleep(15_000);
+      expect(await refusal()).toBe(ErrorCode.CORRUPT_MESSAGE);
+      for (const hold of holds) hold.release();
+      await stage.expectEverywhere(VALUES);
+    }),
+  );
+
+  test(
+    'a coordinator that meets it while it loads its groups hands them over, and heals',
+    scenario({ settings: GROUP_SETTINGS }, async ({ sim, cluster }) => {
+      const first = await awaitCoordinator(sim, cluster);
+      const topics = [{ name: 't', partitions: [{ partitionIndex: 0, committedOffset: 7 }] }];
+      await sim.sleep(1_000);
+      await sim.client.request(first, OffsetCommit, { groupId: 'g', topics });
+      const heir = cluster.broker(cluster.partition(OFFSETS_TOPIC).replicas[1]);
+      heir.disk.flipBit((await heir.segments(OFFSETS_TOPIC))[0], 70);
+      await first.stop();
+      await untilRefilled({ sim }, heir);
+      await sim.sleep(1_000);
+      const { groups } = await sim.client.request(await awaitCoordinator(sim, cluster), OffsetFetch, {
+        groups: [{ groupId: 'g', topics: null }],
+      });
+      expect(groups[0].topics[0].partitions[0].committedOffset).toBe(7);
+    }),
+  );
+});
+
 describe('Damage never spreads', () => {
   /**
    * A leads in epoch 4, with offsets 0 to 2 of epoch 0 and the rest of epoch 2. C has none of them, and starts
@@ -180,3 +250,30 @@ describe('Bad disks step aside', () => {
     }),
   );
 });
+
+test(
+  "on disks with Windows's rule for open files, compaction and deletion under readers cost no replica",
+  scenario(
+    {
+      settings: { 'log.cleaner.backoff.ms': '50' },
+      topicSettings: { 'cleanup.policy': 'compact', 'max.compaction.lag.ms': '1' },
+      beforeStart: ({ brokers }) => brokers.forEach(({ disk }) => disk.lockOpenFiles()),
+    },
+    async ({ sim, cluster, a }) => {
+      for (let round = 0; round < 20; round++) {
+        const records = buildBatch([
+          { key: 'k', value: `v${round}`, timestampMs: sim.client.environment.clock.nowMs() },
+        ]);
+        const topicData = [{ name: 't', partitionData: [{ index: 0, records }] }];
+        await sim.client.request(a, Produce, { acks: -1, timeoutMs: 30_000, topicData });
+        await Promise.allSettled([sim.client.fetch(a, 't'), sim.sleep(30)]);
+      }
+      await sim.sleep(1_000);
+      expect((await sim.client.fetch(a, 't')).values).toEqual(['v19']);
+      await sim.client.request(a, DeleteTopics, { topics: [{ name: 't' }], timeoutMs: 30_000 });
+      await sim.sleep(1_000);
+      expect(cluster.metadata.topicsByName.has('t')).toBe(false);
+      expect(sim.logs.matching(/out of service|could not remove|compaction failed/)).toEqual([]);
+    },
+  ),
+);

@@ -7,13 +7,18 @@ import { errorCode, LogDamagedError } from '../errors.ts';
 import {
   baseOffset,
   BATCH_HEADER_BYTES,
+  CURRENT_MAGIC,
+  LAST_OFFSET_DELTA_AT,
+  LENGTH_AT,
+  LOG_OVERHEAD_BYTES,
+  MAGIC_AT,
   hasValidCrc,
   lastOffsetDelta,
   partitionLeaderEpoch,
-} from '../records/index.ts';
+} from '../records/batch-header.ts';
 import { consumeValidCrcs, hasValidCrcInFile } from '../segment/checksums.ts';
 import type { BatchStart } from '../segment/recent-batches.ts';
-import { type BatchVisitor, framedSize } from '../segment/scan.ts';
+import type { BatchVisitor } from '../segment/scan.ts';
 import { type Segment, SMALL_READ_BYTES } from '../segment/segment.ts';
 import type { LogState } from './log-state.ts';
 
@@ -27,15 +32,19 @@ export class EpochCheck {
     this.#state = state;
   }
 
-  /** The table of epochs starts where the log does, so a batch that ends below that always passes. */
   passes(buffer: Buffer, at: number, lastOffset: number): boolean {
+    return this.allows(partitionLeaderEpoch(buffer, at), lastOffset);
+  }
+
+  /** The table of epochs starts where the log does, so a batch that ends below that may have any. */
+  allows(leaderEpoch: number, lastOffset: number): boolean {
     if (lastOffset < this.#state.logStartOffset) return true;
     if (lastOffset >= this.#endOffset) {
       const { epochs, logEndOffset } = this.#state;
       this.#leaderEpoch = epochs.epochOf(lastOffset);
       this.#endOffset = epochs.endOf(this.#leaderEpoch ?? -1, logEndOffset)?.endOffset ?? -Infinity;
     }
-    return partitionLeaderEpoch(buffer, at) === this.#leaderEpoch;
+    return leaderEpoch === this.#leaderEpoch;
   }
 }
 
@@ -159,17 +168,24 @@ class BatchCheck {
     const epochs = new EpochCheck(this.#state);
     let { position, firstOffset, hasEmptyBatch, followsEmpty } = this.#next;
     let stop: Checked['stop'] | undefined;
+    // A view reads a field in one instruction, and the smallest batches come by the million.
+    const view = new DataView(chunk.buffer, chunk.byteOffset, chunk.length);
     for (let at = 0; at + BATCH_HEADER_BYTES <= chunk.length;) {
-      const sizeBytes = framedSize(chunk, at, this.#segmentBytes - position) ?? 0;
-      const last = firstOffset + lastOffsetDelta(chunk, at);
+      const sizeBytes = LOG_OVERHEAD_BYTES + view.getInt32(at + LENGTH_AT);
+      const last = firstOffset + view.getInt32(at + LAST_OFFSET_DELTA_AT);
+      const isInPlace =
+        view.getInt32(at) * 2 ** 32 + view.getUint32(at + 4) === firstOffset &&
+        view.getInt8(at + MAGIC_AT) === CURRENT_MAGIC &&
+        sizeBytes >= BATCH_HEADER_BYTES &&
+        position + sizeBytes <= this.#segmentBytes;
       const isWhole = at + sizeBytes <= chunk.length;
       const isEmpty = sizeBytes === BATCH_HEADER_BYTES;
-      if (sizeBytes === 0 || baseOffset(chunk, at) !== firstOffset) stop = 'damage';
+      if (!isInPlace) stop = 'damage';
       else if (last >= maxOffset) stop = 'offset';
       else if (position + sizeBytes > endPosition) stop = 'position';
       else if (isEmpty && followsEmpty && stopsAtEmptyRun) stop = 'empty-run';
-      else if (!epochs.passes(chunk, at, last) || (checksEach && isWhole && !hasValidCrc(chunk, at)))
-        stop = 'damage';
+      else if (!epochs.allows(view.getInt32(at + LOG_OVERHEAD_BYTES), last)) stop = 'damage';
+      else if (checksEach && isWhole && !hasValidCrc(chunk, at)) stop = 'damage';
       if (stop !== undefined || (!isWhole && at > 0)) break;
       at += sizeBytes;
       position += sizeBytes;

@@ -129,7 +129,7 @@ export interface RecoveryReport {
   /** Records that had been synced are gone or damaged. This replica must not be taken for complete. */
   readonly lostFlushedData: boolean;
   /** The log ends before records that had been synced, so it would give their offsets out again. */
-  readonly lostTail?: boolean;
+  readonly lostTail: boolean;
   /**
    * The first damage that is still inside the log, because good records may follow it. A replica truncates
    * to here and fetches again. Every opening reports it until truncation or retention has removed it.

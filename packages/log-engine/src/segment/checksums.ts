@@ -1,7 +1,7 @@
 /** Checks of stored batches' CRCs that cost little for the smallest batches, and little memory for the largest. */
 import { crc32c } from '@node-rs/crc32';
 import type { DiskFile } from '../disk/disk.ts';
-import { ATTRIBUTES_AT, batchSizeBytes } from '../records/batch-header.ts';
+import { ATTRIBUTES_AT, batchSizeBytes, LENGTH_AT, LOG_OVERHEAD_BYTES } from '../records/batch-header.ts';
 
 /** The CRC is the last field before the attributes, where what it covers begins. */
 const CRC_AT = ATTRIBUTES_AT - 4;
@@ -21,7 +21,7 @@ export function consumeValidCrcs(batches: Buffer): boolean {
   const view = new DataView(batches.buffer, batches.byteOffset, batches.length);
   let storedCrc = view.getUint32(CRC_AT);
   for (let at = batchSizeBytes(batches); at < batches.length;) {
-    const sizeBytes = batchSizeBytes(batches, at);
+    const sizeBytes = LOG_OVERHEAD_BYTES + view.getInt32(at + LENGTH_AT);
     view.setInt32(at, ~storedCrc, true);
     storedCrc = view.getUint32(at + CRC_AT);
     view.setFloat64(at + 4, 0);

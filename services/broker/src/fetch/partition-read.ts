@@ -130,7 +130,6 @@ export class PartitionRead {
     } catch (error) {
       const errorCode = errorCodeOf(error);
       const replica = this.topic && replicas.get(this.topic.topicId, this.partitionIndex);
-      if (replica !== undefined && isDamage(error)) scrubber.suspect(replica, offset);
       // Clients retry after a storage error, in silence, which helps only if another replica takes over.
       const isLost = replica !== undefined && isDamage(error) && !scrubber.expectsSuccessor(replica);
       this.#fail(isLost ? ErrorCode.CORRUPT_MESSAGE : errorCode);
