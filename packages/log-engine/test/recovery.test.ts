@@ -18,6 +18,7 @@ const UNTOUCHED = {
   truncatedBytes: 0,
   rebuiltIndexes: 0,
   lostFlushedData: false,
+  lostTail: false,
   damagedOffset: undefined,
 };
 
