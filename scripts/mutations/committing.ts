@@ -109,7 +109,24 @@ export const COMMITTING = [
     fault(
       'does not check its epoch after waiting',
       ['order', 'deposed while it is validated'],
-      [BROKER.produce, 'else if (leadership.hasEnded)', 'else if (false)'],
+      [BROKER.produce, 'leadership.hasEnded || leadership.isCutOff', 'false'],
+    ),
+  ),
+  rule(
+    'Back-pressure',
+    fault(
+      'appends all that is pipelined',
+      ['order', 'outruns replication'],
+      [
+        'packages/protocol/src/server/server-connection.ts',
+        'this.#window.hasRoom(this.#host.clock.monotonicMs())',
+        'true',
+      ],
+    ),
+    fault(
+      'counts the wait behind earlier requests',
+      ['order', 'does not count its wait'],
+      [BROKER.produce, '(context.firstInLineSinceMs ?? Infinity)', '-Infinity'],
     ),
   ),
   rule(

@@ -87,6 +87,27 @@ export const CONTROL = [
     ),
   ),
   rule(
+    'One store decides',
+    fault(
+      'takes a promoted replica for the original',
+      ['two-primaries', 'promoted behind a partition'],
+      [CONTROLLER.tenure, "origin === 'copy'", 'false'],
+    ),
+    fault(
+      'a copy waits for no controller',
+      ['two-primaries', 'a copy waits for a controller'],
+      [CONTROLLER.rollCall, 'isCopy ? peerIds : []', '[]'],
+    ),
+  ),
+  rule(
+    'A hung controller steps down',
+    fault(
+      'keeps the lease',
+      ['controller-disk', 'whose disk hangs'],
+      [CONTROLLER.candidacy, 'stalledForMs > 2 * config.brokerSessionTimeoutMs', 'false'],
+    ),
+  ),
+  rule(
     'Serve without a controller',
     fault(
       'decides while the store is down',
@@ -133,7 +154,7 @@ export const CONTROL = [
     fault(
       'does not wait for a silent broker',
       ['controller', 'nothing is decided until every broker'],
-      [CONTROLLER.rollCall, 'isRolledBack && brokerIds.length > 0', 'false'],
+      [CONTROLLER.rollCall, 'isCopy || isRolledBack ? [...cluster.brokers.keys()] : []', '[]'],
     ),
     fault(
       'issues leader epochs that a silent broker may know',

@@ -9,7 +9,7 @@ export const ELECTIONS = [
     fault(
       'elects uncleanly without being asked',
       ['elections', 'a partition stays offline'],
-      [CONTROLLER.elections, 'allowsUnclean(cluster, partition) ?', 'true ?'],
+      [CONTROLLER.elections, 'acceptsLoss = allowsUnclean(cluster, partition)', 'acceptsLoss = true'],
     ),
     fault(
       "ignores the assignment's order",
@@ -42,7 +42,7 @@ export const ELECTIONS = [
     fault(
       'unfences a broker that is behind on the metadata',
       [UNIT_TESTS.membership, 'stays fenced until it has caught up'],
-      [CONTROLLER.membership, '(broker.fenced && !isCaughtUp)', '(broker.fenced && heartbeat === undefined)'],
+      [CONTROLLER.membership, '? !isCaughtUp ||', '? heartbeat === undefined ||'],
     ),
     fault(
       "registers another cluster's broker",
@@ -87,8 +87,7 @@ export const ELECTIONS = [
     fault(
       'trusts a new disk',
       ['elections', 'nor one with a new disk'],
-      [CONTROLLER.membership, '!hasSameDisk || lost.has(partition)', 'previous === undefined'],
-      TRUSTS_A_CRASH,
+      [CONTROLLER.membership, 'if (!hasSameDisk) {', 'if (!hasSameDisk) return {}; if (false) {'],
     ),
     fault(
       'does not report a missing folder',
@@ -112,6 +111,57 @@ export const ELECTIONS = [
       'ignores the epochs',
       ['elections', 'a later epoch outranks'],
       [CONTROLLER.elections, 'b.lastBatchEpoch - a.lastBatchEpoch ||', ''],
+    ),
+  ),
+  rule(
+    'Empty folders never lead',
+    fault(
+      'takes a new folder for one that crashed',
+      ['consent', 'a lone replica on a new disk'],
+      [CONTROLLER.membership, 'if (!hasSameDisk) {', 'if (false) {'],
+      [CONTROLLER.elections, 'partition.hasRecords && winner.offset === 0', 'false'],
+    ),
+    fault(
+      'elects a log that has lost its newest segment',
+      ['consent', 'whose newest segment is gone'],
+      [CONTROLLER.nextPartition, "incomplete?.cause === 'lost'", 'false'],
+    ),
+  ),
+  rule(
+    'Committed records stay',
+    fault(
+      'a follower drops them to match its leader',
+      ['consent', 'one that comes too late'],
+      [BROKER.applyFetched, 'else if (replica.mayDropCommitted)', 'else if (true)'],
+    ),
+    fault(
+      'elects a log that ends before a known commit',
+      ['consent', 'knows of commits past the longest log'],
+      [CONTROLLER.elections, 'ahead ?? best', 'best'],
+    ),
+  ),
+  rule(
+    'Stuck brokers are fenced',
+    fault(
+      'ignores a disk that hangs',
+      ['sick-parts', 'while no metadata changes'],
+      [CONTROLLER.sessions, 'heartbeat?.diskStalledForMs ?? 0', '0'],
+    ),
+  ),
+  rule(
+    'Unreachable leaders are replaced',
+    fault(
+      'keeps a leader that no follower reaches',
+      ['sick-parts', 'Unreachable leaders are replaced'],
+      [CONTROLLER.reachability, 'suspectIds.size === 0', 'true'],
+    ),
+  ),
+  rule(
+    'Cut-off leaders fall silent',
+    fault(
+      'goes on answering',
+      ['sick-parts', 'replaced unawares'],
+      [BROKER.leadership, '!contact.isMetadataCurrent &&', 'false &&'],
     ),
   ),
   rule(

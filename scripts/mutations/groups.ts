@@ -1,6 +1,7 @@
 import { COORDINATOR } from './files.ts';
 import { fault, rule } from './mutation.ts';
 
+const DECISIONS = 'test/sim/groups/decisions.test.ts';
 const FAILOVER = 'test/sim/groups/failover.test.ts';
 const WORKERS = 'test/sim/groups/workers.test.ts';
 
@@ -25,6 +26,11 @@ export const GROUPS = [
       ],
     ),
     fault(
+      'alone, answers for a group in its uncommitted tail',
+      [FAILOVER, 'a lone new coordinator'],
+      [COORDINATOR.shard, '!this.#uncommitted.has(groupId, reflection)', 'true'],
+    ),
+    fault(
       'answers while it loads',
       [FAILOVER, 'slow to load'],
       [
@@ -32,6 +38,14 @@ export const GROUPS = [
         'const table = new GroupTable();',
         'const table = (this.#table = new GroupTable());',
       ],
+    ),
+  ),
+  rule(
+    'Whole decisions',
+    fault(
+      'splits a commit over batches',
+      [DECISIONS, 'a failover keeps all'],
+      [COORDINATOR.shard, 'batchBytes = Infinity', 'batchBytes = SWEEP_BATCH_BYTES'],
     ),
   ),
   rule(

@@ -137,7 +137,7 @@ export const ISR = [
     fault(
       'a rest counts as time behind',
       ['sessions', 'count as caught up'],
-      [BROKER.sessions, 'leadership.tracker.noteCaughtUp(', 'Array.of('],
+      [BROKER.sessions, 'tracker.noteCaughtUp(', 'Array.of('],
     ),
     fault(
       'a later log start does not end the rest',

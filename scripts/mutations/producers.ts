@@ -40,11 +40,7 @@ export const PRODUCERS = [
     fault(
       'a follower keeps none',
       ['producers', 'recognised by the next leader'],
-      [
-        LOG.appender,
-        'this.#append(recordSet.subarray(0, result.sizeBytes));',
-        'this.#append(recordSet.subarray(0, result.sizeBytes)); this.#state.producers.expire(Infinity);',
-      ],
+      [LOG.appender, '? result : NO_ROOM', '? (this.#state.producers.expire(Infinity), result) : NO_ROOM'],
     ),
     fault(
       'a restart forgets them',
@@ -71,7 +67,7 @@ export const PRODUCERS = [
     fault(
       'takes any first sequence',
       ['producers', 'a second batch cannot overtake'],
-      [LOG.producers, 'sequence === 0 || !this.#isComplete', 'true'],
+      [BROKER.produce, '!mayBeFirst(leadership, batch)', 'false'],
     ),
   ),
   rule(

@@ -45,7 +45,23 @@ export const STORAGE = [
     fault(
       'the last complete copy resigns',
       ['damage', 'the last complete copy stays'],
-      [CONTROLLER.isr, 'isReadable && partition.isr.every((id) => id === brokerId)', 'false'],
+      [CONTROLLER.isr, '!isReadable || hasSoundMember', 'true'],
+    ),
+  ),
+  rule(
+    'Drop only what can come back',
+    fault(
+      "does not heed the leader's check",
+      ['consent', 'damaged further on'],
+      [BROKER.replica, "isSound = check.kind === 'sound' ||", 'isSound = true ||'],
+    ),
+  ),
+  rule(
+    'Damage is never served',
+    fault(
+      'sends stored bytes unchecked',
+      ['damage', 'the rest from the next leader'],
+      [LOG.segment, 'if (!this.isTrusted(start, end)) return false;', 'return true;'],
     ),
   ),
   rule(
@@ -75,13 +91,21 @@ export const STORAGE = [
     'Bad disks step aside',
     fault(
       'a failed replica is not reported',
-      ['damage', 'a leader whose disk is full'],
+      ['damage', 'short of file descriptors'],
       [BROKER.reports, 'if (replica.needsFencing)', 'if (replica.needsFencing && replica.isDamaged)'],
     ),
     fault(
       'trusts a disk again after an I/O error',
       ['damage', 'a follower whose disk fails'],
       [BROKER.replica, 'PASSING_ERRORS.includes(code)', 'true'],
+    ),
+  ),
+  rule(
+    'Full disks step aside',
+    fault(
+      'keeps a full broker in the ISR',
+      ['full-disk', 'is routed around at once'],
+      [CONTROLLER.fullDisks, 'fullIds.length === 0', 'true'],
     ),
   ),
   rule(

@@ -45,6 +45,7 @@ describe('One store decides', () => {
       cluster.store.addPrimary([standby]);
       cluster.store.keepPrimary('second');
       await sim.sleep(15_000);
+      expect(standby.isActive).toBe(false);
       expect(standby.service?.whyNotReady()).toMatch(`waiting for controllers ${controller.id} to report`);
       await write(a, RECORDS);
 
