@@ -41,8 +41,8 @@ function resolves(page: string, target: string): boolean {
   return existsSync(join(repoRoot, file)) && (anchor === undefined || anchorsIn(file).includes(anchor));
 }
 
-test('every relative link and anchor in the README, the docs and the examples leads somewhere', () => {
-  const links = ['README.md', ...pagesIn('docs'), ...pagesIn('examples')].flatMap((page) =>
+test('every relative link and anchor in the README, the changelog, the docs and the examples leads somewhere', () => {
+  const links = ['README.md', 'CHANGELOG.md', ...pagesIn('docs'), ...pagesIn('examples')].flatMap((page) =>
     targetsIn(page)
       .filter((target) => !/^[a-z]+:/.test(target))
       .map((target) => ({ page, target })),
