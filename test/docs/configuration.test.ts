@@ -41,12 +41,16 @@ Settings have Kafka's names and meanings. Give them with \`--set name=value\`, o
 \`--config FILE\`. A name that is not listed here is refused, with the closest one that is, and one message gives all
 the problems. \`highwater dev\` takes those of brokers and controllers alike.
 
+The file is read as Java reads properties: \`\\\\\` is a backslash, \`\\u00fc\` is \`ü\`, and a backslash at a line's end
+continues it. It may be in UTF-8, UTF-16 with a byte order mark, or ISO 8859-1. \`--set\` takes its value as typed.
+
 Every flag of a server is also an environment variable: \`--data-dir\` is \`HIGHWATER_DATA_DIR\`. \`HIGHWATER_SET\` holds
 assignments separated by spaces. \`highwater COMMAND --help\` lists the flags.
 
 These defaults differ from Kafka's: a topic gets 3 partitions and 3 replicas (under \`dev\`, no more than there are
 brokers), \`min.insync.replicas\` is 2, the offsets topic has 12 partitions, a new group does not wait for more
-members, and heartbeats, sessions, replica timeouts and leader rebalancing are quicker.
+members, and heartbeats, sessions, replica timeouts and leader rebalancing are quicker. While nobody sets
+\`flush.messages\`, [replicas that share a machine sync](guarantees.md#what-survives-what) before they count.
 \`log.max.*\`, \`log.scrub.*\` and \`message.max.decompressed.bytes\` are Highwater's own.
 
 ## Topics

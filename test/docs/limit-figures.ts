@@ -8,9 +8,13 @@ import * as lines from '../../packages/highwater/src/commands/produce.ts';
 import * as printing from '../../packages/highwater/src/consume/consume.ts';
 import * as reading from '../../packages/highwater/src/consume/topic-reader.ts';
 import * as sending from '../../packages/highwater/src/produce/send-window.ts';
+import * as space from '../../packages/log-engine/src/disk/disk-space.ts';
 import * as producers from '../../packages/log-engine/src/log/producers.ts';
 import * as compression from '../../packages/log-engine/src/records/compression.ts';
+import * as trusted from '../../packages/log-engine/src/segment/trusted-ranges.ts';
 import * as store from '../../packages/log-engine/src/store/log-store.ts';
+import * as writeBack from '../../packages/log-engine/src/store/write-back.ts';
+import * as settings from '../../packages/metadata/src/config/setting.ts';
 import * as memory from '../../packages/protocol/src/memory/request-memory.ts';
 import * as room from '../../packages/protocol/src/memory/room.ts';
 import * as gate from '../../packages/protocol/src/sasl/gate.ts';
@@ -18,20 +22,25 @@ import * as scram from '../../packages/protocol/src/sasl/scram.ts';
 import * as tokens from '../../packages/protocol/src/sasl/tokens.ts';
 import * as message from '../../packages/protocol/src/schema/message.ts';
 import * as reader from '../../packages/protocol/src/schema/reader.ts';
+import * as pipeline from '../../packages/protocol/src/server/pipeline-window.ts';
 import * as connection from '../../packages/protocol/src/server/server-connection.ts';
 import * as login from '../../packages/protocol/src/server/server-login.ts';
 import * as tls from '../../packages/protocol/src/system/tls-network.ts';
+import * as sink from '../../packages/runtime/src/log-sink.ts';
 import * as admin from '../../packages/runtime/src/monitoring/admin-server.ts';
 import * as log from '../../services/broker/src/disconnect-log.ts';
 import * as longPoll from '../../services/broker/src/fetch/long-poll.ts';
 import * as table from '../../services/broker/src/groups/group-table.ts';
 import * as join from '../../services/broker/src/groups/join.ts';
+import * as step from '../../services/broker/src/groups/step.ts';
 import * as creation from '../../services/broker/src/handlers/create-topics.ts';
 import * as configs from '../../services/broker/src/handlers/describe-configs.ts';
 import * as handlers from '../../services/broker/src/handlers/index.ts';
 import * as metadata from '../../services/broker/src/handlers/metadata.ts';
+import * as firstBatch from '../../services/broker/src/produce/first-batch.ts';
 import * as produce from '../../services/broker/src/produce/produce-operation.ts';
 import * as acls from '../../services/controller/src/admin/acls.ts';
+import * as edits from '../../services/controller/src/admin/edit-settings.ts';
 import * as partitions from '../../services/controller/src/admin/new-partitions.ts';
 import * as users from '../../services/controller/src/admin/users.ts';
 import * as controller from '../../services/controller/src/controller.ts';
@@ -139,10 +148,19 @@ export const FIGURES: Record<string, string[]> = {
   'A batch': [bytes(maxBatchBytes)],
   'A batch once expanded': [bytes(config.maxDecompressedBytes)],
   'Large decompressions at a time': [bytes(compression.MAX_QUICK_BYTES)],
+  'A batch that is recompressed at a high zstd level': [
+    bytes(compression.MAX_ANY_LEVEL_BYTES),
+    count(compression.MAX_LARGE_ZSTD_LEVEL),
+  ],
   'A fetch response, past its first batch': [bytes(config.fetchMaxBytes)],
   'The wait of a fetch': [time(longPoll.MAX_WAIT_MS)],
   'The wait of a produce': [time(produce.MAX_TIMEOUT_MS)],
   'Replies owed on a connection': [count(connection.MAX_PIPELINED_REQUESTS)],
+  'Produce requests of a connection that await replies': [
+    bytes(pipeline.MIN_WINDOW_BYTES),
+    bytes(pipeline.MAX_WINDOW_BYTES),
+  ],
+  'Bad records listed in a produce response': [count(produce.MAX_RECORD_ERRORS)],
   'Connections from one address': [count(config.maxConnectionsPerIp)],
   'A connection with no whole request or reply': [time(config.connectionsMaxIdleMs)],
   'Log lines about closed connections': [count(log.MAX_LINES_PER_PERIOD), time(log.LOG_PERIOD_MS)],
@@ -151,13 +169,17 @@ export const FIGURES: Record<string, string[]> = {
   'Partitions in a cluster': [count(partitions.MAX_PARTITIONS_PER_CLUSTER)],
   'Topics created by a Metadata request': [count(metadata.MAX_AUTO_CREATED_TOPICS)],
   'Descriptions in a DescribeConfigs response': [count(configs.MAX_EXTRA_DESCRIPTIONS)],
+  "A setting's value": [count(edits.MAX_VALUE_CHARS)],
+  'Problems listed in a refusal of settings': [count(settings.MAX_LISTED_PROBLEMS)],
   'Producer ids of a partition': [count(producers.MAX_PRODUCERS)],
+  'New producers of a partition that were told to retry': [count(firstBatch.MAX_REFUSED_PRODUCERS)],
   'An idle producer id': [time(config.producerIdExpirationMs)],
   'Members of a group': [count(config.groupMaxSize)],
   "A group's subscriptions, and its assignments": [bytes(join.MAX_GROUP_BYTES)],
   'Protocols that a member offers': [count(join.MAX_PROTOCOLS)],
   "A member's session": [time(config.groupMinSessionTimeoutMs), time(config.groupMaxSessionTimeoutMs)],
   'Text stored with an offset': [bytes(config.offsetMetadataMaxBytes)],
+  'What one commit or deletion of offsets stores': [bytes(step.MAX_DECISION_BYTES)],
   'Groups in one partition of the offsets topic': [count(table.MAX_GROUPS)],
   'A small request': [bytes(memory.MAX_SMALL_FRAME_BYTES)],
   'A medium request': [bytes(memory.MAX_MEDIUM_FRAME_BYTES)],
@@ -169,6 +191,7 @@ export const FIGURES: Record<string, string[]> = {
   'Brokers in a cluster': [count(brokers.MAX_BROKERS)],
   'Connections to a health and metrics port': [count(admin.MAX_CONNECTIONS)],
   'Silence on such a connection': [time(admin.IDLE_TIMEOUT_MS)],
+  'Log lines that wait for standard error, in any service': [bytes(sink.MAX_PENDING_LOG_BYTES)],
   'A TLS handshake': [time(tls.HANDSHAKE_TIMEOUT_MS)],
   'The time to log in': [time(login.LOGIN_TIMEOUT_MS)],
   'A request before the login': [bytes(login.MAX_ANONYMOUS_FRAME_BYTES)],
@@ -229,11 +252,13 @@ export const FIGURES: Record<string, string[]> = {
     bytes(http.MIN_DOWNLOAD_BYTES_PER_SECOND),
   ],
   'Sending a request': [time(http.UPLOAD_TIMEOUT_MS)],
+  'An idle connection': [time(http.DEFAULT_IDLE_CONNECTION_MS)],
   'Each question to the brokers': [time(http.BROKER_TIMEOUT_MS), time(http.CHANGE_TIMEOUT_MS)],
   "Acknowledging a request's records": [time(http.PRODUCE_TIMEOUT_MS), time(http.PRODUCE_TIMEOUT_PER_MIB_MS)],
   "A group's name": [count(groups.MAX_GROUP_NAME_CHARS)],
   'A poll': [count(groups.MAX_POLL_TOPICS), count(http.MAX_READ_PARTITIONS), bytes(http.DEFAULT_READ_BYTES)],
   '`leaseMs`': [time(groups.MIN_LEASE_MS), time(groups.MAX_LEASE_MS)],
+  'Records in a poll with no `limit`': [count(groups.FIRST_BATCH_RECORDS), count(http.DEFAULT_READ_RECORDS)],
   'Partitions held by a gateway that died during a poll': [time(groups.RESERVATION_MS)],
   'Repeating an ack': [count(groups.MAX_UNACKNOWLEDGED_LEASES)],
   '`deliveryCount`': [count(groups.MAX_COUNTED_PARTITIONS), time(groups.STATE_TTL_MS)],
@@ -246,6 +271,11 @@ export const FIGURES: Record<string, string[]> = {
   'Requests with a key in progress': [count(http.MAX_KEYED_IN_PROGRESS)],
   'Keys, values and headers in a poll': [bytes(v2.DEFAULT_POLL_BYTES)],
   'Records in a poll': [count(http.MAX_READ_RECORDS)],
+  'Records in a first poll without auto-commit': [
+    count(v2.FIRST_POLL_RECORDS),
+    count(v2.CAUTIOUS_POLL_RECORDS),
+  ],
+  'A `json` key': [bytes(v2.MAX_JSON_KEY_BYTES)],
   '`consumer.request.timeout.ms`': [time(http.MAX_WAIT_MS)],
   '`fetch.min.bytes`': [count(v2.MAX_FETCH_MIN_BYTES)],
   'An unused instance': [time(v2.INSTANCE_EXPIRY_MS)],
@@ -267,6 +297,10 @@ export const FIGURES: Record<string, string[]> = {
   'No records while some are left': [time(reading.MIN_STALL_MS)],
   'Noticing a new partition': [time(reading.TOPIC_CHECK_MS)],
   'Open segment files': [count(config.maxOpenFiles)],
+  "Free room on a broker's disk": [bytes(space.MAX_MARGIN_BYTES)],
+  "A node's reserve": [bytes(space.MAX_RESERVE_BYTES)],
+  'Unflushed bytes': [time(writeBack.MAX_WAIT_MS), bytes(writeBack.MIN_BOUND_BYTES)],
+  'The time that written or checked bytes are trusted': [time(trusted.TRUST_MS)],
   'Syncs at once': [count(store.MAX_CONCURRENT_SYNCS)],
   'Keys in memory while compacting': [bytes(config.cleanerDedupeBufferBytes)],
 };

@@ -103,7 +103,7 @@ const SETTINGS = {
     'log.max.unflushed.bytes',
     0,
     0,
-    'Writers wait while this much is unsynced. 0 is a tenth of memory.',
+    'The most that may be unsynced before writers wait. A slow disk gets less. 0 is a tenth of memory.',
   ),
   checkpointIntervalMs: int(
     'log.flush.offset.checkpoint.interval.ms',
