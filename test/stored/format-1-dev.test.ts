@@ -77,7 +77,7 @@ test.each(Object.keys(LATER_FORMATS))(
     const ports = ['--kafka-port', '0', '--http-port', '0', '--metrics-port', '0'];
     const { code, stderr } = await runHighwater(['dev', '--data-dir', dataDir, ...ports]);
     expect(stderr.trimEnd().split('\n').at(-1)).toMatch(
-      /^highwater: .* has format version 99, and this release reads/,
+      /^highwater: .* (has format version|is of feature level) 99, and this release (reads|runs)/,
     );
     expect(code).toBe(1);
     expect(kept()).toEqual(before);

@@ -242,3 +242,18 @@ test('a journal knows of a flipped bit when it is opened', async () => {
   disk.flipBit(fileOf(0), 70);
   expect((await Journal.open(newStore(disk), FOLDER)).isDamaged).toBe(true);
 });
+
+test('a reader that starts inside a damaged batch is not given the next, which another reader has checked', async () => {
+  const records = Array.from({ length: 100 }, () => ({
+    timestampMs: 1_000_000,
+    value: Buffer.alloc(1000, 'v'),
+  }));
+  const rig = new Rig({ indexIntervalBytes: 4096 });
+  const written = await rig.open();
+  for (let count = 0; count < 10; count++) written.appendAsLeader(buildBatch(records), 0);
+  const log = await rig.restart();
+  // The batch of offsets 300 to 399 now says that it ends at 335.
+  rig.disk.flipBit(fileOf(0), 3 * buildBatch(records).length + 26, 6);
+  await bytesAt(log, 400, 2 ** 20);
+  await expect(bytesAt(log, 350, 2 ** 20)).rejects.toMatchObject(DAMAGED);
+});

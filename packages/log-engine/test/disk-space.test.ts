@@ -196,3 +196,16 @@ describe('trimming the only segment', () => {
     }
   });
 });
+
+test('a large disk with 300 MiB left takes records, beside the reserves of four nodes', async () => {
+  const disk = new MemoryDisk();
+  disk.setCapacity(500 * KIB ** 3);
+  disk.fill(300 * KIB ** 2);
+  const folders = [];
+  for (let nodeId = 1; nodeId <= 4; nodeId++) {
+    const identity = { role: 'broker', nodeId, newDirectoryId: () => 'id' } as const;
+    folders.push(await openDataFolder(disk.forProcess(), `/data-${nodeId}`, identity));
+  }
+  for (const { space } of folders) await space.check();
+  expect(folders.map(({ space }) => space.isFull)).toEqual([false, false, false, false]);
+});

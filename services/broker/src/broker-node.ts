@@ -10,8 +10,8 @@ import { isLoopback } from '@highwater/runtime';
 import type { BrokerContext } from './context.ts';
 import { ControllerRequests } from './control/controller-requests.ts';
 import { IsrProposer } from './control/isr-proposer.ts';
+import { LostReplicas } from './control/lost-replicas.ts';
 import { Membership } from './control/membership.ts';
-import { lostReplicas } from './control/reports.ts';
 import { GroupCoordinator } from './groups/coordinator.ts';
 import { brokerHandlers } from './handlers/index.ts';
 import { skipLostStart } from './partition/lost-start.ts';
@@ -50,6 +50,8 @@ export class BrokerNode {
   readonly #onRetired: () => void;
   readonly #stopping = new AbortController();
   readonly #membership: Membership;
+  readonly #lost: LostReplicas;
+  readonly #opening: Promise<void>;
   readonly #proposer: IsrProposer;
   readonly #requests: ControllerRequests;
   readonly #groups: GroupCoordinator;
@@ -71,6 +73,7 @@ export class BrokerNode {
     this.#context = context;
     this.guard = new Guard(context);
     this.#storage = storage;
+    this.#lost = new LostReplicas(storage.values);
     this.#listeners = listeners;
     this.#onRetired = onRetired;
 
@@ -118,6 +121,10 @@ export class BrokerNode {
 
     this.replicas.syncAll();
     this.#reportRecovery().catch(onFailure);
+    this.#opening = this.replicas
+      .whenOpen()
+      .then(() => this.#lost.note(this.replicas.all()))
+      .catch(onFailure);
     metadata.subscribe((item) => this.#onMetadata(item));
     this.#metadataChannel = context.openChannel();
     this.#following = followMetadata({
@@ -148,7 +155,7 @@ export class BrokerNode {
     for (const part of [membership, this.#proposer, this.#requests, this.#metadataChannel]) part.close();
     await this.#following;
     await Promise.all([this.replicas.close(), ...this.#listeners.map(({ server }) => server.close())]);
-    await this.#joining;
+    await Promise.all([this.#opening, this.#joining]);
     await this.#storage.close(this.#completeEpoch());
   }
 
@@ -170,7 +177,7 @@ export class BrokerNode {
     // A broker that never got to register passes its predecessor's marker on.
     return (
       this.#membership.brokerEpoch ||
-      (lostReplicas(all).length === 0 ? this.#membership.cleanShutdownEpoch : 0)
+      (this.#lost.among(all).length === 0 ? this.#membership.cleanShutdownEpoch : 0)
     );
   }
 
@@ -207,7 +214,9 @@ export class BrokerNode {
       this.#outage = undefined;
       if (this.#joining !== undefined) return;
       this.#storage.bindTo(metadata.cluster);
-      this.#joining = this.#membership.run(this.replicas, () => this.#onRegistered()).catch(onFailure);
+      this.#joining = this.#membership
+        .run(this.replicas, this.#lost, () => this.#onRegistered())
+        .catch(onFailure);
       return;
     }
     this.#outage ??= { sinceMs: clock.monotonicMs(), isLogged: false };

@@ -41,6 +41,8 @@ export interface Storage {
   readonly logs: LogStore;
   readonly space: DiskSpace;
   readonly metadata: MetadataCopy;
+  /** Small values that the folder keeps durably. */
+  readonly values: Pick<DataFolder, 'get' | 'set'>;
   /** 0 if the previous process crashed, or there was none. */
   readonly cleanShutdownEpoch: number;
   /** For how long the disk has kept the partitions or the metadata waiting, with no write or sync ending. */
@@ -98,6 +100,7 @@ export function openStorage(options: StorageOptions): Promise<Storage> {
       logs,
       space,
       metadata,
+      values: folder,
       cleanShutdownEpoch,
       get stalledForMs() {
         return Math.max(logs.stalledForMs, journals.stalledForMs);

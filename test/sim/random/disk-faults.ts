@@ -3,8 +3,8 @@ import type { Dice } from '../world/dice.ts';
 import { MAIN_TOPIC } from './run.ts';
 import { anyNode, type Fault, longDurationMs } from './scene.ts';
 
-/** The base offset and the leader epoch lie outside a batch's checksum, so a consumer would believe them. */
-const UNCHECKED_HEADER_BYTES = [0, 1, 2, 3, 4, 5, 6, 7, 12, 13, 14, 15];
+/** A batch's leader epoch lies outside its checksum, and recovery takes it on trust past the last checkpoint. */
+const UNCHECKED_HEADER_BYTES = [12, 13, 14, 15];
 
 /** After an I/O error the page cache may not match the disk, so the operator's remedy is to reboot. */
 export const diskError: Fault = ({ run, dice, limits, broker, durationMs }) => {

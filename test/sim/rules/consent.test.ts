@@ -106,6 +106,37 @@ describe('Empty folders never lead', () => {
   );
 
   test(
+    'a loss that was found while no controller ran is not forgotten',
+    scenario({ ...SEGMENTED, replicas: [1] }, async (stage) => {
+      const { sim, cluster, a, controller } = stage;
+      await fillAndStop(stage);
+      await controller.stop();
+      cluster.invariants.allow();
+      await a.disk.remove((await a.segments('t'))[2]);
+      a.start();
+      await sim.sleep(1_000);
+      await a.stop();
+      await expectWaiting(stage);
+    }),
+  );
+
+  test(
+    'a replica that is behind does not lead because the complete ones are empty',
+    scenario(async (stage) => {
+      const { sim, a, b, c, write, untilHighWatermark } = stage;
+      await write(a, ['old']);
+      await untilHighWatermark(1, c);
+      await c.stop();
+      await write(a, ['new']);
+      await sim.sleep(1_000);
+      for (const broker of [a, b]) await broker.stop();
+      for (const broker of [a, b]) await broker.disk.remove(broker.folder('t'));
+      await expectWaiting(stage);
+      expect(await losses(stage, a)).toMatchObject([{ leaderId: c.id, firstLostOffset: 1 }]);
+    }),
+  );
+
+  test(
     'a partition that never had a record needs no consent after a power cut',
     scenario({ replicas: [1] }, async ({ a, write, untilLeader, cluster }) => {
       a.powerCut();
@@ -131,12 +162,12 @@ describe('Empty folders never lead', () => {
 
 describe('Committed records stay', () => {
   /** A and B lose committed records to one power cut. C stopped before it, and has them all. */
-  async function loseWithoutC({ cluster, a, b, c, write, untilHighWatermark }: Stage) {
+  async function loseWithoutC({ cluster, a, b, c, write, untilHighWatermark }: Stage, lost = ['m']) {
     cluster.invariants.allow();
     await write(a, ['synced']);
     await Promise.all(cluster.brokers.map((broker) => broker.log('t').flush()));
-    await write(a, ['m']);
-    await untilHighWatermark(2, c);
+    await write(a, lost);
+    await untilHighWatermark(1 + lost.length, c);
     await c.stop();
     a.powerCut();
     b.powerCut();
@@ -153,6 +184,26 @@ describe('Committed records stay', () => {
       await cluster.start();
       await untilLeader(c);
       await expectEverywhere(['synced', 'm']);
+    }),
+  );
+
+  test(
+    'one whose log has parted from theirs does not, however far it reaches',
+    scenario(NEVER_SYNCED, async (stage) => {
+      const { sim, cluster, a, b, c, write, untilIsr } = stage;
+      await loseWithoutC(stage, series('m', 3));
+      a.start();
+      b.start();
+      await sim.until(() => a.isReady && b.isReady);
+      await untilIsr(a, b);
+      await cluster.start();
+      await write(cluster.leader('t'), ['acknowledged']);
+      a.kill();
+      b.kill();
+      await cluster.start();
+      await sim.sleep(5_000);
+      expect(await stage.read(cluster.leader('t'))).toEqual(['synced', 'acknowledged']);
+      expect(await c.values('t')).toEqual(['synced', ...series('m', 3)]);
     }),
   );
 

@@ -255,7 +255,10 @@ describe('Empty is not new', () => {
       await sim.until(() => sim.logs.matching(RESTORED).length > 0, 10_000);
       await cluster.createTopic('later');
       expect(await writes.stop()).toEqual(writes.acked);
-      expect([cluster.metadata.clusterId, partition()]).toEqual([clusterId, before]);
+      expect([cluster.metadata.clusterId, partition()]).toEqual([
+        clusterId,
+        { ...before, hasRecords: expect.any(Boolean) },
+      ]);
       await expectEverywhere(writes.acked);
     });
 

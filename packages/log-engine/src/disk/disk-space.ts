@@ -22,6 +22,8 @@ import { Reserve } from './reserve.ts';
 const RESERVE_FILE = 'reserve';
 /** The margin is a tenth of the disk, and at most this. */
 export const MAX_MARGIN_BYTES = 256 * 2 ** 20;
+/** On a disk that is nearly full from the start, the margin is a quarter of what is left, down to this. */
+const TIGHT_MARGIN_BYTES = 32 * 2 ** 20;
 /** The reserve is a 64th of the disk, and at most this. */
 export const MAX_RESERVE_BYTES = 16 * 2 ** 20;
 /** Writes resume with this many margins of room, so that they do not start and stop with every batch. */
@@ -75,7 +77,11 @@ export class DiskSpace {
     this.#disk = disk;
     this.#path = path;
     this.#reserve = reserve;
-    this.#marginBytes = Math.min(totalBytes / 10, MAX_MARGIN_BYTES);
+    this.#marginBytes = Math.min(
+      totalBytes / 10,
+      MAX_MARGIN_BYTES,
+      Math.max(TIGHT_MARGIN_BYTES, usableBytes / 4),
+    );
     this.maxSegmentBytes = Math.floor(totalBytes / 32) || Infinity;
     this.#measuredBytes = usableBytes;
     this.#isFull = usableBytes < this.#marginBytes;

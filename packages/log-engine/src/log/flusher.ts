@@ -74,6 +74,8 @@ export class Flusher {
   onReconfigured(): void {
     this.#cancelTimer();
     const before = this.#durableEndOffset;
+    // What counted under a laxer setting counts again only once it is synced.
+    if (this.#isHoldingBack()) this.#durableEndOffset = this.#flushedOffset;
     this.#applyPolicy();
     if (this.#durableEndOffset > before) queueMicrotask(this.#options.onDurableEndMoved);
   }

@@ -8,6 +8,7 @@
  * - compressed records with a wrong length, which Kafka stores and no consumer can read;
  * - stray bytes after the batch, which Kafka trims, so that an accepted buffer is exactly one batch.
  */
+import { Limiter } from '../limiter.ts';
 import { compressionOf } from './batch-header.ts';
 import type { BatchFault, BatchRules } from './batch-rules.ts';
 import { checkHeader } from './check-header.ts';
@@ -21,6 +22,8 @@ export const NEEDS_ASYNC = Symbol('NEEDS_ASYNC');
 
 /** A few milliseconds of the smallest records. */
 const SLICE_BYTES = 1024 * 1024;
+/** A conversion holds its slot for decompression while it encodes. One at a time leaves a slot for other topics. */
+const conversions = new Limiter(1);
 
 /**
  * Validates the `records` of one partition of a Produce request; undefined means accepted. A wrong or unset
@@ -52,13 +55,15 @@ export async function validateBatchOffLoop(
 ): Promise<BatchFault | Buffer | undefined> {
   const fault = checkHeader(batch, rules);
   if (fault) return fault;
-  try {
-    return await withRecordBytes(batch, rules.maxDecompressedBytes, async (recordBytes) => {
+  const encoding = conversionOf(batch, rules);
+  const validate = (): Promise<BatchFault | Buffer | undefined> =>
+    withRecordBytes(batch, rules.maxDecompressedBytes, async (recordBytes) => {
       const check = new RecordsCheck(batch, recordBytes, rules);
       while (!check.advance(SLICE_BYTES)) await nextTurn();
-      const encoding = conversionOf(batch, rules);
       return check.finish() ?? (encoding && (await convert(batch, recordBytes, encoding, rules)));
     });
+  try {
+    return await (encoding === undefined ? validate() : conversions.run(validate));
   } catch (error) {
     return faultFor(error);
   }

@@ -111,6 +111,8 @@ export function seekByHeaders(
           endPosition: position + sizeBytes,
           lastOffset: firstOffset + delta,
         };
+        // The count may have gone wrong at a damaged batch, and a trusted one would then be served in its place.
+        if (chunk.length > 0 && baseOffset(chunk, at) !== firstOffset) segment.distrust();
         if (place.lastOffset >= offset || place.endPosition > maxEndPosition) return place;
         nextOffset = place.lastOffset + 1;
         at += sizeBytes;

@@ -74,7 +74,12 @@ export const TOPIC_SETTINGS = {
     long(name, 24 * HOUR_MS, 0, 'How long a tombstone stays after it was first compacted.'),
   ),
   flushMessages: topicSetting('flush.messages', 'log.flush.interval.messages', (name) =>
-    long(name, LONG_MAX, 1, 'A replica syncs to disk before it counts once this many records are unsynced.'),
+    long(
+      name,
+      LONG_MAX,
+      1,
+      'A replica syncs before it counts once this many records are unsynced. Unset, it syncs every record while the ISR is on one machine.',
+    ),
   ),
   flushMs: topicSetting('flush.ms', 'log.flush.interval.ms', (name) =>
     long(name, LONG_MAX, 0, 'A replica syncs to disk at most this long after a write.'),

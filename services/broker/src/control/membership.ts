@@ -11,7 +11,8 @@ import { ErrorCode, Notifier, randomUuid, type RequestInit } from '@highwater/pr
 import { OperatorError } from '@highwater/runtime';
 import type { BrokerContext } from '../context.ts';
 import type { Replicas } from '../partition/replicas.ts';
-import { heartbeatReports, lostReplicas } from './reports.ts';
+import type { LostReplicas } from './lost-replicas.ts';
+import { heartbeatReports } from './reports.ts';
 
 const REGISTER_TIMEOUT_MS = 5_000;
 const REGISTER_RETRY_MS = 100;
@@ -80,10 +81,12 @@ export class Membership {
   }
 
   /** Runs until `close`. Call it once the metadata is current. `onRegistered` runs before the first heartbeat. */
-  async run(replicas: Replicas, onRegistered: () => void): Promise<void> {
+  async run(replicas: Replicas, lost: LostReplicas, onRegistered: () => void): Promise<void> {
     while (!this.#channel.isClosed) {
       await replicas.whenOpen();
-      await this.#register(replicas);
+      await lost.note(replicas.all());
+      await this.#register(replicas, lost);
+      if (this.registration !== undefined) await lost.clear();
       if (this.registration !== undefined) onRegistered();
       await this.#sendHeartbeats(replicas);
     }
@@ -104,7 +107,7 @@ export class Membership {
     this.#context.metadataChanged.notify();
   }
 
-  async #register(replicas: Replicas): Promise<void> {
+  async #register(replicas: Replicas, lost: LostReplicas): Promise<void> {
     const { clock, random, metadata, metadataChanged } = this.#context;
     const channel = this.#channel;
     const incarnationId = randomUuid(random);
@@ -116,7 +119,7 @@ export class Membership {
         incarnationId,
         clusterId: metadata.cluster.clusterId,
         cleanShutdownEpoch: this.#cleanShutdownEpoch,
-        lostReplicas: lostReplicas(replicas.all()),
+        lostReplicas: lost.among(replicas.all()),
       };
       const response = await channel.call(RegisterBroker, request, REGISTER_TIMEOUT_MS);
       if (isUnanswered(response)) {

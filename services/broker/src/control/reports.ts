@@ -1,5 +1,5 @@
 /** What a broker tells the controller about its replicas. Each is worked out afresh, so none can be missed. */
-import { type BrokerHeartbeat, NO_LEADER, type RegisterBroker } from '@highwater/metadata';
+import { type BrokerHeartbeat, NO_LEADER } from '@highwater/metadata';
 import type { RequestOf } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
 import type { Replica } from '../partition/replica.ts';
@@ -33,15 +33,4 @@ export function heartbeatReports(
     reports.logEnds.push({ topicId, index, leaderEpoch, end });
   }
   return reports;
-}
-
-/** The replicas that this process found missing or short when it opened them. */
-export function lostReplicas(replicas: Iterable<Replica>): RequestOf<typeof RegisterBroker>['lostReplicas'] {
-  return [...replicas]
-    .filter(({ log }) => log === undefined || log.recovery.created || log.recovery.lostFlushedData)
-    .map(({ log, state: { topicId, index } }) => ({
-      topicId,
-      index,
-      lostTail: log?.recovery.lostTail === true,
-    }));
 }

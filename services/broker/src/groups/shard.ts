@@ -13,6 +13,8 @@ import { type Reflection, UncommittedGroups } from './uncommitted-groups.ts';
 
 /** Most partitions load in less, so a request waits this long before it is told to come back. */
 const LOAD_PATIENCE_MS = 500;
+/** A write that finds no room costs a reload of the table, so after one, commits are refused for this long. */
+const FULL_DISK_PAUSE_MS = 5_000;
 const RELOAD_DELAY_MS = 5_000;
 const SWEEP_BATCH_BYTES = 256 * 1024;
 /** What a batch spends on a record beside its key and value, at most. */
@@ -43,6 +45,7 @@ export class Shard {
   /** For the next deadline of a session, or the next attempt to load. */
   #timer: Timer | undefined;
   #timerDueMs = Infinity;
+  #refusesUntilMs = -Infinity;
 
   constructor(context: BrokerContext, leadership: Leadership, name: string, memory: GroupMemory) {
     const { clock, config } = context;
@@ -63,9 +66,11 @@ export class Shard {
     this.#load().catch(context.onFailure);
   }
 
-  /** While too few replicas are in sync, a commit is refused before it is written. */
+  /** While too few replicas are in sync, or the disk has just refused one, a commit is refused before it is written. */
   get acceptsWrites(): boolean {
-    return !this.#leadership.tracker.isBelowMinIsr;
+    return (
+      !this.#leadership.tracker.isBelowMinIsr && this.#context.clock.monotonicMs() >= this.#refusesUntilMs
+    );
   }
 
   /** None until the table is loaded. */
@@ -150,7 +155,11 @@ export class Shard {
     const flush = (): void => {
       if (batch.length === 0) return;
       const result = this.#leadership.append(buildBatch(batch));
-      if (result.kind === 'refused') throw new Error(result.message);
+      if (result.kind === 'refused') {
+        if (result.error === 'KAFKA_STORAGE_ERROR')
+          this.#refusesUntilMs = this.#context.clock.monotonicMs() + FULL_DISK_PAUSE_MS;
+        throw new Error(result.message);
+      }
       this.#uncommitted.note(
         batch.map(({ record }) => record),
         result.lastOffset + 1,
@@ -174,7 +183,7 @@ export class Shard {
     const leadership = this.#leadership;
     const endOffset = leadership.log.logEndOffset;
     if (leadership.isStored(endOffset, true)) return ErrorCode.NONE;
-    if (!this.acceptsWrites) {
+    if (leadership.tracker.isBelowMinIsr) {
       // Nothing more will be committed for now, which need not hold up a group that has no part in the rest.
       const isCommitted = groupId !== undefined && !this.#uncommitted.has(groupId, reflection);
       return isCommitted ? ErrorCode.NONE : ErrorCode.COORDINATOR_NOT_AVAILABLE;

@@ -69,6 +69,11 @@ async function trim(context: BrokerContext, replica: Replica, log: Log, round: n
     logger.info(details, 'applied retention inside a segment, since the disk is full');
   } else if (result?.kind === 'failed' && round % ROUNDS_AFTER_FAILURE === 0) {
     logger.warn({ partition, err: result.cause }, 'cannot apply retention inside a segment');
+  } else if (result?.kind === 'damaged' && round % ROUNDS_AFTER_FAILURE === 0) {
+    logger.warn(
+      { partition, offset: result.offset },
+      'cannot apply retention inside a damaged segment: lower it until the whole segment goes',
+    );
   }
 }
 

@@ -117,8 +117,9 @@ export class Replica {
     return this.#stranded?.leaderEpoch === this.#state.leaderEpoch ? this.#stranded.offset : undefined;
   }
 
-  /** An operator has accepted a loss since the last of this log's records was written. */
+  /** An operator has accepted a loss since the last of this log's records was written. Level 1 cannot record that. */
   get mayDropCommitted(): boolean {
+    if (this.#context.metadata.cluster.featureLevel < 2) return true;
     return this.#state.acceptedLossEpoch > (this.log?.lastBatchEpoch ?? -1);
   }
 
@@ -184,6 +185,7 @@ export class Replica {
 
   /** Runs a truncation. Resolves when it is over, whether it worked or failed the replica. */
   async rewind(truncate: () => Promise<void>): Promise<void> {
+    this.#stranded = undefined;
     this.#startWork(truncate);
     await this.#work;
   }

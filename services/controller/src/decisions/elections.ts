@@ -66,20 +66,17 @@ export function haveCandidatesReported(situation: Situation, partition: Partitio
 
 /**
  * The longest log of those that were complete, unless it is known to lack committed records. If another replica
- * knows of commits past its end, that one holds all that it does and more.
+ * of the same history knows of commits past its end, that one holds all that it does and more.
  */
 export function lastKnownWinner(situation: Situation, partition: PartitionState): number | undefined {
   if (!haveCandidatesReported(situation, partition)) return undefined;
   const best = longestLog(logEndsOf(situation, partition, partition.lastKnownElr));
-  if (best === undefined) return undefined;
+  if (best === undefined || (partition.hasRecords && best.offset === 0)) return undefined;
+  const minEpoch = Math.max(best.lastBatchEpoch, partition.acceptedLossEpoch);
   const [ahead] = readable(logEndsOf(situation, partition, partition.replicas))
-    .filter(
-      ({ highWatermark, lastBatchEpoch }) =>
-        highWatermark > best.offset && lastBatchEpoch >= partition.acceptedLossEpoch,
-    )
+    .filter(({ highWatermark, lastBatchEpoch }) => highWatermark > best.offset && lastBatchEpoch >= minEpoch)
     .sort((a, b) => b.highWatermark - a.highWatermark);
-  const winner = ahead ?? best;
-  return partition.hasRecords && winner.offset === 0 ? undefined : winner.id;
+  return (ahead ?? best).id;
 }
 
 /** The running replica with the longest log, once all running ones have reported. */
