@@ -92,7 +92,7 @@ export const ELECTIONS = [
     fault(
       'does not report a missing folder',
       ['elections', 'folder is gone'],
-      [BROKER.reports, 'log.recovery.created ||', ''],
+      [BROKER.lostReplicas, 'log.recovery.created ||', ''],
     ),
   ),
   rule(
@@ -119,7 +119,7 @@ export const ELECTIONS = [
       'takes a new folder for one that crashed',
       ['consent', 'a lone replica on a new disk'],
       [CONTROLLER.membership, 'if (!hasSameDisk) {', 'if (false) {'],
-      [CONTROLLER.elections, 'partition.hasRecords && winner.offset === 0', 'false'],
+      [CONTROLLER.elections, 'partition.hasRecords && best.offset === 0', 'false'],
     ),
     fault(
       'elects a log that has lost its newest segment',

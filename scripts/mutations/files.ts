@@ -13,6 +13,7 @@ export const BROKER = {
   leadership: broker('partition/leadership'),
   listOffsets: broker('handlers/list-offsets'),
   logConfig: broker('partition/log-config'),
+  lostReplicas: broker('control/lost-replicas'),
   node: broker('broker-node'),
   produce: broker('produce/produce-operation'),
   produceHandler: broker('handlers/produce'),

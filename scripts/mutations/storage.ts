@@ -27,6 +27,14 @@ export const STORAGE = [
     ),
   ),
   rule(
+    'One machine syncs',
+    fault(
+      'trusts copies that share a machine',
+      ['one-machine', 'lose nothing with its power'],
+      [BROKER.logConfig, '!isFlushExplicit && !isr.some(isElsewhere)', 'false'],
+    ),
+  ),
+  rule(
     'Torn or damaged',
     fault(
       'checks no checksum at start-up',
