@@ -193,7 +193,7 @@ test("an idle user's client is closed, and a busy one's is not", async () => {
   vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval', 'performance'] });
   onTestFinished(() => void vi.useRealTimers());
   const closed: string[] = [];
-  const settings = { clock: { schedule: () => ({ cancel: vi.fn() }) } };
+  const settings = { clock: { schedule: () => ({ cancel: vi.fn() }) }, contact: { hasReachedBroker: true } };
   const connect = ({ username }) => ({
     cluster: { settings, askAny: async () => [0] },
     close: async () => closed.push(username),

@@ -1,6 +1,6 @@
 /** How followers leave and join the ISR. */
 import { AlterPartition } from '@highwater/metadata';
-import { Fetch } from '@highwater/protocol';
+import { ErrorCode, Fetch } from '@highwater/protocol';
 import { describe, expect, test } from 'vitest';
 import { ackedAt, LAG_MS, scenario, series, SHORT_LAG, type Stage } from './stage.ts';
 
@@ -28,7 +28,7 @@ describe('Compare and set', () => {
         const x = send(a, ['x']);
         await sim.until(() => answers.count > 1);
         expect(partition()).toEqual({ ...elected, hasRecords: expect.any(Boolean) });
-        expect(x.reply).toBeUndefined();
+        expect(x.reply?.errorCode).not.toBe(ErrorCode.NONE);
 
         hidden.release();
         await expectEverywhere(['y']);

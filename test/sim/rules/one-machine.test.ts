@@ -34,6 +34,15 @@ describe('One machine syncs', () => {
     }),
   );
 
+  test(
+    'with one replica, a record can be read as soon as it is acknowledged at acks=1',
+    scenario({ replicas: [1] }, async ({ a, write }) => {
+      a.diskLatencyMs = 50;
+      await write(a, ['m'], { acks: 1 });
+      expect(a.log('t').highWatermark).toBe(1);
+    }),
+  );
+
   test.each([
     ['one of them is on another machine', sharedBy(1, 2)],
     ['flush.messages is set', { ...sharedBy(1, 2, 3), ...NEVER_SYNCED }],

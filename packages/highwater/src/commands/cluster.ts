@@ -124,8 +124,8 @@ function retireControllerCommand(): Command {
   const command = controllerCommand(
     new Command('retire-controller')
       .description('stop waiting for controllers that are gone for good')
-      .argument('<controller...>', "each controller's id", (text: string, ids: number[] = []) => [
-        ...ids,
+      .argument('<controller...>', "each controller's id", (text: string, ids: number[] | undefined) => [
+        ...(ids ?? []),
         parseId(text),
       ]),
   );

@@ -132,8 +132,9 @@ export class Leadership {
 
   isStored(endOffset: number, needsCommit: boolean): boolean {
     if (needsCommit) return endOffset <= this.log.highWatermark;
-    // The sync that replicas on one machine make by default is for commits. acks=1 promises less, and does not wait.
-    return !this.#config.isFlushExplicit || endOffset <= this.log.durableEndOffset;
+    // The default sync is for commits, and acks=1 promises less. But with one replica its records can be read at once, as in Kafka.
+    const awaitsSync = this.#config.isFlushExplicit || this.tracker.followers.size === 0;
+    return !awaitsSync || endOffset <= this.log.durableEndOffset;
   }
 
   recordFetch(fetch: FollowerFetch): void {

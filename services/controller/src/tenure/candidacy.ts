@@ -128,7 +128,10 @@ export class Candidacy {
     while (lease.isHeld() && tenure.active === undefined) {
       const askedAtMs = clock.monotonicMs();
       const problem = await this.#askForRival();
-      if (problem !== undefined) return lease.end(problem.message);
+      if (problem !== undefined) {
+        lease.end(problem.message);
+        return;
+      }
       rollCall.noteNoRival(askedAtMs);
       reported.notify();
       await sleep(clock, RIVAL_INTERVAL_MS, lease.signal);
