@@ -34,6 +34,7 @@ describe('the status of a produce', () => {
 });
 
 describe("a topic's rules", () => {
+  const NOW_MS = 1_700_000_000_000;
   const check = (record: object, config: Record<string, string>) => {
     const entries = Object.entries(config).map(([name, value]) => ({
       name,
@@ -41,7 +42,7 @@ describe("a topic's rules", () => {
       source: 'topic' as const,
     }));
     const rules = rulesOf({ name: 't', id: '', isInternal: false, partitions: Array(2) }, entries);
-    return findRefusal(post(JSON.stringify({ value: 'v', ...record })), rules, 1000)?.code;
+    return findRefusal(post(JSON.stringify({ value: 'v', ...record })), rules, NOW_MS)?.code;
   };
   const window = { 'message.timestamp.before.max.ms': '100', 'message.timestamp.after.max.ms': '200' };
 
@@ -50,11 +51,11 @@ describe("a topic's rules", () => {
     [{ partition: 2 }, {}, 'unknown_partition'],
     [{}, { 'cleanup.policy': 'compact,delete' }, 'key_required'],
     [{ key: '' }, { 'cleanup.policy': 'compact' }, undefined],
-    [{ timestamp: 899 }, window, 'invalid_timestamp'],
-    [{ timestamp: 900 }, window, undefined],
-    [{ timestamp: 1200 }, window, undefined],
-    [{ timestamp: 1201 }, window, 'invalid_timestamp'],
-    [{ timestamp: 1201 }, { ...window, 'message.timestamp.type': 'LogAppendTime' }, undefined],
+    [{ timestamp: NOW_MS - 101 }, window, 'invalid_timestamp'],
+    [{ timestamp: NOW_MS - 100 }, window, undefined],
+    [{ timestamp: NOW_MS + 200 }, window, undefined],
+    [{ timestamp: NOW_MS + 201 }, window, 'invalid_timestamp'],
+    [{ timestamp: NOW_MS + 201 }, { ...window, 'message.timestamp.type': 'LogAppendTime' }, undefined],
     [{}, { 'max.message.bytes': '69' }, undefined],
     [{}, { 'max.message.bytes': '68' }, 'record_too_large'],
   ])('%j under %j: %s', (record, config, code) => {

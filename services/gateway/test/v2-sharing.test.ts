@@ -123,7 +123,9 @@ test('a group is bounded, and its instances expire', () => {
   const group: Group = { instances: [] };
   for (let i = 0; i < MAX_INSTANCES_PER_GROUP; i++) create(group, `i${i}`);
   expect(() => create(group, 'more')).toThrow(expect.objectContaining({ errorCode: 42901 }));
-  expect(() => join(group, group.instances[0]!, [topic('wide', 10_001)], T0)).toThrow(/10001 partitions/);
+  expect(() => join(group, group.instances[0]!, [topic('wide', 10_001)], T0)).toThrow(
+    /more than 10000 partitions/,
+  );
   dropExpired(group, T0 + INSTANCE_EXPIRY_MS - 1);
   expect(group.instances).toHaveLength(MAX_INSTANCES_PER_GROUP);
   dropExpired(group, T0 + INSTANCE_EXPIRY_MS);
