@@ -175,7 +175,7 @@ export class Members {
         // A join that was delayed on the wire fences the static member that sent it.
         if (error.code === 'FENCED_INSTANCE_ID') consumer.subscribe([MAIN_TOPIC]);
         else if (error.code === 'CORRUPT_MESSAGE' && error.location !== undefined) {
-          // A leader serves a flipped bit until its scrubber finds it.
+          // A reader meets damage while no sound replica is in sync.
           await consumer.seek(error.location, consumer.position(error.location));
           await sleep(clock, 200);
         } else if (!['PARTITION_LOST', 'TIMED_OUT', 'CONNECTION_FAILED'].includes(error.code)) throw error;

@@ -16,6 +16,7 @@ const PRODUCER_NAMES = ['p', 'q'];
 const CONSUMER_NAME = 'reader';
 const FINAL_SEND_TIMEOUT_MS = 30_000;
 const RESUMED_RECORD_COUNT = 10;
+const DAMAGING_FAULTS = ['fault: bit flip', 'fault: disk error'];
 
 interface Send {
   readonly producer: string;
@@ -184,14 +185,14 @@ export class Workload {
     await consumer.close();
   }
 
-  /** A consumer may meet deleted records, and a flipped bit before it is healed. Nothing else may stop it. */
+  /** A consumer may meet deleted records, and damage while no sound replica is in sync. Nothing else may stop it. */
   async #getPast(consumer: Consumer, error: unknown): Promise<ConsumerRecord[]> {
     if (!(error instanceof KafkaError) || error.location === undefined) throw error;
     const { partition, offset } = error.location;
     const releasedOffset = this.#releasedOffsets.get(partition) ?? 0;
     if (error.code === 'OFFSET_OUT_OF_RANGE' && offset < releasedOffset) {
       await consumer.seek(error.location, releasedOffset);
-    } else if (error.code === 'CORRUPT_MESSAGE' && 'fault: bit flip' in this.#run.counts) {
+    } else if (error.code === 'CORRUPT_MESSAGE' && DAMAGING_FAULTS.some((name) => name in this.#run.counts)) {
       await this.#run.wait(500);
       await consumer.seek(error.location, consumer.position(error.location));
     } else throw new Violation('consumer-stopped', `${error.code}: ${error.message}`);
