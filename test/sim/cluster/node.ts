@@ -172,6 +172,7 @@ export abstract class SimNode<Service extends { close(): Promise<void> } = { clo
     this.#note(disk === undefined ? 'wipe' : 'an earlier disk is put back');
     this.#exit();
     this.#disk = disk ?? this.#newDisk();
+    if (this.diskCapacityBytes !== undefined) this.#disk.setCapacity(this.diskCapacityBytes);
     return removed;
   }
 
