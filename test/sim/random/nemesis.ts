@@ -7,8 +7,17 @@ import type { Scene } from './scene.ts';
 
 const SUPERVISOR_INTERVAL_MS = 500;
 const ATTEMPTS_PER_FAULT = 3;
-/** These refuse a write whatever the reserve, or lose a reserve that was not yet synced. */
-const RESERVE_FAULTS = ['disk error', 'power cut', 'blackout', 'last replica standing'];
+/** These refuse a write whatever the reserve, lose a reserve that was not yet synced, or give a node a folder without one. */
+const RESERVE_FAULTS = [
+  'disk error',
+  'power cut',
+  'blackout',
+  'last replica standing',
+  'wiped broker',
+  'wiped controller',
+  'swapped folder',
+  'unmounted volumes',
+];
 
 /** Injects faults until healing begins, and resolves once all of them have been put right. */
 export async function injectFaults(run: Run): Promise<void> {
