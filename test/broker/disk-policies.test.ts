@@ -55,7 +55,7 @@ describe('retention', () => {
 });
 
 describeWith(['strace'], 'syncing', () => {
-  test('comes between the write and the reply under flush.messages=1, and by default at acks=all', async () => {
+  test('comes between the write and the reply under flush.messages=1, and by default with one replica', async () => {
     const trace = strace(['pwrite64', 'fdatasync', 'write', 'writev']);
     const server = await ownHighwater({ wrapper: trace.wrapper });
     const wire = await connectTo(server);
@@ -75,7 +75,7 @@ describeWith(['strace'], 'syncing', () => {
         );
       });
     });
-    expect(byDefault).toEqual([false, true, false, true]);
+    expect(byDefault).toEqual([true, true, true, true]);
     expect(withSetting).toEqual([true, true, true, true]);
     // Between a partition's first write and its last, nothing of it is synced but the segment, once for each write.
     const own = calls.filter(({ args }) => args.includes(topics[1].name));
