@@ -1,13 +1,15 @@
 /** The workspaces that each workspace's source may import. docs/architecture.md gives the reasons. */
 const mayImport = {
-  'packages/log-engine': [],
-  'packages/protocol': [],
   'packages/runtime': [],
-  'packages/client': ['packages/protocol', 'packages/log-engine/src/records'],
-  'packages/metadata': ['packages/protocol'],
-  'services/broker': ['packages/(log-engine|protocol|metadata|runtime)'],
-  'services/controller': ['packages/(log-engine|protocol|metadata|runtime)'],
-  'services/gateway': ['packages/(client|runtime)'],
+  'packages/protocol': [],
+  'packages/log-engine': ['packages/runtime/src/core'],
+  'packages/transport': ['packages/(protocol|runtime/src/core)'],
+  'packages/metadata': ['packages/(protocol|transport|runtime/src/core)'],
+  'packages/client': ['packages/(protocol|transport|runtime/src/core|log-engine/src/records)'],
+  'packages/record-formats': ['packages/client'],
+  'services/broker': ['packages/(log-engine|protocol|transport|metadata|runtime)'],
+  'services/controller': ['packages/(log-engine|protocol|transport|metadata|runtime)'],
+  'services/gateway': ['packages/(client|record-formats|runtime)'],
   'services/metrics': ['packages/(client|runtime)'],
   'packages/highwater': ['packages', 'services'],
 };

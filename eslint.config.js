@@ -15,7 +15,8 @@ const source = [
 
 /** Code that takes its clock, randomness, disk and network as arguments, so that a simulator can run it. */
 const deterministic = [
-  'packages/{log-engine,metadata,protocol}/src/**/*.ts',
+  'packages/{log-engine,metadata,protocol,transport}/src/**/*.ts',
+  'packages/runtime/src/core/**/*.ts',
   'services/{broker,controller}/src/**/*.ts',
 ];
 

@@ -4,9 +4,9 @@ import { randomBytes } from 'node:crypto';
 import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { systemClock } from '@highwater/runtime/core';
 import { crc32c } from '@node-rs/crc32';
 import { buildBatch, type Log, LogStore, systemDisk } from '@highwater/log-engine';
-import { systemClock } from '@highwater/protocol';
 import { markdownTable } from '../test/support/table.ts';
 
 const MIB = 2 ** 20;

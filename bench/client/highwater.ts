@@ -1,6 +1,7 @@
 /** Highwater's producer: as it comes, and with its pool or its batching taken away. */
 import { batchBytesOf, Producer, type ProducerOptions, usingEnvironment } from '@highwater/client';
-import { type Network, Produce, systemNetwork } from '@highwater/protocol';
+import { Produce } from '@highwater/protocol';
+import { type Network, systemNetwork } from '@highwater/transport';
 import { BufferPool, Lease } from '../../packages/client/src/producer/buffer-pool.ts';
 import type { Driver, Target } from './driver.ts';
 import { RECORD_BYTES } from './records.ts';

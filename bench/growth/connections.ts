@@ -1,4 +1,4 @@
-import type { ClientConnection } from '@highwater/protocol';
+import type { ClientConnection } from '@highwater/transport';
 import type { Kind } from './crowd.ts';
 import { singleShape } from './records.ts';
 import { append, appendOnceLed, connect, inLanes, listOffset, type Place, range, readRange } from './wire.ts';

@@ -1,12 +1,5 @@
-import {
-  type ClientConnection,
-  ErrorCode,
-  Heartbeat,
-  JoinGroup,
-  OffsetCommit,
-  OffsetFetch,
-  SyncGroup,
-} from '@highwater/protocol';
+import { ErrorCode, Heartbeat, JoinGroup, OffsetCommit, OffsetFetch, SyncGroup } from '@highwater/protocol';
+import type { ClientConnection } from '@highwater/transport';
 import type { Kind } from './crowd.ts';
 import { accepted, connect, inLanes, patience, range } from './wire.ts';
 

@@ -1,17 +1,8 @@
 /** Bare requests, with no retry, prefetch or linger between the clock and the broker. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import {
-  ClientConnection,
-  ErrorCode,
-  errorName,
-  Fetch,
-  isRetriable,
-  ListOffsets,
-  parseAddress,
-  Produce,
-  systemClock,
-  systemNetwork,
-} from '@highwater/protocol';
+import { ErrorCode, errorName, Fetch, isRetriable, ListOffsets, Produce } from '@highwater/protocol';
+import { systemClock } from '@highwater/runtime/core';
+import { ClientConnection, parseAddress, systemNetwork } from '@highwater/transport';
 import { batchAt, batchBuffer, checkedRecords, type Shape } from './records.ts';
 
 export const patience = { timeoutMs: 120_000 };

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Server, type Socket } from 'node:net';
 import { BrokerHeartbeat } from '@highwater/metadata';
-import type { Address } from '@highwater/protocol';
+import type { Address } from '@highwater/transport';
 
 const PREFIX_BYTES = 4;
 

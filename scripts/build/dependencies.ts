@@ -13,6 +13,7 @@ const bundledPackages = new Set([
   'dot-properties',
   'fastify',
   'ioredis',
+  'lru-cache',
   'pino',
   'prom-client',
   're2js',

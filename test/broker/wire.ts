@@ -4,10 +4,10 @@ import {
   type Api,
   decodeResponse,
   encodeRequest,
-  parseAddress,
   type RequestInit,
   type ResponseOf,
 } from '@highwater/protocol';
+import { parseAddress } from '@highwater/transport';
 
 export const CLOSED = 'the server closed the connection';
 

@@ -1,5 +1,5 @@
 import { usingEnvironment } from '@highwater/client';
-import { type Link, type Network, systemNetwork } from '@highwater/protocol';
+import { type Link, type Network, systemNetwork } from '@highwater/transport';
 
 /**
  * - `cut`: the request is never sent, and the connection closes.

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { usingEnvironment } from '@highwater/client';
-import { type Network, parseAddresses, systemNetwork } from '@highwater/protocol';
+import { type Network, parseAddresses, systemNetwork } from '@highwater/transport';
 import { expect, onTestFinished, test } from 'vitest';
 import { describeEachServer, freePort, repoRoot, run } from '../support/index.ts';
 import { clientsOf, summarize } from './support.ts';

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { type Consumer, type NewAcl, usingEnvironment } from '@highwater/client';
-import { TlsNetwork } from '@highwater/protocol';
+import { TlsNetwork } from '@highwater/transport';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import {
   type Authority,

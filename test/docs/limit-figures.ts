@@ -1,6 +1,6 @@
 /** The figures that each row of docs/limits.md must give, in order, taken from the code. */
 import { DYNAMIC_BROKER_SETTINGS } from '@highwater/metadata';
-import { systemClock } from '@highwater/protocol';
+import { systemClock } from '@highwater/runtime/core';
 import { resolveBrokerConfig } from '../../services/broker/src/config.ts';
 import { brokerLimits } from '../../services/broker/src/limits.ts';
 import { boundsFor } from '../../services/gateway/src/bounds.ts';
@@ -15,17 +15,17 @@ import * as trusted from '../../packages/log-engine/src/segment/trusted-ranges.t
 import * as store from '../../packages/log-engine/src/store/log-store.ts';
 import * as writeBack from '../../packages/log-engine/src/store/write-back.ts';
 import * as settings from '../../packages/metadata/src/config/setting.ts';
-import * as memory from '../../packages/protocol/src/memory/request-memory.ts';
-import * as room from '../../packages/protocol/src/memory/room.ts';
-import * as gate from '../../packages/protocol/src/sasl/gate.ts';
-import * as scram from '../../packages/protocol/src/sasl/scram.ts';
-import * as tokens from '../../packages/protocol/src/sasl/tokens.ts';
+import * as memory from '../../packages/transport/src/memory/request-memory.ts';
+import * as room from '../../packages/transport/src/memory/room.ts';
+import * as gate from '../../packages/transport/src/sasl/gate.ts';
+import * as scram from '../../packages/transport/src/sasl/scram.ts';
+import * as tokens from '../../packages/transport/src/sasl/tokens.ts';
 import * as message from '../../packages/protocol/src/schema/message.ts';
 import * as reader from '../../packages/protocol/src/schema/reader.ts';
-import * as pipeline from '../../packages/protocol/src/server/pipeline-window.ts';
-import * as connection from '../../packages/protocol/src/server/server-connection.ts';
-import * as login from '../../packages/protocol/src/server/server-login.ts';
-import * as tls from '../../packages/protocol/src/system/tls-network.ts';
+import * as pipeline from '../../packages/transport/src/server/pipeline-window.ts';
+import * as connection from '../../packages/transport/src/server/server-connection.ts';
+import * as login from '../../packages/transport/src/server/server-login.ts';
+import * as tls from '../../packages/transport/src/system/tls-network.ts';
 import * as sink from '../../packages/runtime/src/log-sink.ts';
 import * as admin from '../../packages/runtime/src/monitoring/admin-server.ts';
 import * as log from '../../services/broker/src/disconnect-log.ts';

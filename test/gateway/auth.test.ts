@@ -1,8 +1,8 @@
 /** Logins, revocation and isolation, through gateways before a cluster that requires logins. */
 import { once } from 'node:events';
 import { Agent } from 'node:http';
-import { SCRAM_MECHANISMS } from '@highwater/protocol';
 import { createLogger, NOMINAL_CAPACITY } from '@highwater/runtime';
+import { SCRAM_MECHANISMS } from '@highwater/transport';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { LOGIN_LIMITS } from '../../services/gateway/src/auth/limits.ts';
 import { type GatewayOptions, startGateway } from '../../services/gateway/src/index.ts';

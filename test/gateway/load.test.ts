@@ -1,7 +1,9 @@
 /** What concurrent requests share, and what happens when there are too many. */
 import { connect } from 'node:net';
 import { splitBatches } from '@highwater/log-engine/records';
-import { ClientConnection, Fetch, parseAddresses, systemClock, systemNetwork } from '@highwater/protocol';
+import { Fetch } from '@highwater/protocol';
+import { systemClock } from '@highwater/runtime/core';
+import { ClientConnection, parseAddresses, systemNetwork } from '@highwater/transport';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { NOMINAL_CAPACITY } from '@highwater/runtime';
 import { boundsFor } from '../../services/gateway/src/bounds.ts';

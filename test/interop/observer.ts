@@ -1,7 +1,6 @@
 import { buildBatch, lastOffset, readRecords, splitBatches } from '@highwater/log-engine';
 import {
   type Api,
-  ClientConnection,
   CreateTopics,
   DescribeGroups,
   Fetch,
@@ -13,9 +12,9 @@ import {
   Produce,
   type RequestInit,
   type ResponseOf,
-  systemClock,
-  systemNetwork,
 } from '@highwater/protocol';
+import { systemClock } from '@highwater/runtime/core';
+import { ClientConnection, systemNetwork } from '@highwater/transport';
 import { eventually, uniqueName } from '../support/index.ts';
 import type { Broker, Cluster } from './cluster.ts';
 import type { Delivered, Message } from './protocol.ts';

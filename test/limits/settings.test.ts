@@ -1,12 +1,6 @@
-import {
-  ApiVersions,
-  DeleteGroups,
-  errorName,
-  FindCoordinator,
-  OffsetCommit,
-  systemClock,
-} from '@highwater/protocol';
+import { ApiVersions, DeleteGroups, errorName, FindCoordinator, OffsetCommit } from '@highwater/protocol';
 import { NOMINAL_CAPACITY } from '@highwater/runtime';
+import { systemClock } from '@highwater/runtime/core';
 import { expect, test } from 'vitest';
 import { resolveBrokerConfig } from '../../services/broker/src/config.ts';
 import { brokerLimits } from '../../services/broker/src/limits.ts';

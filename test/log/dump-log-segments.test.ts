@@ -1,7 +1,7 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { buildBatch, LogStore, systemDisk } from '@highwater/log-engine';
-import { systemClock } from '@highwater/protocol';
+import { systemClock } from '@highwater/runtime/core';
 import { expect, test } from 'vitest';
 import { describeWith, runHighwater, runKafkaTool, tempDir } from '../support/index.ts';
 

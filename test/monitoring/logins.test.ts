@@ -1,4 +1,4 @@
-import { SCRAM_SHA_256 } from '@highwater/protocol';
+import { SCRAM_SHA_256 } from '@highwater/transport';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { clientsOf } from '../client/support.ts';
 import { Accounts, ADMIN, eventually, prepareProcessCluster, type ProcessCluster } from '../support/index.ts';

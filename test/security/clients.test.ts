@@ -1,7 +1,7 @@
 /** Third-party clients over TLS, with a user and ACLs that Kafka's own tools made. */
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { SASL_MECHANISMS } from '@highwater/protocol';
+import { SASL_MECHANISMS } from '@highwater/transport';
 import { Kafka, logLevel, Partitioners } from 'kafkajs';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import {

@@ -1,6 +1,7 @@
 /** Brokers and controllers in processes of their own, with Redis, joined by the cluster's secret. */
 import * as metadata from '@highwater/metadata';
-import { CLUSTER_USER, CreateTopics, Fetch, Metadata, Produce } from '@highwater/protocol';
+import { CreateTopics, Fetch, Metadata, Produce } from '@highwater/protocol';
+import { CLUSTER_USER } from '@highwater/transport';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { encode, sampleBodies } from '../../packages/protocol/test/message-samples.ts';
 import { connectTo, newTopic } from '../broker/support.ts';

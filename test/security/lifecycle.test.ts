@@ -1,13 +1,8 @@
 /** What happens to access as users, ACLs and flags change. */
 import { readdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import {
-  DescribeConfigs,
-  DescribeUserScramCredentials,
-  Metadata,
-  SaslHandshake,
-  SCRAM_SHA_512,
-} from '@highwater/protocol';
+import { DescribeConfigs, DescribeUserScramCredentials, Metadata, SaslHandshake } from '@highwater/protocol';
+import { SCRAM_SHA_512 } from '@highwater/transport';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { connectTo, ownHighwater } from '../broker/support.ts';
 import { CLOSED } from '../broker/wire.ts';

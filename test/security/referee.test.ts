@@ -1,5 +1,6 @@
 /** Apache Kafka with its StandardAuthorizer gets the same users, ACLs and requests, and must give the same answers. */
 import * as protocol from '@highwater/protocol';
+import { SCRAM_SHA_256 } from '@highwater/transport';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { CLOSED, Wire } from '../broker/wire.ts';
 import {
@@ -163,7 +164,7 @@ describeWith(['kafka'], 'beside Apache Kafka', () => {
         const user = { username: `user-${index}`, password: 'a-password' };
         // The credential comes after the ACLs, so a broker that accepts it has them too.
         await side.accounts.grant(user, ...ROLES[role](stage));
-        await side.accounts.setPassword(user, [protocol.SCRAM_SHA_256]);
+        await side.accounts.setPassword(user, [SCRAM_SHA_256]);
         const connection = await eventually(() => logInAs(side, user));
         const answers = {};
         for (const [name, body] of requests)

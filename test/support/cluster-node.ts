@@ -1,6 +1,8 @@
 import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { ClientConnection, Metadata, type ResponseOf, systemClock, systemNetwork } from '@highwater/protocol';
+import { Metadata, type ResponseOf } from '@highwater/protocol';
+import { systemClock } from '@highwater/runtime/core';
+import { ClientConnection, systemNetwork } from '@highwater/transport';
 import { Daemon, type Exit } from './child.ts';
 import { tempDir } from './janitor.ts';
 import type { Settings } from './kafka.ts';

@@ -4,25 +4,26 @@ import {
   AclPermission,
   AlterUserScramCredentials,
   type Api,
-  ClientConnection,
   CLUSTER_RESOURCE_NAME,
   CreateAcls,
   DeleteAcls,
-  Login,
-  MIN_ITERATIONS,
-  parseAddresses,
   PatternType,
   type RequestInit,
   ResourceType,
   type ResponseOf,
+} from '@highwater/protocol';
+import { systemClock, systemRandom } from '@highwater/runtime/core';
+import {
+  ClientConnection,
+  Login,
+  MIN_ITERATIONS,
+  parseAddresses,
   saltPassword,
   type SaslMechanism,
   SCRAM_MECHANISMS,
-  systemClock,
   systemNetwork,
-  systemRandom,
   TlsNetwork,
-} from '@highwater/protocol';
+} from '@highwater/transport';
 import { uniqueName } from './helpers.ts';
 import { type HighwaterOptions, type HighwaterProcess, startHighwater } from './highwater.ts';
 

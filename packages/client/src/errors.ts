@@ -1,4 +1,5 @@
-import { ConnectionError, describeError, errorName, isRetriable } from '@highwater/protocol';
+import { describeError, errorName, isRetriable } from '@highwater/protocol';
+import { ConnectionError } from '@highwater/transport';
 import type { TopicPartition } from './types.ts';
 
 /**

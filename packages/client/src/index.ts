@@ -10,7 +10,7 @@ export type * from './producer/types.ts';
 export type * from './types.ts';
 
 // For Highwater's own services and tests.
-export { clientAddress, LoginThrottle, MAX_PASSWORD_BYTES, MAX_USER_NAME_BYTES } from '@highwater/protocol';
+export { clientAddress, LoginThrottle, MAX_PASSWORD_BYTES, MAX_USER_NAME_BYTES } from '@highwater/transport';
 export { describeClientRules } from './access/client-rules.ts';
 export { type LoginAnswer, LoginProbe } from './access/login-probe.ts';
 export { describePermissions, type Operation, permits, type Resource } from './access/permissions.ts';

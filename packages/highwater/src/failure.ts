@@ -1,7 +1,7 @@
 /** What a command says when it fails. Errors are told apart by name, so that no service or client is loaded to ask. */
 import { inspect } from 'node:util';
 import type { AclOperation, KafkaError } from '@highwater/client';
-import { formatAddress } from '@highwater/protocol';
+import { formatAddress } from '@highwater/transport';
 import type { ConnectionFlags } from './terminal/connection.ts';
 import { printable, shellWord, toJson } from './terminal/output.ts';
 

@@ -1,5 +1,5 @@
-import { type Address, parseAddress, parseAddresses } from '@highwater/protocol';
 import { LOG_LEVELS, type LogLevel, readSettings } from '@highwater/runtime';
+import { type Address, parseAddress, parseAddresses } from '@highwater/transport';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 
 const MAX_NODE_ID = 2 ** 31 - 1;

@@ -1,5 +1,6 @@
 import { METRICS_USER } from '@highwater/metadata';
-import { Login, systemRandom } from '@highwater/protocol';
+import { systemRandom } from '@highwater/runtime/core';
+import { Login } from '@highwater/transport';
 
 /** Only if the brokers require it, so that the service goes on working while authentication is off. */
 export function metricsLogin(password: string | undefined): Login | undefined {

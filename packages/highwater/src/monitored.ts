@@ -1,4 +1,3 @@
-import { type Address, formatAddress } from '@highwater/protocol';
 import {
   type Logger,
   type Monitored,
@@ -7,6 +6,7 @@ import {
   startAdminServer,
   type TlsFiles,
 } from '@highwater/runtime';
+import { type Address, formatAddress } from '@highwater/transport';
 
 /**
  * Starts a broker or controller, with its health and metrics on `listen` if that is given. The port is bound

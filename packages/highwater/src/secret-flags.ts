@@ -1,7 +1,8 @@
 /** Passwords and the cluster's secret. No message here quotes one, which is why commander is not left to check them. */
 import { type ClusterSecret, prepareClusterSecret } from '@highwater/metadata';
-import { MAX_PASSWORD_BYTES, systemRandom } from '@highwater/protocol';
 import { OperatorError, readText } from '@highwater/runtime';
+import { systemRandom } from '@highwater/runtime/core';
+import { MAX_PASSWORD_BYTES } from '@highwater/transport';
 import type { Command } from 'commander';
 import { flag } from './flags.ts';
 

@@ -1,8 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { type Disk, systemDisk } from '@highwater/log-engine';
-import { type Clock, type Random, systemClock, SystemNetwork, systemRandom } from '@highwater/protocol';
 import { type Capacity, measureCapacity } from '@highwater/runtime';
+import { type Clock, type Random, systemClock, systemRandom } from '@highwater/runtime/core';
+import { SystemNetwork } from '@highwater/transport';
 
 export type IoPath = 'zero-copy' | 'portable';
 

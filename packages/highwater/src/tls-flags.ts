@@ -1,5 +1,5 @@
-import { type Network, TlsNetwork } from '@highwater/protocol';
 import { type Logger, TlsFiles } from '@highwater/runtime';
+import { type Network, TlsNetwork } from '@highwater/transport';
 import type { Command, Option } from 'commander';
 import { flag } from './flags.ts';
 

@@ -1,6 +1,5 @@
 export * from './records/index.ts';
 
-export type { Clock } from './clock.ts';
 export { DataFolderError, openDataFolder } from './disk/data-folder.ts';
 export type { DataFolder, DataFolderErrorCode, DataFolderOptions } from './disk/data-folder.ts';
 export type { Disk, DiskFile, FolderLock } from './disk/disk.ts';

@@ -1,9 +1,10 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import type { Clock } from '@highwater/runtime/core';
 import { onTestFinished } from 'vitest';
 import { buildBatch, LogStore } from '../src/index.ts';
-import type { Clock, Disk, Log, LogConfig, LogStoreOptions } from '../src/index.ts';
+import type { Disk, Log, LogConfig, LogStoreOptions } from '../src/index.ts';
 import { segmentFilePath, type SegmentFileKind } from '../src/segment/file-names.ts';
 import { MemoryDisk, type DiskOperation } from '../testing/index.ts';
 

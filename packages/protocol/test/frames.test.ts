@@ -10,7 +10,7 @@ import {
   Metadata,
   Produce,
 } from '../src/messages/index.ts';
-import type { FileRegion } from '../src/net/network.ts';
+import type { FileRegion } from '../src/schema/frame-part.ts';
 import { DecodeError, decodeRequestHeader, decodeResponse, encodeResponse } from '../src/schema/index.ts';
 import { decode, encode, frameOf, sampleHeader } from './message-samples.ts';
 

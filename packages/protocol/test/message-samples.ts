@@ -1,7 +1,7 @@
 /** Random messages, derived from their definitions. */
 import fc from 'fast-check';
 import * as apiModules from '../src/messages/index.ts';
-import type { FramePart } from '../src/net/network.ts';
+import type { FramePart } from '../src/schema/frame-part.ts';
 import { type Fields, type FieldSpec, FIRST_PRIVATE_TAG } from '../src/schema/field.ts';
 import {
   type Api,

@@ -5,8 +5,9 @@ import {
   NO_LEADER,
   resolveTopicConfig,
 } from '@highwater/metadata';
-import { type Address, formatAddress, repeat, type RequestServer } from '@highwater/protocol';
 import { isLoopback } from '@highwater/runtime';
+import { repeat } from '@highwater/runtime/core';
+import { type Address, formatAddress, type RequestServer } from '@highwater/transport';
 import type { BrokerContext } from './context.ts';
 import { ControllerRequests } from './control/controller-requests.ts';
 import { IsrProposer } from './control/isr-proposer.ts';

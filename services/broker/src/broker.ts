@@ -1,14 +1,6 @@
 import type { Disk } from '@highwater/log-engine';
 import { type ClusterSecret, ControllerChannel, type MetadataCopy } from '@highwater/metadata';
 import {
-  type Address,
-  type Clock,
-  type Network,
-  Notifier,
-  type Random,
-  RequestServer,
-} from '@highwater/protocol';
-import {
   type Capacity,
   explainListenFailure,
   type Logger,
@@ -16,6 +8,8 @@ import {
   NOMINAL_CAPACITY,
   Resources,
 } from '@highwater/runtime';
+import { type Clock, Notifier, type Random } from '@highwater/runtime/core';
+import { type Address, type Network, RequestServer } from '@highwater/transport';
 import { type BrokerConfig, resolveBrokerConfig } from './config.ts';
 import type { BrokerContext } from './context.ts';
 import { BrokerNode, type BoundListener } from './broker-node.ts';

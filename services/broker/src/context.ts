@@ -1,7 +1,8 @@
 import type { Disk, DiskSpace, LogStore } from '@highwater/log-engine';
 import type { ClusterSecret, ControllerChannel, MetadataCopy } from '@highwater/metadata';
-import type { Clock, Network, Notifier, Random } from '@highwater/protocol';
 import type { Logger } from '@highwater/runtime';
+import type { Clock, Notifier, Random } from '@highwater/runtime/core';
+import type { Network } from '@highwater/transport';
 import type { BrokerConfig } from './config.ts';
 import type { ControllerContact } from './control/controller-contact.ts';
 import type { BrokerLimits } from './limits.ts';

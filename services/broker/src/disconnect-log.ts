@@ -1,5 +1,6 @@
-import { type Clock, formatAddress, type Peer } from '@highwater/protocol';
 import { type Logger, LogQuota } from '@highwater/runtime';
+import type { Clock } from '@highwater/runtime/core';
+import { formatAddress, type Peer } from '@highwater/transport';
 
 export const LOG_PERIOD_MS = 10_000;
 export const MAX_LINES_PER_PERIOD = 100;

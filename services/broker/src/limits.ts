@@ -1,6 +1,7 @@
 import { quote, SettingError } from '@highwater/metadata';
-import { type Clock, defaultRequestMemoryBytes, HostQuota, RequestMemory } from '@highwater/protocol';
 import { type Capacity, connectionLimit } from '@highwater/runtime';
+import type { Clock } from '@highwater/runtime/core';
+import { defaultRequestMemoryBytes, HostQuota, RequestMemory } from '@highwater/transport';
 import type { BrokerConfig } from './config.ts';
 
 const MIB = 1024 * 1024;

@@ -1,5 +1,5 @@
 import { quote, SettingError } from '@highwater/metadata';
-import { type Address, parseAddress } from '@highwater/protocol';
+import { type Address, parseAddress } from '@highwater/transport';
 import type { BrokerConfig } from './config.ts';
 
 const WILDCARD_HOSTS = ['0.0.0.0', '::'];

@@ -11,8 +11,9 @@ import {
   openDataFolder,
 } from '@highwater/log-engine';
 import { type ClusterView, MetadataCopy, OFFSETS_TOPIC } from '@highwater/metadata';
-import { type Clock, type Random, randomUuid } from '@highwater/protocol';
+import { randomUuid } from '@highwater/protocol';
 import { type Logger, OperatorError, Resources } from '@highwater/runtime';
+import type { Clock, Random } from '@highwater/runtime/core';
 import type { BrokerConfig } from './config.ts';
 
 /** Holds the broker epoch under which every log was synced and closed. It is absent while a broker runs. */

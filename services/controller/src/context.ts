@@ -1,6 +1,7 @@
 import type { MetadataCopy } from '@highwater/metadata';
-import type { Clock, Network, Notifier, Random } from '@highwater/protocol';
 import type { Logger } from '@highwater/runtime';
+import type { Clock, Notifier, Random } from '@highwater/runtime/core';
+import type { Network } from '@highwater/transport';
 import type { ControllerConfig } from './config.ts';
 import type { ControllerStats } from './metrics.ts';
 import type { SecurityOptions } from './security.ts';

@@ -1,18 +1,7 @@
 import { join } from 'node:path';
 import { type DataFolder, type Disk, Journal, LogStore, openDataFolder } from '@highwater/log-engine';
 import { checkSettings, MetadataCopy } from '@highwater/metadata';
-import {
-  type Address,
-  type Clock,
-  formatAddress,
-  defaultRequestMemoryBytes,
-  type Network,
-  Notifier,
-  type Random,
-  randomUuid,
-  RequestMemory,
-  RequestServer,
-} from '@highwater/protocol';
+import { randomUuid } from '@highwater/protocol';
 import {
   type Capacity,
   connectionLimit,
@@ -24,6 +13,15 @@ import {
   OperatorError,
   Resources,
 } from '@highwater/runtime';
+import { type Clock, Notifier, type Random } from '@highwater/runtime/core';
+import {
+  type Address,
+  defaultRequestMemoryBytes,
+  formatAddress,
+  type Network,
+  RequestMemory,
+  RequestServer,
+} from '@highwater/transport';
 import { CONTROLLER_SETTINGS, resolveControllerConfig } from './config.ts';
 import { controllerHandlers } from './handlers.ts';
 import { controllerFamilies, ControllerStats } from './metrics.ts';

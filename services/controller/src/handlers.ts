@@ -14,14 +14,8 @@ import {
   RetireControllers,
   samePosition,
 } from '@highwater/metadata';
-import {
-  AnonymousStatus,
-  ErrorCode,
-  type Handler,
-  handler,
-  type RequestOf,
-  type ResponseInit,
-} from '@highwater/protocol';
+import { AnonymousStatus, ErrorCode, type RequestOf, type ResponseInit } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { decideForwarded } from './admin/forwarded.ts';
 import type { ControllerContext } from './context.ts';
 import { type Decision, type Refusal, refuse, type Situation } from './decisions/decision.ts';

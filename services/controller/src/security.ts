@@ -1,4 +1,7 @@
 import { ADMIN_USER, type ClusterSecret, METRICS_USER, type SecurityView } from '@highwater/metadata';
+import { randomUuid } from '@highwater/protocol';
+import { LogQuota, OperatorError } from '@highwater/runtime';
+import type { Random } from '@highwater/runtime/core';
 import {
   CLUSTER_USER,
   formatAddress,
@@ -7,12 +10,9 @@ import {
   matchesPassword,
   newCredential,
   newSalt,
-  type Random,
-  randomUuid,
   SCRAM_SHA_256,
   SCRAM_SHA_512,
-} from '@highwater/protocol';
-import { LogQuota, OperatorError } from '@highwater/runtime';
+} from '@highwater/transport';
 import type { ControllerContext } from './context.ts';
 import type { FlagUser, Provisions } from './decisions/provisioning.ts';
 

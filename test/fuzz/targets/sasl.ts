@@ -7,7 +7,7 @@ import {
   parseClientFirst,
   parsePlain,
   parseServerFirst,
-} from '../../../packages/protocol/src/sasl/tokens.ts';
+} from '../../../packages/transport/src/sasl/tokens.ts';
 import { mutate } from '../mutate.ts';
 import { type Attempt, parsed, REFUSED } from '../target.ts';
 

@@ -1,8 +1,9 @@
 import { DataFolderError, type Disk, LogFailedError } from '@highwater/log-engine';
 import { type DiskOperation, MemoryDisk } from '@highwater/log-engine/testing';
 import { ForeignClusterError } from '@highwater/metadata';
-import type { Address, Clock, Network, Random } from '@highwater/protocol';
 import { type Logger, OperatorError } from '@highwater/runtime';
+import type { Clock, Random } from '@highwater/runtime/core';
+import type { Address, Network } from '@highwater/transport';
 import type { Simulation } from '../simulation.ts';
 import { show } from '../world/describe-message.ts';
 import type { Dice } from '../world/dice.ts';

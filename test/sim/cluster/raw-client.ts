@@ -1,20 +1,21 @@
 import { buildBatch, type ProducerStamp } from '@highwater/log-engine';
 import {
-  type Address,
   type Api,
-  ClientConnection,
-  type Clock,
-  ConnectionError,
   ErrorCode,
   Fetch,
   ListOffsets,
-  type Network,
   Produce,
-  type Random,
   type RequestInit,
-  type RequestOptions,
   type ResponseOf,
 } from '@highwater/protocol';
+import type { Clock, Random } from '@highwater/runtime/core';
+import {
+  type Address,
+  ClientConnection,
+  ConnectionError,
+  type Network,
+  type RequestOptions,
+} from '@highwater/transport';
 import type { SimNetwork } from '../world/network.ts';
 import { Process } from '../world/process.ts';
 import type { World } from '../world/world.ts';

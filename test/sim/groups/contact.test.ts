@@ -1,6 +1,6 @@
 /** What a client does when no broker answers: before it has ever reached one, and after. */
 import { Admin, Consumer, Producer, usingEnvironment } from '@highwater/client';
-import { formatAddress } from '@highwater/protocol';
+import { formatAddress } from '@highwater/transport';
 import { expect, test } from 'vitest';
 import { simulate } from '../index.ts';
 import { GROUP_ID as groupId } from './member-host.ts';

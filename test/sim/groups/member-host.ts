@@ -1,5 +1,5 @@
 import { Consumer, type ConsumerOptions, usingEnvironment } from '@highwater/client';
-import { formatAddress, type Network } from '@highwater/protocol';
+import { formatAddress, type Network } from '@highwater/transport';
 import type { SimCluster } from '../cluster/cluster.ts';
 import type { Simulation } from '../simulation.ts';
 import { type Host, Process } from '../world/process.ts';

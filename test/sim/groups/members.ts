@@ -5,16 +5,8 @@ import {
   type ConsumerRecord,
   KafkaError,
 } from '@highwater/client';
-import {
-  type Api,
-  type Clock,
-  Heartbeat,
-  JoinGroup,
-  OffsetCommit,
-  OffsetFetch,
-  sleep,
-  SyncGroup,
-} from '@highwater/protocol';
+import { type Api, Heartbeat, JoinGroup, OffsetCommit, OffsetFetch, SyncGroup } from '@highwater/protocol';
+import { type Clock, sleep } from '@highwater/runtime/core';
 import { MAIN_TOPIC, type Run } from '../random/run.ts';
 import type { Dice } from '../world/dice.ts';
 import { MemberHost } from './member-host.ts';

@@ -1,14 +1,7 @@
 import { Admin, type ClientOptions, Producer, usingEnvironment } from '@highwater/client';
 import { OFFSETS_TOPIC } from '@highwater/metadata';
-import {
-  type Api,
-  ClientConnection,
-  ConnectionError,
-  formatAddress,
-  OffsetCommit,
-  OffsetFetch,
-  type RequestInit,
-} from '@highwater/protocol';
+import { type Api, OffsetCommit, OffsetFetch, type RequestInit } from '@highwater/protocol';
+import { ClientConnection, ConnectionError, formatAddress } from '@highwater/transport';
 import { injectFaults, supervise } from '../random/nemesis.ts';
 import { makePlan, startPlanned } from '../random/plan.ts';
 import { awaitRecovery } from '../random/recovery.ts';

@@ -3,11 +3,10 @@ import {
   decodeRequest,
   decodeRequestHeader,
   decodeResponse,
-  type Link,
-  type Network,
   type RequestOf,
   type ResponseOf,
 } from '@highwater/protocol';
+import type { Link, Network } from '@highwater/transport';
 
 const LENGTH_PREFIX_BYTES = 4;
 

@@ -1,7 +1,8 @@
 /** The coordinator's side of groups over HTTP. */
 import { Cluster, usingEnvironment, WorkerOffsets } from '@highwater/client';
 import { OFFSETS_TOPIC } from '@highwater/metadata';
-import { ErrorCode, formatAddress, JoinGroup, OffsetCommit } from '@highwater/protocol';
+import { ErrorCode, JoinGroup, OffsetCommit } from '@highwater/protocol';
+import { formatAddress } from '@highwater/transport';
 import { expect, test } from 'vitest';
 import { simulate } from '../index.ts';
 import { GROUP_ID as groupId } from './member-host.ts';

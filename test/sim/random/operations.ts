@@ -3,7 +3,6 @@ import { type PartitionState, RESOURCE_TYPE } from '@highwater/metadata';
 import {
   AlterPartitionReassignments,
   type Api,
-  ConnectionError,
   CreatePartitions,
   CreateTopics,
   DeleteRecords,
@@ -13,6 +12,7 @@ import {
   type RequestInit,
   ZERO_UUID,
 } from '@highwater/protocol';
+import { ConnectionError } from '@highwater/transport';
 import type { BrokerNode } from '../cluster/services.ts';
 import type { Dice } from '../world/dice.ts';
 import { MAIN_TOPIC, type Run, SCRATCH_TOPIC, TABLE_TOPIC } from './run.ts';

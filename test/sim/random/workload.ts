@@ -6,7 +6,8 @@ import {
   type SendOutcome,
   usingEnvironment,
 } from '@highwater/client';
-import { ConnectionError, ErrorCode, formatAddress } from '@highwater/protocol';
+import { ErrorCode } from '@highwater/protocol';
+import { ConnectionError, formatAddress } from '@highwater/transport';
 import { History, type ReadRecord } from '../../history/index.ts';
 import type { Dice } from '../world/dice.ts';
 import { Violation } from '../world/world.ts';

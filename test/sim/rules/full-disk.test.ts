@@ -1,6 +1,7 @@
 import { Admin, usingEnvironment } from '@highwater/client';
 import { buildBatch } from '@highwater/log-engine';
-import { ErrorCode, formatAddress, Produce } from '@highwater/protocol';
+import { ErrorCode, Produce } from '@highwater/protocol';
+import { formatAddress } from '@highwater/transport';
 import { describe, expect, test } from 'vitest';
 import { GROUP_SETTINGS } from '../groups/offsets-topic.ts';
 import type { BrokerNode, SimCluster } from '../index.ts';

@@ -1,4 +1,4 @@
-import type { Timer } from '@highwater/protocol';
+import type { Timer } from '@highwater/runtime/core';
 import type { Process } from './process.ts';
 
 export class SimEvent implements Timer {

@@ -1,4 +1,5 @@
-import type { Address, FileRegion, FramePart, Link, LinkEvents, LinkOptions } from '@highwater/protocol';
+import type { FileRegion, FramePart } from '@highwater/protocol';
+import type { Address, Link, LinkEvents, LinkOptions } from '@highwater/transport';
 import type { Message, Rule } from './messages.ts';
 import type { SimNetwork } from './network.ts';
 import type { Process } from './process.ts';

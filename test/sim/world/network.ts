@@ -1,5 +1,6 @@
 import { crc32 } from 'node:zlib';
-import type { Address, Api, Link, LinkOptions, Listener, Network } from '@highwater/protocol';
+import type { Api } from '@highwater/protocol';
+import type { Address, Link, LinkOptions, Listener, Network } from '@highwater/transport';
 import { describeMessage } from './describe-message.ts';
 import type { Dice } from './dice.ts';
 import { SimLink, socketError } from './link.ts';

@@ -1,4 +1,4 @@
-import type { Clock, Timer } from '@highwater/protocol';
+import type { Clock, Timer } from '@highwater/runtime/core';
 import type { SimEvent } from './event-queue.ts';
 import type { World } from './world.ts';
 

@@ -1,4 +1,4 @@
-import type { Timer } from '@highwater/protocol';
+import type { Timer } from '@highwater/runtime/core';
 import { Dice } from './dice.ts';
 import { EventQueue } from './event-queue.ts';
 import type { Process } from './process.ts';

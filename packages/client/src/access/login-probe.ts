@@ -1,11 +1,5 @@
-import {
-  type Address,
-  AnonymousStatus,
-  type ClientConnection,
-  ErrorCode,
-  formatAddress,
-  Metadata,
-} from '@highwater/protocol';
+import { AnonymousStatus, ErrorCode, Metadata } from '@highwater/protocol';
+import { type Address, type ClientConnection, formatAddress } from '@highwater/transport';
 import { ControlConnections, type Question } from '../cluster/control-connections.ts';
 import { Scope } from '../cluster/scope.ts';
 import { type ClusterSettings, clusterSettings } from '../cluster/settings.ts';

@@ -1,4 +1,5 @@
-import type { Address, Api, RequestInit, ResponseOf } from '@highwater/protocol';
+import type { Api, RequestInit, ResponseOf } from '@highwater/protocol';
+import type { Address } from '@highwater/transport';
 import { checkTopicName, type Cluster } from '../cluster/cluster.ts';
 import { Scope } from '../cluster/scope.ts';
 import { brokerError, KafkaError, namePartition } from '../errors.ts';

@@ -1,11 +1,11 @@
 import {
-  type Address,
   DescribeConfigs,
   ErrorCode,
   IncrementalAlterConfigs,
   type RequestInit,
   type ResponseOf,
 } from '@highwater/protocol';
+import type { Address } from '@highwater/transport';
 import { checkTopicName } from '../cluster/cluster.ts';
 import { brokerError, nameTopic, unknownTopic } from '../errors.ts';
 import { checkNames, integer, show } from '../options.ts';

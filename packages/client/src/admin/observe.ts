@@ -1,5 +1,6 @@
 /** Gathers what `healthOf` judges. The metadata alone cannot tell: without a controller, it stops changing. */
-import { type ClientConnection, ErrorCode, Metadata, type ResponseOf } from '@highwater/protocol';
+import { ErrorCode, Metadata, type ResponseOf } from '@highwater/protocol';
+import type { ClientConnection } from '@highwater/transport';
 import type { Cluster } from '../cluster/cluster.ts';
 import { Scope } from '../cluster/scope.ts';
 import { asKafkaError } from '../errors.ts';

@@ -2,15 +2,17 @@ import {
   AlterUserScramCredentials,
   DescribeUserScramCredentials,
   ErrorCode,
+  type RequestInit,
+  type ResponseOf,
+} from '@highwater/protocol';
+import {
   MAX_ITERATIONS,
   MIN_ITERATIONS,
   newSalt,
-  type RequestInit,
-  type ResponseOf,
   saltPassword,
   SCRAM_MECHANISMS,
   type ScramMechanism,
-} from '@highwater/protocol';
+} from '@highwater/transport';
 import { checkPassword, checkSecretNames, checkUserName } from '../cluster/security.ts';
 import { brokerError, KafkaError } from '../errors.ts';
 import { checkArray, integer, oneOf, show } from '../options.ts';

@@ -1,4 +1,4 @@
-import type { Clock, Timer } from '@highwater/protocol';
+import type { Clock, Timer } from '@highwater/runtime/core';
 
 /** One timer for many deadlines: it rings at the earliest time that it was set for since it last rang. */
 export class Alarm {

@@ -1,4 +1,4 @@
-import type { Random } from '@highwater/protocol';
+import type { Random } from '@highwater/runtime/core';
 
 const FIRST_BACKOFF_MS = 20;
 /** Short, because it adds to every failover. */

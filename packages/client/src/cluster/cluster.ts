@@ -1,4 +1,5 @@
-import { type Address, ErrorCode, Metadata } from '@highwater/protocol';
+import { ErrorCode, Metadata } from '@highwater/protocol';
+import type { Address } from '@highwater/transport';
 import type { BrokerDescription, TopicDescription } from '../admin/types.ts';
 import { asKafkaError, brokerError, isDenial, KafkaError, nameTopic, unknownTopic } from '../errors.ts';
 import { checkNames, CLIENT_OPTION_NAMES, show } from '../options.ts';

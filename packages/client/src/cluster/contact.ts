@@ -1,4 +1,5 @@
-import { type Address, type Clock, formatAddress } from '@highwater/protocol';
+import type { Clock } from '@highwater/runtime/core';
+import { type Address, formatAddress } from '@highwater/transport';
 import { isDenial, KafkaError, rethrow } from '../errors.ts';
 
 /** A client retries many times a second, and a program that logs each would drown. */

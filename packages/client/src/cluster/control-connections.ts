@@ -1,4 +1,5 @@
-import { type Address, type ClientConnection, formatAddress, type Timer } from '@highwater/protocol';
+import type { Timer } from '@highwater/runtime/core';
+import { type Address, type ClientConnection, formatAddress } from '@highwater/transport';
 import { asKafkaError, clientClosed, isDenial, type KafkaError } from '../errors.ts';
 import type { Scope } from './scope.ts';
 import type { ClusterSettings } from './settings.ts';

@@ -1,4 +1,4 @@
-import type { Timer } from '@highwater/protocol';
+import type { Timer } from '@highwater/runtime/core';
 import type { TopicPartition } from '../types.ts';
 import type { Cluster } from './cluster.ts';
 import type { Broker } from './metadata-cache.ts';

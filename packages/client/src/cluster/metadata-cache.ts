@@ -1,4 +1,5 @@
-import { type Address, ErrorCode, formatAddress, type Metadata, type ResponseOf } from '@highwater/protocol';
+import { ErrorCode, type Metadata, type ResponseOf } from '@highwater/protocol';
+import { type Address, formatAddress } from '@highwater/transport';
 import type { BrokerDescription, PartitionDescription, TopicDescription } from '../admin/types.ts';
 
 /** How long the epochs of a topic that seems deleted are kept, in case only a lagging broker said so. */

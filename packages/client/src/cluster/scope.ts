@@ -1,11 +1,5 @@
-import {
-  type Address,
-  ClientConnection,
-  formatAddress,
-  type Link,
-  type Network,
-  type Timer,
-} from '@highwater/protocol';
+import type { Timer } from '@highwater/runtime/core';
+import { type Address, ClientConnection, formatAddress, type Link, type Network } from '@highwater/transport';
 import { asKafkaError, clientClosed, isDenial, type KafkaError, timedOut } from '../errors.ts';
 import { backoffMs, DENIAL_PAUSE_MS } from './backoff.ts';
 import type { ClusterSettings } from './settings.ts';

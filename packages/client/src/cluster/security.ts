@@ -1,13 +1,13 @@
 /** Checks the `tls` and `sasl` options. No message here quotes a value that could be a secret. */
 import { createPrivateKey, X509Certificate } from 'node:crypto';
+import type { Random } from '@highwater/runtime/core';
 import {
   Login,
   MAX_PASSWORD_BYTES,
   MAX_USER_NAME_BYTES,
-  type Random,
   SASL_MECHANISMS,
   TlsNetwork,
-} from '@highwater/protocol';
+} from '@highwater/transport';
 import { checkNames, oneOf, show } from '../options.ts';
 import type { ClientOptions } from '../types.ts';
 

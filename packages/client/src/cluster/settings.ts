@@ -1,14 +1,5 @@
-import {
-  type Address,
-  type Clock,
-  type Login,
-  type Network,
-  parseAddresses,
-  type Random,
-  systemClock,
-  systemNetwork,
-  systemRandom,
-} from '@highwater/protocol';
+import { type Clock, type Random, systemClock, systemRandom } from '@highwater/runtime/core';
+import { type Address, type Login, type Network, parseAddresses, systemNetwork } from '@highwater/transport';
 import { messageOf } from '../errors.ts';
 import { integer, optionalFunction, show } from '../options.ts';
 import type { ClientOptions } from '../types.ts';

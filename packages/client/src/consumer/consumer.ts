@@ -1,4 +1,4 @@
-import { Notifier } from '@highwater/protocol';
+import { Notifier } from '@highwater/runtime/core';
 import { Cluster } from '../cluster/cluster.ts';
 import { clientClosed, isDenial, KafkaError, namePartition, noCommittedOffset } from '../errors.ts';
 import { GroupMember } from '../group/group-member.ts';

@@ -1,4 +1,5 @@
-import { ErrorCode, type Timer } from '@highwater/protocol';
+import { ErrorCode } from '@highwater/protocol';
+import type { Timer } from '@highwater/runtime/core';
 import { Alarm } from '../cluster/alarm.ts';
 import { backoffMs } from '../cluster/backoff.ts';
 import { watchLeader } from '../cluster/leader-watch.ts';

@@ -1,4 +1,5 @@
-import type { ClientConnection, Clock } from '@highwater/protocol';
+import type { Clock } from '@highwater/runtime/core';
+import type { ClientConnection } from '@highwater/transport';
 import { Alarm } from '../cluster/alarm.ts';
 import type { Broker } from '../cluster/metadata-cache.ts';
 import type { Scope } from '../cluster/scope.ts';

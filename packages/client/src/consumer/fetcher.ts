@@ -1,12 +1,7 @@
 import { CorruptBatchError } from '@highwater/log-engine/records';
-import {
-  type ClientConnection,
-  ErrorCode,
-  Fetch,
-  type RequestInit,
-  type ResponseOf,
-  sleep,
-} from '@highwater/protocol';
+import { ErrorCode, Fetch, type RequestInit, type ResponseOf } from '@highwater/protocol';
+import { sleep } from '@highwater/runtime/core';
+import type { ClientConnection } from '@highwater/transport';
 import type { Cluster } from '../cluster/cluster.ts';
 import { listOffsets, listReadableOffsets } from '../cluster/list-offsets.ts';
 import type { Broker } from '../cluster/metadata-cache.ts';

@@ -1,4 +1,5 @@
-import { ErrorCode, type Timer } from '@highwater/protocol';
+import { ErrorCode } from '@highwater/protocol';
+import type { Timer } from '@highwater/runtime/core';
 import { backoffMs } from '../cluster/backoff.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Scope } from '../cluster/scope.ts';

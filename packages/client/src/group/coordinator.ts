@@ -1,14 +1,6 @@
-import {
-  type Address,
-  type Api,
-  type ClientConnection,
-  ErrorCode,
-  FindCoordinator,
-  formatAddress,
-  type RequestInit,
-  type ResponseOf,
-  type Timer,
-} from '@highwater/protocol';
+import { type Api, ErrorCode, FindCoordinator, type RequestInit, type ResponseOf } from '@highwater/protocol';
+import type { Timer } from '@highwater/runtime/core';
+import { type Address, type ClientConnection, formatAddress } from '@highwater/transport';
 import type { Cluster } from '../cluster/cluster.ts';
 import { STALL_MS } from '../cluster/leader-watch.ts';
 import { Scope } from '../cluster/scope.ts';

@@ -1,4 +1,4 @@
-import { Notifier } from '@highwater/protocol';
+import { Notifier } from '@highwater/runtime/core';
 import { Alarm } from '../cluster/alarm.ts';
 import { backoffMs, DENIAL_PAUSE_MS } from '../cluster/backoff.ts';
 import { checkTopicName, type Cluster } from '../cluster/cluster.ts';

@@ -1,4 +1,4 @@
-import type { Clock } from '@highwater/protocol';
+import type { Clock } from '@highwater/runtime/core';
 import { type AssignedPartition, NO_POSITION } from '../consumer/assigned-partition.ts';
 import type { Position } from '../types.ts';
 

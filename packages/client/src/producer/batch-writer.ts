@@ -4,7 +4,8 @@ import {
   type ProducerStamp,
   recordCount,
 } from '@highwater/log-engine/records';
-import { type ClientConnection, ErrorCode, Produce } from '@highwater/protocol';
+import { ErrorCode, Produce } from '@highwater/protocol';
+import type { ClientConnection } from '@highwater/transport';
 import { askLeaders, type LedPartition } from '../cluster/ask-leaders.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Broker } from '../cluster/metadata-cache.ts';

@@ -1,4 +1,5 @@
-import { ErrorCode, type Random } from '@highwater/protocol';
+import { ErrorCode } from '@highwater/protocol';
+import type { Random } from '@highwater/runtime/core';
 import { backoffMs } from '../cluster/backoff.ts';
 import { asKafkaError, brokerError, type KafkaError, namePartition } from '../errors.ts';
 import { isRefusedBeforeAppend, OUT_OF_SEQUENCE, SPLITTABLE } from './produce-errors.ts';

@@ -1,4 +1,5 @@
-import { type ClientConnection, ErrorCode, Produce, type ResponseOf } from '@highwater/protocol';
+import { ErrorCode, Produce, type ResponseOf } from '@highwater/protocol';
+import type { ClientConnection } from '@highwater/transport';
 import type { Cluster } from '../cluster/cluster.ts';
 import { asKafkaError, KafkaError } from '../errors.ts';
 import type { Attempt } from './partition-queue.ts';

@@ -1,4 +1,5 @@
-import { type ClientConnection, ErrorCode } from '@highwater/protocol';
+import { ErrorCode } from '@highwater/protocol';
+import type { ClientConnection } from '@highwater/transport';
 import { Alarm } from '../cluster/alarm.ts';
 import { type Cluster, CREATION_GRACE_MS } from '../cluster/cluster.ts';
 import { STALL_MS } from '../cluster/leader-watch.ts';

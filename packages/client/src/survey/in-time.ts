@@ -1,4 +1,4 @@
-import type { Clock } from '@highwater/protocol';
+import type { Clock } from '@highwater/runtime/core';
 import { type KafkaError, timedOut } from '../errors.ts';
 
 /** Stops waiting for `asking` after the time. It is not cancelled, and must end by a bound of its own. */

@@ -6,16 +6,10 @@ import {
   isUnanswered,
   RetireControllers,
 } from '@highwater/metadata';
-import {
-  type Address,
-  ErrorCode,
-  errorName,
-  type RequestInit,
-  type ResponseOf,
-  systemClock,
-  systemNetwork,
-} from '@highwater/protocol';
+import { ErrorCode, errorName, type RequestInit, type ResponseOf } from '@highwater/protocol';
 import { createLogger } from '@highwater/runtime';
+import { systemClock } from '@highwater/runtime/core';
+import { type Address, systemNetwork } from '@highwater/transport';
 import { CommandError } from '../failure.ts';
 import type { JsonFlags } from '../flags.ts';
 import { type ClusterSecretFlags, clusterSecretOf } from '../secret-flags.ts';

@@ -5,7 +5,7 @@ import {
   type Reassignment,
   type TopicPartition,
 } from '@highwater/client';
-import { sleep, systemClock } from '@highwater/protocol';
+import { sleep, systemClock } from '@highwater/runtime/core';
 import type { MoveFlags } from '../commands/client-command.ts';
 import { CommandError } from '../failure.ts';
 import { Progress } from '../terminal/progress.ts';

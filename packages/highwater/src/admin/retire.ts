@@ -1,6 +1,7 @@
 import { requestRetirement } from '@highwater/client';
 import { RetireBroker } from '@highwater/metadata';
-import { type Address, sleep, systemClock } from '@highwater/protocol';
+import { sleep, systemClock } from '@highwater/runtime/core';
+import type { Address } from '@highwater/transport';
 import type { ClientFlags } from '../commands/client-command.ts';
 import { CommandError, explainFailure, isKafkaError } from '../failure.ts';
 import type { ClusterSecretFlags } from '../secret-flags.ts';

@@ -5,7 +5,8 @@ import {
   type PartitionProblem,
   type Reassignment,
 } from '@highwater/client';
-import { formatAddress, sleep, systemClock } from '@highwater/protocol';
+import { sleep, systemClock } from '@highwater/runtime/core';
+import { formatAddress } from '@highwater/transport';
 import type { ClientFlags } from '../commands/client-command.ts';
 import { ExitCode, isKafkaError } from '../failure.ts';
 import { printable } from '../terminal/output.ts';

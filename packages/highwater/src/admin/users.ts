@@ -1,5 +1,5 @@
-import { MAX_PASSWORD_BYTES } from '@highwater/protocol';
 import { readText } from '@highwater/runtime';
+import { MAX_PASSWORD_BYTES } from '@highwater/transport';
 import type { ClientFlags } from '../commands/client-command.ts';
 import { usageError } from '../failure.ts';
 import { passwordIn } from '../secret-flags.ts';

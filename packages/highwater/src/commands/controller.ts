@@ -1,5 +1,5 @@
-import { type Address, formatAddress } from '@highwater/protocol';
 import { createLogger, runUntilStopped } from '@highwater/runtime';
+import { type Address, formatAddress } from '@highwater/transport';
 import { Command } from 'commander';
 import {
   addSettingsFlags,

@@ -1,5 +1,5 @@
-import { type Address, formatAddress, parseAddresses } from '@highwater/protocol';
 import { createLogger, type LogLevel, runUntilStopped } from '@highwater/runtime';
+import { type Address, formatAddress, parseAddresses } from '@highwater/transport';
 import { Command } from 'commander';
 import { canaryIntervalFlag, flag, listenFlag, logLevelFlag } from '../flags.ts';
 import { metricsLogin } from '../metrics-login.ts';

@@ -1,7 +1,7 @@
 import type { Broker } from '@highwater/broker';
 import { NO_LEADER } from '@highwater/metadata';
-import type { Notifier } from '@highwater/protocol';
 import { Resources, type Stop } from '@highwater/runtime';
+import type { Notifier } from '@highwater/runtime/core';
 
 /** Partitions whose brokers were left out stay without a leader, and must not keep the rest from being announced. */
 const LEADER_PATIENCE_MS = 5_000;

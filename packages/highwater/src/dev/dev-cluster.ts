@@ -4,8 +4,10 @@ import { type Controller, CONTROLLER_SETTINGS, startController } from '@highwate
 import { defaultMaxUnflushedBytes } from '@highwater/log-engine';
 import { checkSettings, prepareClusterSecret } from '@highwater/metadata';
 import { startMetrics } from '@highwater/metrics';
-import { type Network, Notifier, randomUuid } from '@highwater/protocol';
+import { randomUuid } from '@highwater/protocol';
 import { type Logger, OperatorError, Resources, type Stop } from '@highwater/runtime';
+import { Notifier } from '@highwater/runtime/core';
+import type { Network } from '@highwater/transport';
 import { type BrokerStarter, DevBrokers } from './dev-brokers.ts';
 import { checkFreeOnIpv6, DEV_HOST as HOST, DevListeners, onBothLoopbacks } from './dev-listeners.ts';
 import { MAX_PORT, type SiteFlags } from '../flags.ts';

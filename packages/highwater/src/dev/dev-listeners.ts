@@ -2,8 +2,8 @@ import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import type { Broker } from '@highwater/broker';
-import { type Address, formatAddress, type Network } from '@highwater/protocol';
 import { explainListenFailure, type TlsFiles } from '@highwater/runtime';
+import { type Address, formatAddress, type Network } from '@highwater/transport';
 
 export const DEV_HOST = '127.0.0.1';
 /** The plain listener over which the services of one process talk, so that they need trust nobody. */

@@ -1,7 +1,7 @@
 /** Reads a segment's file without the log engine's store, which would lock it and repair it. */
 import type { FileHandle } from 'node:fs/promises';
 import { BATCH_HEADER_BYTES, batchSizeBytes, hasValidCrc, magic, scanBatches } from '@highwater/log-engine';
-import { sleep, systemClock } from '@highwater/protocol';
+import { sleep, systemClock } from '@highwater/runtime/core';
 
 /** Batches are gathered up to this size, or until one has passed it. */
 const PAGE_BYTES = 1024 * 1024;

@@ -1,13 +1,13 @@
 /** How the commands that are a cluster's clients reach it. */
 import type { ClientOptions, SaslOptions } from '@highwater/client';
+import { OperatorError } from '@highwater/runtime';
 import {
   type Address,
   formatAddress,
   MAX_USER_NAME_BYTES,
   parseAddresses,
   SASL_MECHANISMS,
-} from '@highwater/protocol';
-import { OperatorError } from '@highwater/runtime';
+} from '@highwater/transport';
 import type { Command } from 'commander';
 import { flag, wholeNumber } from '../flags.ts';
 import { addSecretFlags, passwordOf } from '../secret-flags.ts';

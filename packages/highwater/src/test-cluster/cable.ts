@@ -1,4 +1,4 @@
-import type { Address, Link, LinkOptions, Listener, Network } from '@highwater/protocol';
+import type { Address, Link, LinkOptions, Listener, Network } from '@highwater/transport';
 
 const UNPLUGGED = 'the broker is isolated';
 

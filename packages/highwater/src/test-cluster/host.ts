@@ -4,8 +4,8 @@
  */
 import { on } from 'node:events';
 import { rmSync } from 'node:fs';
-import type { Network } from '@highwater/protocol';
 import { createLogger } from '@highwater/runtime';
+import type { Network } from '@highwater/transport';
 import { type DevCluster, startDevCluster } from '../dev/dev-cluster.ts';
 import { describeFailure } from '../failure.ts';
 import { act } from './broker-actions.ts';

@@ -1,5 +1,5 @@
+import type { Semaphore } from '@highwater/runtime/core';
 import type { DiskFile } from '../disk/disk.ts';
-import type { Limiter } from '../limiter.ts';
 import { buildFiller } from '../records/empty-batch.ts';
 import { lastOffset, partitionLeaderEpoch } from '../records/index.ts';
 import { MAX_INDEXED, type SegmentIndex } from '../segment/segment-index.ts';
@@ -12,7 +12,7 @@ const SYNC_INTERVAL_BYTES = 8 * 1024 * 1024;
 export class CleanedFile {
   readonly index: SegmentIndex;
   readonly #file: DiskFile;
-  readonly #syncs: Limiter;
+  readonly #syncs: Semaphore;
   readonly #indexIntervalBytes: number;
   readonly #buffer = Buffer.allocUnsafeSlow(BUFFER_BYTES);
   #writtenBytes = 0;
@@ -20,7 +20,7 @@ export class CleanedFile {
   /** The batches skipped since the last one in `index`. */
   #gap: { endOffset: number; readonly leaderEpoch: number } | undefined;
 
-  constructor(file: DiskFile, index: SegmentIndex, syncs: Limiter, indexIntervalBytes: number) {
+  constructor(file: DiskFile, index: SegmentIndex, syncs: Semaphore, indexIntervalBytes: number) {
     this.index = index;
     this.#file = file;
     this.#syncs = syncs;

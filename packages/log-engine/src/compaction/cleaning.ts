@@ -1,6 +1,6 @@
 import { join } from 'node:path';
+import type { Semaphore } from '@highwater/runtime/core';
 import { errorCode, LogFailedError } from '../errors.ts';
-import type { Limiter } from '../limiter.ts';
 import type { Keeper } from '../log/keeper.ts';
 import type { LogState } from '../log/log-state.ts';
 import type { CompactionOptions, CompactionResult, LogConfig } from '../log/log.ts';
@@ -20,7 +20,7 @@ import { CLEANED_FILE, commitSwap, discardSwap, prepareSwap } from './swap.ts';
 export interface CleanedLog {
   readonly state: LogState;
   readonly keeper: Keeper;
-  readonly syncs: Limiter;
+  readonly syncs: Semaphore;
   readonly config: () => LogConfig;
 }
 

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
+import { Mutex } from '@highwater/runtime/core';
 import { errorCode, errorMessage, NewerFormatError } from '../errors.ts';
-import { Limiter } from '../limiter.ts';
 import type { Disk, FolderLock } from './disk.ts';
 import { DiskSpace } from './disk-space.ts';
 import { mkdirDurably, writeFileAtomically } from './durable.ts';
@@ -108,7 +108,7 @@ function lockedFolder(
   meta: Meta,
 ): DataFolder {
   const { path, space, metadataDisk: disk } = place;
-  const turns = new Limiter(1);
+  const turns = new Mutex();
   let values = new Map(Object.entries(meta.values));
   let closing: Promise<void> | undefined;
 

@@ -1,4 +1,4 @@
-import type { Clock } from '../clock.ts';
+import type { Clock } from '@highwater/runtime/core';
 import type { Disk } from './disk.ts';
 import { callsOfDisk, callsOfFile } from './forward.ts';
 

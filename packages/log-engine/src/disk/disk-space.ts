@@ -12,7 +12,7 @@
  * | the metadata and `highwater.meta`        | when the reserve is gone                          |
  */
 import { basename, dirname, join } from 'node:path';
-import type { Clock, Timer } from '../clock.ts';
+import type { Clock, Timer } from '@highwater/runtime/core';
 import { CLEANED_FILE } from '../compaction/swap.ts';
 import { errorCode } from '../errors.ts';
 import type { Disk, DiskFile } from './disk.ts';

@@ -1,9 +1,8 @@
-import type { Clock } from '../clock.ts';
+import type { Clock, Semaphore } from '@highwater/runtime/core';
 import { Cleaning } from '../compaction/cleaning.ts';
 import { isOverdue, planCleaning } from '../compaction/plan.ts';
 import type { Disk } from '../disk/disk.ts';
 import { LogFailedError, NewerFormatError } from '../errors.ts';
-import type { Limiter } from '../limiter.ts';
 import type { IndexCache } from '../store/index-cache.ts';
 import type { OpenFiles } from '../store/open-files.ts';
 import type { WriteBack } from '../store/write-back.ts';
@@ -23,7 +22,7 @@ export interface LogEnvironment {
   readonly files: OpenFiles;
   readonly indexCache: IndexCache;
   readonly writeBack: WriteBack;
-  readonly syncs: Limiter;
+  readonly syncs: Semaphore;
   readonly maxSegmentBytes: number;
   readonly producerIdExpirationMs: number;
   readonly onSynced: (durationMs: number) => void;

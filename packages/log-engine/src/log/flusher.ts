@@ -1,7 +1,6 @@
 import { dirname } from 'node:path';
-import type { Timer } from '../clock.ts';
+import type { Semaphore, Timer } from '@highwater/runtime/core';
 import { ignoreLogFailure, type LogFailedError } from '../errors.ts';
-import type { Limiter } from '../limiter.ts';
 import type { Segment } from '../segment/segment.ts';
 import type { WriteBack } from '../store/write-back.ts';
 import type { LogState } from './log-state.ts';
@@ -12,7 +11,7 @@ const MAX_DELAY_MS = 2 ** 31 - 1;
 
 export interface FlusherOptions {
   readonly state: LogState;
-  readonly syncs: Limiter;
+  readonly syncs: Semaphore;
   readonly writeBack: WriteBack;
   readonly config: () => LogConfig;
   /** Whether the log's folder is known to be durable in its parent. */

@@ -1,5 +1,5 @@
+import { Mutex, type Semaphore } from '@highwater/runtime/core';
 import { ignoreLogFailure, LogClosedError, LogFailedError } from '../errors.ts';
-import { Limiter } from '../limiter.ts';
 import { Segment } from '../segment/segment.ts';
 import type { WriteBack } from '../store/write-back.ts';
 import { prepareCheckpoint, writeTruncationIntent } from './checkpoint.ts';
@@ -11,7 +11,7 @@ import type { Recovered } from './recovery.ts';
 import type { Rewind } from './truncation.ts';
 
 export interface KeeperOptions {
-  readonly syncs: Limiter;
+  readonly syncs: Semaphore;
   readonly writeBack: WriteBack;
   readonly config: () => LogConfig;
   readonly onChanged: () => void;
@@ -28,7 +28,7 @@ export class Keeper {
   readonly flusher: Flusher;
   readonly #state: LogState;
   readonly #options: KeeperOptions;
-  readonly #turns = new Limiter(1);
+  readonly #turns = new Mutex();
   #hasCheckpoint: boolean;
   #isChanged = false;
   #isCheckpointQueued = false;

@@ -16,9 +16,9 @@
  * | a newer format                                    | throws, and changes nothing                       |
  */
 import { join } from 'node:path';
+import type { Semaphore } from '@highwater/runtime/core';
 import { CleanerProgress } from '../compaction/progress.ts';
 import { isSwapFile, recoverSwap } from '../compaction/swap.ts';
-import type { Limiter } from '../limiter.ts';
 import { lastOffset } from '../records/index.ts';
 import { parseSegmentFileName, segmentFilePath } from '../segment/file-names.ts';
 import { SegmentIndex, type SegmentSummary } from '../segment/segment-index.ts';
@@ -44,7 +44,7 @@ interface SegmentFile {
   readonly kind: string;
 }
 
-export async function recover(context: SegmentContext, syncs: Limiter): Promise<Recovered> {
+export async function recover(context: SegmentContext, syncs: Semaphore): Promise<Recovered> {
   const names = await context.disk.list(context.folder);
   if (!names) await context.disk.mkdir(context.folder);
   // A killed process may have left a rename or a removal unsynced. Were a power cut to undo it later, it could

@@ -1,4 +1,4 @@
-import { Limiter } from '../limiter.ts';
+import { Mutex, Semaphore } from '@highwater/runtime/core';
 import {
   ATTRIBUTES_AT,
   attributes,
@@ -32,8 +32,8 @@ export const MAX_QUICK_BYTES = 8 * 1024 * 1024;
  * Three at once leave one of Node's four threads to the disk. Each holds at most twice its limit, while its
  * chunks are joined. A waiting job holds only its input, which its caller has already counted.
  */
-const quickSlots = new Limiter(2);
-const slowSlot = new Limiter(1);
+const quickSlots = new Semaphore(2);
+const slowSlot = new Mutex();
 
 /** zstd's highest levels are slow, and take many times their input in memory. */
 export const MAX_ANY_LEVEL_BYTES = 4 * 1024 * 1024;

@@ -8,7 +8,7 @@
  * - compressed records with a wrong length, which Kafka stores and no consumer can read;
  * - stray bytes after the batch, which Kafka trims, so that an accepted buffer is exactly one batch.
  */
-import { Limiter } from '../limiter.ts';
+import { Mutex } from '@highwater/runtime/core';
 import { compressionOf } from './batch-header.ts';
 import type { BatchFault, BatchRules } from './batch-rules.ts';
 import { checkHeader } from './check-header.ts';
@@ -23,7 +23,7 @@ export const NEEDS_ASYNC = Symbol('NEEDS_ASYNC');
 /** A few milliseconds of the smallest records. */
 const SLICE_BYTES = 1024 * 1024;
 /** A conversion holds its slot for decompression while it encodes. One at a time leaves a slot for other topics. */
-const conversions = new Limiter(1);
+const conversions = new Mutex();
 
 /**
  * Validates the `records` of one partition of a Produce request; undefined means accepted. A wrong or unset

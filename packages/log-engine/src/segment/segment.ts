@@ -1,4 +1,4 @@
-import type { Clock } from '../clock.ts';
+import type { Clock } from '@highwater/runtime/core';
 import type { Disk, DiskFile } from '../disk/disk.ts';
 import { baseOffset, BATCH_HEADER_BYTES, batchSizeBytes, hasValidCrc, lastOffset } from '../records/index.ts';
 import type { IndexCache } from '../store/index-cache.ts';

@@ -1,4 +1,4 @@
-import type { Clock } from '../clock.ts';
+import type { Clock } from '@highwater/runtime/core';
 import type { DiskFile } from '../disk/disk.ts';
 import { LogDamagedError } from '../errors.ts';
 import type { LogSlice } from '../log/log.ts';

@@ -1,10 +1,9 @@
 import { dirname, join } from 'node:path';
-import type { Clock, Timer } from '../clock.ts';
+import { type Clock, Semaphore, type Timer } from '@highwater/runtime/core';
 import type { Disk } from '../disk/disk.ts';
 import { DiskProgress } from '../disk/disk-progress.ts';
 import { mkdirDurably } from '../disk/durable.ts';
 import { ignoreLogFailure, type LogFailedError } from '../errors.ts';
-import { Limiter } from '../limiter.ts';
 import { DiskLog, type LogEnvironment } from '../log/disk-log.ts';
 import type { Log, LogConfig } from '../log/log.ts';
 import { IndexCache } from './index-cache.ts';
@@ -43,7 +42,7 @@ export class LogStore {
   readonly #environment: LogEnvironment;
   readonly #progress: DiskProgress;
   readonly #checkpointIntervalMs: number;
-  readonly #opens = new Limiter(MAX_CONCURRENT_OPENS);
+  readonly #opens = new Semaphore(MAX_CONCURRENT_OPENS);
   readonly #logs = new Map<string, DiskLog>();
   /** Paths that are being opened or removed. */
   readonly #pending = new Map<string, Promise<unknown>>();
@@ -65,7 +64,7 @@ export class LogStore {
       indexCache: new IndexCache(options.maxIndexBytes ?? 32 * 2 ** 20),
       writeBack: new WriteBack(options.maxUnflushedBytes, clock),
       maxSegmentBytes: options.maxSegmentBytes ?? Infinity,
-      syncs: new Limiter(MAX_CONCURRENT_SYNCS),
+      syncs: new Semaphore(MAX_CONCURRENT_SYNCS),
       producerIdExpirationMs: options.producerIdExpirationMs ?? 86_400_000,
       onSynced: options.onSynced ?? (() => undefined),
       onChanged: (log) => {

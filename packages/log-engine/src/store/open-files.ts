@@ -1,5 +1,5 @@
+import { Semaphore } from '@highwater/runtime/core';
 import type { Disk, DiskFile } from '../disk/disk.ts';
-import { Limiter } from '../limiter.ts';
 import { Link, RecencyList } from './recency-list.ts';
 
 /** A fetch takes this much of a partition by default, so that one read serves it. */
@@ -16,7 +16,7 @@ export class OpenFiles {
   readonly #maxCount: number;
   /** Open and unpinned, least recently used first. */
   readonly #idle = new RecencyList<PooledFile>();
-  readonly #readers = new Limiter(MAX_READ_BUFFERS);
+  readonly #readers = new Semaphore(MAX_READ_BUFFERS);
   readonly #spareBuffers: Buffer[] = [];
   #count = 0;
 

@@ -1,4 +1,4 @@
-import type { Clock, Timer } from '../clock.ts';
+import type { Clock, Timer } from '@highwater/runtime/core';
 import { ignoreLogFailure } from '../errors.ts';
 
 const MAX_BACKGROUND_FLUSHES = 2;

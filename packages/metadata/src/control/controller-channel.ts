@@ -1,16 +1,13 @@
+import { ErrorCode, type RequestInit, type ResponseOf } from '@highwater/protocol';
+import { type Clock, sleep } from '@highwater/runtime/core';
 import {
   type Address,
   ClientConnection,
-  type Clock,
   ConnectionError,
   type ConnectionErrorCode,
-  ErrorCode,
   type Login,
   type Network,
-  type RequestInit,
-  type ResponseOf,
-  sleep,
-} from '@highwater/protocol';
+} from '@highwater/transport';
 import type { ControllerApi } from './messages.ts';
 
 const CONNECT_TIMEOUT_MS = 1_000;

@@ -1,12 +1,12 @@
+import type { Random } from '@highwater/runtime/core';
 import {
   CLUSTER_USER,
   Login,
   newCredential,
   newSalt,
-  type Random,
   SCRAM_SHA_256,
   type ScramCredential,
-} from '@highwater/protocol';
+} from '@highwater/transport';
 
 /**
  * What a cluster's nodes know each other by. They log in with SCRAM, so the secret never travels, and the

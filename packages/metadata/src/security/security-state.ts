@@ -1,4 +1,4 @@
-import type { ScramCredential } from '@highwater/protocol';
+import type { ScramCredential } from '@highwater/transport';
 import { AclSet, type AclView } from './acl-set.ts';
 import type { SecurityChange } from './records.ts';
 

@@ -4,7 +4,7 @@
  * The decoders take a frame without its prefix and, like Kafka, ignore bytes after the message's end.
  */
 import { ErrorCode } from '../errors/index.ts';
-import type { FramePart } from '../net/network.ts';
+import type { FramePart } from './frame-part.ts';
 import type { Api, RequestInit, RequestOf, ResponseInit, ResponseOf } from './api.ts';
 import { type Codec, MAX_ELEMENTS, MAX_REQUEST_ELEMENTS } from './message.ts';
 import { Reader } from './reader.ts';

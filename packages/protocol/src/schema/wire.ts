@@ -3,7 +3,7 @@
  *
  *     topics: array({ name: string, leaderEpoch: int32.since(7).default(-1) }).nullable(1)
  */
-import type { FileRegion } from '../net/network.ts';
+import type { FileRegion } from './frame-part.ts';
 import { type AnyField, type Decoded, Field, type Fields, type FieldType, type Init } from './field.ts';
 
 export type { Decoded, Field, Fields, Init } from './field.ts';

@@ -1,4 +1,4 @@
-import type { FileRegion, FramePart } from '../net/network.ts';
+import type { FileRegion, FramePart } from './frame-part.ts';
 import { MAX_STRING_BYTES } from './reader.ts';
 
 const SLAB_BYTES = 64 * 1024;

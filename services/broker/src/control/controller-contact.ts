@@ -1,5 +1,5 @@
 import { DEFAULT_SESSION_TIMEOUT_MS, type MetadataCopy } from '@highwater/metadata';
-import type { Clock } from '@highwater/protocol';
+import type { Clock } from '@highwater/runtime/core';
 
 /** What the active controller answered to a heartbeat, and when that heartbeat left. */
 export interface HeartbeatAnswer {

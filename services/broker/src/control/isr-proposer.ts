@@ -1,5 +1,6 @@
 import { AlterPartition, type ControllerChannel, isUnanswered } from '@highwater/metadata';
-import { ErrorCode, Notifier } from '@highwater/protocol';
+import { ErrorCode } from '@highwater/protocol';
+import { Notifier } from '@highwater/runtime/core';
 import type { BrokerContext } from '../context.ts';
 import type { IsrProposal } from '../partition/isr-tracker.ts';
 import type { Leadership } from '../partition/leadership.ts';

@@ -7,8 +7,9 @@ import {
   RegisterBroker,
   SUPPORTED_LEVELS,
 } from '@highwater/metadata';
-import { ErrorCode, Notifier, randomUuid, type RequestInit } from '@highwater/protocol';
+import { ErrorCode, randomUuid, type RequestInit } from '@highwater/protocol';
 import { OperatorError } from '@highwater/runtime';
+import { Notifier } from '@highwater/runtime/core';
 import type { BrokerContext } from '../context.ts';
 import type { Replicas } from '../partition/replicas.ts';
 import type { LostReplicas } from './lost-replicas.ts';

@@ -1,4 +1,5 @@
-import type { Fetch, Peer, RequestOf } from '@highwater/protocol';
+import type { Fetch, RequestOf } from '@highwater/protocol';
+import type { Peer } from '@highwater/transport';
 import type { Services } from '../handlers/services.ts';
 import type { Leadership } from '../partition/leadership.ts';
 import type { Newcomers } from './long-poll.ts';

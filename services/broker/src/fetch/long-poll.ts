@@ -1,4 +1,5 @@
-import type { RequestContext, Timer } from '@highwater/protocol';
+import type { Timer } from '@highwater/runtime/core';
+import type { RequestContext } from '@highwater/transport';
 import type { Services } from '../handlers/services.ts';
 import type { PartitionRead } from './partition-read.ts';
 

@@ -1,4 +1,4 @@
-import type { Clock } from '@highwater/protocol';
+import type { Clock } from '@highwater/runtime/core';
 import type { Group } from './group.ts';
 import type { Member } from './member.ts';
 

@@ -1,5 +1,6 @@
 import { buildBatch, lastOffset, readRecords } from '@highwater/log-engine';
-import { DecodeError, ErrorCode, Notifier, repeat, type Timer } from '@highwater/protocol';
+import { DecodeError, ErrorCode } from '@highwater/protocol';
+import { Notifier, repeat, type Timer } from '@highwater/runtime/core';
 import type { BrokerContext } from '../context.ts';
 import type { AckWaiter, Leadership } from '../partition/leadership.ts';
 import { errorCodeOf } from '../partition/log-errors.ts';

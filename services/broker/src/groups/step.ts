@@ -1,5 +1,5 @@
 import type { ClusterView } from '@highwater/metadata';
-import type { Random } from '@highwater/protocol';
+import type { Random } from '@highwater/runtime/core';
 import type { BrokerConfig } from '../config.ts';
 import type { GroupMemory } from './group-memory.ts';
 import type { GroupRecord } from './records.ts';

@@ -1,5 +1,6 @@
 /** AcceptLoss, version 0. It is Highwater's own, for `highwater cluster accept-loss`. */
-import { AcceptLoss, type Handler, handler } from '@highwater/protocol';
+import { AcceptLoss } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { fromLevel, type Services } from './services.ts';
 
 export function acceptLossHandler(services: Services): Handler {

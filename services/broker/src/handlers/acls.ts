@@ -1,14 +1,7 @@
 /** DescribeAcls, CreateAcls and DeleteAcls, versions 1 to 3. While authentication is off they answer as Kafka does without an authorizer. */
 import { type Acl, matchesFilter } from '@highwater/metadata';
-import {
-  CreateAcls,
-  DeleteAcls,
-  DescribeAcls,
-  ErrorCode,
-  type Handler,
-  handler,
-  type Peer,
-} from '@highwater/protocol';
+import { CreateAcls, DeleteAcls, DescribeAcls, ErrorCode } from '@highwater/protocol';
+import { type Handler, handler, type Peer } from '@highwater/transport';
 import type { Failure } from '../control/controller-requests.ts';
 import type { Operation } from '../security/access.ts';
 import { ADMIN_TIMEOUT_MS, type Services } from './services.ts';

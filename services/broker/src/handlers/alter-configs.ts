@@ -1,13 +1,6 @@
 /** AlterConfigs, versions 0 to 2, and IncrementalAlterConfigs, versions 0 and 1. */
-import {
-  AlterConfigs,
-  ErrorCode,
-  type Handler,
-  handler,
-  IncrementalAlterConfigs,
-  type Peer,
-  type ResponseInit,
-} from '@highwater/protocol';
+import { AlterConfigs, ErrorCode, IncrementalAlterConfigs, type ResponseInit } from '@highwater/protocol';
+import { type Handler, handler, type Peer } from '@highwater/transport';
 import type { Forwarded } from '../control/controller-requests.ts';
 import { logInertSettings } from '../inert-settings-log.ts';
 import { splitByRefusal } from '../security/access.ts';

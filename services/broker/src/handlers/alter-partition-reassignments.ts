@@ -1,5 +1,6 @@
 /** AlterPartitionReassignments, versions 0 and 1. */
-import { AlterPartitionReassignments, type Handler, handler } from '@highwater/protocol';
+import { AlterPartitionReassignments } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { moveRefusal } from './move-refusal.ts';
 import { refusePartitions } from './refuse-partitions.ts';
 import type { Services } from './services.ts';

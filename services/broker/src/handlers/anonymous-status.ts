@@ -1,6 +1,7 @@
 /** AnonymousStatus, version 0. It is Highwater's own, and tells a gateway without credentials whether it has anything to serve. */
 import { CANARY_TOPIC, NO_LEADER, OFFSETS_TOPIC, type TopicState } from '@highwater/metadata';
-import { AnonymousStatus, ErrorCode, type Handler, handler, type ResponseInit } from '@highwater/protocol';
+import { AnonymousStatus, ErrorCode, type ResponseInit } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { liveNodes, type Services } from './services.ts';
 
 export function anonymousStatusHandler(services: Services): Handler {

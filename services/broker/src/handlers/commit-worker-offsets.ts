@@ -1,5 +1,6 @@
 /** CommitWorkerOffsets, version 0. It is Highwater's own, for the gateway's groups. */
-import { CommitWorkerOffsets, ErrorCode, type Handler, handler, type RequestOf } from '@highwater/protocol';
+import { CommitWorkerOffsets, ErrorCode, type RequestOf } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import type { Failure } from '../control/controller-requests.ts';
 import { commitAsWorker, workerRefusal, type WorkerReply } from '../groups/workers.ts';
 import type { Access } from '../security/access.ts';

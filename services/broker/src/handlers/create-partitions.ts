@@ -1,5 +1,6 @@
 /** CreatePartitions, versions 0 to 3. */
-import { CreatePartitions, type Handler, handler } from '@highwater/protocol';
+import { CreatePartitions } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { splitByRefusal } from '../security/access.ts';
 import type { Services } from './services.ts';
 

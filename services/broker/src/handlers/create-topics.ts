@@ -1,12 +1,6 @@
 /** CreateTopics, versions 2 to 7. The broker supplies its defaults, and the controller decides. */
-import {
-  CreateTopics,
-  ErrorCode,
-  type Handler,
-  handler,
-  type RequestOf,
-  type ResponseInit,
-} from '@highwater/protocol';
+import { CreateTopics, ErrorCode, type RequestOf, type ResponseInit } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { logInertSettings } from '../inert-settings-log.ts';
 import { splitByRefusal } from '../security/access.ts';
 import { describeTopicSettings } from './describe-configs.ts';

@@ -1,5 +1,6 @@
 /** DeleteGroups, versions 0 to 2. */
-import { DeleteGroups, ErrorCode, type Handler, handler } from '@highwater/protocol';
+import { DeleteGroups, ErrorCode } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { canDeleteAtOnce } from '../groups/offsets.ts';
 import { mapInRounds } from './in-rounds.ts';
 import type { Services } from './services.ts';

@@ -1,6 +1,8 @@
 /** DeleteRecords, versions 0 to 2. It answers once every running replica has moved its log start too. */
 import type { TopicState } from '@highwater/metadata';
-import { DeleteRecords, ErrorCode, type Handler, handler, sleep } from '@highwater/protocol';
+import { DeleteRecords, ErrorCode } from '@highwater/protocol';
+import { sleep } from '@highwater/runtime/core';
+import { type Handler, handler } from '@highwater/transport';
 import type { Leadership } from '../partition/leadership.ts';
 import { errorCodeOf } from '../partition/log-errors.ts';
 import { firstMentionCheck } from './first-mention.ts';

@@ -1,13 +1,6 @@
 /** DeleteTopics, versions 1 to 6. From version 6 a topic may be named by its id. */
-import {
-  DeleteTopics,
-  ErrorCode,
-  type Handler,
-  handler,
-  type RequestOf,
-  type ResponseInit,
-  ZERO_UUID,
-} from '@highwater/protocol';
+import { DeleteTopics, ErrorCode, type RequestOf, type ResponseInit, ZERO_UUID } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import type { Failure } from '../control/controller-requests.ts';
 import { type Access, splitByRefusal } from '../security/access.ts';
 import type { Services } from './services.ts';

@@ -1,5 +1,6 @@
 /** DescribeClientQuotas, versions 0 and 1. Highwater has no quotas, but kafka-configs asks before it describes a user. */
-import { DescribeClientQuotas, type Handler, handler } from '@highwater/protocol';
+import { DescribeClientQuotas } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import type { Services } from './services.ts';
 
 export function describeClientQuotasHandler({ guard }: Services): Handler {

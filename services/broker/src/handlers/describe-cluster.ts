@@ -1,5 +1,6 @@
 /** DescribeCluster, versions 0 to 2. Controllers are not reachable by clients, so they cannot be described. */
-import { DescribeCluster, ErrorCode, type Handler, handler } from '@highwater/protocol';
+import { DescribeCluster, ErrorCode } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { adminNodeId, liveNodes, nodeOf, type Services } from './services.ts';
 
 const BROKER_ENDPOINTS = 1;

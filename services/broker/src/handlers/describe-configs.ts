@@ -10,14 +10,8 @@ import {
   topicNameProblem,
   withMilliseconds,
 } from '@highwater/metadata';
-import {
-  DescribeConfigs,
-  ErrorCode,
-  type Handler,
-  handler,
-  type RequestOf,
-  type ResponseOf,
-} from '@highwater/protocol';
+import { DescribeConfigs, ErrorCode, type RequestOf, type ResponseOf } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { BROKER_SETTINGS } from '../config.ts';
 import type { Failure } from '../control/controller-requests.ts';
 import type { Access, Operation } from '../security/access.ts';

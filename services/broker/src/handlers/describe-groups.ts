@@ -1,13 +1,7 @@
 /** DescribeGroups, versions 0 to 6. Subscriptions are shown only while a group is stable. */
 import { quote } from '@highwater/metadata';
-import {
-  DescribeGroups,
-  ErrorCode,
-  type Handler,
-  handler,
-  ResourceType,
-  type ResponseInit,
-} from '@highwater/protocol';
+import { DescribeGroups, ErrorCode, ResourceType, type ResponseInit } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import type { Group } from '../groups/group.ts';
 import { metadataOf, NO_BYTES } from '../groups/member.ts';
 import { mapInRounds } from './in-rounds.ts';

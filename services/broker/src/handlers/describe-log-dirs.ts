@@ -1,6 +1,7 @@
 /** DescribeLogDirs, versions 1 to 4. A broker has one folder of logs. Replicas that are out of service are left out. */
 import { dirname, resolve } from 'node:path';
-import { DescribeLogDirs, type Handler, handler } from '@highwater/protocol';
+import { DescribeLogDirs } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import type { Services } from './services.ts';
 
 export function describeLogDirsHandler({ replicas, metadata, disk, guard }: Services): Handler {

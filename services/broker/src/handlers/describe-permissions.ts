@@ -1,5 +1,6 @@
 /** DescribePermissions, version 0. It is Highwater's own, for the gateway's work that reaches no broker. */
-import { DescribePermissions, type Handler, handler } from '@highwater/protocol';
+import { DescribePermissions } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import type { Services } from './services.ts';
 
 export function describePermissionsHandler({ guard }: Services): Handler {

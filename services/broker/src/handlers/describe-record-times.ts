@@ -1,12 +1,6 @@
 /** DescribeRecordTimes, version 0. It is Highwater's own, so that the metrics service needs no Read to measure lag. */
-import {
-  DescribeRecordTimes,
-  ErrorCode,
-  type Handler,
-  handler,
-  type RequestOf,
-  type ResponseOf,
-} from '@highwater/protocol';
+import { DescribeRecordTimes, ErrorCode, type RequestOf, type ResponseOf } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { errorCodeOf } from '../partition/log-errors.ts';
 import type { Services } from './services.ts';
 

@@ -1,4 +1,4 @@
-import { CLOSE_CONNECTION, type Handler } from '@highwater/protocol';
+import { CLOSE_CONNECTION, type Handler } from '@highwater/transport';
 
 /**
  * For a handler whose wait its client decides and cannot call off, as for a rebalance. Once the connection has

@@ -1,5 +1,6 @@
 /** ElectLeaders, versions 0 to 2. Version 0 knows preferred elections only, and has no error of its own. */
-import { ElectLeaders, type Handler, handler } from '@highwater/protocol';
+import { ElectLeaders } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { moveRefusal } from './move-refusal.ts';
 import type { Services } from './services.ts';
 

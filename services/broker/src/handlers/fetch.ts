@@ -2,15 +2,8 @@
  * Fetch, versions 4 to 17, for consumers and followers. Only followers get fetch sessions. A consumer's is
  * declined with session id 0, so every partition in its request is answered. Only whole batches are sent.
  */
-import {
-  ErrorCode,
-  Fetch,
-  type Handler,
-  handler,
-  type RequestContext,
-  type RequestOf,
-  type ResponseInit,
-} from '@highwater/protocol';
+import { ErrorCode, Fetch, type RequestOf, type ResponseInit } from '@highwater/protocol';
+import { type Handler, handler, type RequestContext } from '@highwater/transport';
 import { FollowerSessions } from '../fetch/follower-sessions.ts';
 import { longPoll } from '../fetch/long-poll.ts';
 import { type Fetcher, PartitionRead, type PartitionRequest } from '../fetch/partition-read.ts';

@@ -1,5 +1,6 @@
 /** FindCoordinator, versions 0 to 6. Transactions and share groups get whatever makes their client stop and say why. */
-import { ErrorCode, FindCoordinator, type Handler, handler } from '@highwater/protocol';
+import { ErrorCode, FindCoordinator } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import type { Access } from '../security/access.ts';
 import { liveNodes, type Services } from './services.ts';
 

@@ -1,5 +1,6 @@
 /** Heartbeat, versions 0 to 4. It stores nothing, so it is the one group request that waits for no commit. */
-import { ErrorCode, type Handler, handler, Heartbeat } from '@highwater/protocol';
+import { ErrorCode, Heartbeat } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { heartbeat } from '../groups/membership.ts';
 import type { Services } from './services.ts';
 

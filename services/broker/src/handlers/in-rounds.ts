@@ -1,4 +1,4 @@
-import { type Clock, sleep } from '@highwater/protocol';
+import { type Clock, sleep } from '@highwater/runtime/core';
 
 const ROUND_SIZE = 1_000;
 

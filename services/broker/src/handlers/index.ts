@@ -1,4 +1,4 @@
-import type { Handler } from '@highwater/protocol';
+import type { Handler } from '@highwater/transport';
 import { acceptLossHandler } from './accept-loss.ts';
 import { createAclsHandler, deleteAclsHandler, describeAclsHandler } from './acls.ts';
 import { alterConfigsHandler, incrementalAlterConfigsHandler } from './alter-configs.ts';

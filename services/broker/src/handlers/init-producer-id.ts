@@ -1,5 +1,6 @@
 /** InitProducerId, versions 0 to 5, for idempotent producers. As in Kafka, each request gets a new id at epoch 0. */
-import { ErrorCode, type Handler, handler, InitProducerId } from '@highwater/protocol';
+import { ErrorCode, InitProducerId } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import type { Services } from './services.ts';
 
 const NONE = -1;

@@ -1,5 +1,6 @@
 /** JoinGroup, versions 0 to 9. */
-import { ErrorCode, type Handler, handler, JoinGroup } from '@highwater/protocol';
+import { ErrorCode, JoinGroup } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { ownCopy } from '../groups/group-memory.ts';
 import { type Join, join } from '../groups/join.ts';
 import { joinRefusal, type JoinReply } from '../groups/member.ts';

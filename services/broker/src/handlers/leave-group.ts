@@ -1,5 +1,6 @@
 /** LeaveGroup, versions 0 to 5. Before version 3 it names one member, whose error is that of the response. */
-import { ErrorCode, type Handler, handler, LeaveGroup } from '@highwater/protocol';
+import { ErrorCode, LeaveGroup } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { leave } from '../groups/membership.ts';
 import type { Services } from './services.ts';
 

@@ -1,5 +1,6 @@
 /** ListGroups, versions 0 to 5. A list that would lack some of this broker's groups is an error instead. */
-import { ErrorCode, type Handler, handler, ListGroups, type ResponseInit } from '@highwater/protocol';
+import { ErrorCode, ListGroups, type ResponseInit } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import type { Services } from './services.ts';
 
 type Listed = ResponseInit<typeof ListGroups>['groups'];

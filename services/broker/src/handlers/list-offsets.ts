@@ -3,14 +3,8 @@
  * with one exception, as in Kafka: any replica tells the debugging replica id where its own log ends.
  */
 import type { PartitionState, TopicState } from '@highwater/metadata';
-import {
-  ErrorCode,
-  type Handler,
-  handler,
-  ListOffsets,
-  type RequestOf,
-  type ResponseInit,
-} from '@highwater/protocol';
+import { ErrorCode, ListOffsets, type RequestOf, type ResponseInit } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import type { Leadership } from '../partition/leadership.ts';
 import { errorCodeOf } from '../partition/log-errors.ts';
 import { firstMentionCheck } from './first-mention.ts';

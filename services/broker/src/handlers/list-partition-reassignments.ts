@@ -1,5 +1,6 @@
 /** ListPartitionReassignments, version 0. The controller answers, so that a move just started is never missed. */
-import { type Handler, handler, ListPartitionReassignments } from '@highwater/protocol';
+import { ListPartitionReassignments } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import type { Services } from './services.ts';
 
 export function listPartitionReassignmentsHandler({ controller, guard }: Services): Handler {

@@ -13,14 +13,13 @@ import {
 } from '@highwater/metadata';
 import {
   ErrorCode,
-  type Handler,
-  handler,
   Metadata,
   type RequestOf,
   ResourceType,
   type ResponseInit,
   ZERO_UUID,
 } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import type { Access } from '../security/access.ts';
 import { createTopics } from './create-topics.ts';
 import { adminNodeId, liveNodes, nodeOf, type Services } from './services.ts';

@@ -1,12 +1,6 @@
 /** OffsetCommit, versions 2 to 9. It succeeds once the offsets are below the high watermark of their partition. */
-import {
-  ErrorCode,
-  type Handler,
-  handler,
-  OffsetCommit,
-  type RequestOf,
-  type ResponseInit,
-} from '@highwater/protocol';
+import { ErrorCode, OffsetCommit, type RequestOf, type ResponseInit } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { commit, commitError } from '../groups/offsets.ts';
 import { splitByRefusal } from '../security/access.ts';
 import { refusePartitions } from './refuse-partitions.ts';

@@ -1,5 +1,6 @@
 /** OffsetDelete, version 0. */
-import { ErrorCode, type Handler, handler, OffsetDelete, type ResponseInit } from '@highwater/protocol';
+import { ErrorCode, OffsetDelete, type ResponseInit } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { fitsOneBatch, storeOffset } from '../groups/offsets.ts';
 import { splitByRefusal } from '../security/access.ts';
 import { refusePartitions } from './refuse-partitions.ts';

@@ -1,13 +1,7 @@
 /** OffsetFetch, versions 1 to 9. A new coordinator gives an error that clients retry, and never an older offset. */
 import type { ClusterView } from '@highwater/metadata';
-import {
-  ErrorCode,
-  type Handler,
-  handler,
-  OffsetFetch,
-  type RequestOf,
-  type ResponseInit,
-} from '@highwater/protocol';
+import { ErrorCode, OffsetFetch, type RequestOf, type ResponseInit } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import type { Group } from '../groups/group.ts';
 import { isCurrent } from '../groups/offsets.ts';
 import { type Access, splitByRefusal } from '../security/access.ts';

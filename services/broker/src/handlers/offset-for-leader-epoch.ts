@@ -1,5 +1,6 @@
 /** OffsetForLeaderEpoch, versions 2 to 4. Consumers ask it after a change of leader, to notice truncation (KIP-320). */
-import { type Handler, handler, OffsetForLeaderEpoch } from '@highwater/protocol';
+import { OffsetForLeaderEpoch } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import type { Services } from './services.ts';
 
 export function offsetForLeaderEpochHandler({ metadata, replicas, guard }: Services): Handler {

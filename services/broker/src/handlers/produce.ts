@@ -3,17 +3,15 @@
  * connection's next produce request is appended while earlier ones still wait for their followers.
  */
 import { OFFSETS_TOPIC, type TopicState } from '@highwater/metadata';
+import { ErrorCode, Produce, type RequestOf } from '@highwater/protocol';
 import {
   CLOSE_CONNECTION,
-  ErrorCode,
   type Handler,
   handler,
   NO_RESPONSE,
-  Produce,
   type Reply,
   type RequestContext,
-  type RequestOf,
-} from '@highwater/protocol';
+} from '@highwater/transport';
 import { type PartitionWrite, ProduceOperation } from '../produce/produce-operation.ts';
 import { firstMentionCheck } from './first-mention.ts';
 import { leaderHint } from './leader-hint.ts';

@@ -1,5 +1,6 @@
 /** RequestRetirement, version 0. It is Highwater's own, for `highwater cluster retire`. */
-import { type Handler, handler, RequestRetirement } from '@highwater/protocol';
+import { RequestRetirement } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import type { Services } from './services.ts';
 
 export function requestRetirementHandler({ controller, guard }: Services): Handler {

@@ -1,5 +1,5 @@
 import type { BrokerState } from '@highwater/metadata';
-import type { Handler } from '@highwater/protocol';
+import type { Handler } from '@highwater/transport';
 import type { BrokerContext } from '../context.ts';
 import type { ControllerRequests } from '../control/controller-requests.ts';
 import type { GroupCoordinator } from '../groups/coordinator.ts';

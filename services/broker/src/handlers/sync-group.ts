@@ -1,5 +1,6 @@
 /** SyncGroup, versions 0 to 5. No member gets its assignment before the group's record is committed. */
-import { ErrorCode, type Handler, handler, SyncGroup } from '@highwater/protocol';
+import { ErrorCode, SyncGroup } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { syncRefusal, type SyncReply } from '../groups/member.ts';
 import { sync } from '../groups/membership.ts';
 import type { Services } from './services.ts';

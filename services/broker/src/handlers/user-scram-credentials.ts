@@ -1,11 +1,6 @@
 /** DescribeUserScramCredentials and AlterUserScramCredentials, version 0. A description holds no salt and no key. */
-import {
-  AlterUserScramCredentials,
-  DescribeUserScramCredentials,
-  ErrorCode,
-  type Handler,
-  handler,
-} from '@highwater/protocol';
+import { AlterUserScramCredentials, DescribeUserScramCredentials, ErrorCode } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { ADMIN_TIMEOUT_MS, type Services } from './services.ts';
 
 const REPEATED = {

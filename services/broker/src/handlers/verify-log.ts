@@ -1,5 +1,6 @@
 /** VerifyLog, version 0. It is Highwater's own, for followers with a damaged log. */
-import { ErrorCode, type Handler, handler, VerifyLog } from '@highwater/protocol';
+import { ErrorCode, VerifyLog } from '@highwater/protocol';
+import { type Handler, handler } from '@highwater/transport';
 import { errorCodeOf } from '../partition/log-errors.ts';
 import { fromLevel, type Services } from './services.ts';
 

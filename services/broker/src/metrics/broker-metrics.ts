@@ -1,6 +1,7 @@
 import type { Disk } from '@highwater/log-engine';
-import { errorName, Fetch, OffsetCommit, Produce, type RequestMemory } from '@highwater/protocol';
+import { errorName, Fetch, OffsetCommit, Produce } from '@highwater/protocol';
 import { counter, type Family, gauge, histogram, withLabels } from '@highwater/runtime';
+import type { RequestMemory } from '@highwater/transport';
 import type { BoundListener, BrokerNode } from '../broker-node.ts';
 import type { BrokerContext } from '../context.ts';
 import { replicaFamilies } from './replica-families.ts';

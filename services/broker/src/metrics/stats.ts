@@ -1,5 +1,6 @@
-import type { Api, RegionTally } from '@highwater/protocol';
+import type { Api } from '@highwater/protocol';
 import { Histogram, LogQuota } from '@highwater/runtime';
+import type { RegionTally } from '@highwater/transport';
 
 /** Records that are expired on arrival are logged once a minute for a topic, and for this many topics. */
 const MAX_EXPIRED_LINES = 10;

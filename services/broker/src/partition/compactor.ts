@@ -1,5 +1,5 @@
 import type { CompactionOptions, Log } from '@highwater/log-engine';
-import { sleep } from '@highwater/protocol';
+import { sleep } from '@highwater/runtime/core';
 import type { BrokerContext } from '../context.ts';
 import { ignoreLogError } from './log-errors.ts';
 import type { Replica } from './replica.ts';

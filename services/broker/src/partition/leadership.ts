@@ -1,6 +1,7 @@
 import type { DiskSpace, LeaderAppendResult, Log } from '@highwater/log-engine';
 import type { PartitionState } from '@highwater/metadata';
-import { type Clock, ErrorCode } from '@highwater/protocol';
+import { ErrorCode } from '@highwater/protocol';
+import type { Clock } from '@highwater/runtime/core';
 import type { BrokerContext } from '../context.ts';
 import type { ControllerContact } from '../control/controller-contact.ts';
 import type { TopicTraffic } from '../metrics/stats.ts';

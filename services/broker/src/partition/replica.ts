@@ -1,6 +1,6 @@
 import { type Log, type LogConfig, LogFailedError } from '@highwater/log-engine';
 import { NO_LEADER, type PartitionState } from '@highwater/metadata';
-import { sleep, type Timer } from '@highwater/protocol';
+import { sleep, type Timer } from '@highwater/runtime/core';
 import type { BrokerContext } from '../context.ts';
 import { checkLeader } from '../replication/check-leader.ts';
 import { Leadership } from './leadership.ts';

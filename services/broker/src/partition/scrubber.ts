@@ -1,4 +1,4 @@
-import { sleep } from '@highwater/protocol';
+import { sleep } from '@highwater/runtime/core';
 import type { BrokerContext } from '../context.ts';
 import type { Leadership } from './leadership.ts';
 import { ignoreLogError, isDamage } from './log-errors.ts';

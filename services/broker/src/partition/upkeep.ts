@@ -1,4 +1,4 @@
-import { repeat } from '@highwater/protocol';
+import { repeat } from '@highwater/runtime/core';
 import type { BrokerContext } from '../context.ts';
 import { compactReplicas, nextRound } from './compactor.ts';
 import type { Leadership } from './leadership.ts';

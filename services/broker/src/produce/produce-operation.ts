@@ -11,7 +11,8 @@ import {
   validateBatchOffLoop,
 } from '@highwater/log-engine';
 import type { TopicConfig, TopicState } from '@highwater/metadata';
-import { ErrorCode, type RequestContext } from '@highwater/protocol';
+import { ErrorCode } from '@highwater/protocol';
+import type { RequestContext } from '@highwater/transport';
 import type { LeaderHint } from '../handlers/leader-hint.ts';
 import type { Services } from '../handlers/services.ts';
 import type { AckWaiter, Leadership } from '../partition/leadership.ts';

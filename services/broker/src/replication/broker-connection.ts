@@ -1,4 +1,4 @@
-import { ClientConnection, ConnectionError, type ConnectionOptions } from '@highwater/protocol';
+import { ClientConnection, ConnectionError, type ConnectionOptions } from '@highwater/transport';
 import type { BrokerContext } from '../context.ts';
 
 const CONNECT_TIMEOUT_MS = 2_000;

@@ -1,6 +1,7 @@
 import type { Log } from '@highwater/log-engine';
 import type { PartitionState } from '@highwater/metadata';
-import { type ClientConnection, ConnectionError, ErrorCode, VerifyLog } from '@highwater/protocol';
+import { ErrorCode, VerifyLog } from '@highwater/protocol';
+import { type ClientConnection, ConnectionError } from '@highwater/transport';
 import type { BrokerContext } from '../context.ts';
 import { connectToBroker } from './broker-connection.ts';
 

@@ -1,5 +1,5 @@
 import type { BrokerState } from '@highwater/metadata';
-import { ConnectionError } from '@highwater/protocol';
+import { ConnectionError } from '@highwater/transport';
 import type { BrokerContext } from '../context.ts';
 import { connectToBroker } from './broker-connection.ts';
 

@@ -1,12 +1,6 @@
-import {
-  type ClientConnection,
-  ConnectionError,
-  ErrorCode,
-  Fetch,
-  Notifier,
-  type RequestInit,
-  type ResponseOf,
-} from '@highwater/protocol';
+import { ErrorCode, Fetch, type RequestInit, type ResponseOf } from '@highwater/protocol';
+import { Notifier } from '@highwater/runtime/core';
+import { type ClientConnection, ConnectionError } from '@highwater/transport';
 import type { BrokerContext } from '../context.ts';
 import { errorCodeOf } from '../partition/log-errors.ts';
 import type { Following } from '../partition/replica.ts';

@@ -10,9 +10,9 @@ import {
   CLUSTER_RESOURCE_NAME,
   ErrorCode,
   includesOperation,
-  type Peer,
   ResourceType,
 } from '@highwater/protocol';
+import type { Peer } from '@highwater/transport';
 import type { Failure } from '../control/controller-requests.ts';
 
 export type Operation = Exclude<keyof typeof AclOperation, 'ANY' | 'ALL' | 'CLUSTER_ACTION'>;

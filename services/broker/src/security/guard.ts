@@ -1,4 +1,6 @@
 import { quote, type SecurityView } from '@highwater/metadata';
+import { randomUuid } from '@highwater/protocol';
+import { LogQuota, type NamedResource, type Viewer, type Visibility } from '@highwater/runtime';
 import {
   CLUSTER_USER,
   formatAddress,
@@ -6,9 +8,7 @@ import {
   LoginError,
   LoginOverloadError,
   type Peer,
-  randomUuid,
-} from '@highwater/protocol';
-import { LogQuota, type NamedResource, type Viewer, type Visibility } from '@highwater/runtime';
+} from '@highwater/transport';
 import type { BrokerContext } from '../context.ts';
 import { Access, type Denial } from './access.ts';
 

@@ -1,17 +1,19 @@
 import { quote, WILDCARD } from '@highwater/metadata';
 import {
   type AlterUserScramCredentials,
+  ErrorCode,
+  type RequestOf,
+  type ResponseInit,
+} from '@highwater/protocol';
+import {
   CLUSTER_USER,
   credentialOf,
-  ErrorCode,
   MAX_ITERATIONS,
   MAX_USER_NAME_BYTES,
   MIN_ITERATIONS,
-  type RequestOf,
-  type ResponseInit,
   SCRAM_MECHANISMS,
   type ScramCredential,
-} from '@highwater/protocol';
+} from '@highwater/transport';
 import {
   type Decision,
   GRANTED,

@@ -1,5 +1,5 @@
 import type { ChangeInit, ClusterView } from '@highwater/metadata';
-import type { Random } from '@highwater/protocol';
+import type { Random } from '@highwater/runtime/core';
 import type { Sessions } from './sessions.ts';
 
 /** All that a decision may look at. Decisions are synchronous, do no I/O and change nothing themselves. */

@@ -1,5 +1,6 @@
 import { type ChangeInit, type ClusterView, LATEST_LEVEL } from '@highwater/metadata';
-import { type Random, randomUuid } from '@highwater/protocol';
+import { randomUuid } from '@highwater/protocol';
+import type { Random } from '@highwater/runtime/core';
 
 /** Far more elections than one partition sees in the changes that a store could lose. */
 const EPOCH_GAP = 1_000;

@@ -5,7 +5,8 @@ import {
   type ClusterView,
   type RegisterBroker,
 } from '@highwater/metadata';
-import { ErrorCode, formatAddress, type RequestOf, type ResponseInit } from '@highwater/protocol';
+import { ErrorCode, type RequestOf, type ResponseInit } from '@highwater/protocol';
+import { formatAddress } from '@highwater/transport';
 import { type Decision, nextUnique, type Refusal, refuse, type Situation } from './decision.ts';
 import { nextPartitions, outlookOf } from './next-partition.ts';
 

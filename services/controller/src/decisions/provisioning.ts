@@ -7,15 +7,9 @@ import {
   type SecurityView,
   WILDCARD,
 } from '@highwater/metadata';
-import {
-  AclOperation,
-  AclPermission,
-  PatternType,
-  type Random,
-  randomUuid,
-  ResourceType,
-  type ScramCredential,
-} from '@highwater/protocol';
+import { AclOperation, AclPermission, PatternType, randomUuid, ResourceType } from '@highwater/protocol';
+import type { Random } from '@highwater/runtime/core';
+import type { ScramCredential } from '@highwater/transport';
 
 const { ALTER, CREATE, DESCRIBE, READ, WRITE } = AclOperation;
 

@@ -1,5 +1,6 @@
 import type { BrokerHeartbeat, BrokerState, LevelRange, PartitionState } from '@highwater/metadata';
-import type { Peer, RequestOf } from '@highwater/protocol';
+import type { RequestOf } from '@highwater/protocol';
+import type { Peer } from '@highwater/transport';
 
 export type Heartbeat = RequestOf<typeof BrokerHeartbeat>;
 type LogEndReport = Heartbeat['logEnds'][number];

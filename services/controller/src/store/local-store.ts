@@ -6,7 +6,7 @@ import {
   samePosition,
   type Snapshot,
 } from '@highwater/metadata';
-import type { Clock } from '@highwater/protocol';
+import type { Clock } from '@highwater/runtime/core';
 import type { MetadataStore, Origin, Writer } from './metadata-store.ts';
 
 /**

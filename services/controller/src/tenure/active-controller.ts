@@ -6,7 +6,8 @@ import {
   type LevelRange,
   type MetadataCopy,
 } from '@highwater/metadata';
-import { type Peer, repeat, type Timer } from '@highwater/protocol';
+import { repeat, type Timer } from '@highwater/runtime/core';
+import type { Peer } from '@highwater/transport';
 import type { ControllerContext } from '../context.ts';
 import { type Decision, isRefusal, type Refusal, type Situation } from '../decisions/decision.ts';
 import { electPreferredLeaders, reviewLeaderless } from '../decisions/elections.ts';

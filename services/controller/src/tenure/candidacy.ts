@@ -1,5 +1,7 @@
 import { ControllerChannel, followMetadata, outranks } from '@highwater/metadata';
-import { type Address, formatAddress, parseAddress, randomUuid, sleep } from '@highwater/protocol';
+import { randomUuid } from '@highwater/protocol';
+import { sleep } from '@highwater/runtime/core';
+import { type Address, formatAddress, parseAddress } from '@highwater/transport';
 import type { ControllerContext } from '../context.ts';
 import { type MetadataStore, StoreUnavailableError } from '../store/metadata-store.ts';
 import { Lease, LEASE_DURATION_MS } from './lease.ts';

@@ -1,4 +1,4 @@
-import { type Clock, sleep } from '@highwater/protocol';
+import { type Clock, sleep } from '@highwater/runtime/core';
 import { type MetadataStore, StoreUnavailableError } from '../store/metadata-store.ts';
 
 export const LEASE_DURATION_MS = 2_000;

@@ -1,5 +1,5 @@
 import { ControllerChannel, DescribeLease, isUnanswered } from '@highwater/metadata';
-import type { Address } from '@highwater/protocol';
+import type { Address } from '@highwater/transport';
 import type { ControllerContext } from '../context.ts';
 
 const ANSWER_TIMEOUT_MS = 1_000;

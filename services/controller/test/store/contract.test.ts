@@ -1,5 +1,5 @@
 import { EMPTY_POSITION, type Item, makeEntry } from '@highwater/metadata';
-import { systemClock } from '@highwater/protocol';
+import { systemClock } from '@highwater/runtime/core';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import {
   describeWith,

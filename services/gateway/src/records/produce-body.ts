@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { ProducerRecord } from '@highwater/client';
+import { decodeBase64 } from '@highwater/record-formats';
 import { ITEM_BYTES } from '../bounds.ts';
 import type { MediaType } from '../http/media-type.ts';
 import { hasUtf8Mark, jsonToUtf8, transcode } from '../http/text-encoding.ts';
@@ -8,7 +9,6 @@ import { JsonScanner, JsonSyntaxError } from '../json/json-scanner.ts';
 import { isJson, isJsonContainer, locate } from '../json/json-text.ts';
 import { MAX_RECORDS_PER_PRODUCE } from '../limits.ts';
 import { Problem, type ProblemCode } from '../problem.ts';
-import { decodeBase64 } from './base64.ts';
 import { type ProduceFormat, RecordError, RecordParser } from './record-parser.ts';
 import { JSON_TYPE } from './type-header.ts';
 

@@ -1,9 +1,9 @@
 import type { ProducerHeader, ProducerRecord } from '@highwater/client';
+import { decodeBase64 } from '@highwater/record-formats';
 import type { JsonKind, JsonScanner } from '../json/json-scanner.ts';
 import { compactJson, isJsonContainer } from '../json/json-text.ts';
 import { MAX_HEADERS_PER_RECORD } from '../limits.ts';
 import { quote } from '../problem.ts';
-import { decodeBase64 } from './base64.ts';
 import { describeWrongUnit, parseIsoTime, TIME_ADVICE } from './time.ts';
 import { JSON_TYPE, STRING_TYPE, TYPE_HEADER } from './type-header.ts';
 

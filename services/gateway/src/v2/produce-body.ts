@@ -1,8 +1,8 @@
 import type { ProducerHeader, ProducerRecord } from '@highwater/client';
+import { decodeBase64 } from '@highwater/record-formats';
 import { invalidJson } from '../json/json-document.ts';
 import { type JsonKind, JsonScanner, JsonSyntaxError } from '../json/json-scanner.ts';
 import { quote } from '../problem.ts';
-import { decodeBase64 } from '../records/base64.ts';
 import { PostedRecords } from '../records/produce-body.ts';
 import { addHeader, readJsonText, RecordError } from '../records/record-parser.ts';
 import { V2Error } from './errors.ts';

@@ -1,0 +1,1 @@
+export * from './base64.ts';

@@ -1,0 +1,12 @@
+export * from './memory/request-memory.ts';
+export * from './net/address.ts';
+export * from './net/client-connection.ts';
+export * from './net/connection-error.ts';
+export * from './net/network.ts';
+export * from './sasl/index.ts';
+export * from './server/handler.ts';
+export * from './server/host-quota.ts';
+export * from './server/request-server.ts';
+export type { LoginPolicy } from './server/server-login.ts';
+export * from './system/system-network.ts';
+export * from './system/tls-network.ts';

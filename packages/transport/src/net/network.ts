@@ -1,0 +1,78 @@
+import type { FramePart } from '@highwater/protocol';
+import type { MemoryAccount } from '../memory/request-memory.ts';
+import type { Address } from './address.ts';
+
+/** A lent frame that has a buffer of its own, and room for it. Both go back with the last `release`. */
+export interface FrameLoan {
+  retain(): void;
+  release(): void;
+  /** The frame's request has started. */
+  handOver(): void;
+}
+
+export interface LinkEvents {
+  /** Where the link counts what it holds. Without one, only the size of a frame is bounded. */
+  readonly account?: MemoryAccount | undefined;
+  /** One frame, without its length prefix. Under `lendFrames` it is overwritten once this returns, unless its `loan` is retained. */
+  onFrame(frame: Buffer, loan?: FrameLoan): void;
+  /** Called once, whichever side closed. `error` is absent if the close was orderly. */
+  onClose(error?: Error): void;
+}
+
+/** Bytes of file regions that links have sent, by the way that they took. */
+export interface RegionTally {
+  zeroCopyBytes: number;
+  copiedBytes: number;
+}
+
+export interface LinkOptions {
+  /** A longer frame closes the link before anything is allocated for it. */
+  readonly maxFrameBytes: number;
+  /** Hands out frames in a reused buffer, which saves an allocation and a copy for each. */
+  readonly lendFrames: boolean;
+  readonly sentRegions?: RegionTally | undefined;
+}
+
+/** One connection, carrying length-prefixed frames in order. */
+export interface Link {
+  readonly remoteAddress: Address;
+  /** Starts delivery. No event fires before it. */
+  start(events: LinkEvents): void;
+  /**
+   * Queues one frame, whose first part begins with the length prefix. The link releases every region,
+   * sent or not. `onSent` runs exactly once, when the link no longer needs the buffers: with true if the
+   * operating system took them all, and with false if the link closed first.
+   */
+  send(parts: readonly FramePart[], onSent?: (sent: boolean) => void): void;
+  /** Holds the frames to come to this size, where it is below that of the link's options. */
+  limitFrames(maxFrameBytes: number): void;
+  /** Stops and resumes `onFrame`, and with it reading, so that the peer feels the back-pressure. */
+  pause(): void;
+  resume(): void;
+  /** Closes at once, dropping whatever is queued. */
+  close(error?: Error): void;
+}
+
+export interface Listener {
+  /** The bound address, with the real port if 0 was asked for. */
+  readonly address: Address;
+  /** Stops accepting. Links that are already open stay open. */
+  close(): void;
+}
+
+/** Production passes `systemNetwork`; the simulator passes one that loses and delays. */
+export interface Network {
+  listen(address: Address, options: LinkOptions, onLink: (link: Link) => void): Promise<Listener>;
+  /** `signal` gives up a connect that is still pending. It does nothing to a link that has opened. */
+  connect(address: Address, options: LinkOptions, timeoutMs: number, signal?: AbortSignal): Promise<Link>;
+}
+
+/** The peer is there, and trying again will not make TLS with it work. */
+export class TlsError extends Error {
+  override readonly name = 'TlsError';
+  readonly code = 'TLS_FAILED';
+
+  constructor(message: string, cause?: unknown) {
+    super(message, cause === undefined ? undefined : { cause });
+  }
+}

@@ -1,0 +1,351 @@
+import {
+  AlterUserScramCredentials,
+  type Api,
+  ApiVersions,
+  DecodeError,
+  decodeRequest,
+  decodeRequestHeader,
+  encodeResponse,
+  type FramePart,
+  SaslAuthenticate,
+} from '@highwater/protocol';
+import type { Clock } from '@highwater/runtime/core';
+import { type MemoryAccount, MemoryLimitError, type RequestMemory } from '../memory/request-memory.ts';
+import type { Address } from '../net/address.ts';
+import type { FrameLoan, Link } from '../net/network.ts';
+import { encodeUnsupportedApiVersions } from './api-versions-handler.ts';
+import {
+  CLOSE_CONNECTION,
+  type Handler,
+  NO_RESPONSE,
+  type Peer,
+  type Reply,
+  type RequestContext,
+} from './handler.ts';
+import { KeptBytes } from './kept-bytes.ts';
+import { PipelineWindow } from './pipeline-window.ts';
+import { type LoginPolicy, ServerLogin } from './server-login.ts';
+
+/** With this many replies owed or unsent, the connection is not read until some have left. */
+export const MAX_PIPELINED_REQUESTS = 256;
+/** While memory is short, this slows producers down, where the bound would close their connections. */
+const MAX_PIPELINED_WHEN_TIGHT = 8;
+/** About what a waiting request takes beside its fields. */
+const EXCHANGE_BYTES = 2 * 1024;
+/** A request that takes no more than this is never refused for want of memory. */
+const MAX_LIGHT_REQUEST_BYTES = 64 * 1024;
+/**
+ * One read can bring thousands of requests. Once both of these have passed, other connections get a turn. The time
+ * between reads counts too: a needless yield costs less than finding out where each read ends.
+ */
+const TURN_REQUESTS = 8;
+const TURN_MS = 10;
+
+export interface ConnectionHost {
+  readonly handlers: ReadonlyMap<number, Handler>;
+  readonly clock: Clock;
+  readonly memory: RequestMemory;
+  readonly logins?: LoginPolicy | undefined;
+  /** A handler has given its reply, `durationMs` after the request started. */
+  readonly onAnswered?: ((api: Api, durationMs: number) => void) | undefined;
+  /** A handler threw, which is a bug of ours. The connection is closed after this. */
+  onHandlerError(error: unknown, api: Api): void;
+  onClose(connection: ServerConnection, error: Error | undefined): void;
+}
+
+/** A request that has started, and its place in the order of replies. */
+interface Exchange extends RequestContext {
+  readonly api: Api;
+  readonly pipelined: boolean;
+  /** What it counts for in the account, until its reply goes to the link. */
+  heldBytes: number;
+  /** What it counts for in the window, until then too. */
+  windowBytes: number;
+  firstInLineSinceMs: number | undefined;
+  reply: readonly FramePart[] | typeof NO_RESPONSE | typeof CLOSE_CONNECTION | undefined;
+}
+
+/** The server's end of a connection: starts requests in arrival order and answers them in that order. */
+export class ServerConnection implements Peer {
+  readonly address: Address;
+  readonly #link: Link;
+  readonly #host: ConnectionHost;
+  readonly #account: MemoryAccount;
+  readonly #exchanges: Exchange[] = [];
+  readonly #window = new PipelineWindow();
+  readonly #login: ServerLogin | undefined;
+  /** A request that has to wait for earlier ones. The link is paused behind it. */
+  #parked: { readonly frame: Buffer; readonly kept: KeptBytes } | undefined;
+  /** That of the request whose handler is running. */
+  #loan: FrameLoan | undefined;
+  #hasStarted = false;
+  #unsentCount = 0;
+  #holdCount = 0;
+  #state: 'open' | 'draining' | 'closed' = 'open';
+  #lastActiveMs: number;
+  #turnStartMs = 0;
+  #turnRequestCount = 0;
+
+  constructor(link: Link, host: ConnectionHost) {
+    this.address = link.remoteAddress;
+    this.#link = link;
+    this.#host = host;
+    this.#account = host.memory.open(this);
+    this.#lastActiveMs = host.clock.monotonicMs();
+    this.#login = host.logins && new ServerLogin(host.logins, this, link);
+  }
+
+  start(): void {
+    this.#login?.start(this.#host.clock);
+    this.#link.start({
+      account: this.#account,
+      onFrame: (frame, loan) => this.#receive(frame, loan),
+      onClose: (error) => this.#closed(error),
+    });
+  }
+
+  get isOpen(): boolean {
+    return this.#state !== 'closed';
+  }
+
+  get user(): string | undefined {
+    return this.#login?.user;
+  }
+
+  /** It has started no request, or has yet to log in. */
+  get isStranger(): boolean {
+    return !this.#hasStarted || this.#login?.isOwed === true;
+  }
+
+  /** Its next request waits only for the disk, a decompression or followers. */
+  isBlameless(): boolean {
+    return this.#parked !== undefined && this.#unsentCount === 0 && this.#exchanges[0]?.pipelined !== false;
+  }
+
+  reviewLogin(): void {
+    if (this.#login?.hasPolicyChanged) this.close();
+    else if (this.#login?.isRevoked) {
+      // Whoever changes their own password hears that it worked, since they could not log in to ask again.
+      if (this.#exchanges[0]?.api === AlterUserScramCredentials) this.drain();
+      else this.close(new Error("its user's credential has been removed or changed"));
+    }
+  }
+
+  /** Closes the connection if nothing has started or been sent on it since `sinceMs`, and no handler is at work. */
+  closeIfIdleSince(sinceMs: number): void {
+    if (this.#exchanges.length === 0 && this.#lastActiveMs < sinceMs) this.close();
+  }
+
+  /** Starts no more requests, cuts waits short, and closes once the replies that are owed have been sent. */
+  drain(): void {
+    if (this.#state !== 'open') return;
+    this.#state = 'draining';
+    this.#link.pause();
+    this.#abandonWaits();
+    this.#proceed();
+  }
+
+  close(error?: Error): void {
+    this.#link.close(error);
+  }
+
+  #receive(frame: Buffer, loan: FrameLoan | undefined): void {
+    const pipelined = this.#isPipelined(frame);
+    if (this.#mayStart(pipelined)) {
+      this.#start(frame, loan, pipelined);
+      return;
+    }
+    const kept = new KeptBytes(this.#account, loan);
+    const parked = { frame: kept.keep(frame), kept };
+    if (this.#state === 'closed') return kept.release();
+    this.#parked = parked;
+    this.#link.pause();
+  }
+
+  #mayStart(pipelined: boolean): boolean {
+    if (this.#state !== 'open' || this.#holdCount > 0) return false;
+    const owedCount = this.#exchanges.length + this.#unsentCount;
+    if (owedCount === 0) return true;
+    if (!pipelined || this.#exchanges[0]?.pipelined === false) return false;
+    const maxCount = this.#account.isTight ? MAX_PIPELINED_WHEN_TIGHT : MAX_PIPELINED_REQUESTS;
+    return owedCount < maxCount && this.#window.hasRoom(this.#host.clock.monotonicMs());
+  }
+
+  #start(frame: Buffer, loan: FrameLoan | undefined, pipelined: boolean): void {
+    loan?.handOver();
+    this.#hasStarted = true;
+    const startedAtMs = (this.#lastActiveMs = this.#host.clock.monotonicMs());
+    this.#maybeEndTurn(startedAtMs);
+    if (this.#login?.expectsBareToken) return this.#startBareToken(this.#login, frame);
+    let api: Api = ApiVersions;
+    try {
+      const header = decodeRequestHeader(frame);
+      const { apiKey, apiVersion: version, correlationId, clientId } = header;
+      const handler = this.#host.handlers.get(apiKey);
+      if (handler === undefined || version < handler.api.minVersion || version > handler.api.maxVersion) {
+        if (apiKey === ApiVersions.key) this.#send(encodeUnsupportedApiVersions(correlationId));
+        else this.close(new Error(`API key ${apiKey} at version ${version} is not served`));
+        return;
+      }
+      api = handler.api;
+      if (this.#login?.isOwed && !handler.needsNoLogin)
+        return this.close(new Error(`it sent ${api.name} without logging in`));
+      if (frame.length > (handler.maxRequestBytes ?? Infinity)) {
+        throw new DecodeError(`${api.name} request of ${frame.length} bytes is longer than allowed`);
+      }
+      const footprint = {
+        sizeBytes: EXCHANGE_BYTES + 2 * (clientId?.length ?? 0) + (pipelined ? 0 : frame.length),
+      };
+      const request = decodeRequest(api, header, pipelined ? frame : Buffer.from(frame), footprint);
+      const { sizeBytes } = footprint;
+      if (sizeBytes > MAX_LIGHT_REQUEST_BYTES && !this.#account.mayTake(sizeBytes))
+        return this.close(
+          new MemoryLimitError(
+            `there is no room for a ${api.name} request that takes ${sizeBytes} bytes once decoded`,
+          ),
+        );
+      const exchange = this.#addExchange(api, version, clientId, pipelined);
+      const finish = (reply: Reply<Api>): void => {
+        this.#host.onAnswered?.(api, this.#host.clock.monotonicMs() - startedAtMs);
+        this.#finish(
+          exchange,
+          typeof reply === 'symbol' ? reply : encodeResponse(api, version, correlationId, reply),
+        );
+      };
+      this.#loan = loan;
+      const result = handler.handle(request, exchange);
+      this.#loan = undefined;
+      if (result instanceof Promise) {
+        if (pipelined) this.#window.add((exchange.windowBytes = frame.length));
+        this.#await(exchange, result.then(finish), sizeBytes, api);
+      } else finish(result);
+    } catch (error) {
+      this.#fail(error, api);
+    }
+  }
+
+  #await(exchange: Exchange, finished: Promise<void>, heldBytes: number, api: Api): void {
+    finished.catch((error: unknown) => {
+      this.#fail(error, api);
+      this.#finish(exchange, CLOSE_CONNECTION);
+    });
+    exchange.heldBytes = heldBytes;
+    this.#account.hold(heldBytes);
+  }
+
+  #startBareToken(login: ServerLogin, frame: Buffer): void {
+    const exchange = this.#addExchange(SaslAuthenticate, 0, null, false);
+    login
+      .answerBareToken(Buffer.from(frame))
+      .then((reply) => this.#finish(exchange, reply))
+      .catch((error: unknown) => this.#fail(error, SaslAuthenticate));
+  }
+
+  #addExchange(api: Api, version: number, clientId: string | null, pipelined: boolean): Exchange {
+    const exchange: Exchange = {
+      version,
+      clientId,
+      peer: this,
+      login: this.#login,
+      onAbandon: undefined,
+      holdLaterRequests: this.#hold,
+      keepBytes: this.#keepBytes,
+      api,
+      pipelined,
+      heldBytes: 0,
+      windowBytes: 0,
+      firstInLineSinceMs: this.#exchanges.length === 0 ? this.#lastActiveMs : undefined,
+      reply: undefined,
+    };
+    this.#exchanges.push(exchange);
+    return exchange;
+  }
+
+  #maybeEndTurn(nowMs: number): void {
+    if (this.#turnRequestCount++ === 0) this.#turnStartMs = nowMs;
+    if (this.#turnRequestCount < TURN_REQUESTS || nowMs - this.#turnStartMs < TURN_MS) return;
+    this.#turnRequestCount = 0;
+    this.#host.clock.schedule(0, this.#hold());
+  }
+
+  readonly #hold = (): (() => void) => {
+    this.#holdCount++;
+    return () => {
+      this.#holdCount--;
+      this.#proceed();
+    };
+  };
+
+  readonly #keepBytes = (): KeptBytes => new KeptBytes(this.#account, this.#loan);
+
+  #finish(exchange: Exchange, reply: NonNullable<Exchange['reply']>): void {
+    exchange.reply = reply;
+    exchange.onAbandon = undefined;
+    for (let first = this.#exchanges[0]; first?.reply !== undefined; first = this.#exchanges[0]) {
+      this.#exchanges.shift();
+      this.#account.free(first.heldBytes);
+      if (first.windowBytes > 0) this.#advanceLine(first.windowBytes);
+      if (first.reply === CLOSE_CONNECTION) this.close();
+      else if (first.reply !== NO_RESPONSE) this.#send(first.reply);
+    }
+    this.#proceed();
+  }
+
+  /** A pipelined request that waited has been answered. No other kind has requests in line behind it. */
+  #advanceLine(answeredBytes: number): void {
+    const nowMs = this.#host.clock.monotonicMs();
+    this.#window.markAnswered(answeredBytes, nowMs);
+    const next = this.#exchanges.find(({ reply }) => reply === undefined);
+    if (next !== undefined) next.firstInLineSinceMs = nowMs;
+  }
+
+  /** A closed link still takes the parts, to release the file regions among them. */
+  #send(parts: readonly FramePart[]): void {
+    this.#unsentCount++;
+    this.#link.send(parts, this.#onSent);
+  }
+
+  readonly #onSent = (): void => {
+    this.#unsentCount--;
+    this.#lastActiveMs = this.#host.clock.monotonicMs();
+    this.#account.noteProgress(this.#lastActiveMs);
+    this.#proceed();
+  };
+
+  #proceed(): void {
+    if (this.#state === 'draining' && this.#exchanges.length + this.#unsentCount === 0) this.close();
+    const parked = this.#parked;
+    if (parked === undefined || !this.#mayStart(this.#isPipelined(parked.frame))) return;
+    this.#parked = undefined;
+    this.#start(parked.frame, parked.kept.loan, this.#isPipelined(parked.frame));
+    parked.kept.release();
+    if (this.#state === 'open') this.#link.resume();
+  }
+
+  #isPipelined(frame: Buffer): boolean {
+    return frame.length >= 2 && this.#host.handlers.get(frame.readInt16BE(0))?.pipelined === true;
+  }
+
+  #fail(error: unknown, api: Api): void {
+    if (!(error instanceof DecodeError)) this.#host.onHandlerError(error, api);
+    this.close(error instanceof Error ? error : undefined);
+  }
+
+  #abandonWaits(): void {
+    for (const exchange of [...this.#exchanges]) {
+      const { onAbandon } = exchange;
+      exchange.onAbandon = undefined;
+      onAbandon?.();
+    }
+  }
+
+  #closed(error: Error | undefined): void {
+    this.#state = 'closed';
+    this.#login?.close();
+    this.#parked?.kept.release();
+    this.#parked = undefined;
+    this.#account.close();
+    this.#abandonWaits();
+    this.#host.onClose(this, error);
+  }
+}
