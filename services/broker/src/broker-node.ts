@@ -22,7 +22,7 @@ import { Scrubber } from './partition/scrubber.ts';
 import { startUpkeep } from './partition/upkeep.ts';
 import { Fetchers } from './replication/fetchers.ts';
 import { Reachability } from './replication/reachability.ts';
-import { Guard } from './security/guard.ts';
+import { Authorizer } from './security/authorizer.ts';
 import type { Storage } from './storage.ts';
 
 /** Shorter gaps in contact with the controller are ordinary, at start-up and when it fails over. */
@@ -44,7 +44,7 @@ export interface BoundListener {
  */
 export class BrokerNode {
   readonly replicas: Replicas;
-  readonly guard: Guard;
+  readonly authorizer: Authorizer;
   readonly #context: BrokerContext;
   readonly #storage: Storage;
   readonly #listeners: readonly BoundListener[];
@@ -72,7 +72,7 @@ export class BrokerNode {
   ) {
     const { brokerId, config, settings, metadata, onFailure } = context;
     this.#context = context;
-    this.guard = new Guard(context);
+    this.authorizer = new Authorizer(context);
     this.#storage = storage;
     this.#lost = new LostReplicas(storage.values);
     this.#listeners = listeners;
@@ -250,7 +250,7 @@ export class BrokerNode {
 
   #onRegistered(): void {
     const context = this.#context;
-    const { guard, replicas } = this;
+    const { authorizer, replicas } = this;
     for (const replica of replicas.all()) replica.reconcile();
     if (this.#isServing || this.#stopping.signal.aborted) return;
     this.#isServing = true;
@@ -264,9 +264,9 @@ export class BrokerNode {
           scrubber: this.#scrubber,
           controller: this.#requests,
           groups: this.#groups,
-          guard,
+          authorizer,
         }),
-        { gate: guard.gate, isRequired: () => requiresLogin || guard.isAuthenticationOn },
+        { gate: authorizer.gate, isRequired: () => requiresLogin || authorizer.isAuthenticationOn },
       );
     }
     replicas

@@ -13,13 +13,13 @@ import { type Address, type Network, RequestServer } from '@highwater/transport'
 import { type BrokerConfig, resolveBrokerConfig } from './config.ts';
 import type { BrokerContext } from './context.ts';
 import { BrokerNode, type BoundListener } from './broker-node.ts';
-import { ControllerContact } from './control/controller-contact.ts';
+import { ControllerContact } from './controller-contact.ts';
 import { disconnectLog } from './disconnect-log.ts';
 import { logInertSettings } from './inert-settings-log.ts';
 import { type BrokerLimits, brokerLimits } from './limits.ts';
 import { type ListenerPlan, planListeners } from './listeners.ts';
 import { BrokerMetrics } from './metrics/broker-metrics.ts';
-import { BrokerStats } from './metrics/stats.ts';
+import { BrokerStats } from './stats.ts';
 import type { Replica } from './partition/replica.ts';
 import { openStorage } from './storage.ts';
 
@@ -106,7 +106,7 @@ export function startBroker(options: BrokerOptions): Promise<Broker> {
       },
       whyNotReady: () => node.whyNotReady(),
       metrics: () => metrics.collect(),
-      visibility: (viewer, named) => node.guard.visibility(viewer, named),
+      visibility: (viewer, named) => node.authorizer.visibility(viewer, named),
       metadata,
       replicas: () => node.replicas.all(),
       close: () => resources.close(),

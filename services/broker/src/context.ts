@@ -4,9 +4,9 @@ import type { Logger } from '@highwater/runtime';
 import type { Clock, Notifier, Random } from '@highwater/runtime/core';
 import type { Network } from '@highwater/transport';
 import type { BrokerConfig } from './config.ts';
-import type { ControllerContact } from './control/controller-contact.ts';
+import type { ControllerContact } from './controller-contact.ts';
 import type { BrokerLimits } from './limits.ts';
-import type { BrokerStats } from './metrics/stats.ts';
+import type { BrokerStats } from './stats.ts';
 
 /** What all parts of one broker share. */
 export interface BrokerContext {

@@ -28,7 +28,7 @@ import { controllerFamilies, ControllerStats } from './metrics.ts';
 import { checkSecurity, loginPolicyOf, type SecurityOptions } from './security.ts';
 import { LocalStore } from './store/local-store.ts';
 import type { MetadataStore } from './store/metadata-store.ts';
-import { Candidacy } from './tenure/candidacy.ts';
+import { Candidacy } from './term/leader-election.ts';
 
 /** Above a snapshot of the largest cluster, which a broker sends when the store must be restored. */
 export const MAX_REQUEST_BYTES = 64 * 1024 * 1024;

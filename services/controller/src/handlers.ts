@@ -24,8 +24,8 @@ import { alterPartition } from './decisions/isr.ts';
 import { registerBroker } from './decisions/membership.ts';
 import { allocateProducerIds } from './decisions/producer-ids.ts';
 import { retireBroker } from './decisions/retirement.ts';
-import type { ActiveController } from './tenure/active-controller.ts';
-import type { Candidacy } from './tenure/candidacy.ts';
+import type { ActiveController } from './term/active-controller.ts';
+import type { Candidacy } from './term/leader-election.ts';
 
 /** How long a request waits for a roll call to end, or for a change. Callers' timeouts are longer. */
 const MAX_WAIT_MS = 500;

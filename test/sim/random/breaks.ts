@@ -6,7 +6,7 @@ import type { PartitionState } from '@highwater/metadata';
 import { Producers } from '../../../packages/log-engine/src/log/producers.ts';
 import { IsrTracker } from '../../../services/broker/src/partition/isr-tracker.ts';
 import { Fetchers } from '../../../services/broker/src/replication/fetchers.ts';
-import { Committer } from '../../../services/controller/src/tenure/committer.ts';
+import { Committer } from '../../../services/controller/src/term/committer.ts';
 
 /** The rejection stays unhandled, which fails the run. */
 function rethrow(error: unknown): never {

@@ -1,6 +1,6 @@
 import type { Fetch, RequestOf } from '@highwater/protocol';
 import type { Peer } from '@highwater/transport';
-import type { Services } from '../handlers/services.ts';
+import type { Services } from '../requests/services.ts';
 import type { Leadership } from '../partition/leadership.ts';
 import type { Newcomers } from './long-poll.ts';
 import { type Fetcher, PartitionRead, type PartitionRequest } from './partition-read.ts';

@@ -1,6 +1,6 @@
 import type { Timer } from '@highwater/runtime/core';
 import type { RequestContext } from '@highwater/transport';
-import type { Services } from '../handlers/services.ts';
+import type { Services } from '../requests/services.ts';
 import type { PartitionRead } from './partition-read.ts';
 
 export const MAX_WAIT_MS = 300_000;

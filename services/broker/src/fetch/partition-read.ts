@@ -1,8 +1,8 @@
 import type { EpochEnd, LogSlice } from '@highwater/log-engine';
 import type { TopicState } from '@highwater/metadata';
 import { ErrorCode, type Fetch, type RequestOf } from '@highwater/protocol';
-import type { LeaderHint } from '../handlers/leader-hint.ts';
-import type { Services } from '../handlers/services.ts';
+import type { LeaderHint } from '../requests/leader-hint.ts';
+import type { Services } from '../requests/services.ts';
 import type { Leadership } from '../partition/leadership.ts';
 import { errorCodeOf, isDamage } from '../partition/log-errors.ts';
 

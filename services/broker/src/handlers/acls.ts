@@ -4,15 +4,15 @@ import { CreateAcls, DeleteAcls, DescribeAcls, ErrorCode } from '@highwater/prot
 import { type Handler, handler, type Peer } from '@highwater/transport';
 import type { Failure } from '../control/controller-requests.ts';
 import type { Operation } from '../security/access.ts';
-import { ADMIN_TIMEOUT_MS, type Services } from './services.ts';
+import { ADMIN_TIMEOUT_MS, type Services } from '../requests/services.ts';
 
 const DISABLED = {
   errorCode: ErrorCode.SECURITY_DISABLED,
   errorMessage: 'Authentication is off, so no ACL would apply. Turn it on with --admin-password',
 };
 
-function refusalOf({ guard }: Services, peer: Peer, operation: Operation): Failure | undefined {
-  return guard.isAuthenticationOn ? guard.accessOf(peer).refusal(operation, 'CLUSTER') : DISABLED;
+function refusalOf({ authorizer }: Services, peer: Peer, operation: Operation): Failure | undefined {
+  return authorizer.isAuthenticationOn ? authorizer.accessOf(peer).refusal(operation, 'CLUSTER') : DISABLED;
 }
 
 export function describeAclsHandler(services: Services): Handler {

@@ -5,7 +5,7 @@ import type { Forwarded } from '../control/controller-requests.ts';
 import { logInertSettings } from '../inert-settings-log.ts';
 import { splitByRefusal } from '../security/access.ts';
 import { type ConfigResource, configRefusal } from './describe-configs.ts';
-import { ADMIN_TIMEOUT_MS, type Services } from './services.ts';
+import { ADMIN_TIMEOUT_MS, type Services } from '../requests/services.ts';
 
 export function alterConfigsHandler(services: Services): Handler {
   return handler(AlterConfigs, (request, { peer }) =>
@@ -28,12 +28,12 @@ interface Edited extends ConfigResource {
 }
 
 async function alter<Resource extends Edited>(
-  { guard, logger }: Services,
+  { authorizer, logger }: Services,
   peer: Peer,
   { resources, validateOnly }: { readonly resources: readonly Resource[]; readonly validateOnly: boolean },
   forward: (allowed: Resource[]) => Promise<Forwarded<typeof AlterConfigs>>,
 ): Promise<ResponseInit<typeof AlterConfigs>> {
-  const access = guard.accessOf(peer);
+  const access = authorizer.accessOf(peer);
   const { allowed, refused } = splitByRefusal(resources, (resource) =>
     configRefusal(access, 'ALTER_CONFIGS', resource),
   );

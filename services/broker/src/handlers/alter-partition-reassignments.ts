@@ -1,14 +1,14 @@
 /** AlterPartitionReassignments, versions 0 and 1. */
 import { AlterPartitionReassignments } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
-import { moveRefusal } from './move-refusal.ts';
-import { refusePartitions } from './refuse-partitions.ts';
-import type { Services } from './services.ts';
+import { moveRefusal } from '../requests/move-refusal.ts';
+import { refusePartitions } from '../requests/refuse-partitions.ts';
+import type { Services } from '../requests/services.ts';
 
-export function alterPartitionReassignmentsHandler({ controller, guard }: Services): Handler {
+export function alterPartitionReassignmentsHandler({ controller, authorizer }: Services): Handler {
   return handler(AlterPartitionReassignments, async (request, { peer }) => {
     const failure = moveRefusal(
-      guard.accessOf(peer),
+      authorizer.accessOf(peer),
       request.topics.map(({ name }) => name),
     );
     const result = failure

@@ -2,7 +2,7 @@
 import { CANARY_TOPIC, NO_LEADER, OFFSETS_TOPIC, type TopicState } from '@highwater/metadata';
 import { AnonymousStatus, ErrorCode, type ResponseInit } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
-import { liveNodes, type Services } from './services.ts';
+import { liveNodes, type Services } from '../requests/services.ts';
 
 export function anonymousStatusHandler(services: Services): Handler {
   // Anyone may ask, so the work is done once for each state of the metadata.

@@ -4,12 +4,12 @@ import { type Handler, handler } from '@highwater/transport';
 import type { Failure } from '../control/controller-requests.ts';
 import { commitAsWorker, workerRefusal, type WorkerReply } from '../groups/workers.ts';
 import type { Access } from '../security/access.ts';
-import type { Services } from './services.ts';
+import type { Services } from '../requests/services.ts';
 
-export function commitWorkerOffsetsHandler({ groups, guard }: Services): Handler {
+export function commitWorkerOffsetsHandler({ groups, authorizer }: Services): Handler {
   return handler(CommitWorkerOffsets, async (request, { peer }) => {
     const { groupId, commits } = request;
-    const access = guard.accessOf(peer);
+    const access = authorizer.accessOf(peer);
     const denial = denialOf(access, request);
     if (denial !== undefined) return workerRefusal(denial.errorCode, denial.errorMessage);
     if (groupId === '') return workerRefusal(ErrorCode.INVALID_GROUP_ID);

@@ -2,11 +2,11 @@
 import { CreatePartitions } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { splitByRefusal } from '../security/access.ts';
-import type { Services } from './services.ts';
+import type { Services } from '../requests/services.ts';
 
-export function createPartitionsHandler({ controller, replicas, guard }: Services): Handler {
+export function createPartitionsHandler({ controller, replicas, authorizer }: Services): Handler {
   return handler(CreatePartitions, async (request, { peer }) => {
-    const access = guard.accessOf(peer);
+    const access = authorizer.accessOf(peer);
     const { allowed: topics, refused } = splitByRefusal(request.topics, ({ name }) =>
       access.refusal('ALTER', 'TOPIC', name),
     );

@@ -4,7 +4,7 @@ import { type Handler, handler } from '@highwater/transport';
 import { logInertSettings } from '../inert-settings-log.ts';
 import { splitByRefusal } from '../security/access.ts';
 import { describeTopicSettings } from './describe-configs.ts';
-import type { Services } from './services.ts';
+import type { Services } from '../requests/services.ts';
 
 const USE_DEFAULT = -1;
 /** The controller creates no more partitions than this at once. */
@@ -18,7 +18,7 @@ const UNDESCRIBED = {
 
 export function createTopicsHandler(services: Services): Handler {
   return handler(CreateTopics, async (request, { peer }) => {
-    const access = services.guard.accessOf(peer);
+    const access = services.authorizer.accessOf(peer);
     const { allowed, refused } = splitByRefusal(request.topics, ({ name }) => access.creationRefusal(name));
     const created =
       allowed.length === 0 ? [] : (await createTopics(services, { ...request, topics: allowed })).topics;

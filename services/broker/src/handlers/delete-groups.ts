@@ -2,13 +2,13 @@
 import { DeleteGroups, ErrorCode } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { canDeleteAtOnce } from '../groups/offsets.ts';
-import { mapInRounds } from './in-rounds.ts';
-import type { Services } from './services.ts';
+import { mapInRounds } from '../requests/in-rounds.ts';
+import type { Services } from '../requests/services.ts';
 
-export function deleteGroupsHandler({ clock, groups, guard }: Services): Handler {
+export function deleteGroupsHandler({ clock, groups, authorizer }: Services): Handler {
   return handler(DeleteGroups, async ({ groupsNames }, { peer }) => {
     const results = mapInRounds(clock, [...new Set(groupsNames)], async (groupId) => {
-      const denial = guard.accessOf(peer).refusal('DELETE', 'GROUP', groupId);
+      const denial = authorizer.accessOf(peer).refusal('DELETE', 'GROUP', groupId);
       if (denial !== undefined) return { groupId, ...denial };
       const outcome = await groups.decide<number>(groupId, (table, step, answer) => {
         const group = table.get(groupId);

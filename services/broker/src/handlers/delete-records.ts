@@ -5,8 +5,8 @@ import { sleep } from '@highwater/runtime/core';
 import { type Handler, handler } from '@highwater/transport';
 import type { Leadership } from '../partition/leadership.ts';
 import { errorCodeOf } from '../partition/log-errors.ts';
-import { firstMentionCheck } from './first-mention.ts';
-import type { Services } from './services.ts';
+import { firstMentionCheck } from '../requests/first-mention.ts';
+import type { Services } from '../requests/services.ts';
 
 const UP_TO_HIGH_WATERMARK = -1;
 const MAX_TIMEOUT_MS = 60_000;
@@ -28,7 +28,7 @@ export function deleteRecordsHandler(services: Services): Handler {
     const isFirstMention = firstMentionCheck();
     const topics = request.topics.map(async ({ name, partitions }) => {
       const topic = metadata.cluster.topicsByName.get(name);
-      const denial = services.guard.accessOf(context.peer).refusal('DELETE', 'TOPIC', name);
+      const denial = services.authorizer.accessOf(context.peer).refusal('DELETE', 'TOPIC', name);
       if (denial !== undefined)
         return {
           name,

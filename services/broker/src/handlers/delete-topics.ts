@@ -3,7 +3,7 @@ import { DeleteTopics, ErrorCode, type RequestOf, type ResponseInit, ZERO_UUID }
 import { type Handler, handler } from '@highwater/transport';
 import type { Failure } from '../control/controller-requests.ts';
 import { type Access, splitByRefusal } from '../security/access.ts';
-import type { Services } from './services.ts';
+import type { Services } from '../requests/services.ts';
 
 type Wanted = RequestOf<typeof DeleteTopics>['topics'][number];
 
@@ -18,7 +18,7 @@ export function deleteTopicsHandler(services: Services): Handler {
     const topics = [...given, ...topicNames.map((name) => ({ name, topicId: ZERO_UUID }))];
     if (topics.length > MAX_TOPICS)
       return { responses: topics.map(({ name, topicId }) => ({ name, topicId, ...TOO_MANY })) };
-    const access = services.guard.accessOf(peer);
+    const access = services.authorizer.accessOf(peer);
     const { allowed, refused } = splitByRefusal(topics, (topic) => refusalOf(services, access, topic));
     const responses = [...(await deleteTopics(services, allowed, timeoutMs)), ...refused];
     // Java's client refuses a response that names a topic twice.
@@ -28,7 +28,7 @@ export function deleteTopicsHandler(services: Services): Handler {
 
 /** Only the controller knows for sure what exists, so a request goes to it only if it may delete whatever it finds. */
 function refusalOf(
-  { metadata, guard }: Services,
+  { metadata, authorizer }: Services,
   access: Access,
   { name, topicId }: Wanted,
 ): Failure | undefined {
@@ -40,7 +40,7 @@ function refusalOf(
       errorCode: ErrorCode.UNKNOWN_TOPIC_ID,
       errorMessage: `There is no topic with id ${topicId}`,
     };
-    return guard.isAuthenticationOn ? unknown : undefined;
+    return authorizer.isAuthenticationOn ? unknown : undefined;
   }
   const refusal = access.refusal('DELETE', 'TOPIC', name);
   if (refusal === undefined || topicsByName.has(name) || !access.may('DESCRIBE', 'TOPIC', name))

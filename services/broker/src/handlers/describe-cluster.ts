@@ -1,7 +1,7 @@
 /** DescribeCluster, versions 0 to 2. Controllers are not reachable by clients, so they cannot be described. */
 import { DescribeCluster, ErrorCode } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
-import { adminNodeId, liveNodes, nodeOf, type Services } from './services.ts';
+import { adminNodeId, liveNodes, nodeOf, type Services } from '../requests/services.ts';
 
 const BROKER_ENDPOINTS = 1;
 const CONTROLLER_ENDPOINTS = 2;
@@ -27,7 +27,7 @@ export function describeClusterHandler(services: Services): Handler {
         controllerId: adminNodeId(services, liveNodes(services)),
         brokers,
         clusterAuthorizedOperations: includeClusterAuthorizedOperations
-          ? services.guard.accessOf(peer).clusterOperations()
+          ? services.authorizer.accessOf(peer).clusterOperations()
           : undefined,
       };
     },

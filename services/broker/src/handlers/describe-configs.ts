@@ -15,7 +15,7 @@ import { type Handler, handler } from '@highwater/transport';
 import { BROKER_SETTINGS } from '../config.ts';
 import type { Failure } from '../control/controller-requests.ts';
 import type { Access, Operation } from '../security/access.ts';
-import type { Services } from './services.ts';
+import type { Services } from '../requests/services.ts';
 
 type Resource = RequestOf<typeof DescribeConfigs>['resources'][number];
 export type ConfigResource = Pick<Resource, 'resourceType' | 'resourceName'>;
@@ -43,7 +43,7 @@ export function describeConfigsHandler(services: Services): Handler {
   return handler(
     DescribeConfigs,
     ({ resources, includeSynonyms, includeDocumentation, onlyClientRules }, { peer }) => {
-      const access = services.guard.accessOf(peer);
+      const access = services.authorizer.accessOf(peer);
       const seen = new Set<string>();
       let leftCount = MAX_EXTRA_DESCRIPTIONS;
       const results = resources.map((resource) => {

@@ -4,17 +4,17 @@ import { DescribeGroups, ErrorCode, ResourceType, type ResponseInit } from '@hig
 import { type Handler, handler } from '@highwater/transport';
 import type { Group } from '../groups/group.ts';
 import { metadataOf, NO_BYTES } from '../groups/member.ts';
-import { mapInRounds } from './in-rounds.ts';
-import type { Services } from './services.ts';
+import { mapInRounds } from '../requests/in-rounds.ts';
+import type { Services } from '../requests/services.ts';
 
 type Described = ResponseInit<typeof DescribeGroups>['groups'][number];
 
 const MIN_GROUP_NOT_FOUND_VERSION = 6;
 const BLANK = { groupState: '', protocolType: '', protocolData: '', members: [] };
 
-export function describeGroupsHandler({ clock, groups, guard }: Services): Handler {
+export function describeGroupsHandler({ clock, groups, authorizer }: Services): Handler {
   return handler(DescribeGroups, async (request, { version, peer }) => {
-    const access = guard.accessOf(peer);
+    const access = authorizer.accessOf(peer);
     const described = mapInRounds(
       clock,
       [...new Set(request.groups)],

@@ -2,11 +2,11 @@
 import { dirname, resolve } from 'node:path';
 import { DescribeLogDirs } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
-import type { Services } from './services.ts';
+import type { Services } from '../requests/services.ts';
 
-export function describeLogDirsHandler({ replicas, metadata, disk, guard }: Services): Handler {
+export function describeLogDirsHandler({ replicas, metadata, disk, authorizer }: Services): Handler {
   return handler(DescribeLogDirs, async (request, { peer }) => {
-    const denial = guard.accessOf(peer).refusal('DESCRIBE', 'CLUSTER');
+    const denial = authorizer.accessOf(peer).refusal('DESCRIBE', 'CLUSTER');
     if (denial !== undefined) return { ...denial, results: [] };
     const wanted =
       request.topics && new Map(request.topics.map(({ topic, partitions }) => [topic, new Set(partitions)]));

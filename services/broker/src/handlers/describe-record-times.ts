@@ -2,7 +2,7 @@
 import { DescribeRecordTimes, ErrorCode, type RequestOf, type ResponseOf } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { errorCodeOf } from '../partition/log-errors.ts';
-import type { Services } from './services.ts';
+import type { Services } from '../requests/services.ts';
 
 type Place = RequestOf<typeof DescribeRecordTimes>['places'][number];
 type Time = ResponseOf<typeof DescribeRecordTimes>['times'][number];
@@ -12,11 +12,11 @@ const MAX_ANSWERS = 1_000;
 const MAX_WORK_MS = 20;
 
 export function describeRecordTimesHandler(services: Services): Handler {
-  const { clock, guard } = services;
+  const { clock, authorizer } = services;
   return handler(
     DescribeRecordTimes,
     async ({ places }, { peer }) => {
-      const access = guard.accessOf(peer);
+      const access = authorizer.accessOf(peer);
       const deadlineMs = clock.monotonicMs() + MAX_WORK_MS;
       const times: Time[] = [];
       for (const place of places.slice(0, MAX_ANSWERS)) {

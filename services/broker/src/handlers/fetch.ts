@@ -7,9 +7,9 @@ import { type Handler, handler, type RequestContext } from '@highwater/transport
 import { FollowerSessions } from '../fetch/follower-sessions.ts';
 import { longPoll } from '../fetch/long-poll.ts';
 import { type Fetcher, PartitionRead, type PartitionRequest } from '../fetch/partition-read.ts';
-import { firstMentionCheck } from './first-mention.ts';
-import { leaderHint } from './leader-hint.ts';
-import { liveNodes, type Services } from './services.ts';
+import { firstMentionCheck } from '../requests/first-mention.ts';
+import { leaderHint } from '../requests/leader-hint.ts';
+import { liveNodes, type Services } from '../requests/services.ts';
 
 type Request = RequestOf<typeof Fetch>;
 
@@ -37,12 +37,12 @@ async function fetch(
 ): Promise<ResponseInit<typeof Fetch>> {
   const { version, peer } = context;
   const follower = followerOf(request);
-  if (follower !== undefined && !services.guard.mayFetchAsFollower(peer)) return refuseAll(request);
+  if (follower !== undefined && !services.authorizer.mayFetchAsFollower(peer)) return refuseAll(request);
   const session = sessions.find(request, peer);
   if (session === undefined && !FULL_REQUEST_EPOCHS.includes(request.sessionEpoch)) {
     return { errorCode: ErrorCode.FETCH_SESSION_ID_NOT_FOUND, responses: [] };
   }
-  const access = services.guard.accessOf(peer);
+  const access = services.authorizer.accessOf(peer);
   const mayRead = (topic: string): boolean =>
     follower !== undefined || access.refusal('READ', 'TOPIC', topic) === undefined;
   session?.begin(request);

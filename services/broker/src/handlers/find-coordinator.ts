@@ -2,7 +2,7 @@
 import { ErrorCode, FindCoordinator } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import type { Access } from '../security/access.ts';
-import { liveNodes, type Services } from './services.ts';
+import { liveNodes, type Services } from '../requests/services.ts';
 
 const GROUP = 0;
 const TRANSACTION = 1;
@@ -24,7 +24,7 @@ export function findCoordinatorHandler(services: Services): Handler {
     const keys = version >= MIN_BATCH_VERSION ? coordinatorKeys : [key];
     const find =
       keyType === GROUP
-        ? await groupFinder(services, services.guard.accessOf(peer), keys)
+        ? await groupFinder(services, services.authorizer.accessOf(peer), keys)
         : () => unserved(keyType, version);
     if (version < MIN_BATCH_VERSION) return find(key);
     const coordinators = keys.map((each) => {

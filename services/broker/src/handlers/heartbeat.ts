@@ -2,11 +2,11 @@
 import { ErrorCode, Heartbeat } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { heartbeat } from '../groups/membership.ts';
-import type { Services } from './services.ts';
+import type { Services } from '../requests/services.ts';
 
-export function heartbeatHandler({ groups, clock, guard }: Services): Handler {
+export function heartbeatHandler({ groups, clock, authorizer }: Services): Handler {
   return handler(Heartbeat, async (request, { peer }) => {
-    const denial = guard.accessOf(peer).refusal('READ', 'GROUP', request.groupId);
+    const denial = authorizer.accessOf(peer).refusal('READ', 'GROUP', request.groupId);
     if (denial !== undefined) return denial;
     if (request.groupId === '') return { errorCode: ErrorCode.INVALID_GROUP_ID };
     const table = (await groups.shardOf(request.groupId)?.table()) ?? ErrorCode.NOT_COORDINATOR;

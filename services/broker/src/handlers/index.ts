@@ -17,7 +17,7 @@ import { describeGroupsHandler } from './describe-groups.ts';
 import { describeLogDirsHandler } from './describe-log-dirs.ts';
 import { describePermissionsHandler } from './describe-permissions.ts';
 import { describeRecordTimesHandler } from './describe-record-times.ts';
-import { droppedOnClose } from './dropped-on-close.ts';
+import { droppedOnClose } from '../requests/dropped-on-close.ts';
 import { electLeadersHandler } from './elect-leaders.ts';
 import { fetchHandler } from './fetch.ts';
 import { findCoordinatorHandler } from './find-coordinator.ts';
@@ -35,7 +35,7 @@ import { offsetFetchHandler } from './offset-fetch.ts';
 import { offsetForLeaderEpochHandler } from './offset-for-leader-epoch.ts';
 import { produceHandler } from './produce.ts';
 import { requestRetirementHandler } from './request-retirement.ts';
-import type { Services } from './services.ts';
+import type { Services } from '../requests/services.ts';
 import { syncGroupHandler } from './sync-group.ts';
 import {
   alterUserScramCredentialsHandler,

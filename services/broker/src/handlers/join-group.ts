@@ -4,14 +4,14 @@ import { type Handler, handler } from '@highwater/transport';
 import { ownCopy } from '../groups/group-memory.ts';
 import { type Join, join } from '../groups/join.ts';
 import { joinRefusal, type JoinReply } from '../groups/member.ts';
-import type { Services } from './services.ts';
+import type { Services } from '../requests/services.ts';
 
 const MIN_NULL_PROTOCOL_VERSION = 7;
 
 export function joinGroupHandler(services: Services): Handler {
   return handler(JoinGroup, async (request, { version, clientId, peer }) => {
     for (const protocol of request.protocols) protocol.metadata = ownCopy(protocol.metadata);
-    const denial = services.guard.accessOf(peer).refusal('READ', 'GROUP', request.groupId);
+    const denial = services.authorizer.accessOf(peer).refusal('READ', 'GROUP', request.groupId);
     const reply = denial
       ? joinRefusal(denial.errorCode, '')
       : await joinGroup(services, {

@@ -2,13 +2,13 @@
 import { ErrorCode, LeaveGroup } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { leave } from '../groups/membership.ts';
-import type { Services } from './services.ts';
+import type { Services } from '../requests/services.ts';
 
 const MIN_BATCH_VERSION = 3;
 
-export function leaveGroupHandler({ groups, guard }: Services): Handler {
+export function leaveGroupHandler({ groups, authorizer }: Services): Handler {
   return handler(LeaveGroup, async ({ groupId, memberId, members }, { version, peer }) => {
-    const denial = guard.accessOf(peer).refusal('READ', 'GROUP', groupId);
+    const denial = authorizer.accessOf(peer).refusal('READ', 'GROUP', groupId);
     if (denial !== undefined) return denial;
     if (groupId === '') return { errorCode: ErrorCode.INVALID_GROUP_ID };
     const leavers = version >= MIN_BATCH_VERSION ? members : [{ memberId, groupInstanceId: null }];

@@ -1,7 +1,7 @@
 /** ListGroups, versions 0 to 5. A list that would lack some of this broker's groups is an error instead. */
 import { ErrorCode, ListGroups, type ResponseInit } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
-import type { Services } from './services.ts';
+import type { Services } from '../requests/services.ts';
 
 type Listed = ResponseInit<typeof ListGroups>['groups'];
 
@@ -12,9 +12,9 @@ function filterOf(values: readonly string[]): (value: string) => boolean {
   return (value) => wanted.size === 0 || wanted.has(value.toLowerCase());
 }
 
-export function listGroupsHandler({ groups, guard }: Services): Handler {
+export function listGroupsHandler({ groups, authorizer }: Services): Handler {
   return handler(ListGroups, async ({ statesFilter, typesFilter }, { peer }) => {
-    const access = guard.accessOf(peer);
+    const access = authorizer.accessOf(peer);
     const hasState = filterOf(statesFilter);
     if (!filterOf(typesFilter)(GROUP_TYPE)) return { groups: [] };
     const outcomes = await Promise.all(

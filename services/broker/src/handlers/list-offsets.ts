@@ -7,8 +7,8 @@ import { ErrorCode, ListOffsets, type RequestOf, type ResponseInit } from '@high
 import { type Handler, handler } from '@highwater/transport';
 import type { Leadership } from '../partition/leadership.ts';
 import { errorCodeOf } from '../partition/log-errors.ts';
-import { firstMentionCheck } from './first-mention.ts';
-import type { Services } from './services.ts';
+import { firstMentionCheck } from '../requests/first-mention.ts';
+import type { Services } from '../requests/services.ts';
 
 type Wanted = RequestOf<typeof ListOffsets>['topics'][number]['partitions'][number];
 type Found = Omit<ResponseInit<typeof ListOffsets>['topics'][number]['partitions'][number], 'partitionIndex'>;
@@ -24,7 +24,7 @@ const FOLLOWER_PATIENCE_MS = 500;
 
 export function listOffsetsHandler(services: Services): Handler {
   return handler(ListOffsets, async (request, { version, peer }) => {
-    const access = services.guard.accessOf(peer);
+    const access = services.authorizer.accessOf(peer);
     const { topicsByName } = services.metadata.cluster;
     const isFirstMention = firstMentionCheck();
     const repeated = new Set<PartitionState | undefined>();

@@ -22,7 +22,7 @@ import {
 import { type Handler, handler } from '@highwater/transport';
 import type { Access } from '../security/access.ts';
 import { createTopics } from './create-topics.ts';
-import { adminNodeId, liveNodes, nodeOf, type Services } from './services.ts';
+import { adminNodeId, liveNodes, nodeOf, type Services } from '../requests/services.ts';
 
 type Request = RequestOf<typeof Metadata>;
 type Topic = ResponseInit<typeof Metadata>['topics'][number];
@@ -35,7 +35,7 @@ const MIN_LOOKUP_BY_ID_VERSION = 12;
 
 export function metadataHandler(services: Services): Handler {
   return handler(Metadata, async (request, { version, peer }) => {
-    const access = services.guard.accessOf(peer);
+    const access = services.authorizer.accessOf(peer);
     const wanted = version === 0 && request.topics?.length === 0 ? null : request.topics;
     const creationErrors = await createMissing(services, request, access);
     const { cluster } = services.metadata;

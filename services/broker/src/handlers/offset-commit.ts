@@ -3,8 +3,8 @@ import { ErrorCode, OffsetCommit, type RequestOf, type ResponseInit } from '@hig
 import { type Handler, handler } from '@highwater/transport';
 import { commit, commitError } from '../groups/offsets.ts';
 import { splitByRefusal } from '../security/access.ts';
-import { refusePartitions } from './refuse-partitions.ts';
-import type { Services } from './services.ts';
+import { refusePartitions } from '../requests/refuse-partitions.ts';
+import type { Services } from '../requests/services.ts';
 
 type Topics = ResponseInit<typeof OffsetCommit>['topics'];
 
@@ -12,7 +12,7 @@ const MIN_GROUP_NOT_FOUND_VERSION = 9;
 
 export function offsetCommitHandler(services: Services): Handler {
   return handler(OffsetCommit, async (request, { version, peer }) => {
-    const access = services.guard.accessOf(peer);
+    const access = services.authorizer.accessOf(peer);
     const denial = access.refusal('READ', 'GROUP', request.groupId);
     const { allowed, refused } = splitByRefusal(
       request.topics,

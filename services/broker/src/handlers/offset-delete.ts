@@ -3,12 +3,12 @@ import { ErrorCode, OffsetDelete, type ResponseInit } from '@highwater/protocol'
 import { type Handler, handler } from '@highwater/transport';
 import { fitsOneBatch, storeOffset } from '../groups/offsets.ts';
 import { splitByRefusal } from '../security/access.ts';
-import { refusePartitions } from './refuse-partitions.ts';
-import type { Services } from './services.ts';
+import { refusePartitions } from '../requests/refuse-partitions.ts';
+import type { Services } from '../requests/services.ts';
 
-export function offsetDeleteHandler({ groups, guard }: Services): Handler {
+export function offsetDeleteHandler({ groups, authorizer }: Services): Handler {
   return handler(OffsetDelete, async ({ groupId, topics }, { peer }) => {
-    const access = guard.accessOf(peer);
+    const access = authorizer.accessOf(peer);
     const denial = access.refusal('DELETE', 'GROUP', groupId);
     if (denial !== undefined) return { ...denial, topics: [] };
     const { allowed, refused } = splitByRefusal(topics, ({ name }) => access.refusal('READ', 'TOPIC', name));

@@ -5,8 +5,8 @@ import { type Handler, handler } from '@highwater/transport';
 import type { Group } from '../groups/group.ts';
 import { isCurrent } from '../groups/offsets.ts';
 import { type Access, splitByRefusal } from '../security/access.ts';
-import { mapInRounds } from './in-rounds.ts';
-import type { Services } from './services.ts';
+import { mapInRounds } from '../requests/in-rounds.ts';
+import type { Services } from '../requests/services.ts';
 
 type Wanted = Pick<RequestOf<typeof OffsetFetch>, 'groupId' | 'topics'>;
 type Found = NonNullable<ResponseInit<typeof OffsetFetch>['groups']>[number];
@@ -17,7 +17,7 @@ const NO_OFFSET = { committedOffset: -1, metadata: '' };
 
 export function offsetFetchHandler(services: Services): Handler {
   return handler(OffsetFetch, async (request, { version, peer }) => {
-    const access = services.guard.accessOf(peer);
+    const access = services.authorizer.accessOf(peer);
     if (version >= MIN_BATCH_VERSION) {
       // Asking for all of a group's offsets again and again must not multiply the response.
       const wanted = new Map(request.groups.map((group) => [group.groupId, group]));

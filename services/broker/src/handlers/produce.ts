@@ -13,9 +13,9 @@ import {
   type RequestContext,
 } from '@highwater/transport';
 import { type PartitionWrite, ProduceOperation } from '../produce/produce-operation.ts';
-import { firstMentionCheck } from './first-mention.ts';
-import { leaderHint } from './leader-hint.ts';
-import { liveNodes, type Services } from './services.ts';
+import { firstMentionCheck } from '../requests/first-mention.ts';
+import { leaderHint } from '../requests/leader-hint.ts';
+import { liveNodes, type Services } from '../requests/services.ts';
 
 type Request = RequestOf<typeof Produce>;
 
@@ -41,7 +41,7 @@ function produce(
     allowsZstd: version >= MIN_ZSTD_VERSION,
   });
   const isFirstMention = firstMentionCheck();
-  const access = services.guard.accessOf(context.peer);
+  const access = services.authorizer.accessOf(context.peer);
   const responses = request.topicData.map(({ name, partitionData }) => {
     const topic = services.metadata.cluster.topicsByName.get(name);
     const denial = access.refusal('WRITE', 'TOPIC', name);

@@ -3,13 +3,13 @@ import { ErrorCode, SyncGroup } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { syncRefusal, type SyncReply } from '../groups/member.ts';
 import { sync } from '../groups/membership.ts';
-import type { Services } from './services.ts';
+import type { Services } from '../requests/services.ts';
 
 const MIN_NAMED_PROTOCOL_VERSION = 5;
 
-export function syncGroupHandler({ groups, guard }: Services): Handler {
+export function syncGroupHandler({ groups, authorizer }: Services): Handler {
   return handler(SyncGroup, async (request, { version, peer }) => {
-    const denial = guard.accessOf(peer).refusal('READ', 'GROUP', request.groupId);
+    const denial = authorizer.accessOf(peer).refusal('READ', 'GROUP', request.groupId);
     if (denial !== undefined) return syncRefusal(denial.errorCode);
     if (
       version >= MIN_NAMED_PROTOCOL_VERSION &&

@@ -1,7 +1,7 @@
 /** DescribeUserScramCredentials and AlterUserScramCredentials, version 0. A description holds no salt and no key. */
 import { AlterUserScramCredentials, DescribeUserScramCredentials, ErrorCode } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
-import { ADMIN_TIMEOUT_MS, type Services } from './services.ts';
+import { ADMIN_TIMEOUT_MS, type Services } from '../requests/services.ts';
 
 const REPEATED = {
   errorCode: ErrorCode.DUPLICATE_RESOURCE,
@@ -9,9 +9,9 @@ const REPEATED = {
 };
 const UNKNOWN = { errorCode: ErrorCode.RESOURCE_NOT_FOUND, errorMessage: 'There is no such user' };
 
-export function describeUserScramCredentialsHandler({ guard, metadata }: Services): Handler {
+export function describeUserScramCredentialsHandler({ authorizer, metadata }: Services): Handler {
   return handler(DescribeUserScramCredentials, (request, { peer }) => {
-    const refusal = guard.accessOf(peer).refusal('DESCRIBE', 'CLUSTER');
+    const refusal = authorizer.accessOf(peer).refusal('DESCRIBE', 'CLUSTER');
     const { users } = metadata.cluster.security;
     const named = request.users?.map(({ name }) => name) ?? [];
     if (refusal !== undefined)
@@ -28,9 +28,9 @@ export function describeUserScramCredentialsHandler({ guard, metadata }: Service
   });
 }
 
-export function alterUserScramCredentialsHandler({ guard, controller }: Services): Handler {
+export function alterUserScramCredentialsHandler({ authorizer, controller }: Services): Handler {
   return handler(AlterUserScramCredentials, async (request, { peer }) => {
-    const failure = guard.accessOf(peer).refusal('ALTER', 'CLUSTER');
+    const failure = authorizer.accessOf(peer).refusal('ALTER', 'CLUSTER');
     const result = failure
       ? { failure }
       : await controller.forward(AlterUserScramCredentials, request, ADMIN_TIMEOUT_MS);

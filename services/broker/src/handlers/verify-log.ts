@@ -2,18 +2,18 @@
 import { ErrorCode, VerifyLog } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { errorCodeOf } from '../partition/log-errors.ts';
-import { fromLevel, type Services } from './services.ts';
+import { fromLevel, type Services } from '../requests/services.ts';
 
 const STEP_BYTES = 4 * 1024 * 1024;
 
 export function verifyLogHandler(services: Services): Handler {
-  const { guard, metadata, replicas } = services;
+  const { authorizer, metadata, replicas } = services;
   return handler(
     VerifyLog,
     async ({ topicId, index, currentLeaderEpoch, offset, committedEpoch }, { peer }) => {
-      const denial = guard.mayFetchAsFollower(peer)
+      const denial = authorizer.mayFetchAsFollower(peer)
         ? undefined
-        : guard.accessOf(peer).refusal('ALTER', 'CLUSTER');
+        : authorizer.accessOf(peer).refusal('ALTER', 'CLUSTER');
       if (denial !== undefined) return denial;
       const topic = metadata.cluster.topicsById.get(topicId);
       const leadership = replicas.leadershipForFollower(topic, index, currentLeaderEpoch);

@@ -5,7 +5,7 @@ import type { RequestMemory } from '@highwater/transport';
 import type { BoundListener, BrokerNode } from '../broker-node.ts';
 import type { BrokerContext } from '../context.ts';
 import { replicaFamilies } from './replica-families.ts';
-import type { BrokerStats } from './stats.ts';
+import type { BrokerStats } from '../stats.ts';
 
 /** A disk that hangs costs a scrape this long, and its two series. */
 const SPACE_TIMEOUT_MS = 1_000;

@@ -1,7 +1,7 @@
 import { counter, type Family, gauge } from '@highwater/runtime';
 import type { BrokerContext } from '../context.ts';
 import type { Replica } from '../partition/replica.ts';
-import type { TopicTraffic } from './stats.ts';
+import type { TopicTraffic } from '../stats.ts';
 
 /** The series about a broker's replicas: in all, by topic, and one by one. */
 export function replicaFamilies(context: BrokerContext, replicas: readonly Replica[]): Family[] {

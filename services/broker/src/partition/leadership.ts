@@ -3,8 +3,8 @@ import type { PartitionState } from '@highwater/metadata';
 import { ErrorCode } from '@highwater/protocol';
 import type { Clock } from '@highwater/runtime/core';
 import type { BrokerContext } from '../context.ts';
-import type { ControllerContact } from '../control/controller-contact.ts';
-import type { TopicTraffic } from '../metrics/stats.ts';
+import type { ControllerContact } from '../controller-contact.ts';
+import type { TopicTraffic } from '../stats.ts';
 import { type FollowerFetch, IsrTracker } from './isr-tracker.ts';
 import type { ReplicaConfig } from './log-config.ts';
 

@@ -13,8 +13,8 @@ import {
 import type { TopicConfig, TopicState } from '@highwater/metadata';
 import { ErrorCode } from '@highwater/protocol';
 import type { RequestContext } from '@highwater/transport';
-import type { LeaderHint } from '../handlers/leader-hint.ts';
-import type { Services } from '../handlers/services.ts';
+import type { LeaderHint } from '../requests/leader-hint.ts';
+import type { Services } from '../requests/services.ts';
 import type { AckWaiter, Leadership } from '../partition/leadership.ts';
 import { errorCodeOf } from '../partition/log-errors.ts';
 import { noteIfExpired } from './expired-records.ts';

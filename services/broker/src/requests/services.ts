@@ -5,7 +5,7 @@ import type { ControllerRequests } from '../control/controller-requests.ts';
 import type { GroupCoordinator } from '../groups/coordinator.ts';
 import type { Replicas } from '../partition/replicas.ts';
 import type { Scrubber } from '../partition/scrubber.ts';
-import type { Guard } from '../security/guard.ts';
+import type { Authorizer } from '../security/authorizer.ts';
 
 /** For the forwarded requests that carry no timeout. It is below Java's for the whole request. */
 export const ADMIN_TIMEOUT_MS = 20_000;
@@ -17,7 +17,7 @@ export interface Services extends BrokerContext {
   readonly scrubber: Scrubber;
   readonly controller: ControllerRequests;
   readonly groups: GroupCoordinator;
-  readonly guard: Guard;
+  readonly authorizer: Authorizer;
 }
 
 /** For a handler whose API is not advertised below a feature level. */

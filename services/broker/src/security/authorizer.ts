@@ -17,7 +17,7 @@ const LOG_PERIOD_MS = 60_000;
 const MAX_LINES_PER_PERIOD = 100;
 
 /** A broker's logins and permissions, for all its listeners. */
-export class Guard {
+export class Authorizer {
   readonly gate: Gate;
   readonly #context: BrokerContext;
   readonly #accesses = new WeakMap<Peer, Access>();

@@ -7,7 +7,7 @@ import { type MetadataStore, StoreUnavailableError } from '../store/metadata-sto
 import { Lease, LEASE_DURATION_MS } from './lease.ts';
 import { findRival } from './rivals.ts';
 import type { Report } from './roll-call.ts';
-import { Tenure } from './tenure.ts';
+import { Tenure } from './controller-term.ts';
 
 const ACQUIRE_INTERVAL_MS = 200;
 const RIVAL_INTERVAL_MS = 500;
