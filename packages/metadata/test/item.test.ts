@@ -81,6 +81,7 @@ const DECODED = {
   partitions: CHANGE.partitions.map((partition) => ({
     ...partition,
     absentLogs: [],
+    uncertainLogs: [],
     hasRecords: false,
     acceptedLossEpoch: -1,
   })),
@@ -94,6 +95,7 @@ const OF_LEVEL_2 = {
   partitions: CHANGE.partitions.map((partition) => ({
     ...partition,
     absentLogs: [{ brokerId: 1, directoryId: CHANGE.brokers[0].directoryId }],
+    uncertainLogs: [1],
     hasRecords: true,
     acceptedLossEpoch: 3,
   })),

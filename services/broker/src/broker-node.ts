@@ -74,7 +74,7 @@ export class BrokerNode {
     this.#context = context;
     this.authorizer = new Authorizer(context);
     this.#storage = storage;
-    this.#lost = new LostReplicas(storage.values);
+    this.#lost = new LostReplicas(storage.values, context.machineId);
     this.#listeners = listeners;
     this.#onRetired = onRetired;
 

@@ -23,9 +23,10 @@ export async function recordsOf(recordSet: Buffer): Promise<StoredRecord[]> {
 }
 
 export class BrokerNode extends SimNode<Broker> {
-  /** Read at each start. Brokers with the same one believe that they would lose power together. */
-  machineId = this.name;
+  /** Read at each start. Brokers with the same one believe that they would lose power together. By default it is new after each power cut. */
+  machineId: string | undefined;
   readonly #cluster: SimCluster;
+  #bootCount = 0;
 
   constructor(sim: Simulation, cluster: SimCluster, name: string, id: number, settings: Settings) {
     super(sim, name, id, settings);
@@ -35,6 +36,11 @@ export class BrokerNode extends SimNode<Broker> {
   /** Registered, unfenced and serving clients, as far as the broker itself knows. */
   get isReady(): boolean {
     return this.service?.isReady === true;
+  }
+
+  override powerCut(loses?: 'all' | 'none' | 'some'): void {
+    this.#bootCount++;
+    super.powerCut(loses);
   }
 
   /** The running broker's own object, to look at. */
@@ -75,7 +81,7 @@ export class BrokerNode extends SimNode<Broker> {
     const broker = await startBroker({
       ...environment,
       brokerId: this.id,
-      machineId: this.machineId,
+      machineId: this.machineId ?? `${this.name}.${this.#bootCount}`,
       controllers,
       onStop,
     });

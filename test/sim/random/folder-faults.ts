@@ -17,19 +17,13 @@ export const swappedFolder: Fault = (scene) => {
   return limits.losingRecords(broker, () => limits.losingCopy(() => runOnEmptyFolders(scene, [broker])));
 };
 
-/** Every broker does so at once. Nothing may be committed meanwhile, so nothing may be lost. Each counts as short of records. */
+/** Every broker does so at once. Nothing may be committed meanwhile, so nothing may be lost. */
 export const unmountedVolumes: Fault = (scene) => {
   const { limits, run } = scene;
   const { brokers } = run.cluster;
-  if (
-    !run.plan.unmountsVolumes ||
-    !limits.mayLoseCopy ||
-    limits.isAnyLossy ||
-    !brokers.every((broker) => limits.isFree(broker))
-  )
+  if (!run.plan.unmountsVolumes || !limits.mayLoseCopy || !brokers.every((broker) => limits.isFree(broker)))
     return undefined;
-  const unmounted = limits.losingCopy(() => runOnEmptyFolders(scene, brokers));
-  return Promise.all(brokers.map((broker) => limits.losingRecords(broker, () => unmounted)));
+  return limits.losingCopy(() => runOnEmptyFolders(scene, brokers));
 };
 
 async function runOnEmptyFolders(

@@ -35,10 +35,6 @@ export class Limits {
     return !this.#lossy.has(broker) && this.#lossy.size < this.#run.plan.minIsr - 1;
   }
 
-  get isAnyLossy(): boolean {
-    return this.#lossy.size > 0;
-  }
-
   /** The broker counts as lossy from now until `fault` is over and it is in every ISR again. */
   async losingRecords(broker: BrokerNode, fault: () => Promise<void>): Promise<void> {
     this.#lossy.add(broker);

@@ -1,6 +1,7 @@
 /** What the cluster owes once every fault has been put right. */
 import type { Log } from '@highwater/log-engine';
-import type { PartitionState } from '@highwater/metadata';
+import { NO_LEADER, partitionKey, type PartitionState } from '@highwater/metadata';
+import { AcceptLoss } from '@highwater/protocol';
 import { show } from '../world/describe-message.ts';
 import { Violation } from '../world/world.ts';
 import { type Run, TABLE_TOPIC } from './run.ts';
@@ -18,8 +19,28 @@ export async function awaitRecovery(run: Run): Promise<void> {
     if (problem === undefined) return;
     if (run.sim.nowMs > deadlineMs)
       throw new Violation('no-progress', `${RECOVERY_MS} ms after healing, ${problem}`);
+    await giveUpLostFolders(run);
     await run.sim.sleep(CHECK_INTERVAL_MS);
   }
+}
+
+/**
+ * Every folder that will come back is back by now. Where one was wiped and the other logs cannot vouch for
+ * themselves, the cluster waits for an operator, who lets it go on. The history must still show no loss.
+ */
+async function giveUpLostFolders({ sim, cluster }: Run): Promise<void> {
+  const [via] = cluster.brokers;
+  const isWaiting = ({ leader, elr, lastKnownElr, uncertainLogs, absentLogs }: PartitionState): boolean =>
+    leader === NO_LEADER &&
+    elr.length === 0 &&
+    absentLogs.length > 0 &&
+    lastKnownElr.length > 0 &&
+    lastKnownElr.every((id) => uncertainLogs.includes(id));
+  const waiting = [...cluster.metadata.partitions()].filter(isWaiting).map(partitionKey);
+  if (via === undefined || waiting.length === 0 || !cluster.brokers.every(({ isReady }) => isReady)) return;
+  const { losses } = await sim.client.request(via, AcceptLoss, { accepted: [], timeoutMs: 5_000 });
+  const accepted = losses.filter((loss) => waiting.includes(partitionKey(loss)));
+  await sim.client.request(via, AcceptLoss, { accepted, timeoutMs: 5_000 });
 }
 
 async function findProblem(run: Run): Promise<string | undefined> {

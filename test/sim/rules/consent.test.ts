@@ -71,6 +71,37 @@ describe('Empty folders never lead', () => {
     }),
   );
 
+  test(
+    'a replica that lost its newest records waits for a folder that has them',
+    scenario({ ...NEVER_SYNCED, replicas: [1, 2] }, async (stage) => {
+      const { cluster, a, b, write, expectEverywhere } = stage;
+      await write(a, ['synced']);
+      await Promise.all([a, b].map((broker) => broker.log('t').flush()));
+      await write(a, ['m']);
+      a.powerCut();
+      const unmounted = b.swapDisk();
+      await expectWaiting(stage);
+      // A later start on the same machine does not make up for the power cut.
+      a.kill();
+      await expectWaiting(stage);
+      expect(await losses(stage, a)).toMatchObject([{ leaderId: a.id, absentBrokerIds: [b.id] }]);
+      b.swapDisk(unmounted);
+      await cluster.start();
+      await expectEverywhere(['synced', 'm']);
+    }),
+  );
+
+  test(
+    'one that was only killed does not',
+    scenario({ ...NEVER_SYNCED, replicas: [1, 2] }, async ({ cluster, a, b, write, expectEverywhere }) => {
+      await write(a, ['m']);
+      a.kill();
+      b.wipe();
+      await cluster.start();
+      await expectEverywhere(['m']);
+    }),
+  );
+
   const alone = (lose: (broker: BrokerNode) => Promise<void>, keptCount: number) =>
     scenario({ ...SEGMENTED, replicas: [1] }, async (stage) => {
       const { cluster, a, write, untilLeader, expectEverywhere } = stage;

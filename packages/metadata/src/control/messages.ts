@@ -66,6 +66,8 @@ export const RegisterBroker = controllerApi(
     /** Replicas whose folder is gone or unreadable, or that lost records which had been synced: with `lostTail`, their newest. */
     lostReplicas: array({ ...partitionId, lostTail: bool.tagged(0) }),
     ...levelRangeFields,
+    /** The other logs hold all that was written to them: they were synced, or their machine has kept running. */
+    hasKeptWrites: bool.tagged(2),
   },
   { brokerEpoch: int64.default(0) },
 );

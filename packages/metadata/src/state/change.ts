@@ -60,6 +60,8 @@ const partitionFields = {
   partitionEpoch: int32,
   /** Replicas that were complete until their broker started on another data folder, with the folder that has the log. */
   absentLogs: array({ brokerId: int32, directoryId: uuid }).since(2),
+  /** Those of `lastKnownElr` and `absentLogs` whose logs may have lost their newest records, as in a power cut. */
+  uncertainLogs: array(int32).since(2),
   /** Something has been committed, so an empty log is known to lack records. */
   hasRecords: bool.since(2),
   /** The latest leader epoch that began with an operator's consent. Committed records of earlier ones may be dropped. */
@@ -99,3 +101,8 @@ export type BrokerState = Frozen<wire.Decoded<typeof brokerFields>>;
 export type PartitionState = Frozen<wire.Decoded<typeof partitionFields>>;
 export type Change = wire.Decoded<typeof changeFields>;
 export type ChangeInit = wire.Init<typeof changeFields>;
+
+/** Names a partition in a map, across the changes to its state. */
+export function partitionKey({ topicId, index }: Pick<PartitionState, 'topicId' | 'index'>): string {
+  return `${topicId}:${index}`;
+}

@@ -1,11 +1,11 @@
 import type { DataFolder, Log } from '@highwater/log-engine';
-import type { RegisterBroker } from '@highwater/metadata';
+import { partitionKey, type RegisterBroker } from '@highwater/metadata';
 import type { RequestOf } from '@highwater/protocol';
 import type { Replica } from '../partition/replica.ts';
 
 const LOST_TAILS = 'lostTails';
-
-const keyOf = ({ state }: Replica): string => `${state.topicId}:${state.index}`;
+/** The machine whose page cache holds what the logs have not synced. It is absent while a loss has yet to be reported. */
+const CACHED_ON = 'cachedOnMachine';
 
 /**
  * What opening the logs found missing, until the controller has been told. Opening repairs a log that lost its
@@ -13,25 +13,35 @@ const keyOf = ({ state }: Replica): string => `${state.topicId}:${state.index}`;
  */
 export class LostReplicas {
   readonly #values: Pick<DataFolder, 'get' | 'set'>;
+  readonly #machineId: string;
   readonly #lostTails: Set<string>;
   readonly #noted = new WeakSet<Log>();
 
-  constructor(values: Pick<DataFolder, 'get' | 'set'>) {
+  constructor(values: Pick<DataFolder, 'get' | 'set'>, machineId: string) {
     this.#values = values;
+    this.#machineId = machineId;
     this.#lostTails = new Set(values.get(LOST_TAILS)?.split(' '));
+  }
+
+  /** The machine has run since the last registration, and opening cut no log short. */
+  get hasKeptPageCache(): boolean {
+    return this.#values.get(CACHED_ON) === this.#machineId;
   }
 
   /** Call it once the logs are open. */
   async note(replicas: Iterable<Replica>): Promise<void> {
     const countBefore = this.#lostTails.size;
+    let isAnyCut = false;
     for (const replica of replicas) {
       const { log } = replica;
-      if (log?.recovery.lostTail !== true || this.#noted.has(log)) continue;
+      if (log === undefined || this.#noted.has(log)) continue;
       this.#noted.add(log);
-      this.#lostTails.add(keyOf(replica));
+      isAnyCut ||= log.recovery.truncatedBytes > 0;
+      if (log.recovery.lostTail) this.#lostTails.add(partitionKey(replica.state));
     }
     if (this.#lostTails.size > countBefore)
       await this.#values.set(LOST_TAILS, [...this.#lostTails].join(' '));
+    if (isAnyCut && this.hasKeptPageCache) await this.#values.set(CACHED_ON, undefined);
   }
 
   among(replicas: Iterable<Replica>): RequestOf<typeof RegisterBroker>['lostReplicas'] {
@@ -40,7 +50,7 @@ export class LostReplicas {
         log,
         state: { topicId, index },
       } = replica;
-      const lostTail = this.#lostTails.has(keyOf(replica));
+      const lostTail = this.#lostTails.has(partitionKey(replica.state));
       const isLost = lostTail || log === undefined || log.recovery.created || log.recovery.lostFlushedData;
       return isLost ? [{ topicId, index, lostTail }] : [];
     });
@@ -48,6 +58,7 @@ export class LostReplicas {
 
   /** The controller has recorded them. */
   async clear(): Promise<void> {
+    if (!this.hasKeptPageCache) await this.#values.set(CACHED_ON, this.#machineId);
     if (this.#lostTails.size === 0) return;
     this.#lostTails.clear();
     await this.#values.set(LOST_TAILS, undefined);

@@ -121,6 +121,7 @@ export class Membership {
         clusterId: metadata.cluster.clusterId,
         cleanShutdownEpoch: this.#cleanShutdownEpoch,
         lostReplicas: lost.among(replicas.all()),
+        hasKeptWrites: this.#cleanShutdownEpoch > 0 || lost.hasKeptPageCache,
       };
       const response = await channel.call(RegisterBroker, request, REGISTER_TIMEOUT_MS);
       if (isUnanswered(response)) {

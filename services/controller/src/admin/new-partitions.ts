@@ -61,6 +61,7 @@ export class NewPartitions {
         leaderEpoch: 0,
         partitionEpoch: 0,
         absentLogs: [],
+        uncertainLogs: [],
         hasRecords: false,
         acceptedLossEpoch: -1,
       });

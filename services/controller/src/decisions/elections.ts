@@ -66,12 +66,16 @@ export function haveCandidatesReported(situation: Situation, partition: Partitio
 
 /**
  * The longest log of those that were complete, unless it is known to lack committed records. If another replica
- * of the same history knows of commits past its end, that one holds all that it does and more.
+ * of the same history knows of commits past its end, that one holds all that it does and more. While each of them
+ * may have lost records and a complete log is in a folder that may come back, there is no winner.
  */
 export function lastKnownWinner(situation: Situation, partition: PartitionState): number | undefined {
   if (!haveCandidatesReported(situation, partition)) return undefined;
-  const best = longestLog(logEndsOf(situation, partition, partition.lastKnownElr));
-  if (best === undefined || (partition.hasRecords && best.offset === 0)) return undefined;
+  const { lastKnownElr, uncertainLogs, absentLogs, hasRecords } = partition;
+  const mayAllLack = hasRecords && lastKnownElr.every((id) => uncertainLogs.includes(id));
+  if (mayAllLack && absentLogs.length > 0) return undefined;
+  const best = longestLog(logEndsOf(situation, partition, lastKnownElr));
+  if (best === undefined || (hasRecords && best.offset === 0)) return undefined;
   const minEpoch = Math.max(best.lastBatchEpoch, partition.acceptedLossEpoch);
   const [ahead] = readable(logEndsOf(situation, partition, partition.replicas))
     .filter(({ highWatermark, lastBatchEpoch }) => highWatermark > best.offset && lastBatchEpoch >= minEpoch)

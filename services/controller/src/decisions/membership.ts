@@ -33,7 +33,8 @@ export function registerBroker(
   { cluster, sessions, nowMs }: Situation,
   request: RequestOf<typeof RegisterBroker>,
 ): Decision<ResponseInit<typeof RegisterBroker>> {
-  const { clusterId, cleanShutdownEpoch, lostReplicas, minLevel, maxLevel, ...identity } = request;
+  const { clusterId, cleanShutdownEpoch, lostReplicas, hasKeptWrites, minLevel, maxLevel, ...identity } =
+    request;
   const { brokerId } = identity;
   const previous = cluster.brokers.get(brokerId);
   if (clusterId !== cluster.clusterId) {
@@ -75,21 +76,23 @@ export function registerBroker(
     machineId: '',
     isDiskFull: false,
   };
+  const isOlderCopy = hasSameDisk && ![0, previous.brokerEpoch].includes(cleanShutdownEpoch);
   const lostTails = new Map(
     lostReplicas.map(({ topicId, index, lostTail }) => [cluster.partition(topicId, index), lostTail]),
   );
   const partitions = nextPartitions(cluster.partitions(), outlookOf(cluster, [broker]), (partition) => {
     if (previous === undefined || !partition.replicas.includes(brokerId)) return undefined;
     if (lostTails.get(partition) === true && hasSameDisk) return { incomplete: { brokerId, cause: 'lost' } };
+    const log = { brokerId, hasKeptWrites: hasKeptWrites && !isOlderCopy && !lostTails.has(partition) };
     if (!hasSameDisk) {
       // A folder that comes back without its newest records is not the one that was left.
       const directoryId = lostTails.get(partition) === true ? '' : identity.directoryId;
       return {
-        incomplete: { brokerId, cause: 'swapped', leftDirectoryId: previous.directoryId, directoryId },
+        incomplete: { ...log, cause: 'swapped', leftDirectoryId: previous.directoryId, directoryId },
       };
     }
     const isComplete = cleanShutdownEpoch === previous.brokerEpoch && !lostTails.has(partition);
-    return isComplete ? {} : { incomplete: { brokerId, cause: 'crashed' } };
+    return isComplete ? {} : { incomplete: { ...log, cause: 'crashed' } };
   });
   return { change: { brokers: [broker], partitions, lastBrokerEpoch: brokerEpoch }, reply: { brokerEpoch } };
 }

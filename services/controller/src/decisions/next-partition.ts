@@ -27,7 +27,11 @@ export interface Outlook {
 
 export type Assignment = Pick<PartitionState, 'replicas' | 'addingReplicas' | 'removingReplicas'>;
 
-export type Incomplete = { readonly brokerId: number } &
+export type Incomplete = {
+  readonly brokerId: number;
+  /** The broker knows of no way in which the log that it has now could have lost a write. */
+  readonly hasKeptWrites?: boolean;
+} &
   /** The replica may have lost its newest records (`crashed`), or is known to have (`lost`). */
   (
     | { readonly cause: 'crashed' | 'lost' }
@@ -87,7 +91,7 @@ export function nextPartition(
   const complete = wasComplete.filter((id) => id !== wish.incomplete?.brokerId);
   let isr = replicas.filter((id) => inSync.includes(id));
   let elr = wish.clearsElr === true && isr.length > 0 ? [] : complete;
-  let { lastKnownElr, absentLogs } = lastResorts(current, replicas, wasComplete, wish);
+  let { lastKnownElr, absentLogs, uncertainLogs } = lastResorts(current, replicas, wasComplete, wish);
 
   if (isr.length === 0) {
     const eligible = elr.find((id) => isActive(outlook, id));
@@ -101,9 +105,22 @@ export function nextPartition(
   elr = isBelowMin ? elr.filter((id) => !isr.includes(id)) : [];
   lastKnownElr = isBelowMin ? lastKnownElr.filter((id) => !isr.includes(id) && !elr.includes(id)) : [];
   absentLogs = isBelowMin ? absentLogs.filter(({ brokerId }) => !isr.includes(brokerId)) : [];
+  uncertainLogs = uncertainLogs.filter(
+    (id) => lastKnownElr.includes(id) || absentLogs.some(({ brokerId }) => brokerId === id),
+  );
 
   const leader = [wish.preferredLeader, current.leader].find((id) => id !== undefined && isr.includes(id));
-  const next = { ...current, replicas, addingReplicas, removingReplicas, isr, elr, lastKnownElr, absentLogs };
+  const next = {
+    ...current,
+    replicas,
+    addingReplicas,
+    removingReplicas,
+    isr,
+    elr,
+    lastKnownElr,
+    absentLogs,
+    uncertainLogs,
+  };
   return withEpochs(current, { ...next, leader: leader ?? isr[0] ?? NO_LEADER }, outlook, wish);
 }
 
@@ -113,8 +130,8 @@ function lastResorts(
   replicas: readonly number[],
   wasComplete: readonly number[],
   { incomplete, acceptsLoss }: Wish,
-): Pick<PartitionState, 'lastKnownElr' | 'absentLogs'> {
-  if (acceptsLoss === true) return { lastKnownElr: [], absentLogs: [] };
+): Pick<PartitionState, 'lastKnownElr' | 'absentLogs' | 'uncertainLogs'> {
+  if (acceptsLoss === true) return { lastKnownElr: [], absentLogs: [], uncertainLogs: [] };
   const candidates = new Set([...current.lastKnownElr, ...wasComplete]);
   const folders = new Map(current.absentLogs.map(({ brokerId, directoryId }) => [brokerId, directoryId]));
   if (incomplete?.cause === 'lost') candidates.delete(incomplete.brokerId);
@@ -123,8 +140,12 @@ function lastResorts(
     if (candidates.delete(brokerId)) folders.set(brokerId, leftDirectoryId);
     else if (folders.get(brokerId) === directoryId && folders.delete(brokerId)) candidates.add(brokerId);
   }
+  const isUncertain = (id: number): boolean =>
+    current.uncertainLogs.includes(id) ||
+    (id === incomplete?.brokerId && incomplete.hasKeptWrites !== true && candidates.has(id));
   return {
     lastKnownElr: replicas.filter((id) => candidates.has(id)),
+    uncertainLogs: replicas.filter(isUncertain),
     absentLogs: [...folders]
       .filter(([brokerId]) => replicas.includes(brokerId))
       .map(([brokerId, directoryId]) => ({ brokerId, directoryId })),
@@ -140,7 +161,15 @@ function withEpochs(
   const dropsReplica = current.replicas.some((id) => !next.replicas.includes(id));
   const isNewLeadership =
     acceptsLoss || raises === 'leaderEpoch' || next.leader !== current.leader || dropsReplica;
-  const lists = ['replicas', 'addingReplicas', 'removingReplicas', 'isr', 'elr', 'lastKnownElr'] as const;
+  const lists = [
+    'replicas',
+    'addingReplicas',
+    'removingReplicas',
+    'isr',
+    'elr',
+    'lastKnownElr',
+    'uncertainLogs',
+  ] as const;
   const isSame = lists.every((list) => next[list].join() === current[list].join());
   if (isSame && !isNewLeadership && raises === undefined) return undefined;
   const leaderEpoch = isNewLeadership

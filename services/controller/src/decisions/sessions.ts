@@ -1,4 +1,10 @@
-import type { BrokerHeartbeat, BrokerState, LevelRange, PartitionState } from '@highwater/metadata';
+import {
+  type BrokerHeartbeat,
+  type BrokerState,
+  type LevelRange,
+  partitionKey,
+  type PartitionState,
+} from '@highwater/metadata';
 import type { RequestOf } from '@highwater/protocol';
 import type { Peer } from '@highwater/transport';
 
@@ -98,7 +104,7 @@ export class Sessions {
     session.deadlineMs = deadlineMs;
     session.peer = peer;
     session.heartbeat = heartbeat;
-    session.logEnds = new Map(heartbeat.logEnds.map((report) => [keyOf(report), report]));
+    session.logEnds = new Map(heartbeat.logEnds.map((report) => [partitionKey(report), report]));
     session.versionAtHeartbeat = metadataVersion;
   }
 
@@ -129,11 +135,7 @@ export class Sessions {
 
   /** Where a broker's log ends since the partition lost its leader: null if it failed, undefined if unknown. */
   logEndOf(broker: BrokerState, partition: PartitionState): LogEnd | null | undefined {
-    const report = this.of(broker).logEnds.get(keyOf(partition));
+    const report = this.of(broker).logEnds.get(partitionKey(partition));
     return report?.leaderEpoch === partition.leaderEpoch ? report.end : undefined;
   }
-}
-
-function keyOf({ topicId, index }: { readonly topicId: string; readonly index: number }): string {
-  return `${topicId}:${index}`;
 }
