@@ -7,6 +7,7 @@ import { join } from 'node:path';
  * cannot go here: users install it, so it belongs in the root package's `dependencies`.
  */
 const bundledPackages = new Set([
+  '@exodus/bytes',
   '@fastify/swagger',
   '@fastify/type-provider-typebox',
   'commander',
