@@ -1,8 +1,8 @@
 import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 import { KafkaError, type SendOutcome } from '@highwater/client';
+import { InputError } from '@highwater/record-formats';
 import { describe, expect, test } from 'vitest';
-import { InputError } from '../src/produce/input-error.ts';
 import { LineReader, type ReadOptions } from '../src/produce/line-reader.ts';
 import { LineSet } from '../src/produce/line-set.ts';
 import { describeResumption } from '../src/produce/report.ts';

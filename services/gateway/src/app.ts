@@ -11,26 +11,27 @@ import { type SessionOptions, Sessions } from './auth/sessions.ts';
 import { boundsFor } from './bounds.ts';
 import { Clients, type ClusterOptions } from './brokers/clients.ts';
 import { checkReadiness } from './brokers/readiness.ts';
+import { addConsoleRoutes } from './console/routes.ts';
 import { AttentiveClock } from './http/attentive-clock.ts';
 import { Connections } from './http/connections.ts';
-import { countListings, guardEntrance } from './http/guards.ts';
-import { createServer } from './http/server.ts';
 import { type SiteOptions, SitePolicy } from './http/site-policy.ts';
 import { Traffic } from './http/traffic.ts';
-import type { IdempotencyOptions } from './idempotency/keyed-producer.ts';
 import { DRAIN_TIMEOUT_MS } from './limits.ts';
-import { GatewayMetrics } from './metrics.ts';
-import { addConsoleRoutes } from './routes/console.ts';
-import { addDocsRoutes } from './routes/docs.ts';
-import { addGroupWorkRoutes } from './routes/group-work.ts';
-import { addGroupRoutes } from './routes/groups.ts';
-import { addProduceRoute } from './routes/produce.ts';
-import { addReadRoutes } from './routes/read.ts';
-import { addReplicationRoutes } from './routes/replication.ts';
-import { addStatusRoutes } from './routes/status.ts';
-import { addTopicRoutes } from './routes/topics.ts';
+import { admitRequests, countListings } from './server/admission.ts';
+import { createServer } from './server/create-server.ts';
+import { addDocsRoutes } from './server/docs.ts';
+import { GatewayMetrics } from './server/metrics.ts';
+import { addRootRoute } from './server/root.ts';
 import { openSharedStore, type StoreOptions } from './store/open-store.ts';
-import { addV2ConsumerRoutes } from './v2/consumer-routes.ts';
+import type { IdempotencyOptions } from './v1/idempotency/keyed-producer.ts';
+import { addGroupWorkRoutes } from './v1/routes/group-work.ts';
+import { addGroupRoutes } from './v1/routes/groups.ts';
+import { addProduceRoute } from './v1/routes/produce.ts';
+import { addReadRoutes } from './v1/routes/read.ts';
+import { addReplicationRoutes } from './v1/routes/replication.ts';
+import { addStatusRoutes } from './v1/routes/status.ts';
+import { addTopicRoutes } from './v1/routes/topics.ts';
+import { addV2ConsumerRoutes } from './v2/consumers/routes.ts';
 import { addV2TopicRoutes } from './v2/topic-routes.ts';
 
 export interface AppOptions
@@ -70,7 +71,7 @@ export function buildApp(options: AppOptions): GatewayApp {
     exposure.watch((server.server.address() as AddressInfo).address, requirement),
   );
   const metrics = new GatewayMetrics(server, clients.producers);
-  server.addHook('onRequest', guardEntrance(server.server, policy, traffic, authenticator));
+  server.addHook('onRequest', admitRequests(server.server, policy, traffic, authenticator));
   server.addHook('onSend', countListings(traffic));
   Connections.bound(server.server, traffic);
   metrics.addRoute(server, { store, traffic });
@@ -90,11 +91,12 @@ export function buildApp(options: AppOptions): GatewayApp {
     addTopicRoutes,
     addReplicationRoutes,
     addStatusRoutes,
-    addV2TopicRoutes,
-    addV2ConsumerRoutes,
   ]) {
     addRoutes(server, context, logger);
   }
+  addRootRoute(server);
+  addV2TopicRoutes(server);
+  addV2ConsumerRoutes(server, logger);
 
   const shutDown = async (): Promise<void> => {
     exposure.close();

@@ -17,10 +17,6 @@ export const MAX_HTTP_HEADERS = 256;
 export const MAX_PIPELINED_REQUESTS = 256;
 
 export const MAX_RECORDS_PER_PRODUCE = 1_000_000;
-/** Holds even for a topic whose `max.message.bytes` is higher. */
-export const MAX_RECORD_BYTES = 32 * MIB;
-export const MAX_HEADERS_PER_RECORD = 1_000;
-export const MAX_JSON_DEPTH = 512;
 
 export const MAX_IDEMPOTENCY_KEY_CHARS = 255;
 export const DEFAULT_IDEMPOTENCY_TTL_MS = 3_600_000;
@@ -37,6 +33,12 @@ export const MAX_READ_BYTES = 32 * MIB;
 export const MAX_READ_PARTITIONS = 10_000;
 export const MAX_WAIT_MS = 60_000;
 export const MAX_READS_IN_PROGRESS = 1_000;
+
+/** Each user has a producer for each of the three `acks`, and a pool must hold the largest record. */
+export const USER_POOL_BYTES = 40 * MIB;
+export const ALL_USERS_POOL_BYTES = 192 * MIB;
+export const USER_FETCH_CONNECTIONS_PER_BROKER = 64;
+export const USER_IDLE_GROUP_CONNECTIONS = 16;
 
 export const DEFAULT_LISTED_PARTITIONS = 100;
 export const MAX_LISTED_PARTITIONS = 10_000;

@@ -1,5 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 
+export { quote } from '@highwater/record-formats';
+
 /** Every error that the API answers with, and its status. The codes are stable: programs branch on them. */
 export const PROBLEM_STATUS = {
   malformed_request: 400,
@@ -81,9 +83,14 @@ export class Problem extends Error {
   }
 }
 
-const MAX_QUOTED_CHARS = 80;
+export function loginRequired(): Problem {
+  return new Problem(
+    'not_authenticated',
+    'The cluster requires a login. Send a user name and password by HTTP Basic, as curl -u does.',
+  );
+}
 
-/** Renders a user's text for a `detail`: escaped, and cut short so that no answer echoes a large input. */
-export function quote(text: string): string {
-  return JSON.stringify(text.length > MAX_QUOTED_CHARS ? `${text.slice(0, MAX_QUOTED_CHARS)}…` : text);
+/** The same for an unknown user, a wrong password, and one that was right until a moment ago. */
+export function loginRefused(): Problem {
+  return new Problem('not_authenticated', 'The user name or password is wrong, or no longer valid.');
 }

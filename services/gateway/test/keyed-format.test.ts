@@ -4,9 +4,9 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { buildBatch } from '../../../packages/log-engine/src/records/index.ts';
 import { parseMediaType } from '../src/http/media-type.ts';
-import { decodeEntry, encodeEntry } from '../src/idempotency/entry.ts';
-import { checkBatchCount, layOut } from '../src/idempotency/layout.ts';
-import { entryNameOf, fingerprintOf, parseIdempotencyKey } from '../src/idempotency/request-key.ts';
+import { decodeEntry, encodeEntry } from '../src/v1/idempotency/entry.ts';
+import { checkBatchCount, layOut } from '../src/v1/idempotency/layout.ts';
+import { entryNameOf, fingerprintOf, parseIdempotencyKey } from '../src/v1/idempotency/request-key.ts';
 import { refusalOf, seeded } from './support.ts';
 
 const TERMS = { partitionCount: 3, keylessPartition: 1, maxBatchBytes: 130 };

@@ -3,9 +3,9 @@ import { type BatchOutcome, KafkaError, type StampedBatch } from '@highwater/cli
 import { Producers } from '../../../packages/log-engine/src/log/producers.ts';
 import { buildBatch, stampBatch } from '../../../packages/log-engine/src/records/index.ts';
 import { Dice } from '../../../test/sim/world/dice.ts';
-import type { KeyedWorld } from '../src/idempotency/keyed-write.ts';
-import { ProducerIds } from '../src/idempotency/producer-ids.ts';
-import type { EntryStore } from '../src/idempotency/saved-entry.ts';
+import type { KeyedWorld } from '../src/v1/idempotency/keyed-write.ts';
+import { ProducerIds } from '../src/v1/idempotency/producer-ids.ts';
+import type { EntryStore } from '../src/v1/idempotency/saved-entry.ts';
 import { type Stored, StoreUnavailable } from '../src/store/backend.ts';
 
 class ModelPartition {

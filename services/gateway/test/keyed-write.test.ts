@@ -1,7 +1,7 @@
 import { KafkaError, type ProducerRecord } from '@highwater/client';
 import { describe, expect, test } from 'vitest';
-import { type KeyedWorld, KeyedWrite } from '../src/idempotency/keyed-write.ts';
-import type { Place } from '../src/idempotency/outcome.ts';
+import { type KeyedWorld, KeyedWrite } from '../src/v1/idempotency/keyed-write.ts';
+import type { Place } from '../src/v1/idempotency/outcome.ts';
 import { Problem } from '../src/problem.ts';
 import { StoreUnavailable } from '../src/store/backend.ts';
 import { ModelWorld } from './keyed-world.ts';

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Leases, PASSER_BY } from '../src/groups/leases.ts';
-import { MAX_UNACKNOWLEDGED_LEASES } from '../src/groups/limits.ts';
-import { decodeReceipt, encodeReceipt } from '../src/groups/receipt.ts';
-import { deliveryCountOf, Retries } from '../src/groups/retries.ts';
+import { Leases, PASSER_BY } from '../src/v1/groups/leases.ts';
+import { MAX_UNACKNOWLEDGED_LEASES } from '../src/v1/groups/limits.ts';
+import { decodeReceipt, encodeReceipt } from '../src/v1/groups/receipt.ts';
+import { deliveryCountOf, Retries } from '../src/v1/groups/retries.ts';
 import { seeded } from './support.ts';
 
 const candidates = (topic, count) =>

@@ -1,10 +1,14 @@
 import type { ConsumerRecord, ProducerRecord } from '@highwater/client';
+import {
+  copyWriter,
+  JsonScanner,
+  JsonWriter,
+  type ReadFormat,
+  RecordParser,
+  writePage,
+} from '@highwater/record-formats';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { JsonScanner } from '../src/json/json-scanner.ts';
-import { JsonWriter } from '../src/json/json-writer.ts';
-import { copyWriter, type ReadFormat, writePage } from '../src/records/page-writer.ts';
-import { RecordParser } from '../src/records/record-parser.ts';
 import { post, seeded } from './support.ts';
 
 const toBuffer = (data: string | Uint8Array | null | undefined) => (data == null ? null : Buffer.from(data));

@@ -1,8 +1,8 @@
 import { gzipSync } from 'node:zlib';
+import { parseIsoTime } from '@highwater/record-formats';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { MAX_RECORDS_PER_PRODUCE } from '../src/limits.ts';
-import { parseIsoTime } from '../src/records/time.ts';
 import { post, refusalOf, seeded, valuesOf } from './support.ts';
 
 const NDJSON = 'application/x-ndjson';

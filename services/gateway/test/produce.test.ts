@@ -1,7 +1,7 @@
 import { KafkaError, type SendOutcome } from '@highwater/client';
+import { rulesOf } from '@highwater/record-formats';
 import { describe, expect, test } from 'vitest';
-import { describeOutcomes } from '../src/brokers/produce.ts';
-import { findRefusal, rulesOf } from '../src/records/topic-rules.ts';
+import { describeOutcomes } from '../src/v1/produce.ts';
 import { post, refusalOf } from './support.ts';
 
 describe('the status of a produce', () => {
@@ -42,7 +42,7 @@ describe("a topic's rules", () => {
       source: 'topic' as const,
     }));
     const rules = rulesOf({ name: 't', id: '', isInternal: false, partitions: Array(2) }, entries);
-    return findRefusal(post(JSON.stringify({ value: 'v', ...record })), rules, NOW_MS)?.code;
+    return post(JSON.stringify({ value: 'v', ...record })).findRefusal(rules, NOW_MS)?.code;
   };
   const window = { 'message.timestamp.before.max.ms': '100', 'message.timestamp.after.max.ms': '200' };
 

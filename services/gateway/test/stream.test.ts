@@ -8,10 +8,10 @@ import type { Brokers } from '../src/brokers/brokers.ts';
 import { prefersEvents } from '../src/http/media-type.ts';
 import { MAX_STREAM_PARTITIONS, MIB, SMALL_STREAM_PAGE_BYTES } from '../src/limits.ts';
 import { Shares } from '../src/shares.ts';
-import { Cohorts } from '../src/stream/cohorts.ts';
-import { EventStream } from '../src/stream/event-stream.ts';
-import { eventId } from '../src/stream/events.ts';
-import { Steps } from '../src/stream/steps.ts';
+import { Cohorts } from '../src/v1/stream/cohorts.ts';
+import { EventStream } from '../src/v1/stream/event-stream.ts';
+import { eventId } from '../src/v1/stream/events.ts';
+import { Steps } from '../src/v1/stream/steps.ts';
 
 const MAX_STREAM_BUFFERED_BYTES = 128 * MIB;
 const logger = createLogger({ level: 'error' });

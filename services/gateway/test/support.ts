@@ -1,6 +1,6 @@
 import { parseMediaType } from '../src/http/media-type.ts';
 import { Problem } from '../src/problem.ts';
-import { parseProduceBody, type ProduceOptions } from '../src/records/produce-body.ts';
+import { parseProduceBody, type ProduceOptions } from '../src/v1/produce-body.ts';
 
 export const seeded = { seed: 20_260_131, numRuns: 1000 };
 

@@ -1,9 +1,8 @@
 /** The gateway's own JSON scanner, with `JSON.parse` as the referee, and the produce bodies that it reads. */
 import { equal, ok } from 'node:assert/strict';
-import { parseDocument } from '../../../services/gateway/src/json/json-document.ts';
-import { isJson } from '../../../services/gateway/src/json/json-text.ts';
+import { isJson, JsonSyntaxError, parseDocument } from '@highwater/record-formats';
 import { Problem } from '../../../services/gateway/src/problem.ts';
-import { parseProduceBody } from '../../../services/gateway/src/records/produce-body.ts';
+import { parseProduceBody } from '../../../services/gateway/src/v1/produce-body.ts';
 import { mutate } from '../mutate.ts';
 import { type Attempt, parsed, REFUSED } from '../target.ts';
 
@@ -51,7 +50,7 @@ export function json(): Attempt {
     const text = mutate(dice, dice.pick(samples), words).toString();
     const isValid = parses(text);
     equal(isJson(Buffer.from(text)), isValid, text);
-    ok(parsed(() => parseDocument(Buffer.from(text)), Problem) === REFUSED || isValid, text);
+    ok(parsed(() => parseDocument(Buffer.from(text)), JsonSyntaxError) === REFUSED || isValid, text);
     return isValid;
   };
 }

@@ -1,7 +1,7 @@
 /** The cursors and receipts that the gateway hands out and takes back. */
 import { deepEqual, equal } from 'node:assert/strict';
 import { crc32 } from 'node:zlib';
-import { decodeReceipt, encodeReceipt } from '../../../services/gateway/src/groups/receipt.ts';
+import { decodeReceipt, encodeReceipt } from '../../../services/gateway/src/v1/groups/receipt.ts';
 import { Problem } from '../../../services/gateway/src/problem.ts';
 import { decodeCursor, encodeCursor } from '../../../services/gateway/src/read/cursor.ts';
 import type { Dice } from '../../sim/world/dice.ts';

@@ -1,5 +1,5 @@
-import { type Admin, type OffsetQuery, type PartitionOffset, partitionKey } from '@highwater/client';
-import { parseFrom, Problem } from '@highwater/gateway/records';
+import { type Admin, type OffsetQuery, partitionKey, type PartitionOffset } from '@highwater/client';
+import { parseOffsetQuery, TimeError } from '@highwater/record-formats';
 import type { ClientFlags } from '../commands/client-command.ts';
 import { CommandError, type Need, needing, usageError } from '../failure.ts';
 import { table } from '../terminal/table.ts';
@@ -65,9 +65,9 @@ function targetOf({ to, offset, topic, partition }: ResetFlags): Target {
   if (to === undefined)
     throw usageError('Say where to: --to earliest, --to latest, --to TIME or --offset NUMBER');
   try {
-    return parseFrom(to, '--to', ' For an offset, use --offset.');
+    return parseOffsetQuery(to, '--to');
   } catch (error) {
-    throw error instanceof Problem ? usageError(error.message) : error;
+    throw error instanceof TimeError ? usageError(`${error.message} For an offset, use --offset.`) : error;
   }
 }
 

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { ConsumerRecord } from '@highwater/client';
-import { copyWriter, JsonWriter } from '@highwater/gateway/records';
+import { copyWriter, JsonWriter } from '@highwater/record-formats';
 import { printable } from '../terminal/output.ts';
 
 const INITIAL_BYTES = 256 * 1024;

@@ -1,5 +1,5 @@
 import type { OffsetQuery } from '@highwater/client';
-import { parseFrom, Problem } from '@highwater/gateway/records';
+import { parseOffsetQuery, TimeError } from '@highwater/record-formats';
 import type { ConsumeFlags } from '../commands/consume.ts';
 import { usageError } from '../failure.ts';
 
@@ -30,9 +30,9 @@ export function startOf({
 
 function parseStart(from: string): OffsetQuery {
   try {
-    return parseFrom(from, '--from');
+    return parseOffsetQuery(from, '--from');
   } catch (error) {
-    if (!(error instanceof Problem)) throw error;
+    if (!(error instanceof TimeError)) throw error;
     throw usageError(error.message, 'To start at an offset, pass --partition and --offset.');
   }
 }

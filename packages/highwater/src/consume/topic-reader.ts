@@ -9,7 +9,7 @@ import {
   listReadableOffsets,
   type OffsetQuery,
 } from '@highwater/client';
-import { describeMissingPartition } from '@highwater/gateway/records';
+import { describeMissingPartition } from '@highwater/record-formats';
 import type { ConsumeFlags } from '../commands/consume.ts';
 import { CommandError, isKafkaError } from '../failure.ts';
 import { note } from '../terminal/output.ts';

@@ -1,6 +1,6 @@
 import { TextDecoder } from 'node:util';
+import { InputError } from '@highwater/record-formats';
 import { OperatorError } from '@highwater/runtime';
-import { InputError } from './input-error.ts';
 
 /** The `--encoding` under which bytes are not looked at. */
 export const BINARY = 'binary';

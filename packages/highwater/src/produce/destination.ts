@@ -9,7 +9,7 @@ import {
   type SendOutcome,
   type TopicDescription,
 } from '@highwater/client';
-import { findBreach, MAX_RECORD_BYTES, rulesOf, type TopicRules } from '@highwater/gateway/records';
+import { findBreach, MAX_RECORD_BYTES, rulesOf, type TopicRules } from '@highwater/record-formats';
 import { CommandError, isKafkaError } from '../failure.ts';
 import { shellWord } from '../terminal/output.ts';
 

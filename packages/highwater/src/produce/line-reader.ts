@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import type { ProducerRecord } from '@highwater/client';
+import { type FormatOptions, lineParser } from '@highwater/record-formats';
 import { BINARY, Utf8Converter } from './decode.ts';
-import { type FormatOptions, lineParser } from './formats.ts';
 import type { LineSet } from './line-set.ts';
 import { LineSplitter } from './line-splitter.ts';
 import type { Parcel } from './send-window.ts';

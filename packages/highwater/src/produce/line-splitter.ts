@@ -1,6 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { hasUtf8Mark } from '@highwater/gateway/records';
-import { InputError } from './input-error.ts';
+import { hasUtf8Mark, InputError } from '@highwater/record-formats';
 import type { LineSet } from './line-set.ts';
 
 const NUL = 0x00;

@@ -1,9 +1,9 @@
 import { addAbortSignal } from 'node:stream';
 import type { Cluster } from '@highwater/client';
+import { InputError } from '@highwater/record-formats';
 import { CommandError } from '../failure.ts';
 import type { Progress } from '../terminal/progress.ts';
 import { Destination, type SendOptions } from './destination.ts';
-import { InputError } from './input-error.ts';
 import { LineReader, type ReadOptions } from './line-reader.ts';
 import type { LineSet } from './line-set.ts';
 import { type Parcel, SendWindow } from './send-window.ts';

@@ -1,8 +1,8 @@
 import type { ServerResponse } from 'node:http';
 import type { Brokers } from '../brokers/brokers.ts';
 import type { Traffic } from '../http/traffic.ts';
+import { loginRequired } from '../problem.ts';
 import type { SharedStore } from '../store/shared-store.ts';
-import { loginRequired } from './basic.ts';
 import type { Caller } from './caller.ts';
 import type { LoginRequirement } from './login-requirement.ts';
 

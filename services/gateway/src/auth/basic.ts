@@ -1,9 +1,7 @@
 import { MAX_PASSWORD_BYTES, MAX_USER_NAME_BYTES } from '@highwater/client';
 import { type Credentials, decodeBasic } from '@highwater/runtime';
-import { Problem } from '../problem.ts';
+import { loginRequired, Problem } from '../problem.ts';
 import { MAX_AUTHORIZATION_CHARS } from './limits.ts';
-
-export { BASIC_CHALLENGE, type Credentials } from '@highwater/runtime';
 
 /** Reads an Authorization header (RFC 7617). Its refusals quote nothing of it. */
 export function parseBasic(header: string | undefined): Credentials {
@@ -19,16 +17,4 @@ export function parseBasic(header: string | undefined): Credentials {
 
 function fits(text: string | undefined, maxBytes: number): text is string {
   return text !== undefined && Buffer.byteLength(text) <= maxBytes;
-}
-
-export function loginRequired(): Problem {
-  return new Problem(
-    'not_authenticated',
-    'The cluster requires a login. Send a user name and password by HTTP Basic, as curl -u does.',
-  );
-}
-
-/** The same for an unknown user, a wrong password, and one that was right until a moment ago. */
-export function loginRefused(): Problem {
-  return new Problem('not_authenticated', 'The user name or password is wrong, or no longer valid.');
 }

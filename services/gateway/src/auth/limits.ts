@@ -1,5 +1,4 @@
 /** The bounds and times of authentication. docs/limits.md and docs/http-authentication.md list them. */
-import { MIB } from '../limits.ts';
 
 /** How long the brokers' word on a login, a permission or the need for either is acted on. */
 export const ANSWER_MAX_AGE_MS = 1_000;
@@ -11,12 +10,6 @@ export const MAX_AUTHORIZATION_CHARS = 8 * 1024;
 export const MAX_SESSIONS = 256;
 export const SESSION_IDLE_MS = 300_000;
 export const MAX_ADDRESSES_PER_SESSION = 1_024;
-
-/** Each user has a producer for each of the three `acks`, and a pool must hold the largest record. */
-export const USER_POOL_BYTES = 40 * MIB;
-export const ALL_USERS_POOL_BYTES = 192 * MIB;
-export const USER_FETCH_CONNECTIONS_PER_BROKER = 64;
-export const USER_IDLE_GROUP_CONNECTIONS = 16;
 
 /**
  * A wrong password costs the brokers two failures, one for each SCRAM mechanism, and they hold all of those

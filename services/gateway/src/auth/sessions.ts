@@ -1,10 +1,9 @@
 import { describePermissions } from '@highwater/client';
-import type { Logger } from '@highwater/runtime';
+import type { Credentials, Logger } from '@highwater/runtime';
 import type { Brokers } from '../brokers/brokers.ts';
 import type { Login } from '../brokers/clients.ts';
 import { BROKER_TIMEOUT_MS } from '../limits.ts';
 import { Problem } from '../problem.ts';
-import type { Credentials } from './basic.ts';
 import { MAX_SESSIONS, SESSION_IDLE_MS } from './limits.ts';
 import { LOGIN } from './needs.ts';
 import { isRefusedLogin, Session } from './session.ts';

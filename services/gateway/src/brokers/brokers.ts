@@ -7,7 +7,7 @@ import {
   Reader,
   WorkerOffsets,
 } from '@highwater/client';
-import { MAX_RECORD_BYTES } from '../limits.ts';
+import { MAX_RECORD_BYTES } from '@highwater/record-formats';
 import { TopicRulesCache } from './topic-rules-cache.ts';
 
 export type Acks = 0 | 1 | 'all';

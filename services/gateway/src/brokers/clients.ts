@@ -9,11 +9,12 @@ import {
 } from '@highwater/client';
 import {
   ALL_USERS_POOL_BYTES,
+  BROKER_TIMEOUT_MS,
+  MIB,
   USER_FETCH_CONNECTIONS_PER_BROKER,
   USER_IDLE_GROUP_CONNECTIONS,
   USER_POOL_BYTES,
-} from '../auth/limits.ts';
-import { BROKER_TIMEOUT_MS, MIB } from '../limits.ts';
+} from '../limits.ts';
 import { BATCH_BYTES, Brokers } from './brokers.ts';
 
 const ANONYMOUS_POOL_BYTES = 64 * MIB;

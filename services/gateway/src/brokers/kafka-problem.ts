@@ -1,6 +1,5 @@
 import type { KafkaError } from '@highwater/client';
-import { loginRefused, loginRequired } from '../auth/basic.ts';
-import { Problem, type ProblemCode } from '../problem.ts';
+import { loginRefused, loginRequired, Problem, type ProblemCode } from '../problem.ts';
 
 const NOT_FOUND = ['topic_not_found', 'Check the name, or create the topic with POST /v1/topics.'] as const;
 const BAD_SETTINGS = ['invalid_topic_settings', 'Correct it and send the request again.'] as const;

@@ -1,7 +1,7 @@
 import { type Cluster, describeClientRules, KafkaError, type TopicDescription } from '@highwater/client';
+import { rulesOf, type TopicRules } from '@highwater/record-formats';
 import { CHANGE_TIMEOUT_MS } from '../limits.ts';
 import { Problem } from '../problem.ts';
-import { rulesOf, type TopicRules } from '../records/topic-rules.ts';
 import { brokerSetting } from './broker-setting.ts';
 
 const MAX_AGE_MS = 2_000;

@@ -23,10 +23,18 @@ const KINDS = new Map<string, MediaType['kind']>([
 export function parseMediaType(contentType = ''): MediaType {
   const bare = KINDS.get(contentType);
   if (bare !== undefined) return { kind: bare, charset: undefined };
-  const lower = contentType.toLowerCase();
-  const kind = KINDS.get(lower.replace(/;.*/, '').trim());
+  const kind = KINDS.get(essenceOf(contentType));
   if (kind === undefined) throw unsupportedMediaType(contentType);
-  return { kind, charset: /;\s*charset="?([^\s";]+)/.exec(lower)?.[1] };
+  return { kind, charset: charsetOf(contentType) };
+}
+
+/** A media type in lower case, without its parameters. */
+export function essenceOf(mediaType: string): string {
+  return mediaType.replace(/;.*/, '').trim().toLowerCase();
+}
+
+export function charsetOf(contentType = ''): string | undefined {
+  return /;\s*charset="?([^\s";]+)/.exec(contentType.toLowerCase())?.[1];
 }
 
 export function unsupportedMediaType(contentType = ''): Problem {

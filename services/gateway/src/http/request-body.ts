@@ -1,12 +1,8 @@
 import type { ServerResponse } from 'node:http';
-import type { FastifyReply, FastifyRequest } from 'fastify';
-import { parseDocument } from '../json/json-document.ts';
-import { JsonScanner } from '../json/json-scanner.ts';
-import { MAX_OPTIONS_BODY_BYTES, MIB } from '../limits.ts';
+import type { FastifyReply } from 'fastify';
+import { MIB } from '../limits.ts';
 import { Problem } from '../problem.ts';
 import { type Decompress, decompressorFor } from './content-encoding.ts';
-import { parseMediaType, unsupportedMediaType } from './media-type.ts';
-import { jsonToUtf8 } from './text-encoding.ts';
 import type { Traffic } from './traffic.ts';
 
 const EMPTY = Buffer.alloc(0);
@@ -19,20 +15,6 @@ export function readBody(reply: FastifyReply, traffic: Traffic, maxBytes: number
   return encoding === '' || encoding === 'identity'
     ? collect(reply.raw, traffic, maxBytes)
     : collectCompressed(reply.raw, traffic, maxBytes, decompressorFor(encoding));
-}
-
-/** A `preValidation` hook for the routes whose body is a small JSON object. No body counts as `{}`. */
-export function optionsBody(
-  traffic: Traffic,
-): (request: FastifyRequest, reply: FastifyReply) => Promise<void> {
-  return async (request, reply) => {
-    const contentType = request.headers['content-type'];
-    const { kind, charset } = parseMediaType(contentType);
-    // `fetch` labels a string as text/plain, and here the body can be nothing but JSON.
-    if (kind === 'ndjson' || kind === 'bytes') throw unsupportedMediaType(contentType);
-    const json = jsonToUtf8(await readBody(reply, traffic, MAX_OPTIONS_BODY_BYTES), charset);
-    request.body = new JsonScanner(json).atEnd() ? {} : parseDocument(json);
-  };
 }
 
 async function collectCompressed(

@@ -1,6 +1,6 @@
 import type { OffsetQuery } from '@highwater/client';
-import { Problem, quote } from '../problem.ts';
-import { describeWrongUnit, parseIsoTime, TIME_ADVICE } from '../records/time.ts';
+import { parseOffsetQuery, TimeError } from '@highwater/record-formats';
+import { Problem } from '../problem.ts';
 import { type Cursor, decodeCursor } from './cursor.ts';
 
 const OFFSET_ADVICE = ' To start at an offset, give "partition" and "offset".';
@@ -60,19 +60,13 @@ function coversExactly({ positions }: Cursor, partitions: readonly number[]): bo
   return positions.length === wanted.size && positions.every(({ partition }) => wanted.has(partition));
 }
 
-/** `name` is the parameter's. */
+/** `parseOffsetQuery` for the request's parameter `name`. */
 export function parseFrom(from: string | number, name: string, advice = ''): OffsetQuery {
-  if (from === 'earliest' || from === 'latest') return from;
-  // In a query, the "+" of a zone arrives as a space unless it was escaped.
-  const text = String(from).replace(/(:\d\d(?:[.,]\d+)?) (?=\d\d(?::?\d\d)?$)/, '$1+');
-  // Fewer digits are far more likely an offset or a year.
-  const wrongUnit = /^\d{9,}(\.\d+)?$/.test(text) ? describeWrongUnit(Number(text)) : undefined;
-  if (wrongUnit !== undefined) throw invalid(`"${name}" is ${quote(text)}, which ${wrongUnit}.${advice}`);
-  const timestamp = /^\d{12,15}$/.test(text) ? Number(text) : parseIsoTime(text);
-  if (timestamp !== undefined) return { timestamp };
-  throw invalid(
-    `"${name}" is ${quote(String(from))}, which is not "earliest", "latest" or a time. ${TIME_ADVICE}.${advice}`,
-  );
+  try {
+    return parseOffsetQuery(from, name);
+  } catch (error) {
+    throw error instanceof TimeError ? invalid(error.message + advice) : error;
+  }
 }
 
 function invalid(detail: string): Problem {

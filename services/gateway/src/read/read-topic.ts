@@ -1,10 +1,10 @@
 import { listReadableOffsets, type PartitionRead, type TopicDescription } from '@highwater/client';
+import { describeMissingPartition } from '@highwater/record-formats';
 import type { Brokers } from '../brokers/brokers.ts';
 import { BROKER_TIMEOUT_MS, MAX_READ_PARTITIONS } from '../limits.ts';
 import { Problem } from '../problem.ts';
-import { describeMissingPartition } from '../records/topic-rules.ts';
 import type { Cursor } from './cursor.ts';
-import { type Page, topicRecreated, toPage } from './page.ts';
+import { type Page, toPage, topicRecreated } from './page.ts';
 import type { ReadStart } from './read-start.ts';
 
 export interface ReadLimits {

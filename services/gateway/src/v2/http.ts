@@ -2,17 +2,16 @@ import type { ServerResponse } from 'node:http';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { type Caller, callerOf } from '../auth/caller.ts';
 import type { RouteAccess } from '../auth/route-access.ts';
+import { parseOptions } from '../http/json-body.ts';
+import { charsetOf } from '../http/media-type.ts';
 import type { RawQuery } from '../http/query-string.ts';
 import { readBody } from '../http/request-body.ts';
-import { jsonToUtf8 } from '../http/text-encoding.ts';
+import type { App } from '../http/schemas.ts';
 import type { Traffic } from '../http/traffic.ts';
-import { parseDocument } from '../json/json-document.ts';
-import { JsonScanner } from '../json/json-scanner.ts';
 import { MAX_OPTIONS_BODY_BYTES } from '../limits.ts';
 import { quote } from '../problem.ts';
-import type { App } from '../routes/shared.ts';
 import { V2Error } from './errors.ts';
-import { answerType, charsetOf, checkOptionsType } from './media.ts';
+import { answerType, checkOptionsType } from './media.ts';
 
 export type Method = 'GET' | 'POST' | 'DELETE';
 
@@ -49,8 +48,7 @@ export async function readOptions(reply: FastifyReply, traffic: Traffic): Promis
   const contentType = reply.request.headers['content-type'];
   const body = await readBody(reply, traffic, MAX_OPTIONS_BODY_BYTES);
   if (body.length > 0) checkOptionsType(contentType);
-  const json = jsonToUtf8(body, body.length > 0 ? charsetOf(contentType) : undefined);
-  return new JsonScanner(json).atEnd() ? undefined : parseDocument(json);
+  return parseOptions(body, charsetOf(contentType));
 }
 
 /** Resolves once the answer has left, with whether it was a 200 and all of it was handed to a live connection. */

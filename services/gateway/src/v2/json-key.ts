@@ -2,8 +2,7 @@
  * Confluent's proxy parses a JSON key, and stores what Jackson writes for it. Those bytes choose the partition, and
  * compaction compares them, so two spellings of one key must give the same bytes here too.
  */
-import type { JsonScanner } from '../json/json-scanner.ts';
-import { RecordError } from '../records/record-parser.ts';
+import { type JsonScanner, RecordError } from '@highwater/record-formats';
 import { MAX_JSON_KEY_BYTES } from './limits.ts';
 
 const BACKSLASH = 0x5c;

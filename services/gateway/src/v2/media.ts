@@ -1,3 +1,4 @@
+import { essenceOf } from '../http/media-type.ts';
 import { quote } from '../problem.ts';
 import { ErrorCode, V2Error } from './errors.ts';
 
@@ -37,10 +38,6 @@ export function checkOptionsType(contentType = ''): void {
   const type = essenceOf(contentType);
   if (type === PLAIN_TYPE || formatOf(type) !== undefined || UNLABELLED.includes(type)) return;
   throw new V2Error(415, `The content type ${quote(contentType)} is not supported. Send ${PLAIN_TYPE}.`);
-}
-
-export function charsetOf(contentType = ''): string | undefined {
-  return /;\s*charset="?([^\s";]+)/.exec(contentType.toLowerCase())?.[1];
 }
 
 /** The content type of an answer that holds no records. */
@@ -89,10 +86,6 @@ function acceptedRanges(accept = ''): string[] {
     .split(',')
     .filter((range) => !/;\s*q=0(\.0*)?\s*$/i.test(range))
     .map(essenceOf);
-}
-
-function essenceOf(mediaType: string): string {
-  return mediaType.replace(/;.*/, '').trim().toLowerCase();
 }
 
 function needsRegistry(status: number, format: string): V2Error {

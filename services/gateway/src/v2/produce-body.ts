@@ -1,10 +1,16 @@
 import type { ProducerHeader, ProducerRecord } from '@highwater/client';
-import { decodeBase64 } from '@highwater/record-formats';
-import { invalidJson } from '../json/json-document.ts';
-import { type JsonKind, JsonScanner, JsonSyntaxError } from '../json/json-scanner.ts';
+import {
+  addHeader,
+  decodeBase64,
+  type JsonKind,
+  JsonScanner,
+  JsonSyntaxError,
+  readJsonText,
+  RecordError,
+} from '@highwater/record-formats';
+import { invalidJson } from '../http/json-body.ts';
+import { PostedRecords } from '../http/posted-records.ts';
 import { quote } from '../problem.ts';
-import { PostedRecords } from '../records/produce-body.ts';
-import { addHeader, readJsonText, RecordError } from '../records/record-parser.ts';
 import { V2Error } from './errors.ts';
 import { readJsonKey } from './json-key.ts';
 import type { Format } from './media.ts';

@@ -1,7 +1,7 @@
 import { KafkaError, type ProducerRecord, type SendOutcome } from '@highwater/client';
+import { findBreach, type TopicRules } from '@highwater/record-formats';
 import type { Brokers } from '../brokers/brokers.ts';
 import { Problem } from '../problem.ts';
-import { findBreach, type TopicRules } from '../records/topic-rules.ts';
 import { ErrorCode, V2Error } from './errors.ts';
 
 /** An entry of the answer's `offsets`. */

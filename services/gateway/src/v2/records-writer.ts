@@ -1,8 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { ConsumerHeader, ConsumerRecord } from '@highwater/client';
-import { isJson } from '../json/json-text.ts';
-import { JsonWriter } from '../json/json-writer.ts';
-import { typeIn } from '../records/type-header.ts';
+import { isJson, JsonWriter, typeIn } from '@highwater/record-formats';
 import type { Format } from './media.ts';
 
 /** About what a record's names and numbers take. Only a first guess: the writer grows. */

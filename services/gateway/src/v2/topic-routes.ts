@@ -1,11 +1,14 @@
 import { KafkaError, type PartitionDescription, type TopicDescription } from '@highwater/client';
+import { describeMissingPartition } from '@highwater/record-formats';
+import { BASIC_CHALLENGE } from '@highwater/runtime';
 import type { FastifyReply } from 'fastify';
-import { BASIC_CHALLENGE } from '../auth/basic.ts';
 import type { Caller } from '../auth/caller.ts';
 import { ANY_USER, DESCRIBE_TOPIC, READ_TOPIC, WRITE_TOPIC } from '../auth/route-access.ts';
-import { visibleConfig } from '../brokers/visible-config.ts';
+import { visibleConfig } from '../auth/visible-config.ts';
+import { jsonToUtf8 } from '../http/json-body.ts';
+import { charsetOf } from '../http/media-type.ts';
 import { readBody } from '../http/request-body.ts';
-import { jsonToUtf8 } from '../http/text-encoding.ts';
+import type { App } from '../http/schemas.ts';
 import {
   MAX_READ_RECORDS,
   MAX_WAIT_MS,
@@ -15,12 +18,10 @@ import {
 } from '../limits.ts';
 import { quote } from '../problem.ts';
 import { readWithinBudget } from '../read/read-within-budget.ts';
-import { describeMissingPartition } from '../records/topic-rules.ts';
-import type { App } from '../routes/shared.ts';
 import { ErrorCode, V2Error } from './errors.ts';
 import { addRoute, type Params, queryNumber } from './http.ts';
 import { DEFAULT_POLL_BYTES, DEFAULT_POLL_WAIT_MS } from './limits.ts';
-import { charsetOf, preferredFormat, producedFormat, recordsType } from './media.ts';
+import { preferredFormat, producedFormat, recordsType } from './media.ts';
 import { parseRecords } from './produce-body.ts';
 import { produceEach, statusOf } from './produce.ts';
 import { writeRecords } from './records-writer.ts';

@@ -1,11 +1,11 @@
 /** The bodies of the calls under /consumers. Null stands for an absent field, as Java clients write it. */
 import type { OffsetQuery, TopicPartition } from '@highwater/client';
+import { parseIsoTime, TIME_ADVICE } from '@highwater/record-formats';
 import * as Type from 'typebox';
 import { Check, Errors } from 'typebox/schema';
+import { CLOSED, partitionNumber, TopicName } from '../../http/schemas.ts';
 import { MAX_WAIT_MS } from '../../limits.ts';
 import { quote } from '../../problem.ts';
-import { parseIsoTime, TIME_ADVICE } from '../../records/time.ts';
-import { CLOSED, partitionNumber, TopicName } from '../../routes/shared.ts';
 import { ErrorCode, V2Error } from '../errors.ts';
 import {
   DEFAULT_POLL_WAIT_MS,

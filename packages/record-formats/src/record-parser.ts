@@ -1,0 +1,264 @@
+import type { ProducerHeader, ProducerRecord } from '@highwater/client';
+import { decodeBase64 } from './base64.ts';
+import type { JsonKind, JsonScanner } from './json/json-scanner.ts';
+import { compactJson, isJsonContainer } from './json/json-text.ts';
+import { MAX_HEADERS_PER_RECORD } from './limits.ts';
+import { quote } from './quote.ts';
+import { describeWrongUnit, parseIsoTime, TIME_ADVICE } from './time.ts';
+import { JSON_TYPE, STRING_TYPE, TYPE_HEADER } from './type-header.ts';
+
+export type ProduceFormat = 'auto' | 'json';
+
+/** Valid JSON that is not a valid record. The caller knows which record it was. */
+export class RecordError extends Error {
+  override readonly name = 'RecordError';
+  readonly code: 'invalid_record' | 'invalid_timestamp' | 'invalid_encoding';
+
+  constructor(message: string, code: RecordError['code'] = 'invalid_record') {
+    super(message);
+    this.code = code;
+  }
+}
+
+const RECORD_FIELDS = ['value', 'key', 'headers', 'partition', 'timestamp', 'valueBase64', 'keyBase64'];
+/** What a read adds to a record. They say where it was, so a copy has no use for them. */
+const ORIGIN_FIELDS = ['topic', 'offset'];
+const COPY_FIELDS = [...RECORD_FIELDS, ...ORIGIN_FIELDS];
+const HEADER_FIELDS = ['key', 'value', 'valueBase64'];
+const RECORD_SHAPE =
+  'A record is {"key"?, "value", "headers"?, "partition"?, "timestamp"?}, with your data in "value"';
+const HEADER_SHAPE = 'Headers are [{"key": "name", "value": "text"}] or {"name": "text"}';
+
+const ONLY_JSON_TYPE = [JSON_TYPE];
+const ONLY_STRING_TYPE = [STRING_TYPE];
+/** In Unicode mode a well-formed pair is one code point, so only a lone half matches. */
+const LONE_SURROGATE = /\p{Surrogate}/u;
+
+/** Reads records from a scanner. Keys and values are views of the scanner's bytes wherever they can be. */
+export class RecordParser {
+  readonly #scanner: JsonScanner;
+  readonly #format: ProduceFormat;
+  readonly #takesCopies: boolean;
+  /** The type header that the record being read needs, as a list that records can share. */
+  #typeHeader: readonly ProducerHeader[] | undefined;
+  /** Why the timestamp of the record being read is refused, unless the record turns out to be a copy. */
+  #timestampRefusal: string | undefined;
+
+  /** With `takesCopies`, it also reads what `copyWriter` writes: a record's topic and offset, and a type header of its own. */
+  constructor(scanner: JsonScanner, format: ProduceFormat, { takesCopies = false } = {}) {
+    this.#scanner = scanner;
+    this.#takesCopies = takesCopies;
+    this.#format = format;
+  }
+
+  /** Throws `RecordError` or `JsonSyntaxError`. */
+  readRecord(): ProducerRecord {
+    const scanner = this.#scanner;
+    this.#expect('object', 'it', RECORD_SHAPE);
+    this.#typeHeader = this.#timestampRefusal = undefined;
+    let originFieldCount = 0;
+    let key: Buffer | null | undefined;
+    let value: Buffer | null | undefined;
+    let headers: readonly ProducerHeader[] | null | undefined;
+    let partition: number | null | undefined;
+    let timestamp: number | null | undefined;
+
+    for (let more = scanner.enterObject(); more; more = scanner.nextMember()) {
+      const name = scanner.readName(COPY_FIELDS);
+      if (name === 'value') value = once(value, name, this.#readValue());
+      else if (name === 'key') key = once(key, name, this.readScalar('"key"'));
+      else if (name === 'headers') headers = once(headers, name, this.#readHeaders());
+      else if (name === 'partition') partition = once(partition, name, this.#readPartition());
+      else if (name === 'timestamp') timestamp = once(timestamp, name, this.#readTimestamp());
+      else if (name === 'valueBase64') value = once(value, 'value', this.#readBase64(name));
+      else if (name === 'keyBase64') key = once(key, 'key', this.#readBase64(name));
+      else if (this.#takesCopies && ORIGIN_FIELDS.includes(name)) {
+        scanner.skipValue();
+        originFieldCount++;
+      } else throw new RecordError(`${quote(name)} is not a field of a record. ${RECORD_SHAPE}`);
+    }
+    if (value === undefined) throw new RecordError(`"value" is missing. ${RECORD_SHAPE}`);
+    // A record that says where it was stored has its timestamp from there, in milliseconds however odd it looks.
+    if (originFieldCount < ORIGIN_FIELDS.length) this.#checkTimestampUnit();
+    return {
+      key: key ?? null,
+      value,
+      headers: this.#withType(headers),
+      partition: partition ?? undefined,
+      timestamp: timestamp ?? undefined,
+    };
+  }
+
+  #checkTimestampUnit(): void {
+    if (this.#timestampRefusal !== undefined)
+      throw new RecordError(this.#timestampRefusal, 'invalid_timestamp');
+  }
+
+  #withType(headers: readonly ProducerHeader[] | null | undefined): readonly ProducerHeader[] | undefined {
+    if (headers == null) return this.#typeHeader;
+    return this.#typeHeader === undefined ? headers : [...headers, ...this.#typeHeader];
+  }
+
+  #readValue(): Buffer | null {
+    const kind = this.#scanner.peek();
+    if (this.#skipNull()) return null;
+    if (kind === 'string' && this.#format === 'auto') {
+      const text = this.#readStringBytes('"value"');
+      if (isJsonContainer(text)) this.#typeHeader = ONLY_STRING_TYPE;
+      return text;
+    }
+    if (kind !== 'object' && kind !== 'array') this.#typeHeader = ONLY_JSON_TYPE;
+    return readJsonText(this.#scanner);
+  }
+
+  /** Reads a key, or a header's value. */
+  readScalar(subject: string): Buffer | null {
+    const kind = this.#scanner.peek();
+    if (kind === 'string') return this.#readStringBytes(subject);
+    if (kind === 'object' || kind === 'array') {
+      throw new RecordError(`${subject} is ${article(kind)}. Give a string, a number or null`);
+    }
+    return this.#skipNull() ? null : readJsonText(this.#scanner);
+  }
+
+  #readStringBytes(subject: string): Buffer {
+    const scanner = this.#scanner;
+    const start = scanner.position;
+    scanner.skipValue();
+    if (!scanner.sawEscape) return scanner.bytes.subarray(start + 1, scanner.position - 1);
+    return Buffer.from(wellFormed(scanner.decodeString(start), subject));
+  }
+
+  #readBase64(name: string): Buffer {
+    this.#expect('string', `"${name}"`, 'Give base64 in a string');
+    const text = this.#scanner.readString();
+    const bytes = decodeBase64(text);
+    if (bytes === undefined) throw new RecordError(`"${name}" is not valid base64: ${quote(text)}`);
+    return bytes;
+  }
+
+  #readPartition(): number | null {
+    if (this.#skipNull()) return null;
+    const text = this.#scanner.readText();
+    const partition = Number(text);
+    if (isWholeNumber(partition)) return partition;
+    throw new RecordError(`"partition" is ${excerpt(text)}. Give a whole number from 0, without quotes`);
+  }
+
+  #readTimestamp(): number | null {
+    if (this.#skipNull()) return null;
+    const isString = this.#scanner.peek() === 'string';
+    const text = this.#scanner.readText();
+    const timeMs = isString ? parseIsoTime(JSON.parse(text) as string) : Number(text);
+    const wrongUnit = isString || timeMs === undefined ? undefined : describeWrongUnit(timeMs);
+    if (wrongUnit !== undefined)
+      this.#timestampRefusal = `"timestamp" is ${excerpt(text)}, which ${wrongUnit}`;
+    if (timeMs !== undefined && isWholeNumber(timeMs)) return timeMs;
+    const refusal = this.#timestampRefusal ?? `"timestamp" is ${excerpt(text)}. ${TIME_ADVICE}`;
+    throw new RecordError(refusal, 'invalid_timestamp');
+  }
+
+  #readHeaders(): ProducerHeader[] | null {
+    if (this.#skipNull()) return null;
+    const scanner = this.#scanner;
+    const headers: ProducerHeader[] = [];
+    if (scanner.peek() === 'object') {
+      for (let more = scanner.enterObject(); more; more = scanner.nextMember()) {
+        addHeader(headers, scanner.readName(), this.readScalar("a header's value"), this.#takesCopies);
+      }
+    } else {
+      this.#expect('array', '"headers"', HEADER_SHAPE);
+      for (let more = scanner.enterArray(); more; more = scanner.nextElement()) this.#readHeaderInto(headers);
+    }
+    return headers;
+  }
+
+  #readHeaderInto(headers: ProducerHeader[]): void {
+    const scanner = this.#scanner;
+    this.#expect('object', 'a header', HEADER_SHAPE);
+    let key: string | undefined;
+    let value: Buffer | null | undefined;
+    for (let more = scanner.enterObject(); more; more = scanner.nextMember()) {
+      const name = scanner.readName(HEADER_FIELDS);
+      if (name === 'key') {
+        this.#expect('string', "a header's key", HEADER_SHAPE);
+        key = once(key, name, scanner.readString());
+      } else if (name === 'value') value = once(value, name, this.readScalar("a header's value"));
+      else if (name === 'valueBase64') value = once(value, 'value', this.#readBase64(name));
+      else throw new RecordError(`${quote(name)} is not a field of a header. ${HEADER_SHAPE}`);
+    }
+    if (key === undefined || value === undefined) {
+      throw new RecordError(`a header has no "${key === undefined ? 'key' : 'value'}". ${HEADER_SHAPE}`);
+    }
+    addHeader(headers, key, value, this.#takesCopies);
+  }
+
+  #skipNull(): boolean {
+    if (this.#scanner.peek() !== 'null') return false;
+    this.#scanner.skipValue();
+    return true;
+  }
+
+  #expect(expected: JsonKind, subject: string, advice: string): void {
+    const kind = this.#scanner.peek();
+    if (kind === expected) return;
+    // Text that merely starts like a value, such as `test`, is a syntax error rather than a boolean.
+    this.#scanner.skipValue();
+    throw new RecordError(`${subject} is ${article(kind)}. ${advice}`);
+  }
+}
+
+/**
+ * A value on one line is kept byte for byte. One laid out over several loses its layout, which belongs
+ * to the request: what is stored must not depend on indentation or line endings. Call after `peek`.
+ */
+export function readJsonText(scanner: JsonScanner): Buffer {
+  const start = scanner.position;
+  scanner.takeLineBreak();
+  scanner.skipValue();
+  const text = scanner.bytes.subarray(start, scanner.position);
+  return scanner.takeLineBreak() ? compactJson(text) : text;
+}
+
+function once<T>(earlier: unknown, name: string, value: T): T {
+  if (earlier === undefined) return value;
+  const forms = name === 'key' || name === 'value' ? `, counting "${name}Base64"` : '';
+  throw new RecordError(`"${name}" is given twice${forms}. Give it once`);
+}
+
+export function addHeader(
+  headers: ProducerHeader[],
+  key: string,
+  value: Buffer | null,
+  mayBeType = false,
+): void {
+  if (key === TYPE_HEADER && !mayBeType) {
+    throw new RecordError(`the header "${TYPE_HEADER}" is reserved for the gateway. Choose another name`);
+  }
+  if (headers.length === MAX_HEADERS_PER_RECORD) {
+    throw new RecordError(`it has more than ${MAX_HEADERS_PER_RECORD} headers. Move some into the value`);
+  }
+  headers.push({ key: wellFormed(key, "a header's key"), value });
+}
+
+function wellFormed(text: string, subject: string): string {
+  const half = LONE_SURROGATE.exec(text)?.[0];
+  if (half === undefined) return text;
+  throw new RecordError(
+    `${subject} holds ${JSON.stringify(half)}, half of a surrogate pair, which UTF-8 cannot store. ` +
+      'Send the whole character, or use base64',
+  );
+}
+
+function isWholeNumber(value: number): boolean {
+  return Number.isSafeInteger(value) && value >= 0;
+}
+
+function article(kind: JsonKind): string {
+  if (kind === 'null') return kind;
+  return kind === 'object' || kind === 'array' ? `an ${kind}` : `a ${kind}`;
+}
+
+function excerpt(json: string): string {
+  return json.length > 60 ? `${json.slice(0, 60)}…` : json;
+}

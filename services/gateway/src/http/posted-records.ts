@@ -1,0 +1,76 @@
+import type { ProducerRecord } from '@highwater/client';
+import {
+  findBreach,
+  type JsonScanner,
+  locate,
+  RecordError,
+  type RecordParser,
+  type TopicRules,
+} from '@highwater/record-formats';
+import { ITEM_BYTES } from '../bounds.ts';
+import { MAX_RECORDS_PER_PRODUCE } from '../limits.ts';
+import { Problem, type ProblemCode } from '../problem.ts';
+
+/** The records of one request, and where in its body each came from. */
+export class PostedRecords {
+  readonly records: ProducerRecord[] = [];
+  readonly #starts: number[] = [];
+  readonly #json: Buffer | undefined;
+  readonly #maxItems: number;
+  #itemCount = 0;
+
+  /** `json` is undefined for a body that is itself the value. */
+  constructor(json?: Buffer, maxItems = Infinity) {
+    this.#json = json;
+    this.#maxItems = maxItems;
+  }
+
+  /** About what the parsed records take beside the body, until they are answered. */
+  get heapBytes(): number {
+    return this.#itemCount * ITEM_BYTES;
+  }
+
+  /** Adds the record that starts at the scanner's next token. */
+  readFrom(scanner: JsonScanner, parser: Pick<RecordParser, 'readRecord'>): void {
+    const index = this.records.length;
+    if (index === MAX_RECORDS_PER_PRODUCE) {
+      throw new Problem(
+        'too_many_records',
+        `A request takes ${index} records at most. Split it into several.`,
+      );
+    }
+    scanner.peek();
+    this.#starts.push(scanner.position);
+    try {
+      const record = parser.readRecord();
+      this.records.push(record);
+      this.#itemCount += 1 + (Array.isArray(record.headers) ? record.headers.length : 0);
+    } catch (error) {
+      throw error instanceof RecordError ? this.#refuse(index, error.code, error.message) : error;
+    }
+    if (this.#itemCount > this.#maxItems) {
+      throw new Problem(
+        'too_many_records',
+        `A request takes ${this.#maxItems} records and headers at most, counted together. Split it into several.`,
+      );
+    }
+  }
+
+  /** The refusal that the first record to break one of the topic's rules earns, if one does. */
+  findRefusal(rules: TopicRules, nowMs: number): Problem | undefined {
+    let index = 0;
+    for (const record of this.records) {
+      const breach = findBreach(record, rules, nowMs);
+      if (breach !== undefined) return this.#refuse(index, ...breach);
+      index++;
+    }
+    return undefined;
+  }
+
+  /** The refusal of the whole request because of one record. */
+  #refuse(index: number, code: ProblemCode, reason: string): Problem {
+    const line = this.#json && locate(this.#json, this.#starts[index] ?? 0).line;
+    const subject = line === undefined ? 'The record' : `The record at index ${index}, on line ${line},`;
+    return new Problem(code, `${subject} was refused: ${reason}. Nothing was stored.`, { index, line });
+  }
+}

@@ -1,0 +1,155 @@
+import type { Server } from 'node:http';
+import type { ProducerTally } from '@highwater/client';
+import {
+  counter,
+  type Family,
+  gauge,
+  Histogram,
+  histogram,
+  type Labels,
+  METRICS_CONTENT_TYPE,
+  scraper,
+} from '@highwater/runtime';
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import { PUBLIC } from '../auth/route-access.ts';
+import type { Traffic } from '../http/traffic.ts';
+import { Problem } from '../problem.ts';
+import type { SharedStore } from '../store/shared-store.ts';
+import { WorkerCounters } from '../v1/groups/counters.ts';
+import { wantsStream } from '../v1/stream/stream-http.ts';
+import { countConsumerInstances } from '../v2/consumers/registry.ts';
+
+/** From one small record to the largest request, in powers of four. */
+const BATCH_BOUNDS_BYTES = Array.from({ length: 9 }, (_, power) => 128 * 4 ** power);
+/** The status that nginx made customary for a client that left before it was answered. */
+const CLIENT_LEFT = 499;
+
+interface Parts {
+  readonly store: SharedStore;
+  readonly traffic: Traffic;
+}
+
+interface RouteStats {
+  readonly labels: Labels;
+  readonly seconds: Histogram;
+  readonly countsByStatus: Map<number, number>;
+}
+
+/**
+ * Counts requests and batches, and serves them on /metrics. docs/monitoring.md lists the series. They need no
+ * login, so none may name a topic, a group or a user.
+ */
+export class GatewayMetrics {
+  readonly workerCounters = new WorkerCounters();
+  /** Bounded: routes are patterns, never paths, and Node's parser knows a few dozen methods. */
+  readonly #routes = new Map<string, Map<string, RouteStats>>();
+  readonly #batchBytes = new Histogram(BATCH_BOUNDS_BYTES);
+  readonly #producers: readonly ProducerTally[];
+  #recordCount = 0;
+
+  /** Call it before any other hook is added, so that requests which those refuse are counted too. */
+  constructor(app: FastifyInstance, producers: readonly ProducerTally[]) {
+    this.#producers = producers;
+    const onBatch = (sizeBytes: number, recordCount: number): void => {
+      this.#batchBytes.observe(sizeBytes);
+      this.#recordCount += recordCount;
+    };
+    for (const tally of producers) tally.onBatch = onBatch;
+    app.addHook('onRequest', (request, reply, done) => {
+      this.#watch(request, reply);
+      done();
+    });
+  }
+
+  addRoute(app: FastifyInstance, parts: Parts): void {
+    const scrape = scraper(async () => [
+      ...(await sessionFamilies(parts)),
+      ...(await this.#collect(app.server)),
+    ]);
+    app.get('/metrics', { schema: { hide: true }, config: PUBLIC }, async (_request, reply) => {
+      const text = await scrape();
+      reply.type(METRICS_CONTENT_TYPE);
+      return text;
+    });
+  }
+
+  #watch(request: FastifyRequest, { raw: response }: FastifyReply): void {
+    const { seconds, countsByStatus } = this.#statsOf(
+      request.routeOptions.url ?? 'unmatched',
+      request.method,
+    );
+    const startedAtMs = performance.now();
+    response.on('close', () => {
+      const status = response.headersSent ? response.statusCode : CLIENT_LEFT;
+      countsByStatus.set(status, (countsByStatus.get(status) ?? 0) + 1);
+      // How long a stream stayed open says nothing of the gateway's speed.
+      if (wantsStream(request)) return;
+      seconds.observe((performance.now() - startedAtMs) / 1000);
+    });
+  }
+
+  #statsOf(route: string, method: string): RouteStats {
+    let byMethod = this.#routes.get(route);
+    if (byMethod === undefined) this.#routes.set(route, (byMethod = new Map<string, RouteStats>()));
+    let stats = byMethod.get(method);
+    if (stats === undefined) {
+      stats = { labels: { method, route }, seconds: new Histogram(), countsByStatus: new Map() };
+      byMethod.set(method, stats);
+    }
+    return stats;
+  }
+
+  async #collect(server: Server): Promise<Family[]> {
+    const connectionCount = await new Promise<number | undefined>((resolve) =>
+      server.getConnections((error, count) => resolve(error ? undefined : count)),
+    );
+    const routes = [...this.#routes.values()].flatMap((byMethod) => [...byMethod.values()]);
+    const poolUsedBytes = this.#producers.reduce((sum, tally) => sum + tally.poolUsedBytes, 0);
+    const poolSizeBytes = this.#producers.reduce((sum, tally) => sum + tally.poolSizeBytes, 0);
+    return [
+      counter(
+        'highwater_gateway_requests_total',
+        'Requests that have ended.',
+        routes.flatMap(({ labels, countsByStatus }) =>
+          [...countsByStatus].map(([status, count]) => [{ ...labels, status }, count] as const),
+        ),
+      ),
+      histogram(
+        'highwater_gateway_request_duration_seconds',
+        "From a request's head to the end of its answer.",
+        routes.map(({ labels, seconds }) => [labels, seconds]),
+      ),
+      gauge('highwater_gateway_open_connections', 'HTTP connections.', connectionCount),
+      counter(
+        'highwater_worker_leases_lost_total',
+        'Leases of HTTP workers that expired and passed to another poll.',
+        this.workerCounters.lostLeaseCount,
+      ),
+      counter(
+        'highwater_worker_records_repeated_total',
+        'Records delivered to HTTP workers with a deliveryCount above 1.',
+        this.workerCounters.repeatedRecordCount,
+      ),
+      histogram('highwater_producer_batch_size_bytes', 'Batches sent.', [[{}, this.#batchBytes]]),
+      counter('highwater_producer_records_total', 'Records in the batches sent.', this.#recordCount),
+      gauge('highwater_producer_pool_used_bytes', 'Memory in unacknowledged batches.', poolUsedBytes),
+      gauge('highwater_producer_pool_size_bytes', 'The most that those may take.', poolSizeBytes),
+    ];
+  }
+}
+
+async function sessionFamilies({ store, traffic }: Parts): Promise<Family[]> {
+  // An outage of Redis costs a scrape this one series.
+  const instanceCount = await countConsumerInstances(store).catch((error: unknown) => {
+    if (error instanceof Problem) return undefined;
+    throw error;
+  });
+  return [
+    gauge('highwater_gateway_open_streams', 'Streams of server-sent events.', traffic.openStreams),
+    gauge(
+      'highwater_gateway_consumer_instances',
+      'REST Proxy consumer instances, of all gateways that share the store.',
+      instanceCount,
+    ),
+  ];
+}

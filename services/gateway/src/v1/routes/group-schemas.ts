@@ -1,0 +1,45 @@
+import * as Type from 'typebox';
+import { CLOSED, partitionNumber, TopicName } from '../../http/schemas.ts';
+import { MAX_READ_PARTITIONS } from '../../limits.ts';
+import { MAX_GROUP_NAME_CHARS, MAX_POLL_TOPICS } from '../groups/limits.ts';
+import { NoQuery } from './shared.ts';
+
+export const GroupName = Type.String({
+  pattern: `^(?!\\.\\.?$)[^\\u0000-\\u001f\\u007f]{1,${MAX_GROUP_NAME_CHARS}}$`,
+  description: `A name has 1 to ${MAX_GROUP_NAME_CHARS} characters, none of them a control character.`,
+  examples: ['billing'],
+});
+
+/** What the schemas of all routes under one group have in common. */
+export const ofOneGroup = {
+  tags: ['Groups'],
+  params: Type.Object({ group: GroupName }),
+  querystring: NoQuery,
+};
+
+export function topicList(description: string): Type.TArray<typeof TopicName> {
+  return Type.Array(TopicName, { minItems: 1, maxItems: MAX_POLL_TOPICS, description });
+}
+
+export function startingPoint(description: string): Type.TUnion<[Type.TString, Type.TInteger]> {
+  return Type.Union([Type.String({ maxLength: 64 }), Type.Integer()], {
+    description: `${description}: earliest, latest, an ISO 8601 time or epoch milliseconds.`,
+  });
+}
+
+export const RecordPlace = Type.Object(
+  {
+    topic: TopicName,
+    partition: partitionNumber('A partition of the topic.'),
+    offset: Type.Integer({ minimum: 0, maximum: Number.MAX_SAFE_INTEGER }),
+  },
+  CLOSED,
+);
+
+export function placeList(description: string, minItems: number): Type.TArray<typeof RecordPlace> {
+  return Type.Array(RecordPlace, {
+    minItems,
+    maxItems: MAX_READ_PARTITIONS,
+    description: `${description} Each has topic, partition and offset, and nothing else.`,
+  });
+}

@@ -1,0 +1,217 @@
+/** The routes of workers: poll, ack, extend and release. */
+import type { FastifyRequest } from 'fastify';
+import * as Type from 'typebox';
+import { callerOf, throwIfRevoked } from '../../auth/caller.ts';
+import { onTopic } from '../../auth/needs.ts';
+import { READ_GROUP } from '../../auth/route-access.ts';
+import { type App, CLOSED } from '../../http/schemas.ts';
+import {
+  DEFAULT_READ_BYTES,
+  DEFAULT_READ_RECORDS,
+  MAX_READ_PARTITIONS,
+  MAX_READ_RECORDS,
+} from '../../limits.ts';
+import { parseFrom } from '../../read/read-start.ts';
+import { writeBatch } from '../groups/batch-writer.ts';
+import { DEFAULT_LEASE_MS, MAX_LEASE_MS, MIN_LEASE_MS } from '../groups/limits.ts';
+import { Poll } from '../groups/poll.ts';
+import { decodeReceipt, encodeReceipt, type Receipt as DecodedReceipt } from '../groups/receipt.ts';
+import { acknowledge, checkAccess, extend, release } from '../groups/settle.ts';
+import { WorkerGroup } from '../groups/worker-group.ts';
+import { ofOneGroup, placeList, startingPoint, topicList } from './group-schemas.ts';
+import { ReadParameters, StoredRecord } from './read.ts';
+import { JSON_CONTENT_TYPE, optionsBody, PROBLEMS, type RouteContext } from './shared.ts';
+
+const Receipt = Type.String({ maxLength: 256, description: 'From a poll.' });
+
+const leaseMs = Type.Optional(
+  Type.Integer({
+    minimum: MIN_LEASE_MS,
+    maximum: MAX_LEASE_MS,
+    description: `How long from now the partitions are this worker's. Default ${DEFAULT_LEASE_MS}.`,
+  }),
+);
+
+const { maxBytes, waitMs, format } = ReadParameters.properties;
+
+const PollBody = Type.Object(
+  {
+    topics: topicList('The topics to take records from.'),
+    limit: Type.Optional(
+      Type.Integer({
+        minimum: 1,
+        maximum: MAX_READ_RECORDS,
+        description: `The most records to return. Default: as many as workers finish in half a lease, up to ${DEFAULT_READ_RECORDS}.`,
+      }),
+    ),
+    maxBytes,
+    maxPartitions: Type.Optional(
+      Type.Integer({
+        minimum: 1,
+        maximum: MAX_READ_PARTITIONS,
+        description: 'The most partitions to lease. Default: a fair share.',
+      }),
+    ),
+    waitMs,
+    leaseMs,
+    from: Type.Optional(
+      startingPoint('Where to start a topic that is new to the group, by default at its earliest record'),
+    ),
+    ack: Type.Optional(
+      Type.Union([Receipt, Type.Null()], { description: "The last poll's receipt, to acknowledge first." }),
+    ),
+    autoAck: Type.Optional(Type.Boolean({ description: 'Acknowledges on delivery: at most once.' })),
+    format,
+  },
+  { ...CLOSED, examples: [{ topics: ['orders'], waitMs: 1000 }] },
+);
+
+const Gap = Type.Object({
+  topic: Type.String(),
+  partition: Type.Integer(),
+  reason: Type.Enum(['position_expired', 'log_truncated'], { type: 'string' }),
+  offset: Type.Integer(),
+  resumeOffset: Type.Integer(),
+});
+
+const pollResponse: Record<string, unknown> = {
+  200: Type.Object(
+    {
+      records: Type.Array(Type.Object({ ...StoredRecord.properties, deliveryCount: Type.Integer() })),
+      receipt: Type.Union([Type.String(), Type.Null()], {
+        description: 'Null if there is nothing to acknowledge.',
+      }),
+      leaseExpiresAt: Type.Union([Type.String({ format: 'date-time' }), Type.Null()]),
+      gaps: Type.Optional(
+        Type.Array(Gap, {
+          description: 'Committed offsets that the log no longer has, which this poll moved.',
+        }),
+      ),
+    },
+    { description: 'Records, in offset order within each partition.' },
+  ),
+  ...PROBLEMS,
+};
+
+const pollSchema = {
+  ...ofOneGroup,
+  operationId: 'poll',
+  summary: 'Take records to work on',
+  body: PollBody,
+  response: pollResponse,
+};
+
+const settling = { ...ofOneGroup, response: { 204: Type.Null({ description: 'Done.' }), ...PROBLEMS } };
+
+const ackSchema = {
+  ...settling,
+  operationId: 'ack',
+  summary: "Acknowledge a poll's records",
+  body: Type.Object(
+    {
+      receipt: Receipt,
+      upTo: Type.Optional(placeList('The last records that are done. The rest are released.', 0)),
+    },
+    CLOSED,
+  ),
+};
+
+const extendSchema = {
+  ...settling,
+  operationId: 'extend',
+  summary: 'Keep a lease for longer',
+  body: Type.Object({ receipt: Receipt, leaseMs }, CLOSED),
+};
+
+const releaseSchema = {
+  ...settling,
+  operationId: 'release',
+  summary: "Give a poll's records back",
+  body: Type.Object(
+    {
+      receipt: Receipt,
+      leaseMs: Type.Optional(
+        Type.Integer({
+          minimum: 0,
+          maximum: MAX_LEASE_MS,
+          description: 'Holds the records back for this long first. Default 0.',
+        }),
+      ),
+    },
+    CLOSED,
+  ),
+};
+
+export function addGroupWorkRoutes(app: App, { traffic, workerCounters }: RouteContext): void {
+  const common = { config: READ_GROUP, preValidation: optionsBody(traffic) };
+
+  app.post('/v1/groups/:group/poll', { ...common, schema: pollSchema }, async (request, reply) => {
+    const { params, body } = request;
+    const caller = callerOf(request);
+    await caller.require(body.topics.map((topic) => onTopic('Read', topic)));
+    const group = new WorkerGroup(caller, params.group);
+    const signal = caller.beginRead(reply.raw);
+    const poll = new Poll(group, {
+      topics: [...new Set(body.topics)],
+      from: parseFrom(body.from ?? 'earliest', 'from'),
+      // Records that are acknowledged on delivery have no lease to outlast.
+      limit: body.limit ?? (body.autoAck === true ? DEFAULT_READ_RECORDS : undefined),
+      counters: workerCounters,
+      maxBytes: Math.min(body.maxBytes ?? DEFAULT_READ_BYTES, traffic.bounds.maxBodyBytes),
+      reserve: (sizeBytes) => traffic.tryHold(reply.raw, sizeBytes),
+      maxPartitions: body.maxPartitions ?? MAX_READ_PARTITIONS,
+      waitMs: body.waitMs ?? 0,
+      leaseMs: body.leaseMs ?? DEFAULT_LEASE_MS,
+      signal,
+    });
+    if (typeof body.ack === 'string') {
+      const receipt = decodeReceipt(body.ack);
+      await checkAccess(group, receipt);
+      await acknowledge(group, receipt);
+    }
+    const batch = await poll.run();
+    if (batch === undefined) throwIfRevoked(signal);
+    const leased = body.autoAck === true ? undefined : batch;
+    const answer = writeBatch(batch?.pages ?? [], body.format ?? 'auto', {
+      receipt: leased ? encodeReceipt(leased.receipt) : null,
+      leaseExpiresAt: leased ? new Date(leased.expiresAtMs).toISOString() : null,
+      ...(poll.gaps.length > 0 && { gaps: poll.gaps }),
+    });
+    try {
+      traffic.hold(reply.raw, answer.length);
+    } catch (refusal) {
+      if (batch !== undefined) await release(group, batch.receipt);
+      throw refusal;
+    }
+    if (batch !== leased && batch !== undefined) await acknowledge(group, batch.receipt);
+    reply
+      .type(JSON_CONTENT_TYPE)
+      .header('cache-control', 'no-store')
+      .header('x-content-type-options', 'nosniff');
+    return answer;
+  });
+
+  app.post('/v1/groups/:group/ack', { ...common, schema: ackSchema }, async (request, reply) => {
+    await acknowledge(...(await openReceipt(request)), request.body.upTo);
+    return reply.code(204).send(null);
+  });
+
+  app.post('/v1/groups/:group/extend', { ...common, schema: extendSchema }, async (request, reply) => {
+    await extend(...(await openReceipt(request)), request.body.leaseMs ?? DEFAULT_LEASE_MS);
+    return reply.code(204).send(null);
+  });
+
+  app.post('/v1/groups/:group/release', { ...common, schema: releaseSchema }, async (request, reply) => {
+    await release(...(await openReceipt(request)), request.body.leaseMs);
+    return reply.code(204).send(null);
+  });
+}
+
+async function openReceipt(
+  request: FastifyRequest<{ Params: { group: string }; Body: { receipt: string } }>,
+): Promise<[WorkerGroup, DecodedReceipt]> {
+  const group = new WorkerGroup(callerOf(request), request.params.group);
+  const receipt = decodeReceipt(request.body.receipt);
+  await checkAccess(group, receipt);
+  return [group, receipt];
+}

@@ -1,0 +1,166 @@
+/** The routes that show and manage groups. */
+import * as Type from 'typebox';
+import { callerOf } from '../../auth/caller.ts';
+import { onGroup } from '../../auth/needs.ts';
+import { ANY_USER, DELETE_GROUP, DESCRIBE_GROUP, READ_GROUP } from '../../auth/route-access.ts';
+import { type App, CLOSED } from '../../http/schemas.ts';
+import { Problem } from '../../problem.ts';
+import { parseFrom } from '../../read/read-start.ts';
+import { GroupDescriber } from '../groups/describe.ts';
+import { DEFAULT_LISTED_GROUPS, MAX_LISTED_GROUPS } from '../groups/limits.ts';
+import { resetOffsets, type ResetTarget } from '../groups/reset.ts';
+import { WorkerGroup } from '../groups/worker-group.ts';
+import { ofOneGroup, placeList, RecordPlace, startingPoint, topicList } from './group-schemas.ts';
+import { optionsBody, PROBLEMS, type RouteContext } from './shared.ts';
+
+const partition = { topic: Type.String(), partition: Type.Integer() };
+const UnlessLeaderless = Type.Union([Type.Integer(), Type.Null()], {
+  description: 'Null while the partition has no leader that answers.',
+});
+
+const Member = Type.Object({
+  id: Type.String(),
+  protocol: Type.Enum(['kafka', 'http'], {
+    type: 'string',
+    description: 'Over HTTP, each lease is a member.',
+  }),
+  partitions: Type.Array(Type.Object(partition)),
+  clientId: Type.Optional(Type.String()),
+  clientHost: Type.Optional(Type.String()),
+  leaseExpiresAt: Type.Optional(Type.String({ format: 'date-time' })),
+});
+
+const Group = Type.Object(
+  {
+    name: Type.String(),
+    state: Type.String({ description: "Kafka's word, such as Stable or Empty." }),
+    members: Type.Array(Member),
+    offsets: Type.Array(
+      Type.Object({
+        ...partition,
+        offset: Type.Union([Type.Integer(), Type.Null()], {
+          description:
+            'Of the next record to deliver. Null if none is committed, and then the whole log is lag.',
+        }),
+        highWatermark: UnlessLeaderless,
+        lag: UnlessLeaderless,
+      }),
+      { description: 'Every partition of the topics that the group reads and the user may describe.' },
+    ),
+    lag: Type.Integer({ description: 'The sum over its partitions.' }),
+    isLagKnown: Type.Boolean({ description: 'False if the sum lacks a partition whose lag is null.' }),
+  },
+  { description: 'The group.' },
+);
+
+const listSchema = {
+  tags: ofOneGroup.tags,
+  operationId: 'listGroups',
+  summary: 'List groups, by name',
+  querystring: Type.Object(
+    {
+      after: Type.Optional(Type.String({ description: 'The "next" of the page before.' })),
+      limit: Type.Optional(
+        Type.Integer({
+          minimum: 1,
+          maximum: MAX_LISTED_GROUPS,
+          description: `Default ${DEFAULT_LISTED_GROUPS}.`,
+        }),
+      ),
+    },
+    CLOSED,
+  ),
+  response: {
+    200: Type.Object(
+      {
+        groups: Type.Array(Group),
+        next: Type.Optional(Type.String({ description: 'Present if there are more.' })),
+      },
+      { description: 'One page of groups.' },
+    ),
+    ...PROBLEMS,
+  },
+};
+
+const describeSchema = {
+  ...ofOneGroup,
+  operationId: 'describeGroup',
+  summary: "Show a group's members, offsets and lag",
+  response: { 200: Group, ...PROBLEMS },
+};
+
+const ResetBody = Type.Object(
+  {
+    to: Type.Optional(startingPoint('Where to move every partition')),
+    topics: Type.Optional(topicList('Limits "to" to these. Default: all that the group has offsets for.')),
+    offsets: Type.Optional(placeList('In place of "to": the records to deliver next.', 1)),
+  },
+  { ...CLOSED, examples: [{ to: 'earliest', topics: ['orders'] }] },
+);
+
+const resetSchema = {
+  ...ofOneGroup,
+  operationId: 'resetGroupOffsets',
+  summary: "Set a group's offsets",
+  body: ResetBody,
+  response: {
+    200: Type.Object({ offsets: Type.Array(RecordPlace) }, { description: 'The offsets that were set.' }),
+    ...PROBLEMS,
+  },
+};
+
+const deleteSchema = {
+  ...ofOneGroup,
+  operationId: 'deleteGroup',
+  summary: 'Delete a group with its offsets and leases',
+  response: { 204: Type.Null({ description: 'The group is gone.' }), ...PROBLEMS },
+};
+
+export function addGroupRoutes(app: App, { traffic }: RouteContext): void {
+  app.get('/v1/groups', { schema: listSchema, config: ANY_USER }, async (request) => {
+    const caller = callerOf(request);
+    const { after = '', limit = DEFAULT_LISTED_GROUPS } = request.query;
+    const listed = (await caller.brokers.admin.listGroups()).map(({ groupId }) => groupId);
+    // Describe on the cluster lists every group, but does not allow a look into them.
+    const names = await caller.filter(
+      listed.filter((name) => name > after),
+      (name) => onGroup('Describe', name),
+    );
+    const groups = await new GroupDescriber(caller).describeAll(names.slice(0, limit));
+    return { groups, ...(names.length > limit && { next: names[limit - 1] }) };
+  });
+
+  app.get('/v1/groups/:group', { schema: describeSchema, config: DESCRIBE_GROUP }, (request) =>
+    new GroupDescriber(callerOf(request)).describe(request.params.group),
+  );
+
+  app.put(
+    '/v1/groups/:group/offsets',
+    { schema: resetSchema, config: READ_GROUP, preValidation: optionsBody(traffic) },
+    async (request) => ({
+      offsets: await resetOffsets(
+        new WorkerGroup(callerOf(request), request.params.group),
+        targetOf(request.body),
+      ),
+    }),
+  );
+
+  app.delete('/v1/groups/:group', { schema: deleteSchema, config: DELETE_GROUP }, async (request, reply) => {
+    const group = new WorkerGroup(callerOf(request), request.params.group);
+    // If the store is down, this fails before anything has changed.
+    await group.leases();
+    await group.brokers.admin.deleteGroup(group.name);
+    await group.forgetLeases();
+    return reply.code(204).send(null);
+  });
+}
+
+function targetOf({ to, topics, offsets }: Type.Static<typeof ResetBody>): ResetTarget {
+  if (offsets !== undefined && to === undefined && topics === undefined) return { offsets };
+  if (offsets === undefined && to !== undefined)
+    return { to: parseFrom(to, 'to'), topics: topics && [...new Set(topics)] };
+  throw new Problem(
+    'invalid_parameter',
+    'Give either {"to": "earliest", "latest" or a time, "topics"?: [...]} or {"offsets": [{"topic", "partition", "offset"}]}.',
+  );
+}

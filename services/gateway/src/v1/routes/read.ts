@@ -1,0 +1,219 @@
+import { writePage } from '@highwater/record-formats';
+import type { Logger } from '@highwater/runtime';
+import type { FastifyReply } from 'fastify';
+import * as Type from 'typebox';
+import { callerOf } from '../../auth/caller.ts';
+import { READ_TOPIC } from '../../auth/route-access.ts';
+import { perClient } from '../../brokers/brokers.ts';
+import { AnswerBuffers } from '../../http/answer-buffers.ts';
+import { type App, CLOSED, partitionNumber } from '../../http/schemas.ts';
+import {
+  DEFAULT_KEEP_ALIVE_MS,
+  DEFAULT_READ_BYTES,
+  DEFAULT_READ_RECORDS,
+  MAX_IDLE_ANSWER_BYTES,
+  MAX_READ_BYTES,
+  MAX_READ_PARTITIONS,
+  MAX_READ_RECORDS,
+  MAX_WAIT_MS,
+  MIN_FOLLOWING_WAIT_MS,
+} from '../../limits.ts';
+import { Problem } from '../../problem.ts';
+import { encodeCursor } from '../../read/cursor.ts';
+import { parseStart } from '../../read/read-start.ts';
+import type { TopicPage } from '../../read/read-topic.ts';
+import { readWithinBudget } from '../../read/read-within-budget.ts';
+import { Shares } from '../../shares.ts';
+import { Cohorts } from '../stream/cohorts.ts';
+import { EventStream } from '../stream/event-stream.ts';
+import { Steps } from '../stream/steps.ts';
+import { keepResuming, lastEventId, takeOver, wantsStream } from '../stream/stream-http.ts';
+import {
+  JSON_CONTENT_TYPE,
+  NoQuery,
+  optionsBody,
+  PROBLEMS,
+  type RouteContext,
+  TopicParams,
+} from './shared.ts';
+
+export const ReadParameters = Type.Object(
+  {
+    from: Type.Optional(
+      Type.Union([Type.String({ maxLength: 64 }), Type.Integer()], {
+        description: 'earliest (the default), latest, an ISO 8601 time or epoch milliseconds.',
+      }),
+    ),
+    cursor: Type.Optional(
+      Type.String({ description: 'From the last answer: continues with no gap and no repeat.' }),
+    ),
+    partition: Type.Optional(partitionNumber('Reads this partition only.')),
+    offset: Type.Optional(
+      Type.Integer({
+        minimum: 0,
+        maximum: Number.MAX_SAFE_INTEGER,
+        description: 'Where in "partition" to start.',
+      }),
+    ),
+    partitions: Type.Optional(
+      Type.Array(partitionNumber('A partition.'), {
+        minItems: 1,
+        maxItems: MAX_READ_PARTITIONS,
+        description: 'Reads these partitions only. In a query, separate them with commas.',
+      }),
+    ),
+    limit: Type.Optional(
+      Type.Integer({
+        minimum: 1,
+        maximum: MAX_READ_RECORDS,
+        description: `The most records to return. Default ${DEFAULT_READ_RECORDS}.`,
+      }),
+    ),
+    maxBytes: Type.Optional(
+      Type.Integer({
+        minimum: 1,
+        maximum: MAX_READ_BYTES,
+        description: `The most bytes of keys, values and headers to return. A larger record comes alone. Default ${DEFAULT_READ_BYTES}.`,
+      }),
+    ),
+    waitMs: Type.Optional(
+      Type.Integer({
+        minimum: 0,
+        maximum: MAX_WAIT_MS,
+        description: `How long to wait for a first record. Default 0. In a stream, the time between keep-alives: at least ${MIN_FOLLOWING_WAIT_MS}, default ${DEFAULT_KEEP_ALIVE_MS}.`,
+      }),
+    ),
+    format: Type.Optional(
+      Type.Enum(['auto', 'json', 'text', 'base64'], {
+        type: 'string',
+        description: 'How to show values. One that does not fit arrives as valueBase64. Default auto.',
+      }),
+    ),
+  },
+  CLOSED,
+);
+
+const Text = Type.Optional(Type.Union([Type.String(), Type.Null()]));
+const Base64 = Type.Optional(Type.String({ contentEncoding: 'base64' }));
+
+export const StoredRecord = Type.Object({
+  topic: Type.String(),
+  partition: Type.Integer(),
+  offset: Type.Integer(),
+  timestamp: Type.Integer({ description: 'Epoch milliseconds.' }),
+  key: Text,
+  keyBase64: Base64,
+  value: Type.Optional(Type.Unknown({ description: 'A record has either this or valueBase64.' })),
+  valueBase64: Base64,
+  headers: Type.Array(Type.Object({ key: Type.String(), value: Text, valueBase64: Base64 })),
+});
+
+const response: Record<string, unknown> = {
+  200: {
+    description: 'Records, in offset order within each partition, and the cursor that continues after them.',
+    content: {
+      'application/json': {
+        schema: Type.Object({ records: Type.Array(StoredRecord), cursor: Type.String() }),
+      },
+      'text/event-stream': {
+        schema: Type.String({
+          description: 'An endless stream with one record in each event. Last-Event-ID resumes it.',
+        }),
+      },
+    },
+  },
+  ...PROBLEMS,
+};
+
+const common = { tags: ['Records'], params: TopicParams, response };
+
+const getSchema = { ...common, operationId: 'read', summary: 'Read records', querystring: ReadParameters };
+
+const postSchema = {
+  ...common,
+  operationId: 'readWithBody',
+  summary: 'Read records, with a cursor too long for a URL',
+  querystring: NoQuery,
+  body: Type.Object(ReadParameters.properties, { ...CLOSED, examples: [{ from: 'earliest', limit: 10 }] }),
+};
+
+type Parameters = Type.Static<typeof ReadParameters>;
+
+export function addReadRoutes(app: App, { traffic }: RouteContext, logger: Logger): void {
+  const unsent = new Shares(traffic.bounds.streamPoolBytes);
+  const streamsOf = perClient((brokers) => {
+    const steps = new Steps(brokers, unsent);
+    return { steps, cohorts: new Cohorts(steps) };
+  });
+  const buffers = new AnswerBuffers(MAX_IDLE_ANSWER_BYTES);
+
+  async function stream(topic: string, parameters: Parameters, reply: FastifyReply): Promise<undefined> {
+    const { format = 'auto', waitMs = DEFAULT_KEEP_ALIVE_MS, partition, partitions } = parameters;
+    checkStreamParameters(parameters);
+    // An EventSource resumes with the URL that it began with, so the id overrules the start given there.
+    const cursor = lastEventId(reply.request);
+    const start = parseStart(cursor === undefined ? parameters : { cursor, partition, partitions });
+    const caller = callerOf(reply.request);
+    const { steps, cohorts } = streamsOf(caller.brokers);
+    const signal = caller.beginStream(reply.raw);
+    const { events, to } = await steps.first({ topic, format, waitMs }, start, signal);
+    new EventStream(takeOver(reply), to, cohorts, logger).start(events, signal);
+  }
+
+  async function read(topic: string, parameters: Parameters, reply: FastifyReply): Promise<Buffer> {
+    const { records, cursor } = await readPage(topic, parameters, reply);
+    const page = writePage(topic, records, encodeCursor(cursor), parameters.format ?? 'auto', (sizeBytes) =>
+      buffers.lend(reply.raw, sizeBytes),
+    );
+    traffic.hold(reply.raw, page.length);
+    reply
+      .type(JSON_CONTENT_TYPE)
+      .header('cache-control', 'no-store')
+      .header('x-content-type-options', 'nosniff');
+    return page;
+  }
+
+  app.get(
+    '/v1/topics/:topic/records',
+    { schema: getSchema, config: READ_TOPIC, errorHandler: keepResuming },
+    (request, reply) => (wantsStream(request) ? stream : read)(request.params.topic, request.query, reply),
+  );
+  app.post(
+    '/v1/topics/:topic/read',
+    {
+      schema: postSchema,
+      config: READ_TOPIC,
+      preValidation: optionsBody(traffic),
+      errorHandler: keepResuming,
+    },
+    async (request, reply) => {
+      await callerOf(request).require();
+      return (wantsStream(request) ? stream : read)(request.params.topic, request.body, reply);
+    },
+  );
+}
+
+function readPage(
+  topic: string,
+  parameters: Parameters,
+  { request, raw: response }: FastifyReply,
+): Promise<TopicPage> {
+  const { limit: maxRecords = DEFAULT_READ_RECORDS, maxBytes = DEFAULT_READ_BYTES, waitMs = 0 } = parameters;
+  const start = parseStart(parameters);
+  return readWithinBudget(callerOf(request), response, topic, start, { maxRecords, maxBytes, waitMs });
+}
+
+function checkStreamParameters({ limit, maxBytes, waitMs = DEFAULT_KEEP_ALIVE_MS }: Parameters): void {
+  if (limit !== undefined || maxBytes !== undefined) {
+    throw new Problem(
+      'invalid_parameter',
+      'A stream has no pages, so it takes neither "limit" nor "maxBytes". Close it when you have read enough.',
+    );
+  }
+  if (waitMs < MIN_FOLLOWING_WAIT_MS) {
+    throw new Problem(
+      'invalid_parameter',
+      `In a stream, "waitMs" is the time between keep-alives, and must be >= ${MIN_FOLLOWING_WAIT_MS}.`,
+    );
+  }
+}

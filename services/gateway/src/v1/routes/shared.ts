@@ -1,0 +1,67 @@
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import * as Type from 'typebox';
+import { parseOptions } from '../../http/json-body.ts';
+import { parseMediaType, unsupportedMediaType } from '../../http/media-type.ts';
+import { readBody } from '../../http/request-body.ts';
+import { CLOSED, TopicName } from '../../http/schemas.ts';
+import type { Traffic } from '../../http/traffic.ts';
+import { MAX_OPTIONS_BODY_BYTES } from '../../limits.ts';
+import { PROBLEM_STATUS } from '../../problem.ts';
+import type { WorkerCounters } from '../groups/counters.ts';
+import type { IdempotencyOptions } from '../idempotency/keyed-producer.ts';
+
+/** What routes have whoever calls. The brokers and the shared state come with a request's `Caller`. */
+export interface RouteContext {
+  readonly options: IdempotencyOptions;
+  /** Resolves if the gateway has anything to serve. */
+  readonly checkReady: () => Promise<void>;
+  readonly traffic: Traffic;
+  readonly workerCounters: WorkerCounters;
+}
+
+export const JSON_CONTENT_TYPE = 'application/json; charset=utf-8';
+export const TopicParams = Type.Object({ topic: TopicName });
+export const NoQuery = Type.Object({}, CLOSED);
+
+export const ProblemDetails = Type.Object({
+  title: Type.String(),
+  status: Type.Integer(),
+  code: Type.Enum(Object.keys(PROBLEM_STATUS), { type: 'string', description: 'Stable: branch on this.' }),
+  detail: Type.String({ description: 'The cause and the remedy, for people.' }),
+  retriable: Type.Boolean({ description: 'Whether sending the same request again is safe and may help.' }),
+});
+
+export function problemResponse(description: string, schema: Type.TSchema = ProblemDetails): object {
+  return { description, content: { 'application/problem+json': { schema } } };
+}
+
+const header = (description: string): object => ({ type: 'string', description });
+
+export const PUBLIC_PROBLEMS = { default: problemResponse('A refusal or a failure.') };
+
+export const PROBLEMS = {
+  401: {
+    ...problemResponse('Authentication is on, and the user name or password is missing or wrong.'),
+    headers: { 'WWW-Authenticate': header('The Basic challenge.') },
+  },
+  403: problemResponse('The user lacks a permission, or the Origin or Host is not allowed.'),
+  429: {
+    ...problemResponse('Too many logins have failed, or the gateway or the share of this user is full.'),
+    headers: { 'Retry-After': header('Seconds to wait.') },
+  },
+  ...PUBLIC_PROBLEMS,
+};
+
+/** A `preValidation` hook for the routes whose body is a small JSON object. No body counts as `{}`. */
+export function optionsBody(
+  traffic: Traffic,
+): (request: FastifyRequest, reply: FastifyReply) => Promise<void> {
+  return async (request, reply) => {
+    const contentType = request.headers['content-type'];
+    const { kind, charset } = parseMediaType(contentType);
+    // `fetch` labels a string as text/plain, and here the body can be nothing but JSON.
+    if (kind === 'ndjson' || kind === 'bytes') throw unsupportedMediaType(contentType);
+    const options = parseOptions(await readBody(reply, traffic, MAX_OPTIONS_BODY_BYTES), charset);
+    request.body = options === undefined ? {} : options;
+  };
+}
