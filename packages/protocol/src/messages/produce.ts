@@ -1,6 +1,8 @@
 import { defineApi } from '../schema/api.ts';
+import { FIRST_PRIVATE_TAG } from '../schema/field.ts';
 import {
   array,
+  bool,
   errorCode,
   int16,
   int32,
@@ -32,6 +34,8 @@ export const Produce = defineApi({
         records: records.nullable(),
       }),
     }),
+    /** Highwater's own: asks for `isDiskFull` and `isShortOfRoom`, which other clients are thus never sent. */
+    includeDiskState: bool.since(9).default(false).tagged(FIRST_PRIVATE_TAG),
   },
   response: {
     responses: array({
@@ -53,6 +57,13 @@ export const Produce = defineApi({
         })
           .since(10)
           .tagged(0),
+        /** Highwater's own: this KAFKA_STORAGE_ERROR is for a full disk, so nothing was appended. */
+        isDiskFull: bool.since(9).default(false).tagged(FIRST_PRIVATE_TAG),
+        /** Highwater's own, with `isDiskFull`: too few replicas have room for a change of leader to help. */
+        isShortOfRoom: bool
+          .since(9)
+          .default(false)
+          .tagged(FIRST_PRIVATE_TAG + 1),
       }),
     }),
     throttleTimeMs: throttleTimeMs.since(1),

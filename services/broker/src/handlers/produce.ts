@@ -39,6 +39,7 @@ function produce(
     acks,
     timeoutMs,
     allowsZstd: version >= MIN_ZSTD_VERSION,
+    includeDiskState: request.includeDiskState,
   });
   const isFirstMention = firstMentionCheck();
   const access = services.authorizer.accessOf(context.peer);

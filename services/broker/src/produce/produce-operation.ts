@@ -42,6 +42,8 @@ export interface PartitionWrite {
   logStartOffset: number;
   recordErrors: RecordError[] | undefined;
   currentLeader: LeaderHint | undefined;
+  isDiskFull: boolean;
+  isShortOfRoom: boolean;
 }
 
 interface Postponed {
@@ -54,6 +56,7 @@ interface Terms {
   readonly acks: number;
   readonly timeoutMs: number;
   readonly allowsZstd: boolean;
+  readonly includeDiskState: boolean;
 }
 
 /**
@@ -166,7 +169,7 @@ export class ProduceOperation {
     write.logStartOffset = log.logStartOffset;
     const fullDisk = leadership.fullDiskProblem(needsCommit);
     if (fullDisk !== undefined) {
-      this.#fail(write, ErrorCode.KAFKA_STORAGE_ERROR, fullDisk);
+      this.#failForFullDisk(write, leadership, fullDisk);
     } else if (needsCommit && leadership.tracker.isBelowMinIsr) {
       this.#fail(
         write,
@@ -196,7 +199,8 @@ export class ProduceOperation {
       return;
     }
     if (result.kind === 'refused') {
-      this.#fail(write, ErrorCode[result.error], result.message);
+      if (result.error === 'KAFKA_STORAGE_ERROR') this.#failForFullDisk(write, leadership, result.message);
+      else this.#fail(write, ErrorCode[result.error], result.message);
       return;
     }
     if (result.kind === 'appended') noteIfExpired(this.#services, write.topic, leadership, batch);
@@ -249,6 +253,12 @@ export class ProduceOperation {
     };
   }
 
+  #failForFullDisk(write: PartitionWrite, { tracker }: Leadership, message: string): void {
+    write.isDiskFull = this.#terms.includeDiskState;
+    write.isShortOfRoom = write.isDiskFull && tracker.isShortOfRoom;
+    this.#fail(write, ErrorCode.KAFKA_STORAGE_ERROR, message);
+  }
+
   #fail(write: PartitionWrite, errorCode: number, errorMessage: string | null = null): PartitionWrite {
     write.errorCode = errorCode;
     write.errorMessage = errorMessage;
@@ -276,5 +286,7 @@ function newWrite(topic: TopicState | undefined, index: number): PartitionWrite 
     logStartOffset: -1,
     recordErrors: undefined,
     currentLeader: undefined,
+    isDiskFull: false,
+    isShortOfRoom: false,
   };
 }
