@@ -19,6 +19,7 @@ const filter = {
   permissionType: int8,
 };
 
+/** Lists the ACLs that match a filter. */
 export const DescribeAcls = defineApi({
   key: 29,
   name: 'DescribeAcls',
@@ -31,6 +32,7 @@ export const DescribeAcls = defineApi({
   },
 });
 
+/** Adds ACLs. */
 export const CreateAcls = defineApi({
   key: 30,
   name: 'CreateAcls',
@@ -39,6 +41,7 @@ export const CreateAcls = defineApi({
   response: { throttleTimeMs, results: array(outcome) },
 });
 
+/** Deletes the ACLs that match any of the filters. */
 export const DeleteAcls = defineApi({
   key: 31,
   name: 'DeleteAcls',

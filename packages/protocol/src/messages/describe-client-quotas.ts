@@ -1,7 +1,7 @@
 import { defineApi } from '../schema/api.ts';
 import { array, bool, errorCode, float64, int8, string, throttleTimeMs } from '../schema/wire.ts';
 
-/** Finds the quotas of users, client ids and addresses. */
+/** Finds the quotas of users, client ids and addresses, of which Highwater has none. */
 export const DescribeClientQuotas = defineApi({
   key: 48,
   name: 'DescribeClientQuotas',

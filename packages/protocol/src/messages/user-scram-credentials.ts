@@ -4,7 +4,7 @@ import { array, bytes, errorCode, int32, int8, string, throttleTimeMs } from '..
 const versions = { minVersion: 0, maxVersion: 0, flexibleSince: 0 };
 const outcome = { errorCode, errorMessage: string.nullable() };
 
-/** Null or empty `users` asks for all of them. */
+/** Lists users, with their mechanisms and iterations. Null or empty `users` asks for all of them. */
 export const DescribeUserScramCredentials = defineApi({
   key: 50,
   name: 'DescribeUserScramCredentials',
@@ -21,7 +21,7 @@ export const DescribeUserScramCredentials = defineApi({
   },
 });
 
-/** The client salts and hashes, so the password itself never travels (KIP-554). */
+/** Sets and deletes users' credentials. The client salts and hashes, so the password itself never travels (KIP-554). */
 export const AlterUserScramCredentials = defineApi({
   key: 51,
   name: 'AlterUserScramCredentials',

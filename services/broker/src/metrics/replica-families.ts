@@ -30,13 +30,13 @@ export function replicaFamilies(context: BrokerContext, replicas: readonly Repli
     perTopic('highwater_broker_produced_bytes_total', 'Bytes appended as leader.', 'producedBytes'),
     perTopic(
       'highwater_broker_expired_on_arrival_records_total',
-      'Records that were already older than retention.ms when they were appended.',
+      'Records already older than retention.ms when appended, as with timestamps in seconds.',
       'expiredOnArrivalRecords',
     ),
     perTopic('highwater_broker_consumed_bytes_total', 'Bytes of records sent to consumers.', 'consumedBytes'),
     perTopic('highwater_broker_replicated_bytes_total', 'Bytes sent to followers.', 'replicatedBytes'),
-    perReplica('highwater_replica_log_end_offset', 'Where this copy ends.', (it) => it.log?.logEndOffset),
-    perReplica('highwater_replica_high_watermark', 'As this broker knows it.', (it) => it.log?.highWatermark),
+    perReplica('highwater_replica_log_end_offset', "The replica's log end.", (it) => it.log?.logEndOffset),
+    perReplica('highwater_replica_high_watermark', 'Its high watermark.', (it) => it.log?.highWatermark),
     perReplica('highwater_replica_log_size_bytes', 'The size of its segments.', (it) => it.log?.sizeBytes),
     perReplica('highwater_replica_leader', 'Whether this broker leads.', (it) => it.leadership !== undefined),
     perReplica('highwater_replica_in_sync', 'Whether this broker is in the ISR.', ({ state }) =>
