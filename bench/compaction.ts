@@ -1,6 +1,8 @@
 /**
- * `npm run bench:compaction`: writes many records over fewer keys to one partition of a real broker, compacts
- * them, and checks that exactly the last value of each key is left. docs/compaction.md gives the method.
+ * `npm run bench:compaction` writes many records over fewer keys to one partition of a real broker, and switches
+ * the topic to compaction. Meanwhile it sends ApiVersions requests, one at a time, to time the broker's event loop.
+ * It fails unless exactly the last value of each key is left, and the broker's peak memory and longest stall were
+ * within the bounds below. A stall is counted in the loop's CPU time, so waiting for a core does not count.
  */
 import { readFileSync } from 'node:fs';
 import { rm } from 'node:fs/promises';

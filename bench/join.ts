@@ -1,4 +1,8 @@
-/** Times a lone new consumer from subscribe to its first record. docs/interop.md describes the method. */
+/**
+ * `npm run bench:join` times a lone new consumer from subscribe to its first record, on servers of one broker. One
+ * JVM makes a consumer in a new group for each run. The first join of all creates __consumer_offsets, and is
+ * reported apart.
+ */
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { javaArgs } from '../test/support/java.ts';

@@ -1,4 +1,33 @@
-/** Compares Highwater with Apache Kafka. docs/benchmarks.md describes the method. */
+/**
+ * `npm run bench` compares Highwater with Apache Kafka, and docs/performance.md has the figures. It takes about 55
+ * minutes on an idle Linux machine, and needs Kafka (`npm run kafka:install`), redis-server and 40 GiB in TMPDIR.
+ * workloads.ts defines the workloads.
+ *
+ * Each Kafka broker is a KRaft process with the controller role too, the heap and JVM options of its start scripts,
+ * and no JMX agent. Highwater is three brokers, two controllers and Redis, or with one broker `highwater dev`. Both
+ * get the same replica count, min.insync.replicas and flush settings. One client JVM drives them.
+ *
+ * After an unrecorded start, each server is started five times on empty storage, and the last start stays up. Then,
+ * for each workload:
+ * 1. Each server repeats it until it is warm: in four rounds running, the JVM's compilers take under 5% of its CPU.
+ * 2. In each run the client appends the records, and reads them again and again for 1.5 s. It checks the count,
+ *    each producer's order and every byte, and any difference ends the benchmark.
+ * 3. In each latency run it sends for 4 s at half of Kafka's median produce rate, and reads at the same time.
+ *
+ * The servers swap order each round. Before each phase the file system is synced and the processes may go idle, so
+ * that no phase pays for an earlier one's dirty pages. The figures are:
+ * - Throughput: bytes of values before compression, from the first send or poll to the last answer or record.
+ * - CPU: user and system time of all the server's processes. The JVM's compilers are left out, and V8's are not.
+ * - Latency: from when a record was due to be sent until the consumer has it, without the first quarter.
+ * - Peak memory: VmHWM, summed over the server's processes, with the files that they share counted once.
+ * - Time to first record: from the spawn until a new topic has acknowledged one. Formatting Kafka's storage is not
+ *   counted.
+ *
+ * Client and servers share the cores and talk over loopback, so CPU per GiB carries over to other machines better
+ * than throughput does. Outside `cold-cache`, these are figures for the page cache and not for a disk. The idle
+ * server takes some CPU from the other, which shows with 3,000 partitions. The kernel's writeback is charged to
+ * neither, and Highwater's scrubber is charged to it. Kafka is not fully warm under --quick, so do not quote that.
+ */
 import { writeFileSync } from 'node:fs';
 import { drawChart } from './chart.ts';
 import { LoadClient } from './load-client.ts';

@@ -1,6 +1,7 @@
 /**
- * `npm run bench:pipes`: sends a file through `highwater produce` and `consume`, and through kcat, and fails if the
- * bytes differ or a command of ours passes its memory. docs/cli-records.md gives the method. It needs GNU time.
+ * `npm run bench:pipes` sends a file through `highwater produce` and `consume`, and through kcat, against a
+ * `highwater dev`. It fails if the bytes differ or a command of ours passes its memory. kcat too produces
+ * idempotently and checks CRCs. It needs GNU time.
  */
 import { closeSync, openSync, readFileSync, statSync, writeSync } from 'node:fs';
 import { join } from 'node:path';

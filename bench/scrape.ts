@@ -1,4 +1,7 @@
-/** Times scrapes of a cluster with 1,000 partitions and 100 lagging groups. docs/monitoring.md has the figures. */
+/**
+ * `npm run bench:scrape` times scrapes of three brokers with 1,000 partitions and 100 groups. Every group lags and
+ * has moved before each scrape, so every timestamp is read anew.
+ */
 import { loadavg } from 'node:os';
 import { parseArgs } from 'node:util';
 import { Admin, Producer } from '@highwater/client';

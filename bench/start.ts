@@ -1,4 +1,7 @@
-/** Times a test's cluster from nothing to ready, to a first record, and to gone. docs/testing.md has the figures. */
+/**
+ * `npm run bench:start` times a test's cluster from nothing to ready, to a first record, and to gone, beside Apache
+ * Kafka.
+ */
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';

@@ -1,4 +1,16 @@
-/** Highwater's producer against KafkaJS's and Confluent's. docs/benchmarks.md describes the method. */
+/**
+ * `npm run bench:client` compares Highwater's producer with KafkaJS's and Confluent's. The targets are three times
+ * the rate of the first, and the rate of the second.
+ *
+ * Each producer has a process of its own, and sends 100 B records without keys to 12 partitions, idempotently and
+ * at acks=all, in calls of 1,000 records with several calls open. The producers take turns, and a ratio is taken
+ * within each round. After each run every record is read back, and must be there once and unchanged. All but
+ * KafkaJS must keep their order too.
+ *
+ * The first run installs @confluentinc/kafka-javascript under .cache, which downloads a binary. Where it cannot,
+ * set BUILD_LIBRDKAFKA=0 to compile against an installed librdkafka. The figures in docs/performance.md were taken
+ * that way, with librdkafka 2.14.1.
+ */
 import { writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { availableParallelism, cpus } from 'node:os';

@@ -1,4 +1,21 @@
-/** Compares how Highwater and Apache Kafka get over the loss of a broker. docs/benchmarks.md describes the method. */
+/**
+ * `npm run bench:failover` compares how Highwater and Apache Kafka get over the loss of a broker. Each runs as
+ * three brokers with its stock timeouts, and its controllers are never the victim. Topics have three replicas and
+ * min.insync.replicas=2, and the producer is idempotent at acks=all. The figures, with Highwater's targets:
+ * - Writes resume (2 s after kill -9, 5 s after SIGSTOP): the client sends 100 B to each of 6 partitions every 20
+ *   ms. The time runs from the signal until every partition has acknowledged a record that was sent after it.
+ * - Rolling restart (no failed send): under the same load, each broker gets SIGTERM and is started again.
+ * - Leaders moved (3 s): from the kill -9 until a consumer has the end offset of every partition of the large
+ *   topic.
+ * - Idle broker (5% of a core): each broker's CPU over 10 s, with the large topic and no client.
+ *
+ * Before each failure all replicas are in sync and each broker leads a third of the partitions. The brokers take
+ * turns as the victim, and a random wait puts the signal anywhere between two heartbeats. Kafka waits out the
+ * session after a kill -9 too, whereas Highwater fences a broker whose connection has closed and not come back.
+ *
+ * The client's request timeout, metadata age and backoffs are shortened in FailoverClient.java, alike for both, so
+ * that the server is what is measured. A request that goes to a frozen broker can still add up to 1 s.
+ */
 import { parseArgs } from 'node:util';
 import { commonFlags, commonOptions, count } from '../options.ts';
 import { compareSamples, formatRows, type Row } from '../report.ts';

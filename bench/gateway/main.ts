@@ -1,4 +1,19 @@
-/** What the HTTP gateway costs. docs/benchmarks.md describes the method. */
+/**
+ * `npm run bench:gateway` measures what the HTTP gateway costs. It needs a limit of over 5,000 open files.
+ *
+ * The gateway, three brokers, a controller and the load generator are separate processes. Topics have 3 partitions
+ * and 3 replicas, and every write is at acks=all. The two sides of a comparison alternate, after a run that warms
+ * both up, and a ratio is taken within each run. Any answer but 200 fails the benchmark, and so does a stored count
+ * that differs from the acknowledged one.
+ * - posts: 128 connections send one keyed record of about 130 B at a time, for 3 s. The other side is a stock
+ *   Fastify route that parses the same body and stores nothing.
+ * - batches: 128 MiB of 1 KiB objects go as NDJSON, 512 to a request and 8 requests at once. Then 256 MiB are read
+ *   in 1 MiB pages, with one reader a partition. The other side is Highwater's Producer and Consumer.
+ * - streams: 5,000 event streams of one topic must each get 30 records, in order.
+ *
+ * The load generator parses no answer beyond its status, length and cursor, so a real client's JSON parsing comes
+ * on top.
+ */
 import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';

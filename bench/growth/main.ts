@@ -1,4 +1,18 @@
-/** What ten times the log, partitions, groups or connections costs. docs/benchmarks.md describes the method. */
+/**
+ * `npm run bench:growth` measures what ten times the log, partitions, groups or connections costs. It needs 24 GiB
+ * in TMPDIR, and a limit of over 5,000 open files.
+ *
+ * A small and a large server of one broker each take turns. Both are warmed with the same work, a ratio is taken
+ * within each run, and every answer is checked.
+ * - log: one partition of 2 and of 20 GiB, in 16 KiB batches. The small server first writes and deletes 18 GiB. The
+ *   work is appends, 400 random seeks of each kind a run, and restarts with nothing cached.
+ * - partitions: set-up lasts until each holds a record, and the work is five more in each.
+ * - groups: set-up lasts until each is stable with one member, and the work is five heartbeats and commits in each.
+ * - connections: set-up lasts until each has negotiated versions, and the work is two records on each.
+ *
+ * A seek's time is the mean, since a median would hide the seeks that load an index. Private memory is RssAnon.
+ * Set-up is linear work of under a second, so its ratio falls on either side of ten.
+ */
 import { statfsSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { parseArgs } from 'node:util';

@@ -1,4 +1,17 @@
-/** What a noisy neighbour does to a cluster and its other clients. docs/benchmarks.md describes the method. */
+/**
+ * `npm run bench:interference` measures what a noisy neighbour does to a cluster and its other clients.
+ *
+ * On three brokers, a bystander sends 300 records of 1 KiB a second at acks=all, and reads them. It is measured for
+ * three quiet seconds, and then while another process disturbs the cluster:
+ * - cold-read reads 2 GiB that are not in the page cache.
+ * - compaction has every broker compact 192 MiB of 100 B records.
+ * - disk-limit writes at acks=all, as fast as it can, for 6 s. It fails if no writer had to wait. Slowing the disk
+ *   for it takes root, and the blkio controller of cgroup v1.
+ * - frozen-broker stops a broker for 4.5 s, to show that the checks can fail.
+ *
+ * A tap in front of the controller times the heartbeats. In the first three parts, a gap of over 1 s, a fencing or
+ * an ISR shrink fails the benchmark.
+ */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { markdownTable } from '../../test/support/table.ts';

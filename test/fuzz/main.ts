@@ -1,4 +1,17 @@
-/** `npm run fuzz`. docs/fuzzing.md describes it. */
+/**
+ * `npm run fuzz` gives each parser in targets/ a million damaged inputs, which takes under an hour on one core.
+ *
+ *     npm run fuzz -- --target batches --from 5000000 --seeds 100000
+ *
+ * A seed decides one input: a sound sample with up to four edits, such as a flipped bit or an extreme length. Where
+ * a checksum would stop most inputs at the door, it is usually made right again. Coverage does not guide the
+ * search.
+ *
+ * A parser may refuse an input only with its own kind of error, and each target checks what is accepted. Any other
+ * error fails the run, and so does a buffer over 8 MiB, a process over 512 MiB or a minute without progress. A
+ * failure prints the command that replays it. The handlers behind the parsers get their invalid requests from
+ * test/differential.
+ */
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';

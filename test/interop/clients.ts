@@ -1,4 +1,13 @@
-/** The clients under test: how to build and start each one's adapter, and what each cannot do. */
+/**
+ * The clients under test: how to build and start each one's adapter, and what each cannot do. To add one, write a
+ * program under adapters/ that speaks the JSON lines of protocol.ts, and list it here.
+ *
+ * Clients keep their defaults, apart from what a scenario is about, and these:
+ * - Consumers start at the earliest offset, and librdkafka's check CRCs.
+ * - KafkaJS gets snappy from kafkajs-snappy. Its usual lz4 and zstd plug-ins need a compiler, so it calls the
+ *   libraries that Highwater uses.
+ * - The Go clients' partitioner honours a named partition. kafka-go hashes keys, and waits for all replicas.
+ */
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { oncePerSweep, tempDir } from '../support/janitor.ts';
@@ -18,7 +27,7 @@ export interface Client {
   toolchain?: 'go' | 'python3';
   needs: Program[];
   lacks: Ability[];
-  /** What it waits for in silence where a broker does not advertise it. docs/interop.md warns of these. */
+  /** What it waits for in silence where a broker does not advertise it. docs/kafka-compatibility.md warns of these. */
   hangsOn?: UnservedFeature[];
   /** Builds or installs the adapter if need be, and returns the command that starts it. */
   prepare: () => Promise<string[]>;

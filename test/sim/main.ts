@@ -1,4 +1,19 @@
-/** `npm run sim`. docs/simulator.md describes it. */
+/**
+ * `npm run sim` runs the shipping broker, controller and client on a simulated clock, network, disk and store. A
+ * seed decides everything, so a failure replays exactly, until the product or the simulator changes. In one run:
+ * 1. The seed picks the cluster's size and settings, and which kinds of fault and operation occur.
+ * 2. Clients write and read while faults strike processes, links, disks, data folders and the store, and an
+ *    operator changes topics. random/limits.ts keeps the faults within what docs/guarantees.md covers, so any loss
+ *    is a failure. invariants/ looks into the brokers after every event.
+ * 3. Every fault is put right. Within 45 s every ISR must be full, all replicas identical, and writes acknowledged.
+ * 4. A fresh consumer reads everything, and the checker in test/history judges what the clients saw.
+ *
+ * --break patches a known bug into the product, to show that the simulator catches it.
+ *
+ * It does not run real sockets, sendfile, file systems, Redis's scripts or compression, authentication is off, and
+ * code takes no simulated time. Random runs leave out unclean elections, accepting a loss, retiring a broker and
+ * forced recovery. They flip bits only in committed batches of segments, and never in a leader epoch.
+ */
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import { BREAKS } from './random/breaks.ts';

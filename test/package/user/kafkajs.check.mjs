@@ -17,7 +17,7 @@ test('orders survive the restart of each broker', { timeout: 120_000 }, async (t
   const sent = [];
   const send = async (round) => {
     const messages = [0, 1, 2].map((partition) => ({ partition, value: `${round}-${partition}` }));
-    // One partition a send: see what docs/interop.md says of KafkaJS's retries.
+    // One partition a send: see what docs/kafka-compatibility.md says of KafkaJS's retries.
     await Promise.all(messages.map((message) => producer.send({ topic: 'orders', messages: [message] })));
     sent.push(...messages.map(({ value }) => value));
   };
