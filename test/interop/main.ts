@@ -1,4 +1,4 @@
-/** `npm run test:interop`. docs/interop.md describes the suite. */
+/** `npm run test:interop`. */
 import { parseArgs } from 'node:util';
 import { startVitest, type TestModule } from 'vitest/node';
 import { repoRoot } from '../support/paths.ts';
@@ -71,13 +71,13 @@ async function main(): Promise<void> {
   process.env.INTEROP_CLIENTS = options.client.join(',');
   process.env.INTEROP_SERVER = options.server;
 
-  const files = options.client.includes('java') ? '*.{test,slow}.ts' : 'clients.test.ts';
+  const files = options.client.includes('java') ? '*.{test,slow}.ts' : 'clients.slow.ts';
   const vitest = await startVitest('test', [], {
     root: repoRoot,
+    config: 'vitest.slow.config.ts',
     watch: false,
     include: [`test/interop/${files}`],
     testNamePattern: options.only,
-    fileParallelism: false,
     reporters: [['verbose', { summary: false }]],
     hideSkippedTests: true,
   });

@@ -74,6 +74,11 @@ const presence = new Map<Program, boolean>();
 
 /** Says which of the programs are missing and how to get them. Undefined if all are here. */
 export function missingPrograms(needed: readonly Program[]): string | undefined {
+  if (needed.length > 0 && process.env.TEST_TIER === 'quick') {
+    throw new Error(
+      `The quick tier needs only Node, and this file needs ${needed.join(', ')}. See tiers.ts.`,
+    );
+  }
   const missing = needed.filter((name) => {
     if (!presence.has(name)) presence.set(name, programs[name].present());
     return !presence.get(name);

@@ -1,28 +1,36 @@
 import type { Reporter, TestModule, Vitest } from 'vitest/node';
 
-/** Prints why tests were skipped. Under CI, where every program is installed, any skip fails the run. */
+/**
+ * Says what was skipped and why. A skip fails the quick tier, which needs nothing, and any run under CI, where every
+ * program is installed. Tests that a name pattern leaves out do not count.
+ */
 export class SkipReporter implements Reporter {
-  /** For `runIf`, which takes no reason. Every such condition here is that the test needs Linux. */
-  #defaultReason: string | undefined;
+  #pattern: RegExp | undefined;
 
   onInit({ config }: Vitest): void {
-    if (process.platform !== 'linux' && config.testNamePattern === undefined)
-      this.#defaultReason = 'needs Linux';
+    this.#pattern = config.testNamePattern;
   }
 
   onTestRunEnd(modules: readonly TestModule[]): void {
-    const underCi = Boolean(process.env.CI);
+    const filesByReason = new Map<string, Set<string>>();
+    let isFailure = false;
     for (const module of modules) {
+      // A hook that fails leaves its tests skipped, and is reported already.
+      if (!module.ok()) continue;
       for (const test of module.children.allTests('skipped')) {
         const result = test.result();
-        const reason = (result.state === 'skipped' ? result.note : undefined) ?? this.#defaultReason;
-        if (reason === undefined && !underCi) continue;
-        console.log(`Skipped "${test.fullName}": ${reason ?? `see ${module.relativeModuleId}`}`);
-        if (underCi) process.exitCode = 1;
+        const note = result.state === 'skipped' ? result.note : undefined;
+        if (note === undefined && this.#pattern !== undefined) continue;
+        // `runIf` and `skipIf` take no reason. Every such condition here is about the operating system.
+        const reason = note ?? 'needs Linux, and in places root';
+        filesByReason.set(reason, (filesByReason.get(reason) ?? new Set()).add(module.relativeModuleId));
+        isFailure ||= Boolean(process.env.CI) || module.project.name === 'quick';
       }
     }
-    if (underCi && modules.some((module) => [...module.children.allTests('skipped')].length > 0)) {
-      console.log('Failed: no test may be skipped when CI is set.');
-    }
+    for (const [reason, files] of filesByReason)
+      console.log(`Skipped, ${reason}:\n  ${[...files].join('\n  ')}`);
+    if (!isFailure) return;
+    console.log('Failed: no test may be skipped in the quick tier, or when CI is set.');
+    process.exitCode = 1;
   }
 }

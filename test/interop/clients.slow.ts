@@ -1,4 +1,4 @@
-/** Every scenario with every chosen client. docs/interop.md describes them. */
+/** Every scenario with every chosen client. Run by `npm run test:interop`. */
 import { beforeAll, describe, test } from 'vitest';
 import { describeWith } from '../support/index.ts';
 import { chosenClients } from './clients.ts';
