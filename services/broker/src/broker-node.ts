@@ -45,6 +45,7 @@ export interface BoundListener {
 export class BrokerNode {
   readonly replicas: Replicas;
   readonly authorizer: Authorizer;
+  readonly groups: GroupCoordinator;
   readonly #context: BrokerContext;
   readonly #storage: Storage;
   readonly #listeners: readonly BoundListener[];
@@ -55,7 +56,6 @@ export class BrokerNode {
   readonly #opening: Promise<void>;
   readonly #proposer: IsrProposer;
   readonly #requests: ControllerRequests;
-  readonly #groups: GroupCoordinator;
   readonly #scrubber: Scrubber;
   readonly #metadataChannel: ControllerChannel;
   readonly #following: Promise<void>;
@@ -98,10 +98,10 @@ export class BrokerNode {
     const fetchers = new Fetchers(context, brokerEpoch);
     this.#proposer = new IsrProposer(context, brokerEpoch);
     this.#requests = new ControllerRequests(context, brokerEpoch);
-    this.#groups = new GroupCoordinator(context, () => this.replicas, this.#requests);
+    this.groups = new GroupCoordinator(context, () => this.replicas, this.#requests);
     const host: ReplicaHost = {
       mayServe: () => membership.registration !== undefined,
-      onLeadership: (replica, leadership) => this.#groups.onLeadership(replica, leadership),
+      onLeadership: (replica, leadership) => this.groups.onLeadership(replica, leadership),
       onProposal: (leadership) => this.#proposer.add(leadership),
       follow: (following) => fetchers.follow(following),
       unfollow: (following) => fetchers.unfollow(following),
@@ -263,7 +263,7 @@ export class BrokerNode {
           replicas,
           scrubber: this.#scrubber,
           controller: this.#requests,
-          groups: this.#groups,
+          groups: this.groups,
           authorizer,
         }),
         { gate: authorizer.gate, isRequired: () => requiresLogin || authorizer.isAuthenticationOn },

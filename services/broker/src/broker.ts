@@ -91,6 +91,7 @@ export function startBroker(options: BrokerOptions): Promise<Broker> {
         new ControllerChannel({
           network,
           clock,
+          random,
           clientId: `broker-${brokerId}`,
           login: options.secret?.login,
           addresses: () => controllers,

@@ -8,7 +8,7 @@ export interface HeartbeatAnswer {
   readonly sessionTimeoutMs: number;
 }
 
-/** How recent a broker's word from the controller is. Times count from sending, so they end before the controller's. */
+/** How recently the broker has heard from the controller. Times count from sending, so they end before the controller's. */
 export class ControllerContact {
   readonly #clock: Clock;
   readonly #metadata: Pick<MetadataCopy, 'position'>;

@@ -5,7 +5,7 @@ import { defaultRequestMemoryBytes, HostQuota, RequestMemory } from '@highwater/
 import type { BrokerConfig } from './config.ts';
 
 const MIB = 1024 * 1024;
-/** Less would not hold one read. */
+/** A smaller budget would not hold one read from a socket. */
 const MIN_REQUEST_MEMORY_BYTES = 8 * MIB;
 /** Above what an idle TLS connection takes. */
 const CONNECTION_BYTES = 64 * 1024;

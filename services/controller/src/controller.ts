@@ -28,7 +28,7 @@ import { controllerFamilies, ControllerStats } from './metrics.ts';
 import { checkSecurity, loginPolicyOf, type SecurityOptions } from './security.ts';
 import { LocalStore } from './store/local-store.ts';
 import type { MetadataStore } from './store/metadata-store.ts';
-import { Candidacy } from './term/leader-election.ts';
+import { ControllerElection } from './term/controller-election.ts';
 
 /** Above a snapshot of the largest cluster, which a broker sends when the store must be restored. */
 export const MAX_REQUEST_BYTES = 64 * 1024 * 1024;
@@ -85,7 +85,7 @@ export function startController(options: ControllerOptions): Promise<Controller>
         maxConnections: connectionLimit(capacity, CONNECTION_BYTES, MAX_CONNECTIONS),
         maxIdleMs: MAX_IDLE_MS,
         onHandlerError: (err, api) => logger.error({ err, api: api.name }, 'a request failed'),
-        onDisconnect: (peer) => candidacy.tenure?.active?.disconnected(peer),
+        onDisconnect: (peer) => election.term?.active?.disconnected(peer),
       }),
     );
     resources.add(server);
@@ -124,18 +124,18 @@ export function startController(options: ControllerOptions): Promise<Controller>
     const store =
       sharedStore ??
       new LocalStore(clock, copy.position.version > 0 && !isRestoring() ? copy.snapshot() : undefined);
-    const candidacy = resources.add(
-      new Candidacy(context, { store, address: server.address, peers: options.peers ?? [] }),
+    const election = resources.add(
+      new ControllerElection(context, { store, address: server.address, peers: options.peers ?? [] }),
     );
-    server.serve(controllerHandlers(context, candidacy), loginPolicyOf(context));
-    const isActive = (): boolean => candidacy.tenure?.active !== undefined;
-    const isReady = (): boolean => isActive() || candidacy.isFollowing;
+    server.serve(controllerHandlers(context, election), loginPolicyOf(security, context));
+    const isActive = (): boolean => election.term?.active !== undefined;
+    const isReady = (): boolean => isActive() || election.isFollowing;
     return {
       address: server.address,
       get isActive() {
         return isActive();
       },
-      whyNotReady: () => (isReady() ? undefined : candidacy.inactiveReason),
+      whyNotReady: () => (isReady() ? undefined : election.inactiveReason),
       metrics: () => controllerFamilies(context, { isActive: isActive(), isReady: isReady() }),
       metadata: copy,
       close: () => resources.close(),

@@ -25,20 +25,17 @@ import { registerBroker } from './decisions/membership.ts';
 import { allocateProducerIds } from './decisions/producer-ids.ts';
 import { retireBroker } from './decisions/retirement.ts';
 import type { ActiveController } from './term/active-controller.ts';
-import type { Candidacy } from './term/leader-election.ts';
+import type { ControllerElection } from './term/controller-election.ts';
 
 /** How long a request waits for a roll call to end, or for a change. Callers' timeouts are longer. */
 const MAX_WAIT_MS = 500;
 
-export function controllerHandlers(context: ControllerContext, candidacy: Candidacy): Handler[] {
+export function controllerHandlers(context: ControllerContext, election: ControllerElection): Handler[] {
   const { config, copy, changed, reported } = context;
 
   async function whenActive(): Promise<ActiveController | undefined> {
-    await changed.until(
-      () => candidacy.tenure === undefined || candidacy.tenure.active !== undefined,
-      MAX_WAIT_MS,
-    );
-    return candidacy.tenure?.active;
+    await changed.until(() => election.term === undefined || election.term.active !== undefined, MAX_WAIT_MS);
+    return election.term?.active;
   }
 
   function deciding<A extends ControllerApi>(
@@ -54,39 +51,38 @@ export function controllerHandlers(context: ControllerContext, candidacy: Candid
         ...reply,
         metadataVersion: copy.position.version,
       };
-      return versioned ?? notActive(candidacy);
+      return versioned ?? notActive(election);
     });
   }
 
   return [
     handler(
       AnonymousStatus,
-      () =>
-        candidacy.tenure?.active ? {} : refuse(ErrorCode.NOT_CONTROLLER, 'The controller is not active'),
+      () => (election.term?.active ? {} : refuse(ErrorCode.NOT_CONTROLLER, 'The controller is not active')),
       {
         needsNoLogin: true,
         onlyWithLogins: true,
       },
     ),
-    handler(FetchMetadata, (request) => fetchMetadata(context, candidacy, request)),
+    handler(FetchMetadata, (request) => fetchMetadata(context, election, request)),
     handler(BrokerHeartbeat, async (request, { peer }) => {
       const active = await whenActive();
       return active === undefined || !peer.isOpen
-        ? notActive(candidacy)
+        ? notActive(election)
         : (active.heartbeat(request, peer) ?? {
             metadataVersion: copy.position.version,
             sessionTimeoutMs: config.brokerSessionTimeoutMs,
           });
     }),
-    handler(DescribeLease, () => ({ holder: candidacy.tenure?.lease.holder ?? null })),
+    handler(DescribeLease, () => ({ holder: election.term?.lease.holder ?? null })),
     handler(ForceRecovery, () => {
-      const { tenure } = candidacy;
-      if (tenure === undefined) return notActive(candidacy);
-      if (tenure.active !== undefined)
+      const { term } = election;
+      if (term === undefined) return notActive(election);
+      if (term.active !== undefined)
         return refuse(ErrorCode.INVALID_REQUEST, 'The controller is active, so there is nothing to force');
-      tenure.rollCall.force();
+      term.rollCall.force();
       reported.notify();
-      return { silentBrokerIds: tenure.rollCall.silentBrokerIds(copy.cluster) };
+      return { silentBrokerIds: term.rollCall.silentBrokerIds(copy.cluster) };
     }),
     deciding(RegisterBroker, registerBroker),
     deciding(AlterPartition, alterPartition),
@@ -97,26 +93,26 @@ export function controllerHandlers(context: ControllerContext, candidacy: Candid
   ];
 }
 
-function notActive(candidacy: Candidacy): Refusal {
-  return refuse(ErrorCode.NOT_CONTROLLER, candidacy.inactiveReason);
+function notActive(election: ControllerElection): Refusal {
+  return refuse(ErrorCode.NOT_CONTROLLER, election.inactiveReason);
 }
 
 /** Only an active controller hands out its history. During the roll call it just listens. */
 async function fetchMetadata(
   { copy, changed }: ControllerContext,
-  candidacy: Candidacy,
+  election: ControllerElection,
   request: RequestOf<typeof FetchMetadata>,
 ): Promise<ResponseInit<typeof FetchMetadata>> {
-  const { tenure } = candidacy;
-  if (tenure === undefined) return notActive(candidacy);
+  const { term } = election;
+  if (term === undefined) return notActive(election);
   const { isController, nodeId, copy: theirs, snapshot } = request;
   if (isForeign(theirs, copy.summary)) {
-    if (tenure.active === undefined) return notActive(candidacy);
+    if (term.active === undefined) return notActive(election);
     const node = `${isController ? 'Controller' : 'Broker'} ${nodeId}`;
     const message = `${node}'s data folder belongs to cluster ${theirs.clusterId ?? ''}, but the active controller runs cluster ${copy.cluster.clusterId ?? ''}`;
     return refuse(ErrorCode.INCONSISTENT_CLUSTER_ID, message);
   }
-  candidacy.hear(tenure, { isController, nodeId, copy: theirs }, snapshot);
+  election.hear(term, { isController, nodeId, copy: theirs }, snapshot);
   if (snapshot === null && outranks(theirs, copy.summary)) {
     return {
       wantsSnapshot: true,
@@ -124,12 +120,12 @@ async function fetchMetadata(
     };
   }
 
-  const maxWaitMs = tenure.active === undefined ? MAX_WAIT_MS : Math.min(request.maxWaitMs, MAX_WAIT_MS);
-  const hasNews = (): boolean => tenure.active !== undefined && !samePosition(theirs.position, copy.position);
-  await changed.until(() => candidacy.tenure !== tenure || hasNews(), maxWaitMs);
-  const { active } = tenure;
-  if (candidacy.tenure !== tenure) return notActive(candidacy);
-  if (active === undefined) return { errorMessage: candidacy.inactiveReason };
+  const maxWaitMs = term.active === undefined ? MAX_WAIT_MS : Math.min(request.maxWaitMs, MAX_WAIT_MS);
+  const hasNews = (): boolean => term.active !== undefined && !samePosition(theirs.position, copy.position);
+  await changed.until(() => election.term !== term || hasNews(), maxWaitMs);
+  const { active } = term;
+  if (election.term !== term) return notActive(election);
+  if (active === undefined) return { errorMessage: election.inactiveReason };
   if (isController) active.notePeer(nodeId, request);
   const isForked = theirs.clusterId === copy.cluster.clusterId && copy.isForked(theirs.position);
   return { copy: copy.summary, items: copy.itemsAfter(theirs.position), isForked };

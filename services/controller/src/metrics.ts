@@ -1,6 +1,5 @@
-import { type ClusterView, NO_LEADER } from '@highwater/metadata';
+import { type ClusterView, type MetadataCopy, NO_LEADER } from '@highwater/metadata';
 import { counter, type Family, gauge, Histogram, histogram, withLabels } from '@highwater/runtime';
-import type { ControllerContext } from './context.ts';
 
 /** What this process has committed. */
 export class ControllerStats {
@@ -11,7 +10,7 @@ export class ControllerStats {
 
 /** docs/monitoring.md lists these. */
 export function controllerFamilies(
-  { controllerId, copy, stats }: ControllerContext,
+  { controllerId, copy, stats }: { controllerId: number; copy: MetadataCopy; stats: ControllerStats },
   { isActive, isReady }: { readonly isActive: boolean; readonly isReady: boolean },
 ): Family[] {
   return withLabels({ controller: controllerId }, [

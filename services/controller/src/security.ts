@@ -1,7 +1,7 @@
 import { ADMIN_USER, type ClusterSecret, METRICS_USER, type SecurityView } from '@highwater/metadata';
 import { randomUuid } from '@highwater/protocol';
-import { LogQuota, OperatorError } from '@highwater/runtime';
-import type { Random } from '@highwater/runtime/core';
+import { type Logger, LogQuota, OperatorError } from '@highwater/runtime';
+import type { Clock, Random } from '@highwater/runtime/core';
 import {
   CLUSTER_USER,
   formatAddress,
@@ -13,7 +13,6 @@ import {
   SCRAM_SHA_256,
   SCRAM_SHA_512,
 } from '@highwater/transport';
-import type { ControllerContext } from './context.ts';
 import type { FlagUser, Provisions } from './decisions/provisioning.ts';
 
 const REFUSAL_LOG_INTERVAL_MS = 5_000;
@@ -71,12 +70,10 @@ export async function prepareProvisions(
 }
 
 /** With a secret, the controller lets in the cluster's nodes and nobody else, not even `admin`. */
-export function loginPolicyOf({
-  security: { secret },
-  clock,
-  random,
-  logger,
-}: ControllerContext): LoginPolicy | undefined {
+export function loginPolicyOf(
+  { secret }: SecurityOptions,
+  { clock, random, logger }: { clock: Clock; random: Random; logger: Logger },
+): LoginPolicy | undefined {
   if (secret === undefined) return undefined;
   const decoyKey = randomUuid(random);
   const logQuota = new LogQuota(1, REFUSAL_LOG_INTERVAL_MS);

@@ -8,7 +8,7 @@ import {
 } from '@highwater/metadata';
 import { ErrorCode, errorName, type RequestInit, type ResponseOf } from '@highwater/protocol';
 import { createLogger } from '@highwater/runtime';
-import { systemClock } from '@highwater/runtime/core';
+import { systemClock, systemRandom } from '@highwater/runtime/core';
 import { type Address, systemNetwork } from '@highwater/transport';
 import { CommandError } from '../failure.ts';
 import type { JsonFlags } from '../flags.ts';
@@ -34,6 +34,7 @@ export async function withControllers<T>(flags: ControllerFlags, work: (ask: Ask
     network: clusterNetwork ?? systemNetwork,
     login: (await clusterSecretOf(flags))?.login,
     clock: systemClock,
+    random: systemRandom,
     clientId: 'highwater',
     addresses: () => flags.controllers,
   });

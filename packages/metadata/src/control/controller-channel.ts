@@ -1,5 +1,5 @@
 import { ErrorCode, type RequestInit, type ResponseOf } from '@highwater/protocol';
-import { type Clock, sleep } from '@highwater/runtime/core';
+import { backoffMs, type Clock, type Random, sleep } from '@highwater/runtime/core';
 import {
   type Address,
   ClientConnection,
@@ -11,8 +11,7 @@ import {
 import type { ControllerApi } from './messages.ts';
 
 const CONNECT_TIMEOUT_MS = 1_000;
-const MIN_BACKOFF_MS = 10;
-const MAX_BACKOFF_MS = 100;
+const BACKOFF = { firstMs: 10, maxMs: 100 };
 /** A refusal lasts until an operator acts. */
 const REFUSED_BACKOFF_MS = 1_000;
 
@@ -25,6 +24,7 @@ const SECRET_PROBLEMS: Partial<Record<ConnectionErrorCode, string>> = {
 export interface ChannelOptions {
   readonly network: Network;
   readonly clock: Clock;
+  readonly random: Random;
   readonly clientId: string;
   /** The cluster's secret, if it has one. */
   readonly login?: Login | undefined;
@@ -92,8 +92,9 @@ export class ControllerChannel {
       this.#failureCount++;
       this.#disconnect();
     }
-    const backoffMs = Math.min(MAX_BACKOFF_MS, MIN_BACKOFF_MS * (this.#failureCount - 1));
-    await sleep(this.#options.clock, isRefused ? REFUSED_BACKOFF_MS : backoffMs, this.#closing.signal);
+    const { clock, random } = this.#options;
+    const pauseMs = this.#failureCount > 1 ? backoffMs(BACKOFF, this.#failureCount - 1, random) : 0;
+    await sleep(clock, isRefused ? REFUSED_BACKOFF_MS : pauseMs, this.#closing.signal);
     return { unanswered, isRefused };
   }
 

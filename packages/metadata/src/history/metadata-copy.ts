@@ -1,3 +1,4 @@
+import { Mutex } from '@highwater/runtime/core';
 import { ClusterState, type ClusterView, snapshotOf } from '../state/cluster-state.ts';
 import {
   decodeItem,
@@ -40,13 +41,13 @@ export class MetadataCopy {
   readonly #journal: Journal;
   readonly #state = new ClusterState();
   readonly #listeners = new Set<(item: Item) => void>();
+  readonly #appends = new Mutex();
   #position = EMPTY_POSITION;
   /** The entries that lead up to `position`, for other nodes to catch up from. */
   #recent: RecentEntry[] = [];
   #recentBytes = 0;
   #journalEntryCount = 0;
   #journalBytes = 0;
-  #lastAppend: Promise<unknown> = Promise.resolve();
 
   static async open(journal: Journal): Promise<MetadataCopy> {
     const copy = new MetadataCopy(journal);
@@ -107,9 +108,7 @@ export class MetadataCopy {
    * history. Only the first may be a snapshot. After a rejection the copy must not be used.
    */
   append(items: readonly Item[]): Promise<boolean> {
-    const appended = this.#lastAppend.then(() => this.#append(items));
-    this.#lastAppend = appended;
-    return appended;
+    return this.#appends.run(() => this.#append(items));
   }
 
   async #append(items: readonly Item[]): Promise<boolean> {

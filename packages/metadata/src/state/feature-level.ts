@@ -1,16 +1,14 @@
 /**
  * The cluster's feature level says what its nodes may store and send to each other. The active controller raises
  * it once every node can run the next one, and it never falls. A release raises the latest level at most once.
- *
- * | Level | Adds                                                                                  |
- * | ----- | ------------------------------------------------------------------------------------- |
- * | 1     | the first release, which knows nothing of levels                                      |
- * | 2     | brokers' machines and full disks, logs left in other folders, accepted losses, Kafka's topic settings |
  */
 import { wire } from '@highwater/protocol';
 
+/** The first release, which knows nothing of levels. */
 export const FIRST_LEVEL = 1;
-export const LATEST_LEVEL = 2;
+/** Adds brokers' machines and full disks, logs that are absent or uncertain, accepted losses and Kafka's topic settings. */
+export const SAFETY_LEVEL = 2;
+export const LATEST_LEVEL = SAFETY_LEVEL;
 
 /** The levels that a node can run, as part of a request. The first release says nothing, so silence means 1. */
 export const levelRangeFields = {

@@ -47,9 +47,9 @@ export const Fetch = defineApi({
         logStartOffset: int64.since(5).default(-1),
         partitionMaxBytes: int32,
         replicaDirectoryId: uuid.since(17).tagged(0),
-        /** Ours: how far a follower has compacted its log. */
+        /** Highwater's own: how far a follower has compacted its log. */
         cleanedOffset: int64.since(17).default(0).tagged(FIRST_PRIVATE_TAG),
-        /** Ours: the reader was just sent a damaged batch from this offset, so the broker checks what it sends. */
+        /** Highwater's own: the reader was just sent a damaged batch from this offset, so the broker checks what it sends. */
         isSuspect: bool
           .since(17)
           .default(false)
@@ -62,7 +62,7 @@ export const Fetch = defineApi({
       partitions: array(int32),
     }).since(7),
     rackId: string.since(11).default(''),
-    /** Ours: asks for each partition's `firstBatch`. */
+    /** Highwater's own: asks for each partition's `firstBatch`. */
     wantsFirstBatch: bool.since(17).default(false).tagged(FIRST_PRIVATE_TAG),
   },
   response: {
@@ -96,10 +96,10 @@ export const Fetch = defineApi({
         })
           .since(12)
           .tagged(2),
-        /** Ours: every replica has compacted this far, so a follower may drop expired tombstones below it. */
+        /** Highwater's own: every replica has compacted this far, so a follower may drop expired tombstones below it. */
         tombstoneHorizon: int64.since(17).default(0).tagged(FIRST_PRIVATE_TAG),
         /**
-         * Ours: what the first of the records' batches must say where no CRC protects it. A broker that gives it
+         * Highwater's own: what the first of the records' batches must say where no CRC protects it. A broker that gives it
          * sends whole batches only, and leaves no offset out between them.
          */
         firstBatch: struct({

@@ -13,7 +13,7 @@ export const FindCoordinator = defineApi({
     key: string.until(3),
     keyType: int8.since(1).default(0),
     coordinatorKeys: array(string).since(4),
-    /** Ours: asks for `isBelowMinIsr`, so that other clients are sent no field that they do not know. */
+    /** Highwater's own: asks for `isBelowMinIsr`, so that other clients are sent no field that they do not know. */
     includeIsrState: bool.since(4).default(false).tagged(FIRST_PRIVATE_TAG),
   },
   response: {
@@ -30,7 +30,7 @@ export const FindCoordinator = defineApi({
       port: int32,
       errorCode,
       errorMessage: string.nullable(),
-      /** Ours: too few replicas of the group's partition are in sync for the coordinator to store anything. */
+      /** Highwater's own: too few replicas of the group's partition are in sync for the coordinator to store anything. */
       isBelowMinIsr: bool.default(false).tagged(FIRST_PRIVATE_TAG),
     }).since(4),
   },

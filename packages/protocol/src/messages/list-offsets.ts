@@ -23,7 +23,7 @@ export const ListOffsets = defineApi({
         timestamp: int64.saturating(),
       }),
     }),
-    /** Ours: the caller prefers an answer with `isLowerBound` to an `OFFSET_NOT_AVAILABLE` that would last. */
+    /** Highwater's own: the caller prefers an answer with `isLowerBound` to an `OFFSET_NOT_AVAILABLE` that would last. */
     acceptsLowerBound: bool.since(6).default(false).tagged(FIRST_PRIVATE_TAG),
   },
   response: {
@@ -36,7 +36,7 @@ export const ListOffsets = defineApi({
         timestamp: int64.default(-1).saturating(),
         offset: int64.default(-1),
         leaderEpoch: int32.since(4).default(-1),
-        /** Ours: `offset` is how far the leader knows its log to be committed. The true answer is that, or later. */
+        /** Highwater's own: `offset` is how far the leader knows its log to be committed. The true answer is that, or later. */
         isLowerBound: bool.since(6).default(false).tagged(FIRST_PRIVATE_TAG),
       }),
     }),

@@ -1,5 +1,6 @@
 import { defineApi } from '../schema/api.ts';
-import { array, errorCode, int32, int64, string, throttleTimeMs } from '../schema/wire.ts';
+import { FIRST_PRIVATE_TAG } from '../schema/field.ts';
+import { array, errorCode, int32, int64, string, throttleTimeMs, uuid } from '../schema/wire.ts';
 
 /** Stores how far a group has read. Generation -1 is for a caller that is not a member. */
 export const OffsetCommit = defineApi({
@@ -16,6 +17,8 @@ export const OffsetCommit = defineApi({
     retentionTimeMs: int64.until(4).default(-1).saturating(),
     topics: array({
       name: string,
+      /** Highwater's own: the topic that the offsets were read from. They are refused if the name now belongs to another. */
+      topicId: uuid.since(8).tagged(FIRST_PRIVATE_TAG),
       partitions: array({
         partitionIndex: int32,
         committedOffset: int64.saturating(),

@@ -26,7 +26,7 @@ const HANDOVER_TIMEOUT_MS = 5_000;
 /** What keeps a running broker from its work, for the controller to route around. */
 export type Troubles = Pick<RequestInit<typeof BrokerHeartbeat>, 'diskStalledForMs' | 'unreachableBrokers'>;
 
-/** The broker's standing with the controller: it registers, sends heartbeats, and hands over before it stops. */
+/** The broker's membership of the cluster: it registers, sends heartbeats, and hands over before it stops. */
 export class Membership {
   readonly #context: BrokerContext;
   readonly #identity: Omit<BrokerIdentity, 'incarnationId'>;

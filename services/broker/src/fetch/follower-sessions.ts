@@ -3,7 +3,7 @@ import type { Peer } from '@highwater/transport';
 import type { Services } from '../requests/services.ts';
 import type { Leadership } from '../partition/leadership.ts';
 import type { Newcomers } from './long-poll.ts';
-import { type Fetcher, PartitionRead, type PartitionRequest } from './partition-read.ts';
+import { type FollowerId, PartitionRead, type PartitionRequest } from './partition-read.ts';
 
 type Request = RequestOf<typeof Fetch>;
 
@@ -12,7 +12,7 @@ const SWEEP_INTERVAL_MS = 250;
 const MAX_INT32 = 2 ** 31 - 1;
 
 /** What a follower last asked of one partition. It stands until the follower says otherwise. */
-interface Standing {
+interface CachedPartition {
   readonly topicId: string;
   request: PartitionRequest;
   /** Set while the partition rests: the last answer, and the watcher that ends the rest. */
@@ -36,18 +36,18 @@ export class FollowerSession implements Newcomers {
   readonly watchers = new Set<() => void>();
   readonly #services: Pick<Services, 'clock' | 'metadata' | 'replicas'>;
   readonly #peer: Peer;
-  readonly #follower: Fetcher;
-  readonly #topics = new Map<string, Map<number, Standing>>();
+  readonly #follower: FollowerId;
+  readonly #topics = new Map<string, Map<number, CachedPartition>>();
   /** Those that got records move to the back, so a full response starves nobody. */
-  readonly #active = new Set<Standing>();
+  readonly #active = new Set<CachedPartition>();
   /** The reads of the fetch in progress, one for each of the first entries of `#active`. */
-  #reads = new Map<Standing, PartitionRead>();
+  #reads = new Map<CachedPartition, PartitionRead>();
   #nextEpoch = 0;
   #requestedAtMs = 0;
   #sweptAtMs = -Infinity;
   #isClosed = false;
 
-  constructor(services: Services, id: number, peer: Peer, follower: Fetcher) {
+  constructor(services: Services, id: number, peer: Peer, follower: FollowerId) {
     this.#services = services;
     this.id = id;
     this.#peer = peer;
@@ -70,11 +70,11 @@ export class FollowerSession implements Newcomers {
     }
     for (const { topicId, partitions } of topics) {
       for (const request of partitions) {
-        const standings = this.#topics.get(topicId) ?? new Map<number, Standing>();
-        const standing = standings.get(request.partition) ?? { topicId, request, rest: undefined };
-        this.#topics.set(topicId, standings.set(request.partition, standing));
-        this.#activate(standing);
-        standing.request = request;
+        const partitionsByIndex = this.#topics.get(topicId) ?? new Map<number, CachedPartition>();
+        const cached = partitionsByIndex.get(request.partition) ?? { topicId, request, rest: undefined };
+        this.#topics.set(topicId, partitionsByIndex.set(request.partition, cached));
+        this.#activate(cached);
+        cached.request = request;
       }
     }
     this.#requestedAtMs = this.#services.clock.monotonicMs();
@@ -84,13 +84,13 @@ export class FollowerSession implements Newcomers {
     const { metadata, replicas } = this.#services;
     this.#sweep();
     if (!this.hasNews) return;
-    for (const standing of this.#active) {
-      if (this.#reads.has(standing)) continue;
-      const { topicId, request } = standing;
+    for (const cached of this.#active) {
+      if (this.#reads.has(cached)) continue;
+      const { topicId, request } = cached;
       const topic = metadata.cluster.topicsById.get(topicId);
-      const found = replicas.leadershipForFollower(topic, request.partition, request.currentLeaderEpoch);
-      const read = new PartitionRead(topic, request, this.#follower, found);
-      this.#reads.set(standing, read);
+      const read = new PartitionRead(topic, request, this.#follower);
+      read.begin(replicas.leadershipForFollower(topic, request.partition, request.currentLeaderEpoch));
+      this.#reads.set(cached, read);
       reads.push(read);
     }
   }
@@ -100,29 +100,32 @@ export class FollowerSession implements Newcomers {
     const responses: { topicId: string; partitions: PartitionRead[] }[] = [];
     const reads = this.#reads;
     this.#reads = new Map();
-    for (const [standing, read] of reads) {
+    for (const [cached, read] of reads) {
       const last = responses.at(-1);
-      if (last?.topicId === standing.topicId) last.partitions.push(read);
-      else responses.push({ topicId: standing.topicId, partitions: [read] });
+      if (last?.topicId === cached.topicId) last.partitions.push(read);
+      else responses.push({ topicId: cached.topicId, partitions: [read] });
 
       const { leadership } = read;
-      if (leadership === undefined || this.#isClosed) this.#forget(standing);
-      else if (this.#isLevel(standing, read, leadership)) this.#rest(standing, read, leadership);
-      else if ((read.records?.sizeBytes ?? 0) > 0 && this.#active.delete(standing))
-        this.#active.add(standing);
+      if (leadership === undefined || this.#isClosed) this.#forget(cached);
+      else if (this.#isUpToDate(cached, read, leadership)) this.#rest(cached, read, leadership);
+      else if ((read.records?.sizeBytes ?? 0) > 0 && this.#active.delete(cached)) this.#active.add(cached);
     }
     return responses;
   }
 
   close(): void {
     this.#isClosed = true;
-    for (const standings of this.#topics.values())
-      for (const standing of standings.values()) this.#endRest(standing);
+    for (const partitionsByIndex of this.#topics.values())
+      for (const cached of partitionsByIndex.values()) this.#endRest(cached);
     this.#topics.clear();
   }
 
   /** Whether asking again, and answering again, would tell neither side anything. */
-  #isLevel({ request }: Standing, told: PartitionRead, { log, tracker, hasEnded }: Leadership): boolean {
+  #isUpToDate(
+    { request }: CachedPartition,
+    told: PartitionRead,
+    { log, tracker, hasEnded }: Leadership,
+  ): boolean {
     return (
       !hasEnded &&
       request.fetchOffset === log.logEndOffset &&
@@ -133,13 +136,13 @@ export class FollowerSession implements Newcomers {
     );
   }
 
-  #rest(standing: Standing, told: PartitionRead, leadership: Leadership): void {
+  #rest(cached: CachedPartition, told: PartitionRead, leadership: Leadership): void {
     const wake = (): void => {
-      this.#activate(standing);
+      this.#activate(cached);
       for (const watcher of this.watchers) watcher();
     };
-    this.#active.delete(standing);
-    standing.rest = { told, leadership, wake };
+    this.#active.delete(cached);
+    cached.rest = { told, leadership, wake };
     leadership.appendWatchers.add(wake);
   }
 
@@ -147,43 +150,42 @@ export class FollowerSession implements Newcomers {
     const nowMs = this.#services.clock.monotonicMs();
     if (nowMs - this.#sweptAtMs < SWEEP_INTERVAL_MS) return;
     this.#sweptAtMs = nowMs;
-    for (const standings of this.#topics.values()) {
-      for (const standing of standings.values()) {
-        const { rest } = standing;
+    for (const partitionsByIndex of this.#topics.values()) {
+      for (const cached of partitionsByIndex.values()) {
+        const { rest } = cached;
         if (rest === undefined) continue;
         // A leader that cannot reach a controller goes on only while it hears from its followers.
-        if (this.#isLevel(standing, rest.told, rest.leadership))
-          this.#noteCaughtUp(standing, rest.leadership);
-        else this.#activate(standing);
+        if (this.#isUpToDate(cached, rest.told, rest.leadership)) this.#noteCaughtUp(cached, rest.leadership);
+        else this.#activate(cached);
       }
     }
   }
 
-  #activate(standing: Standing): void {
-    this.#endRest(standing);
-    this.#active.add(standing);
+  #activate(cached: CachedPartition): void {
+    this.#endRest(cached);
+    this.#active.add(cached);
   }
 
-  #endRest(standing: Standing): void {
-    if (standing.rest === undefined) return;
-    const { leadership, wake } = standing.rest;
-    standing.rest = undefined;
+  #endRest(cached: CachedPartition): void {
+    if (cached.rest === undefined) return;
+    const { leadership, wake } = cached.rest;
+    cached.rest = undefined;
     leadership.appendWatchers.delete(wake);
-    this.#noteCaughtUp(standing, leadership);
+    this.#noteCaughtUp(cached, leadership);
   }
 
   /** Each request during a rest stands for one that found the follower caught up. Only the last matters. */
-  #noteCaughtUp({ request }: Standing, { tracker }: Leadership): void {
+  #noteCaughtUp({ request }: CachedPartition, { tracker }: Leadership): void {
     tracker.noteCaughtUp(this.#follower.replicaId, request.fetchOffset, this.#requestedAtMs);
   }
 
-  #forget(standing: Standing | undefined): void {
-    if (standing === undefined) return;
-    this.#endRest(standing);
-    this.#active.delete(standing);
-    const standings = this.#topics.get(standing.topicId);
-    standings?.delete(standing.request.partition);
-    if (standings?.size === 0) this.#topics.delete(standing.topicId);
+  #forget(cached: CachedPartition | undefined): void {
+    if (cached === undefined) return;
+    this.#endRest(cached);
+    this.#active.delete(cached);
+    const partitionsByIndex = this.#topics.get(cached.topicId);
+    partitionsByIndex?.delete(cached.request.partition);
+    if (partitionsByIndex?.size === 0) this.#topics.delete(cached.topicId);
   }
 }
 

@@ -9,7 +9,7 @@ import { errorCodeOf, isDamage } from '../partition/log-errors.ts';
 export type PartitionRequest = RequestOf<typeof Fetch>['topics'][number]['partitions'][number];
 
 /** The follower behind a fetch. A consumer's has none. */
-export interface Fetcher {
+export interface FollowerId {
   readonly replicaId: number;
   readonly replicaEpoch: number;
 }
@@ -42,7 +42,7 @@ export class PartitionRead {
   records: LogSlice | undefined;
   firstBatch: { baseOffset: number; leaderEpoch: number } | undefined;
   readonly #request: PartitionRequest;
-  readonly #follower: Fetcher | undefined;
+  readonly #follower: FollowerId | undefined;
   readonly #needs: ConsumerNeeds | undefined;
   #leadership: Leadership | undefined;
   /** Only until the first read, so that a fetch that waits is not checked again with each append. */
@@ -50,12 +50,10 @@ export class PartitionRead {
   /** How far the log was readable at the last read. */
   #limitOffset = 0;
 
-  /** `found` is the partition's leadership, or the error code that answers for it. */
   constructor(
     topic: TopicState | undefined,
     request: PartitionRequest,
-    follower: Fetcher | undefined,
-    found: Leadership | number,
+    follower: FollowerId | undefined,
     needs?: ConsumerNeeds,
   ) {
     this.topic = topic;
@@ -64,8 +62,30 @@ export class PartitionRead {
     this.#follower = follower;
     this.#needs = needs;
     this.#isSuspect = request.isSuspect;
-    if (typeof found === 'number') this.#fail(found);
-    else this.#begin(found);
+  }
+
+  /**
+   * Call it first, with the partition's leadership or the error code that answers for it. A follower's fetch
+   * counts as progress if its log is a prefix of ours, so this may raise the high watermark and release acks.
+   */
+  begin(found: Leadership | number): void {
+    if (typeof found === 'number') {
+      this.#fail(found);
+      return;
+    }
+    const { fetchOffset, logStartOffset, currentLeaderEpoch, cleanedOffset } = this.#request;
+    const follower = this.#follower;
+    this.#leadership = found;
+    if (
+      follower &&
+      (currentLeaderEpoch === NO_EPOCH || !found.tracker.knows(follower.replicaId, follower.replicaEpoch))
+    ) {
+      this.#fail(ErrorCode.NOT_LEADER_OR_FOLLOWER);
+    } else if (this.#checkEpoch(found) && this.#checkRange(found) && follower) {
+      const { replicaId: brokerId, replicaEpoch: brokerEpoch } = follower;
+      found.cleanedOffsets.set(brokerId, cleanedOffset);
+      found.recordFetch({ brokerId, brokerEpoch, fetchOffset, logStartOffset });
+    }
   }
 
   /** Undefined after an error or a divergence. */
@@ -144,7 +164,7 @@ export class PartitionRead {
     else traffic.consumedBytes += this.records.sizeBytes;
   }
 
-  /** Takes back what was read. */
+  /** Refuses the partition for want of permission, and takes back whatever was read. */
   deny(): void {
     this.divergingEpoch = undefined;
     this.#fail(ErrorCode.TOPIC_AUTHORIZATION_FAILED);
@@ -153,28 +173,6 @@ export class PartitionRead {
   release(): void {
     this.records?.release();
     this.records = this.firstBatch = undefined;
-  }
-
-  /** A follower's fetch counts as progress only if its log is a prefix of ours. */
-  #begin(leadership: Leadership): void {
-    const { fetchOffset, logStartOffset, currentLeaderEpoch } = this.#request;
-    const follower = this.#follower;
-    this.#leadership = leadership;
-    if (
-      follower &&
-      (currentLeaderEpoch === NO_EPOCH ||
-        !leadership.tracker.knows(follower.replicaId, follower.replicaEpoch))
-    ) {
-      this.#fail(ErrorCode.NOT_LEADER_OR_FOLLOWER);
-    } else if (this.#checkEpoch(leadership) && this.#checkRange(leadership) && follower) {
-      leadership.cleanedOffsets.set(follower.replicaId, this.#request.cleanedOffset);
-      leadership.recordFetch({
-        brokerId: follower.replicaId,
-        brokerEpoch: follower.replicaEpoch,
-        fetchOffset,
-        logStartOffset,
-      });
-    }
   }
 
   /** Compares the epoch of the client's last batch with ours (KIP-595), and answers if the logs have parted. */

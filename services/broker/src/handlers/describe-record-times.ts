@@ -4,7 +4,7 @@ import { type Handler, handler } from '@highwater/transport';
 import { errorCodeOf } from '../partition/log-errors.ts';
 import type { Services } from '../requests/services.ts';
 
-type Place = RequestOf<typeof DescribeRecordTimes>['places'][number];
+type Wanted = RequestOf<typeof DescribeRecordTimes>['places'][number];
 type Time = ResponseOf<typeof DescribeRecordTimes>['times'][number];
 
 const MAX_ANSWERS = 1_000;
@@ -19,9 +19,9 @@ export function describeRecordTimesHandler(services: Services): Handler {
       const access = authorizer.accessOf(peer);
       const deadlineMs = clock.monotonicMs() + MAX_WORK_MS;
       const times: Time[] = [];
-      for (const place of places.slice(0, MAX_ANSWERS)) {
-        const denial = access.refusal('DESCRIBE', 'TOPIC', place.topic);
-        times.push(denial === undefined ? await timeAt(services, place) : noTime(denial.errorCode));
+      for (const wanted of places.slice(0, MAX_ANSWERS)) {
+        const denial = access.refusal('DESCRIBE', 'TOPIC', wanted.topic);
+        times.push(denial === undefined ? await timeAt(services, wanted) : noTime(denial.errorCode));
         if (clock.monotonicMs() >= deadlineMs) break;
       }
       return { times };
@@ -30,15 +30,15 @@ export function describeRecordTimesHandler(services: Services): Handler {
   );
 }
 
-async function timeAt({ metadata, replicas }: Services, place: Place): Promise<Time> {
-  const topic = metadata.cluster.topicsByName.get(place.topic);
-  const leadership = replicas.leadershipOf(topic, place.partition, place.currentLeaderEpoch);
+async function timeAt({ metadata, replicas }: Services, wanted: Wanted): Promise<Time> {
+  const topic = metadata.cluster.topicsByName.get(wanted.topic);
+  const leadership = replicas.leadershipOf(topic, wanted.partition, wanted.currentLeaderEpoch);
   if (typeof leadership === 'number') return noTime(leadership);
   const { log } = leadership;
-  if (place.offset < log.logStartOffset || place.offset > log.highWatermark)
+  if (wanted.offset < log.logStartOffset || wanted.offset > log.highWatermark)
     return noTime(ErrorCode.OFFSET_OUT_OF_RANGE);
   try {
-    const record = await log.offsetForTimestamp(-Infinity, place.offset);
+    const record = await log.offsetForTimestamp(-Infinity, wanted.offset);
     if (leadership.hasEnded) return noTime(ErrorCode.NOT_LEADER_OR_FOLLOWER);
     if (record === undefined || record.offset >= log.highWatermark) return noTime(ErrorCode.NONE);
     return { errorCode: ErrorCode.NONE, hasRecord: true, timestamp: record.timestampMs };

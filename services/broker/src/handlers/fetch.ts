@@ -6,7 +6,7 @@ import { ErrorCode, Fetch, type RequestOf, type ResponseInit } from '@highwater/
 import { type Handler, handler, type RequestContext } from '@highwater/transport';
 import { FollowerSessions } from '../fetch/follower-sessions.ts';
 import { longPoll } from '../fetch/long-poll.ts';
-import { type Fetcher, PartitionRead, type PartitionRequest } from '../fetch/partition-read.ts';
+import { type FollowerId, PartitionRead, type PartitionRequest } from '../fetch/partition-read.ts';
 import { firstMentionCheck } from '../requests/first-mention.ts';
 import { leaderHint } from '../requests/leader-hint.ts';
 import { liveNodes, type Services } from '../requests/services.ts';
@@ -91,31 +91,34 @@ function readsOf(
     const distinct = partitions.filter(({ partition }) => isFirstMention(topic, partition));
     const reads = distinct.map((wanted) => {
       const { partition, currentLeaderEpoch } = wanted;
-      if (isDenied)
-        return new PartitionRead(undefined, wanted, follower, ErrorCode.TOPIC_AUTHORIZATION_FAILED);
-      const found = usesIds
-        ? replicas.leadershipById(topic, partition, currentLeaderEpoch)
-        : replicas.leadershipOf(topic, partition, currentLeaderEpoch);
-      return new PartitionRead(topic, wanted, follower, found, needs);
+      if (isDenied) return deniedRead(wanted);
+      const read = new PartitionRead(topic, wanted, follower, needs);
+      if (usesIds) read.begin(replicas.leadershipById(topic, partition, currentLeaderEpoch));
+      else read.begin(replicas.leadershipOf(topic, partition, currentLeaderEpoch));
+      return read;
     });
     return { topic: name, topicId, partitions: reads };
   });
 }
 
+function deniedRead(wanted: PartitionRequest): PartitionRead {
+  const read = new PartitionRead(undefined, wanted, undefined);
+  read.deny();
+  return read;
+}
+
 function refuseAll({ topics }: Request): ResponseInit<typeof Fetch> {
-  const refuse = (wanted: PartitionRequest): PartitionRead =>
-    new PartitionRead(undefined, wanted, undefined, ErrorCode.TOPIC_AUTHORIZATION_FAILED);
   return {
     responses: topics.map(({ topic, topicId, partitions }) => ({
       topic,
       topicId,
-      partitions: partitions.map(refuse),
+      partitions: partitions.map(deniedRead),
     })),
   };
 }
 
 /** Before version 15 a follower cannot give its broker epoch, so it is refused as an unknown process. */
-function followerOf({ replicaId, replicaState }: Request): Fetcher | undefined {
+function followerOf({ replicaId, replicaState }: Request): FollowerId | undefined {
   if (replicaState.replicaId >= 0) return replicaState;
   return replicaId >= 0 ? { replicaId, replicaEpoch: -1 } : undefined;
 }

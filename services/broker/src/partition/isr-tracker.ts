@@ -73,7 +73,7 @@ export class IsrTracker {
     return this.#state.isr.length < this.#minIsr;
   }
 
-  /** Too few members have room for the partition to take writes, if only because there are too few members. */
+  /** Fewer members than the minimum have room on their disks. That is also so while the ISR itself is below it. */
   get isShortOfRoom(): boolean {
     let count = 0;
     for (const id of this.#state.isr) if (!this.#isDiskFull(id)) count++;

@@ -19,7 +19,7 @@ const NO_LEADER_EPOCH = -1;
 
 /** The replicas on this broker, kept in step with the metadata. */
 export class Replicas {
-  /** The folder that holds their folders. */
+  /** The parent of the partitions' folders. */
   readonly root: string;
   readonly #context: BrokerContext;
   readonly #host: ReplicaHost;

@@ -25,7 +25,7 @@ const MAX_COMPRESSED_BATCHES_ON_LOOP = 32;
 /** In Kafka a request's timeout bounds only the wait for followers, so one of 0 still leaves time to append. */
 const MIN_APPEND_TIMEOUT_MS = 5_000;
 export const MAX_TIMEOUT_MS = 300_000;
-/** A request with a tiny timeout looks no more often than this whether its turn has come. */
+/** A postponed request checks its timeout no more often than this, however short the timeout is. */
 const MIN_RECHECK_MS = 100;
 
 /** For a whole request. It is as many records as librdkafka puts in a batch. Each further batch lists one. */
@@ -52,7 +52,7 @@ interface Postponed {
   readonly batch: Buffer;
 }
 
-interface Terms {
+interface ProduceOptions {
   readonly acks: number;
   readonly timeoutMs: number;
   readonly allowsZstd: boolean;
@@ -68,7 +68,7 @@ export class ProduceOperation {
   readonly failed: PartitionWrite[] = [];
   readonly #services: Services;
   readonly #context: RequestContext;
-  readonly #terms: Terms;
+  readonly #options: ProduceOptions;
   readonly #postponed: Postponed[] = [];
   readonly #waiting = new Map<AckWaiter, Leadership>();
   #kept: ReturnType<RequestContext['keepBytes']> | undefined;
@@ -77,10 +77,10 @@ export class ProduceOperation {
   #isOver = false;
   #onSettled: (() => void) | undefined;
 
-  constructor(services: Services, context: RequestContext, terms: Terms) {
+  constructor(services: Services, context: RequestContext, options: ProduceOptions) {
     this.#context = context;
     this.#services = services;
-    this.#terms = terms;
+    this.#options = options;
   }
 
   refuse(topic: TopicState | undefined, index: number, errorCode: number): PartitionWrite {
@@ -114,13 +114,13 @@ export class ProduceOperation {
     const context = this.#context;
     if (this.#postponed.length === 0) this.#kept?.release();
     if (this.#postponed.length === 0 && this.#waiting.size === 0) return undefined;
-    const waitsForFollowers = this.#terms.acks === -1 && this.#postponed.length === 0;
+    const waitsForFollowers = this.#options.acks === -1 && this.#postponed.length === 0;
     const minTimeoutMs = waitsForFollowers ? 0 : MIN_APPEND_TIMEOUT_MS;
-    const timeoutMs = Math.min(Math.max(this.#terms.timeoutMs, minTimeoutMs), MAX_TIMEOUT_MS);
+    const timeoutMs = Math.min(Math.max(this.#options.timeoutMs, minTimeoutMs), MAX_TIMEOUT_MS);
     const release = this.#postponed.length > 0 ? context.holdLaterRequests() : undefined;
     return new Promise((resolve, reject) => {
       // Nobody waits for an answer at acks=0, so its batches are stored even if the producer has gone.
-      const giveUp = (): void => (this.#terms.acks === 0 ? undefined : this.#giveUp());
+      const giveUp = (): void => (this.#options.acks === 0 ? undefined : this.#giveUp());
       const { clock } = this.#services;
       const checkTimeout = (): void => {
         const nowMs = clock.monotonicMs();
@@ -164,7 +164,7 @@ export class ProduceOperation {
   }
 
   #append(write: PartitionWrite, leadership: Leadership, batch: Buffer, fault: BatchFault | undefined): void {
-    const needsCommit = this.#terms.acks === -1;
+    const needsCommit = this.#options.acks === -1;
     const { log, config } = leadership;
     write.logStartOffset = log.logStartOffset;
     const fullDisk = leadership.fullDiskProblem(needsCommit);
@@ -206,7 +206,7 @@ export class ProduceOperation {
     if (result.kind === 'appended') noteIfExpired(this.#services, write.topic, leadership, batch);
     write.baseOffset = result.baseOffset;
     const endOffset = result.lastOffset + 1;
-    if (this.#terms.acks === 0 || leadership.isStored(endOffset, needsCommit)) return;
+    if (this.#options.acks === 0 || leadership.isStored(endOffset, needsCommit)) return;
     const settle = (errorCode: number): void => {
       this.#waiting.delete(waiter);
       if (errorCode !== ErrorCode.NONE) this.#fail(write, errorCode);
@@ -245,7 +245,7 @@ export class ProduceOperation {
       maxDecompressedRecordBytes: config.maxDecompressedRecordBytes,
       encoding: encodingOf(config),
       requireKeys: config.cleanupPolicy.includes('compact'),
-      allowZstd: this.#terms.allowsZstd,
+      allowZstd: this.#options.allowsZstd,
       minTimestampMs: nowMs - config.timestampBeforeMaxMs,
       maxTimestampMs: nowMs + config.timestampAfterMaxMs,
       logAppendTime: config.timestampType === 'LogAppendTime',
@@ -254,7 +254,7 @@ export class ProduceOperation {
   }
 
   #failForFullDisk(write: PartitionWrite, { tracker }: Leadership, message: string): void {
-    write.isDiskFull = this.#terms.includeDiskState;
+    write.isDiskFull = this.#options.includeDiskState;
     write.isShortOfRoom = write.isDiskFull && tracker.isShortOfRoom;
     this.#fail(write, ErrorCode.KAFKA_STORAGE_ERROR, message);
   }

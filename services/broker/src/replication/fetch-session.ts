@@ -7,7 +7,7 @@ type SessionFields = Pick<Request, 'sessionId' | 'sessionEpoch' | 'topics' | 'fo
 
 /** A follower's copy of what its leader takes it to be asking for, so that a request need only say what differs. */
 export class FetchSession {
-  readonly #standing = new Map<string, Map<number, PartitionRequest>>();
+  readonly #asked = new Map<string, Map<number, PartitionRequest>>();
   #changed = new Map<string, PartitionRequest[]>();
   #forgotten = new Map<string, number[]>();
   #id = 0;
@@ -15,13 +15,13 @@ export class FetchSession {
 
   /** What the leader answers for this partition. */
   get(topicId: string, partition: number): PartitionRequest | undefined {
-    return this.#standing.get(topicId)?.get(partition);
+    return this.#asked.get(topicId)?.get(partition);
   }
 
   ask(topicId: string, request: PartitionRequest): void {
-    const partitions = this.#standing.get(topicId) ?? new Map<number, PartitionRequest>();
+    const partitions = this.#asked.get(topicId) ?? new Map<number, PartitionRequest>();
     if (isSame(partitions.get(request.partition), request)) return;
-    this.#standing.set(topicId, partitions.set(request.partition, request));
+    this.#asked.set(topicId, partitions.set(request.partition, request));
     add(this.#changed, topicId, request);
   }
 
@@ -32,9 +32,9 @@ export class FetchSession {
 
   /** For a partition that the leader has dropped by itself. Returns whether it was in the session. */
   drop(topicId: string, partition: number): boolean {
-    const partitions = this.#standing.get(topicId);
+    const partitions = this.#asked.get(topicId);
     const wasIn = partitions?.delete(partition) === true;
-    if (partitions?.size === 0) this.#standing.delete(topicId);
+    if (partitions?.size === 0) this.#asked.delete(topicId);
     return wasIn;
   }
 

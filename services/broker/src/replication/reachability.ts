@@ -1,7 +1,7 @@
 import type { BrokerState } from '@highwater/metadata';
 import { ConnectionError } from '@highwater/transport';
 import type { BrokerContext } from '../context.ts';
-import { connectToBroker } from './broker-connection.ts';
+import { connectToBroker } from '../broker-connection.ts';
 
 /**
  * Which brokers this one cannot connect to. A leader is tried once its answer is overdue, and from then on until

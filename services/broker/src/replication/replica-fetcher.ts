@@ -1,15 +1,14 @@
 import { ErrorCode, Fetch, type RequestInit, type ResponseOf } from '@highwater/protocol';
-import { Notifier } from '@highwater/runtime/core';
+import { backoffMs, Notifier } from '@highwater/runtime/core';
 import { type ClientConnection, ConnectionError } from '@highwater/transport';
 import type { BrokerContext } from '../context.ts';
 import { errorCodeOf } from '../partition/log-errors.ts';
 import type { Following } from '../partition/replica.ts';
 import { type Applied, applyFetched, type FetchedPartition } from './apply-fetched.ts';
-import { connectToBroker } from './broker-connection.ts';
+import { connectToBroker } from '../broker-connection.ts';
 import { FetchSession } from './fetch-session.ts';
 
-const MIN_BACKOFF_MS = 5;
-const MAX_BACKOFF_MS = 500;
+const BACKOFF = { firstMs: 5, maxMs: 500 };
 const SWEEP_INTERVAL_MS = 250;
 /** How long past a fetch's wait its answer is overdue. */
 const OVERDUE_MS = 1_000;
@@ -19,9 +18,6 @@ interface Entry {
   failureCount: number;
   notBeforeMs: number;
 }
-
-const backoffMs = (failureCount: number): number =>
-  Math.min(MAX_BACKOFF_MS, MIN_BACKOFF_MS * 2 ** failureCount);
 
 /** A follower that has lost its oldest segments says so, which is how the leader learns that nobody has them. */
 const startOffsetOf = ({ replica, log }: Following): number =>
@@ -70,7 +66,7 @@ export class ReplicaFetcher {
     this.#topics.set(topicId, entries.set(index, entry));
     this.#due.add(entry);
     this.#changed.notify();
-    // The leader may hold the fetch in flight for a while, and acknowledgements for the newcomer wait on the next.
+    // The leader may hold the fetch in flight for a while, and acknowledgements on the new partition wait for the next.
     if (!this.#isFetching) return;
     this.#isInterrupted = true;
     this.#connection?.close();
@@ -93,7 +89,7 @@ export class ReplicaFetcher {
   }
 
   async #run(): Promise<void> {
-    const { logs, logger } = this.#context;
+    const { logs, logger, random } = this.#context;
     let failureCount = 0;
     while (!this.#isClosed) {
       try {
@@ -105,7 +101,7 @@ export class ReplicaFetcher {
         if (this.#takeInterruption()) continue;
         if (failureCount === 1)
           logger.warn({ leaderId: this.#leaderId, problem: error.message }, 'cannot fetch from a leader');
-        await this.#changed.next(backoffMs(failureCount++));
+        await this.#changed.next(backoffMs(BACKOFF, ++failureCount, random));
       }
     }
     this.#connection?.close();
@@ -194,7 +190,7 @@ export class ReplicaFetcher {
   }
 
   #flushFirst(entry: Entry, nowMs: number): void {
-    entry.notBeforeMs = nowMs + MIN_BACKOFF_MS;
+    entry.notBeforeMs = nowMs + BACKOFF.firstMs;
     entry.following.log.flush().catch(errorCodeOf).catch(this.#context.onFailure);
   }
 
@@ -223,7 +219,7 @@ export class ReplicaFetcher {
   }
 
   #applyOne(entry: Entry, fetched: FetchedPartition): Applied {
-    const { clock, logger } = this.#context;
+    const { clock, logger, random } = this.#context;
     let applied: Applied;
     try {
       applied = applyFetched(this.#context, entry.following, fetched);
@@ -246,7 +242,7 @@ export class ReplicaFetcher {
       };
       logger[applied.isRoutine ? 'debug' : 'error'](details, 'cannot copy records from the leader');
     }
-    entry.notBeforeMs = clock.monotonicMs() + backoffMs(entry.failureCount++);
+    entry.notBeforeMs = clock.monotonicMs() + backoffMs(BACKOFF, ++entry.failureCount, random);
     return applied;
   }
 }

@@ -1,4 +1,10 @@
-import { canRun, type ChangeInit, LATEST_LEVEL, type RetireControllers } from '@highwater/metadata';
+import {
+  canRun,
+  type ChangeInit,
+  LATEST_LEVEL,
+  type RetireControllers,
+  SAFETY_LEVEL,
+} from '@highwater/metadata';
 import { ErrorCode, type RequestOf, type ResponseInit } from '@highwater/protocol';
 import { type Decision, refuse, type Situation } from './decision.ts';
 
@@ -31,7 +37,7 @@ export function reviewFeatureLevel(situation: Situation): ChangeInit | undefined
   return mayRise ? { featureLevel: featureLevel + 1 } : undefined;
 }
 
-/** Level 1 cannot store a removal, so there it is part of the change that raises the level. */
+/** Removes controllers that are gone for good. Level 1 cannot store a removal, so there it is part of the change that raises the level. */
 export function retireControllers(
   situation: Situation,
   { controllerIds }: RequestOf<typeof RetireControllers>,
@@ -48,7 +54,7 @@ export function retireControllers(
     if (sessions.levelsOfController(id) !== undefined)
       return refusal(`Controller ${id} is running. Stop it first`);
   }
-  const holding = cluster.featureLevel < 2 ? nodesHoldingLevel(situation, controllerIds) : [];
+  const holding = cluster.featureLevel < SAFETY_LEVEL ? nodesHoldingLevel(situation, controllerIds) : [];
   if (holding.length > 0)
     return refusal(
       `Controllers can be retired from feature level 2 on, which waits for ${holding.join(', ')}`,

@@ -4,6 +4,7 @@ import {
   type ChangeInit,
   type ClusterView,
   type RegisterBroker,
+  SAFETY_LEVEL,
 } from '@highwater/metadata';
 import { ErrorCode, type RequestOf, type ResponseInit } from '@highwater/protocol';
 import { formatAddress } from '@highwater/transport';
@@ -113,7 +114,8 @@ export function reviewFencing({ cluster, sessions }: Situation): ChangeInit | un
       ? !isCaughtUp || sessions.isStuck(broker)
       : isAnySound && sessions.isStuck(broker);
     const fenced = shuttingDown || !sessions.isLive(broker) || isUnfit;
-    const { machineId, isDiskFull } = (cluster.featureLevel >= 2 ? heartbeat : undefined) ?? broker;
+    const { machineId, isDiskFull } =
+      (cluster.featureLevel >= SAFETY_LEVEL ? heartbeat : undefined) ?? broker;
     const isNews = machineId !== broker.machineId || isDiskFull !== broker.isDiskFull;
     if (fenced !== broker.fenced || shuttingDown !== broker.shuttingDown || isNews)
       brokers.push({ ...broker, fenced, shuttingDown, machineId, isDiskFull });

@@ -88,7 +88,7 @@ export class Placer {
     return lowest(free, ({ brokerId: id, rack, fenced }) => [
       rack === null ? 0 : racks.filter((used) => used === rack).length,
       Number(fenced),
-      // A broker that has yet to lead in this topic will get a replica by that.
+      // A broker that has yet to lead in this topic will get a replica as a leader anyway.
       topic.replicas.of(id) - topic.leaders.of(id),
       this.#clusterLoad.replicas.of(id),
       this.#clusterLoad.successions.of(`${chosen[0] ?? ''},${id}`),

@@ -6,7 +6,7 @@ import {
   type LevelRange,
   type MetadataCopy,
 } from '@highwater/metadata';
-import { repeat, type Timer } from '@highwater/runtime/core';
+import { Mutex, repeat, type Timer } from '@highwater/runtime/core';
 import type { Peer } from '@highwater/transport';
 import type { ControllerContext } from '../context.ts';
 import { type Decision, isRefusal, type Refusal, type Situation } from '../decisions/decision.ts';
@@ -41,7 +41,7 @@ const REVIEWS = [
   reviewFeatureLevel,
 ];
 
-/** The controller while it holds the lease and has heard the roll call: it decides, and commits in turn. */
+/** The controller while it holds the lease and has heard the roll call: it decides and commits one change at a time. */
 export class ActiveController {
   readonly #context: ControllerContext;
   readonly #copy: MetadataCopy;
@@ -49,8 +49,8 @@ export class ActiveController {
   readonly #committer: Committer;
   readonly #sessions: Sessions;
   readonly #timers: Timer[] = [];
-  /** Each connection has one request in it at most, and the reviews one more, which bounds its length. */
-  #queue: Promise<unknown> = Promise.resolve();
+  /** At most one request of each connection waits for it, and one review. */
+  readonly #decisions = new Mutex();
   #isReviewQueued = false;
   #awaitingConsentCount = 0;
 
@@ -81,14 +81,11 @@ export class ActiveController {
 
   /** Resolves with the reply once its change is committed, or with undefined if the lease has ended. */
   submit<Reply>(decide: (situation: Situation) => Decision<Reply>): Promise<Reply | undefined> {
-    const result = this.#queue.then(async () => {
+    return this.#decisions.run(async () => {
       if (!this.#lease.isHeld()) return undefined;
       const { change, reply } = decide(this.#situation());
       return change === undefined || (await this.#commit(change)) ? reply : undefined;
     });
-    // The caller handles a decision that throws. The queue goes on.
-    this.#queue = result.catch(() => undefined);
-    return result;
   }
 
   /** Answers at once, so that a slow store or disk never makes a broker look dead. */
@@ -117,7 +114,7 @@ export class ActiveController {
   /** Call it once the lease has ended. Resolves when nothing more will be written to the copy. */
   async close(): Promise<void> {
     for (const timer of this.#timers) timer.cancel();
-    await this.#queue;
+    await this.#decisions.run(() => undefined);
   }
 
   #situation(): Situation {

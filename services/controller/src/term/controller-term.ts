@@ -22,8 +22,8 @@ import { catchUpFromStore } from './stored-history.ts';
 
 const ROLL_CALL_CHECK_MS = 100;
 
-/** One holding of the lease, from the roll call to the last decision. */
-export class Tenure {
+/** One term as the active controller: from taking the lease, through the roll call, to the last decision. */
+export class ControllerTerm {
   readonly lease: Lease;
   readonly rollCall: RollCall;
   readonly #context: ControllerContext;

@@ -4,7 +4,7 @@ import { type MetadataStore, StoreUnavailableError } from '../store/metadata-sto
 export const LEASE_DURATION_MS = 2_000;
 const RENEW_INTERVAL_MS = LEASE_DURATION_MS / 5;
 
-/** One holding of the lease. Once it has ended it never resumes: the controller takes over afresh. */
+/** The controller's lease in the store. Once it has ended it never resumes: the controller takes over afresh. */
 export class Lease {
   readonly holder: string;
   readonly #store: MetadataStore;

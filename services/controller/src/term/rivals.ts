@@ -10,7 +10,7 @@ const ANSWER_TIMEOUT_MS = 1_000;
  * A peer that does not answer counts as holding none.
  */
 export async function findRival(
-  { network, clock, controllerId, security }: ControllerContext,
+  { network, clock, random, controllerId, security }: ControllerContext,
   peers: readonly Address[],
   holder: string,
 ): Promise<string | undefined> {
@@ -18,6 +18,7 @@ export async function findRival(
     const channel = new ControllerChannel({
       network,
       clock,
+      random,
       clientId: `controller-${controllerId}`,
       login: security.secret?.login,
       addresses: () => [address],

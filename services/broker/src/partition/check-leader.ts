@@ -3,7 +3,7 @@ import type { PartitionState } from '@highwater/metadata';
 import { ErrorCode, VerifyLog } from '@highwater/protocol';
 import { type ClientConnection, ConnectionError } from '@highwater/transport';
 import type { BrokerContext } from '../context.ts';
-import { connectToBroker } from './broker-connection.ts';
+import { connectToBroker } from '../broker-connection.ts';
 
 export type LeaderCheck =
   | { readonly kind: 'sound'; readonly logStartOffset: number }

@@ -1,5 +1,5 @@
 import { ClientConnection, ConnectionError, type ConnectionOptions } from '@highwater/transport';
-import type { BrokerContext } from '../context.ts';
+import type { BrokerContext } from './context.ts';
 
 const CONNECT_TIMEOUT_MS = 2_000;
 

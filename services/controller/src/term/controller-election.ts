@@ -7,13 +7,13 @@ import { type MetadataStore, StoreUnavailableError } from '../store/metadata-sto
 import { Lease, LEASE_DURATION_MS } from './lease.ts';
 import { findRival } from './rivals.ts';
 import type { Report } from './roll-call.ts';
-import { Tenure } from './controller-term.ts';
+import { ControllerTerm } from './controller-term.ts';
 
 const ACQUIRE_INTERVAL_MS = 200;
 const RIVAL_INTERVAL_MS = 500;
 const DISK_CHECK_INTERVAL_MS = 500;
 
-export interface CandidacyOptions {
+export interface ElectionOptions {
   readonly store: MetadataStore;
   /** Where this controller listens. It goes into the lease, for standbys that were given no peers. */
   readonly address: Address;
@@ -21,21 +21,21 @@ export interface CandidacyOptions {
 }
 
 /** A controller's life: it stands by and follows the active one until it gets the lease, serves, and stands by again. */
-export class Candidacy {
+export class ControllerElection {
   readonly #context: ControllerContext;
-  readonly #options: CandidacyOptions;
+  readonly #options: ElectionOptions;
   readonly #holder: string;
   readonly #closing = new AbortController();
   readonly #running: Promise<void>;
-  #tenure: Tenure | undefined;
+  #term: ControllerTerm | undefined;
   #isFollowing = false;
   #standbyReason = 'it is starting';
-  /** A better copy that ended the last tenure. The next roll call starts out knowing of it. */
+  /** A better copy that ended the last term. The next roll call starts out knowing of it. */
   #betterCopy: Report | undefined;
   /** Another controller held a lease beside ours when it was last asked. */
   #hasRival = false;
 
-  constructor(context: ControllerContext, options: CandidacyOptions) {
+  constructor(context: ControllerContext, options: ElectionOptions) {
     this.#context = context;
     this.#options = options;
     this.#holder = `${context.controllerId} ${randomUuid(context.random)} ${formatAddress(options.address)}`;
@@ -43,8 +43,8 @@ export class Candidacy {
   }
 
   /** Undefined while this controller stands by. */
-  get tenure(): Tenure | undefined {
-    return this.#tenure?.lease.isHeld() ? this.#tenure : undefined;
+  get term(): ControllerTerm | undefined {
+    return this.#term?.lease.isHeld() ? this.#term : undefined;
   }
 
   /** Standing by, with a copy that was level with the active controller's at the latest attempt. */
@@ -54,24 +54,24 @@ export class Candidacy {
 
   /** Why this controller decides nothing right now. */
   get inactiveReason(): string {
-    const { tenure } = this;
-    const reason = tenure === undefined ? this.#standbyReason : `it is waiting for ${tenure.awaited}`;
+    const { term } = this;
+    const reason = term === undefined ? this.#standbyReason : `it is waiting for ${term.awaited}`;
     return `Controller ${this.#context.controllerId} is not active: ${reason}`;
   }
 
   /** Takes note of another node's copy. One that outranks ours after the roll call calls for a new roll call. */
-  hear(tenure: Tenure, report: Report, snapshot: Buffer | null): void {
-    tenure.hear(report, snapshot);
-    if (tenure.active === undefined || !outranks(report.copy, this.#context.copy.summary)) return;
+  hear(term: ControllerTerm, report: Report, snapshot: Buffer | null): void {
+    term.hear(report, snapshot);
+    if (term.active === undefined || !outranks(report.copy, this.#context.copy.summary)) return;
     this.#betterCopy = report;
-    tenure.lease.end(
+    term.lease.end(
       `${report.isController ? 'controller' : 'broker'} ${report.nodeId} has a newer copy of the metadata`,
     );
   }
 
   async close(): Promise<void> {
     this.#closing.abort();
-    this.#tenure?.lease.end('the controller is shutting down');
+    this.#term?.lease.end('the controller is shutting down');
     await this.#running;
     // Releasing only spares the next controller a wait, so it may fail.
     await this.#options.store.release(this.#holder).catch(() => undefined);
@@ -85,13 +85,13 @@ export class Candidacy {
   }
 
   async #serve(lease: Lease): Promise<void> {
-    // `close` may have come since the lease was taken, and found no tenure to end.
+    // `close` may have come since the lease was taken, and found no term to end.
     if (this.#closing.signal.aborted) return;
     const { changed, reported } = this.#context;
-    const tenure = new Tenure(this.#context, lease);
-    if (this.#betterCopy !== undefined) tenure.hear(this.#betterCopy, null);
+    const term = new ControllerTerm(this.#context, lease);
+    if (this.#betterCopy !== undefined) term.hear(this.#betterCopy, null);
     this.#betterCopy = undefined;
-    this.#tenure = tenure;
+    this.#term = term;
     lease.signal.addEventListener('abort', () => {
       this.#standbyReason = String(lease.signal.reason);
       changed.notify();
@@ -101,8 +101,8 @@ export class Candidacy {
     const endLease = (): void => lease.end('the controller has failed');
     await Promise.all([
       lease.keep().finally(endLease),
-      tenure.run().finally(endLease),
-      this.#watchForRivals(tenure),
+      term.run().finally(endLease),
+      this.#watchForRivals(term),
       this.#watchDisk(lease),
     ]);
   }
@@ -124,10 +124,10 @@ export class Candidacy {
    * Gives way during the roll call to any controller that holds a lease too. Each asks only once it holds its own,
    * so of two that reach each other, at least one finds the other.
    */
-  async #watchForRivals(tenure: Tenure): Promise<void> {
+  async #watchForRivals(term: ControllerTerm): Promise<void> {
     const { clock, reported } = this.#context;
-    const { lease, rollCall } = tenure;
-    while (lease.isHeld() && tenure.active === undefined) {
+    const { lease, rollCall } = term;
+    while (lease.isHeld() && term.active === undefined) {
       const askedAtMs = clock.monotonicMs();
       const problem = await this.#askForRival();
       if (problem !== undefined) {
@@ -198,12 +198,13 @@ export class Candidacy {
   }
 
   #follow(holderAddress: () => Address): { stop(): Promise<void> } {
-    const { network, clock, config, copy, controllerId, logger, onFailure } = this.#context;
+    const { network, clock, random, config, copy, controllerId, logger, onFailure } = this.#context;
     const { peers } = this.#options;
     const addresses = (): readonly Address[] => (peers.length > 0 ? peers : [holderAddress()]);
     const channel = new ControllerChannel({
       network,
       clock,
+      random,
       clientId: `controller-${controllerId}`,
       login: this.#context.security.secret?.login,
       addresses,
