@@ -26,7 +26,7 @@ export function connectionLimit(capacity: Capacity, bytesPerConnection: number, 
   return Math.floor(Math.min(ceiling, memoryBytes / bytesPerConnection, maxDescriptors * 0.75));
 }
 
-/** Only Linux tells it without a native call. */
+/** The process's `ulimit -n`. Only Linux shows it without a native call, so elsewhere it counts as unlimited. */
 function descriptorLimit(): number {
   try {
     const match = /^Max open files +(\d+)/m.exec(readFileSync('/proc/self/limits', 'latin1'));

@@ -24,7 +24,7 @@ export async function runUntilStopped(start: (stop: Stop) => Promise<Service>): 
     stop();
   };
   process.on('SIGINT', onSignal).on('SIGTERM', onSignal);
-  // Unheard, a failed write to either would end the process.
+  // Without a listener, a failed write to either stream would end the process.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
 
   const service = await start(stop);

@@ -1,7 +1,6 @@
-import type { Clock } from '@highwater/runtime/core';
+import { type Clock, MAX_ARRIVAL_MS, MAX_STALL_MS } from '@highwater/runtime/core';
 import { HostQuota, RequestMemory } from '@highwater/transport';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { MAX_ARRIVAL_MS, MAX_STALL_MS } from '../src/memory/room.ts';
 
 const MIB = 1024 * 1024;
 
@@ -17,7 +16,7 @@ const clock: Clock = {
   },
 };
 
-/** Each room has 3 MiB for anyone and 1 MiB to spare, and 8 MiB is for the rest. */
+/** Each pool has 3 MiB for anyone and 1 MiB to spare, and 8 MiB is for the rest. */
 const newMemory = () => new RequestMemory(16 * MIB, clock);
 
 function connect(memory: RequestMemory) {
@@ -25,14 +24,14 @@ function connect(memory: RequestMemory) {
   const peer = {
     isClosed: false,
     waitsForServer: false,
-    isBlameless: () => peer.waitsForServer,
+    isWaitingForServer: () => peer.waitsForServer,
     close() {
       peer.isClosed = true;
       for (const claim of claims) claim.release();
       account.close();
     },
     claim(sizeBytes: number) {
-      const claim = account.claim(sizeBytes, () => {});
+      const claim = account.reserve(sizeBytes, () => {});
       claims.push(claim);
       return claim;
     },

@@ -67,7 +67,7 @@ export async function startAdminServer(
       send({ status: 500, body: "The request failed. The service's log says why.\n" });
     });
   });
-  // Node's own list lacks those that are still in their TLS handshake.
+  // Node's own list of connections lacks those that are still in their TLS handshake.
   const sockets = new Set<Socket>();
   server.on('connection', (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
   server.maxConnections = MAX_CONNECTIONS;

@@ -7,7 +7,7 @@ export interface NamedResource {
   readonly name: string;
 }
 
-/** The only labels that may hold such a name. */
+/** The only labels that may hold the name of a topic or a group, each with which of the two it names. */
 const NAMING_LABELS = [
   ['topic', 'topic'],
   ['consumergroup', 'group'],

@@ -1,4 +1,4 @@
-/** From a write to the page cache to a long poll. */
+/** The default buckets, which span durations from a write to the page cache to a long poll. */
 const DURATION_BOUNDS_SECONDS: readonly number[] = [
   0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30,
 ];

@@ -1,3 +1,4 @@
+import { Mutex } from '../core/mutex.ts';
 import { type NamedResource, NamedSeries } from './audience.ts';
 import type { Family } from './family.ts';
 
@@ -38,23 +39,15 @@ export function scraper(collect: Collect): () => Promise<string> {
 }
 
 /**
- * Runs `task` once at a time, however many ask. Callers that arrive during a run share the next one, so no
- * answer was begun before its question.
+ * Has one run of `task` in progress at most, however many ask. Callers that arrive during a run share the next one,
+ * so nobody gets a result that is older than their call.
  */
 export function inRounds<T>(task: () => Promise<T>): () => Promise<T> {
-  let last: Promise<unknown> = Promise.resolve();
+  const mutex = new Mutex();
   let next: Promise<T> | undefined;
-  return () => {
-    if (next !== undefined) return next;
-    next = last.then(() => {
-      next = undefined;
-      return task();
-    });
-    // Neither the result nor the failure is kept.
-    last = next.then(
-      () => undefined,
-      () => undefined,
-    );
-    return next;
+  const runNext = (): Promise<T> => {
+    next = undefined;
+    return task();
   };
+  return () => (mutex.taskCount === 0 ? mutex.run(task) : (next ??= mutex.run(runNext)));
 }

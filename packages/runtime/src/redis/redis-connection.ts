@@ -46,11 +46,11 @@ export class RedisConnection {
 
   static async open(target: RedisTarget, unavailable: Unavailable): Promise<RedisConnection> {
     const connection = new RedisConnection(target, unavailable);
-    await connection.#guard(connection.#client.connect());
+    await connection.#closeOnFailure(connection.#client.connect());
     // Left to ioredis, a refused AUTH or SELECT would go unnoticed.
     const { credentials } = target;
     if (credentials.length > 0) {
-      await connection.#guard(connection.#client.call('AUTH', ...credentials), credentials.at(-1));
+      await connection.#closeOnFailure(connection.#client.call('AUTH', ...credentials), credentials.at(-1));
     }
     if (target.database !== 0) await connection.call('SELECT', target.database);
     return connection;
@@ -94,18 +94,18 @@ export class RedisConnection {
 
   /** Strings in the reply come as buffers. Rejects with an `Unavailable` or an `OperatorError`. */
   call(command: string, ...args: (string | number | Buffer)[]): Promise<unknown> {
-    return this.#guard(this.#client.callBuffer(command, ...args));
+    return this.#closeOnFailure(this.#client.callBuffer(command, ...args));
   }
 
   /** From here on the connection only listens. */
   async subscribe(channel: string, listener: (message: string) => void): Promise<void> {
     this.#client.on('message', (_channel: string, message: string) => listener(message));
-    await this.#guard(this.#client.subscribe(channel));
+    await this.#closeOnFailure(this.#client.subscribe(channel));
   }
 
-  /** The value of a setting, or undefined if the server does not tell, as managed services do not. */
+  /** The value of a setting, or undefined if the server does not tell, as is usual for managed services. */
   async setting(name: string): Promise<string | undefined> {
-    const reply = await this.#guard(
+    const reply = await this.#closeOnFailure(
       this.#client.call('CONFIG', 'GET', name).catch((error: unknown) => {
         if (error instanceof Error && /^(ERR|NOPERM)\b/.test(error.message)) return [];
         throw error;
@@ -120,7 +120,7 @@ export class RedisConnection {
   }
 
   /** `secret` is what the command sent and the server's reply may quote. */
-  async #guard<T>(work: Promise<T>, secret?: string): Promise<T> {
+  async #closeOnFailure<T>(work: Promise<T>, secret?: string): Promise<T> {
     try {
       return await work;
     } catch (error) {

@@ -1,5 +1,5 @@
 import type { Clock } from '@highwater/runtime/core';
-import { type Claim, Room, type Tenant } from './room.ts';
+import { FramePool, type FrameReservation, type FrameSender } from './frame-pool.ts';
 
 const MIB = 1024 * 1024;
 
@@ -8,11 +8,11 @@ export const MAX_SMALL_FRAME_BYTES = 64 * 1024;
 /** Frames up to this size, which is above what producers send by default, do not queue behind larger ones. */
 export const MAX_MEDIUM_FRAME_BYTES = 2 * MIB;
 
-/** Evicting this far below the bound spares a search for each further byte. */
+/** Eviction frees memory down to this share of the bound, so that it need not run again for each further byte. */
 const AFTER_EVICTION_SHARE = 0.875;
-/** Only small requests, which `mayTake` is not asked about, can keep what is abandoned above this. */
+/** Small requests are taken without asking `mayTake`, so what closed connections leave behind can grow to this. */
 const OVERRUN_SHARE = 1.5;
-/** Added to every age, so that among new holdings the size decides. */
+/** Added to every age, so that among connections that have just begun to hold memory, the size decides. */
 const MIN_AGE_MS = 100;
 
 const MIN_DEFAULT_BYTES = 32 * MIB;
@@ -32,18 +32,16 @@ export class MemoryLimitError extends Error {
   }
 }
 
-/** A connection, as the bound sees it. */
-export interface Holder {
-  /** See `Tenant`. */
-  isBlameless(): boolean;
+/** The connection that an account belongs to. */
+export interface AccountOwner extends Pick<FrameSender, 'isWaitingForServer'> {
   close(error: Error): void;
 }
 
 /** What the accounts of one service have in common. */
 interface Ledger {
   readonly clock: Clock;
-  readonly medium: Room;
-  readonly large: Room;
+  readonly medium: FramePool;
+  readonly large: FramePool;
   readonly maxHeldBytes: number;
   readonly open: Set<MemoryAccount>;
   heldBytes: number;
@@ -54,10 +52,10 @@ interface Ledger {
 }
 
 /**
- * Bounds the memory that all connections of a service hold between turns of the event loop.
+ * Bounds the memory that all connections of a service hold, which is `queued.max.request.bytes`.
  *
- * A quarter is a room for medium frames, and a quarter one for large frames. Those are known before they are
- * read, so a connection can wait for them. The other half is for what is known only once it is there: small
+ * A quarter is a pool for medium frames, and a quarter one for large frames. Their size is known before they are
+ * read, so a connection can wait for the memory. The other half is for what is known only once it is there: small
  * frames, bytes read ahead, decoded requests that wait, and replies that the peer has not taken. When that
  * half is full, the connections that have held the most for the longest are closed.
  */
@@ -69,8 +67,8 @@ export class RequestMemory {
     this.maxBytes = maxBytes;
     this.#ledger = {
       clock,
-      medium: new Room(maxBytes / 4, clock),
-      large: new Room(maxBytes / 4, clock),
+      medium: new FramePool(maxBytes / 4, clock),
+      large: new FramePool(maxBytes / 4, clock),
       maxHeldBytes: maxBytes / 2,
       open: new Set(),
       heldBytes: 0,
@@ -85,7 +83,7 @@ export class RequestMemory {
     return medium.usedBytes + large.usedBytes + heldBytes + abandonedBytes;
   }
 
-  /** Connections that are not read until there is room for their frame. */
+  /** Connections that are not read until there is memory for their frame. */
   get waitingCount(): number {
     return this.#ledger.medium.waitingCount + this.#ledger.large.waitingCount;
   }
@@ -99,38 +97,38 @@ export class RequestMemory {
     return this.#ledger.evictionCount;
   }
 
-  open(holder: Holder): MemoryAccount {
-    return new MemoryAccount(this.#ledger, holder);
+  open(owner: AccountOwner): MemoryAccount {
+    return new MemoryAccount(this.#ledger, owner);
   }
 }
 
 /** What one connection holds. */
-export class MemoryAccount implements Tenant {
+export class MemoryAccount implements FrameSender {
   hasCompletedFrame = false;
   readonly #ledger: Ledger;
-  readonly #holder: Holder;
+  readonly #owner: AccountOwner;
   #heldBytes = 0;
   #sinceMs = 0;
   #isOpen = true;
 
-  constructor(ledger: Ledger, holder: Holder) {
+  constructor(ledger: Ledger, owner: AccountOwner) {
     this.#ledger = ledger;
-    this.#holder = holder;
+    this.#owner = owner;
     ledger.open.add(this);
   }
 
-  /** Links then read and copy in small steps, so that more of them fit. */
+  /** Whether memory is short. Links then read and copy less at a time, so that more of them fit. */
   get isTight(): boolean {
     return this.#ledger.heldBytes > this.#ledger.maxHeldBytes / 4;
   }
 
-  /** Room for a frame of more than `MAX_SMALL_FRAME_BYTES`. */
-  claim(sizeBytes: number, onGranted: () => void): Claim {
+  /** Memory for a frame of more than `MAX_SMALL_FRAME_BYTES`. */
+  reserve(sizeBytes: number, onGranted: () => void): FrameReservation {
     const { medium, large } = this.#ledger;
-    return (sizeBytes <= MAX_MEDIUM_FRAME_BYTES ? medium : large).claim(sizeBytes, this, onGranted);
+    return (sizeBytes <= MAX_MEDIUM_FRAME_BYTES ? medium : large).reserve(sizeBytes, this, onGranted);
   }
 
-  /** Whether work that would outlive the connection may take this much. Closing others would not make room for it. */
+  /** Whether work that would outlive the connection may take this much. Closing others would not free any of that. */
   mayTake(sizeBytes: number): boolean {
     return this.#ledger.abandonedBytes + sizeBytes <= this.#ledger.maxHeldBytes;
   }
@@ -147,19 +145,19 @@ export class MemoryAccount implements Tenant {
     this.#add(-sizeBytes);
   }
 
-  /** The peer has taken a reply, so what it still holds counts as new. */
+  /** The peer has taken a reply, so the age of what the connection holds starts again. */
   noteProgress(nowMs: number): void {
     this.#sinceMs = nowMs;
   }
 
-  isBlameless(): boolean {
-    return this.#holder.isBlameless();
+  isWaitingForServer(): boolean {
+    return this.#owner.isWaitingForServer();
   }
 
   evict(reason: string): void {
     if (!this.#isOpen) return;
     this.#ledger.evictionCount++;
-    this.#holder.close(new MemoryLimitError(reason));
+    this.#owner.close(new MemoryLimitError(reason));
   }
 
   /** What is still held stays counted until it is freed. */
@@ -194,7 +192,10 @@ export class MemoryAccount implements Tenant {
   }
 }
 
-/** Closed connections never take more than half from the open ones. `mayTake` bounds the rest of what they hold. */
+/**
+ * How far the accounts are above `share` of their bound. Closed connections count for at most half of the bound, so
+ * that they cannot have every open one evicted. `mayTake` bounds the rest of what they hold.
+ */
 function excessBytes({ heldBytes, abandonedBytes, maxHeldBytes }: Ledger, share: number): number {
   return heldBytes + Math.min(abandonedBytes, maxHeldBytes / 2) - maxHeldBytes * share;
 }

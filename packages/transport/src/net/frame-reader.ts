@@ -1,6 +1,6 @@
 import { type BufferRecycler, recycledSize } from '@highwater/runtime/core';
+import type { FrameReservation } from '../memory/frame-pool.ts';
 import { MAX_SMALL_FRAME_BYTES, type MemoryAccount } from '../memory/request-memory.ts';
-import type { Claim } from '../memory/room.ts';
 import type { FrameLoan, LinkOptions } from './network.ts';
 
 const PREFIX_BYTES = 4;
@@ -8,9 +8,9 @@ const PREFIX_BYTES = 4;
 /** Below this, reading the rest of a frame on its own costs more in system calls than copying it. */
 const MIN_DIRECT_READ_BYTES = 32 * 1024;
 
-/** A larger frame gets its buffer only once it has filled a trial one, so four bytes cannot claim 100 MiB. */
+/** A larger frame gets its full buffer only once it has filled a small one, so four bytes cannot reserve 100 MiB. */
 const MAX_TRUSTED_BYTES = 2 * 1024 * 1024;
-const TRIAL_BYTES = 128 * 1024;
+const FIRST_BUFFER_BYTES = 128 * 1024;
 
 const NO_BUFFER: Buffer = Buffer.alloc(0);
 
@@ -30,13 +30,13 @@ export class FrameSizeError extends Error {
 
 interface PartialFrame {
   buffer: Buffer;
-  /** How much of `buffer` is to be filled: the frame's size, or the trial's. */
+  /** How much of `buffer` is to be filled: the frame's size, or `FIRST_BUFFER_BYTES` before that. */
   wantedBytes: number;
   readonly sizeBytes: number;
   filledBytes: number;
-  /** What `buffer` counts for in the account, unless the claim covers it. */
+  /** What `buffer` counts for in the account, unless the reservation covers it. */
   heldBytes: number;
-  claim: Claim | undefined;
+  reservation: FrameReservation | undefined;
 }
 
 /**
@@ -47,34 +47,34 @@ export class FrameReader {
   /** While set, `consume` takes nothing more. */
   isPaused = false;
   readonly #options: LinkOptions;
-  readonly #pool: BufferRecycler;
+  readonly #recycler: BufferRecycler;
   readonly #onFrame: (frame: Buffer, loan?: FrameLoan) => void;
-  #budget: { readonly account: MemoryAccount; readonly onRoom: () => void } | undefined;
+  #budget: { readonly account: MemoryAccount; readonly onGranted: () => void } | undefined;
   #maxFrameBytes: number;
   #prefix = 0;
   #prefixBytes = 0;
   #partial: PartialFrame | undefined;
-  #lacksRoom = false;
+  #awaitsMemory = false;
 
   constructor(
     options: LinkOptions,
-    pool: BufferRecycler,
+    recycler: BufferRecycler,
     onFrame: (frame: Buffer, loan?: FrameLoan) => void,
   ) {
     this.#options = options;
     this.#maxFrameBytes = options.maxFrameBytes;
-    this.#pool = pool;
+    this.#recycler = recycler;
     this.#onFrame = onFrame;
   }
 
-  /** Neither paused nor waiting for room. */
+  /** Neither paused nor waiting for memory. */
   get isReady(): boolean {
-    return !this.isPaused && !this.#lacksRoom;
+    return !this.isPaused && !this.#awaitsMemory;
   }
 
-  /** Counts frames that span reads in `account`. `onRoom` runs when one that had to wait can go on. */
-  countIn(account: MemoryAccount, onRoom: () => void): void {
-    this.#budget = { account, onRoom };
+  /** Counts frames that span reads in `account`. `onGranted` runs when one that had to wait can go on. */
+  countIn(account: MemoryAccount, onGranted: () => void): void {
+    this.#budget = { account, onGranted };
   }
 
   limitFrames(maxFrameBytes: number): void {
@@ -118,11 +118,11 @@ export class FrameReader {
     const partial = this.#partial;
     if (partial === undefined) throw new Error(`${sizeBytes} bytes were committed with no frame open`);
     partial.filledBytes += sizeBytes;
-    partial.claim?.advance(sizeBytes / partial.sizeBytes);
+    partial.reservation?.advance(sizeBytes / partial.sizeBytes);
     if (partial.filledBytes < partial.wantedBytes) return;
-    if (partial.wantedBytes < partial.sizeBytes) return this.#seekRoom(partial);
+    if (partial.wantedBytes < partial.sizeBytes) return this.#reserve(partial);
     this.#partial = undefined;
-    const loan = partial.claim && new Loan(partial.buffer, partial.claim, this.#pool);
+    const loan = partial.reservation && new Loan(partial.buffer, partial.reservation, this.#recycler);
     this.#onFrame(partial.buffer.subarray(0, partial.sizeBytes), loan);
     if (loan === undefined) this.#giveBack(partial);
     else loan.release();
@@ -133,7 +133,7 @@ export class FrameReader {
     const partial = this.#partial;
     this.#partial = undefined;
     if (partial === undefined) return;
-    partial.claim?.release();
+    partial.reservation?.release();
     this.#giveBack(partial);
   }
 
@@ -152,52 +152,54 @@ export class FrameReader {
       sizeBytes,
       filledBytes: 0,
       heldBytes: 0,
-      claim: undefined,
+      reservation: undefined,
     };
     this.#partial = partial;
     if (sizeBytes <= MAX_SMALL_FRAME_BYTES) this.#grow(partial, sizeBytes);
-    else if (sizeBytes > MAX_TRUSTED_BYTES) this.#grow(partial, TRIAL_BYTES);
-    else this.#seekRoom(partial);
+    else if (sizeBytes > MAX_TRUSTED_BYTES) this.#grow(partial, FIRST_BUFFER_BYTES);
+    else this.#reserve(partial);
     return position;
   }
 
-  #seekRoom(partial: PartialFrame): void {
+  #reserve(partial: PartialFrame): void {
     const budget = this.#budget;
-    partial.claim = budget?.account.claim(recycledSize(partial.sizeBytes), () => {
-      this.#lacksRoom = false;
+    partial.reservation = budget?.account.reserve(recycledSize(partial.sizeBytes), () => {
+      this.#awaitsMemory = false;
       this.#grow(partial, partial.sizeBytes);
-      budget.onRoom();
+      budget.onGranted();
     });
-    this.#lacksRoom = partial.claim?.isGranted === false;
-    if (!this.#lacksRoom) this.#grow(partial, partial.sizeBytes);
+    this.#awaitsMemory = partial.reservation?.isGranted === false;
+    if (!this.#awaitsMemory) this.#grow(partial, partial.sizeBytes);
   }
 
   #grow(partial: PartialFrame, wantedBytes: number): void {
-    const buffer = this.#options.lendFrames ? this.#pool.take(wantedBytes) : Buffer.allocUnsafe(wantedBytes);
+    const buffer = this.#options.lendFrames
+      ? this.#recycler.take(wantedBytes)
+      : Buffer.allocUnsafe(wantedBytes);
     if (partial.filledBytes > 0) partial.buffer.copy(buffer, 0, 0, partial.filledBytes);
     this.#giveBack(partial);
     partial.buffer = buffer;
     partial.wantedBytes = wantedBytes;
-    partial.heldBytes = partial.claim === undefined ? buffer.length : 0;
+    partial.heldBytes = partial.reservation === undefined ? buffer.length : 0;
     if (partial.heldBytes > 0) this.#budget?.account.hold(partial.heldBytes);
   }
 
   #giveBack({ buffer, heldBytes }: PartialFrame): void {
     this.#budget?.account.free(heldBytes);
-    if (this.#options.lendFrames && buffer !== NO_BUFFER) this.#pool.give(buffer);
+    if (this.#options.lendFrames && buffer !== NO_BUFFER) this.#recycler.give(buffer);
   }
 }
 
 class Loan implements FrameLoan {
   readonly #buffer: Buffer;
-  readonly #claim: Claim;
-  readonly #pool: BufferRecycler;
+  readonly #reservation: FrameReservation;
+  readonly #recycler: BufferRecycler;
   #references = 1;
 
-  constructor(buffer: Buffer, claim: Claim, pool: BufferRecycler) {
+  constructor(buffer: Buffer, reservation: FrameReservation, recycler: BufferRecycler) {
     this.#buffer = buffer;
-    this.#claim = claim;
-    this.#pool = pool;
+    this.#reservation = reservation;
+    this.#recycler = recycler;
   }
 
   retain(): void {
@@ -206,11 +208,11 @@ class Loan implements FrameLoan {
 
   release(): void {
     if (--this.#references !== 0) return;
-    this.#pool.give(this.#buffer);
-    this.#claim.release();
+    this.#recycler.give(this.#buffer);
+    this.#reservation.release();
   }
 
   handOver(): void {
-    this.#claim.handOver();
+    this.#reservation.handOver();
   }
 }

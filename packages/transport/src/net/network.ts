@@ -2,7 +2,7 @@ import type { FramePart } from '@highwater/protocol';
 import type { MemoryAccount } from '../memory/request-memory.ts';
 import type { Address } from './address.ts';
 
-/** A lent frame that has a buffer of its own, and room for it. Both go back with the last `release`. */
+/** A lent frame that has a buffer and a reservation of its own. Both go back with the last `release`. */
 export interface FrameLoan {
   retain(): void;
   release(): void;
@@ -19,7 +19,7 @@ export interface LinkEvents {
   onClose(error?: Error): void;
 }
 
-/** Bytes of file regions that links have sent, by the way that they took. */
+/** Bytes of file regions that links have sent, by sendfile and by copying. */
 export interface RegionTally {
   zeroCopyBytes: number;
   copiedBytes: number;
@@ -31,6 +31,14 @@ export interface LinkOptions {
   /** Hands out frames in a reused buffer, which saves an allocation and a copy for each. */
   readonly lendFrames: boolean;
   readonly sentRegions?: RegionTally | undefined;
+}
+
+/** A client's connection as handlers see it. It is the same object for all of that connection's requests. */
+export interface Peer {
+  readonly address: Address;
+  readonly isOpen: boolean;
+  /** Undefined until it has logged in. It never changes after that. */
+  readonly user?: string | undefined;
 }
 
 /** One connection, carrying length-prefixed frames in order. */

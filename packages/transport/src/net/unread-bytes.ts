@@ -2,13 +2,13 @@ import type { BufferRecycler } from '@highwater/runtime/core';
 
 /** Bytes that a link had already read when it could take no more. They stay in one piece, however many frames they are. */
 export class UnreadBytes {
-  readonly #pool: BufferRecycler;
+  readonly #recycler: BufferRecycler;
   #buffer: Buffer | undefined;
   #start = 0;
   #end = 0;
 
-  constructor(pool: BufferRecycler) {
-    this.#pool = pool;
+  constructor(recycler: BufferRecycler) {
+    this.#recycler = recycler;
   }
 
   get sizeBytes(): number {
@@ -27,7 +27,7 @@ export class UnreadBytes {
   append(bytes: Buffer): void {
     let buffer = this.#buffer;
     if (buffer === undefined || this.#end + bytes.length > buffer.length) {
-      buffer = this.#pool.take(this.sizeBytes + bytes.length);
+      buffer = this.#recycler.take(this.sizeBytes + bytes.length);
       const keptBytes = this.peek()?.copy(buffer) ?? 0;
       this.skip(keptBytes);
       this.#buffer = buffer;
@@ -39,7 +39,7 @@ export class UnreadBytes {
   skip(sizeBytes: number): void {
     this.#start += sizeBytes;
     if (this.#start < this.#end || this.#buffer === undefined) return;
-    this.#pool.give(this.#buffer);
+    this.#recycler.give(this.#buffer);
     this.#buffer = undefined;
     this.#start = this.#end = 0;
   }

@@ -1,4 +1,4 @@
-export { type Accounts, CLUSTER_USER, Gate, LoginOverloadError } from './gate.ts';
+export { type Accounts, Authenticator as Gate, CLUSTER_USER, LoginOverloadError } from './authenticator.ts';
 export * from './login-throttle.ts';
 export * from './login.ts';
 export * from './scram.ts';

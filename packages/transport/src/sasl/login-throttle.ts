@@ -17,7 +17,7 @@ export interface LoginLimits {
  */
 export class LoginThrottle {
   readonly #limits: LoginLimits;
-  /** When each host's, or host's and user's, charges will all have been paid off. Least recent first. */
+  /** For each host, and each pair of host and user, when its failures stop counting. The least recent comes first. */
   readonly #clearAtMs = new Map<string, number>();
 
   constructor(limits: LoginLimits) {
@@ -49,7 +49,7 @@ export class LoginThrottle {
     }
   }
 
-  /** For a login that was charged before its verdict, and succeeded. It forgives no other. */
+  /** Undoes one charge, for a login that was charged before its verdict and then succeeded. */
   refund(host: string, user: string): void {
     for (const [key, { intervalMs }] of this.#recordsOf(host, user)) {
       const clearAtMs = this.#clearAtMs.get(key);

@@ -1,5 +1,6 @@
 import { randomUuid } from '@highwater/protocol';
 import type { Random } from '@highwater/runtime/core';
+import { LRUCache } from 'lru-cache';
 import {
   clientProof,
   credentialOf,
@@ -39,7 +40,7 @@ export class Login {
   readonly onlyIfRequired: boolean;
   readonly #password: string;
   readonly #random: Random;
-  readonly #saltedPasswords = new Map<string, Promise<Buffer>>();
+  readonly #saltedPasswords = new LRUCache<string, Promise<Buffer>>({ max: MAX_KEPT_SALTS });
 
   constructor({ mechanism, username, password, onlyIfRequired = false }: LoginOptions, random: Random) {
     this.mechanism = mechanism;
@@ -89,7 +90,6 @@ export class Login {
     const key = `${salting.iterations} ${salting.salt.toString('base64')}`;
     let salted = this.#saltedPasswords.get(key);
     if (salted === undefined) {
-      if (this.#saltedPasswords.size >= MAX_KEPT_SALTS) this.#saltedPasswords.clear();
       salted = saltPassword(mechanism, this.#password, salting);
       this.#saltedPasswords.set(key, salted);
     }

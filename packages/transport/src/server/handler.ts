@@ -1,5 +1,5 @@
 import type { Api, RequestOf, ResponseInit, SaslAuthenticate, SaslHandshake } from '@highwater/protocol';
-import type { Address } from '../net/address.ts';
+import type { Peer } from '../net/network.ts';
 import type { KeptBytes } from './kept-bytes.ts';
 
 /** In place of a response: send nothing, as for Produce at acks=0. */
@@ -8,14 +8,6 @@ export const NO_RESPONSE: unique symbol = Symbol('no response');
 export const CLOSE_CONNECTION: unique symbol = Symbol('close connection');
 
 export type Reply<A extends Api> = ResponseInit<A> | typeof NO_RESPONSE | typeof CLOSE_CONNECTION;
-
-/** A client's connection as handlers see it. It is the same object for all of that connection's requests. */
-export interface Peer {
-  readonly address: Address;
-  readonly isOpen: boolean;
-  /** Undefined until it has logged in. It never changes after that. */
-  readonly user?: string | undefined;
-}
 
 export interface LoginExchange {
   handshake(mechanism: string, version: number): Reply<typeof SaslHandshake>;

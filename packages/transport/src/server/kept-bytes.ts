@@ -14,7 +14,7 @@ export class KeptBytes {
     loan?.retain();
   }
 
-  /** For bytes that go when their connection does. */
+  /** For bytes that are released when their connection closes. */
   keep(bytes: Buffer): Buffer {
     if (this.loan !== undefined) return bytes;
     this.#copiedBytes += bytes.length;

@@ -2,9 +2,9 @@ import type { Api } from '@highwater/protocol';
 import { type Clock, repeat, type Timer } from '@highwater/runtime/core';
 import type { RequestMemory } from '../memory/request-memory.ts';
 import type { Address } from '../net/address.ts';
-import type { Link, Listener, Network, RegionTally } from '../net/network.ts';
+import type { Link, Listener, Network, Peer, RegionTally } from '../net/network.ts';
 import { apiVersionsHandler } from './api-versions-handler.ts';
-import type { Handler, Peer } from './handler.ts';
+import type { Handler } from './handler.ts';
 import type { HostQuota } from './host-quota.ts';
 import { type ConnectionHost, ServerConnection } from './server-connection.ts';
 import { LOGIN_HANDLERS, type LoginPolicy } from './server-login.ts';
@@ -17,7 +17,7 @@ export interface RequestServerOptions {
   readonly clock: Clock;
   readonly address: Address;
   readonly maxRequestBytes: number;
-  /** At this count, a new connection takes the place of the oldest stranger, or else is closed. */
+  /** At this count, a new connection replaces the oldest that is unused, or else is closed. */
   readonly maxConnections: number;
   /** Shared by the servers of one service, as `memory` is. */
   readonly hosts?: HostQuota;
@@ -35,8 +35,8 @@ export interface RequestServerOptions {
 export class RequestServer {
   readonly #options: RequestServerOptions;
   readonly #connections = new Set<ServerConnection>();
-  /** Oldest first. Those that have ceased to be strangers are dropped when they are next looked at. */
-  readonly #strangers = new Set<ServerConnection>();
+  /** Oldest first. One that has since been used is removed only when the limit is reached. */
+  readonly #unused = new Set<ServerConnection>();
   #listener: Listener | undefined;
   #idleTimer: Timer | undefined;
   #host: ConnectionHost | undefined;
@@ -82,7 +82,7 @@ export class RequestServer {
       onHandlerError,
       onClose: (connection, error) => {
         this.#connections.delete(connection);
-        this.#strangers.delete(connection);
+        this.#unused.delete(connection);
         hosts?.leave(connection.address.host);
         onDisconnect(connection, error);
         if (this.#connections.size === 0) this.#onEmpty?.();
@@ -125,11 +125,11 @@ export class RequestServer {
     }
     const connection = new ServerConnection(link, this.#host);
     this.#connections.add(connection);
-    this.#strangers.add(connection);
+    this.#unused.add(connection);
     connection.start();
   }
 
-  /** Finds a place for a connection, or returns why there is none. */
+  /** Counts a new connection against the limits, or returns why it is refused. */
   #admit(remoteHost: string): string | undefined {
     const { maxConnections, hosts, memory } = this.#options;
     if (memory.isOverrun)
@@ -137,9 +137,9 @@ export class RequestServer {
     const refusal = hosts?.enter(remoteHost);
     if (refusal !== undefined || this.#connections.size < maxConnections) return refusal;
     const full = `the limit of ${maxConnections} connections is reached (max.connections)`;
-    for (const connection of this.#strangers) {
-      this.#strangers.delete(connection);
-      if (!connection.isStranger) continue;
+    for (const connection of this.#unused) {
+      this.#unused.delete(connection);
+      if (!connection.isUnused) continue;
       connection.close(new Error(`${full}, and it had made no use of its place`));
       return undefined;
     }

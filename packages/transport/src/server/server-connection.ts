@@ -12,34 +12,27 @@ import {
 import type { Clock } from '@highwater/runtime/core';
 import { type MemoryAccount, MemoryLimitError, type RequestMemory } from '../memory/request-memory.ts';
 import type { Address } from '../net/address.ts';
-import type { FrameLoan, Link } from '../net/network.ts';
+import type { FrameLoan, Link, Peer } from '../net/network.ts';
 import { encodeUnsupportedApiVersions } from './api-versions-handler.ts';
-import {
-  CLOSE_CONNECTION,
-  type Handler,
-  NO_RESPONSE,
-  type Peer,
-  type Reply,
-  type RequestContext,
-} from './handler.ts';
+import { CLOSE_CONNECTION, type Handler, NO_RESPONSE, type Reply, type RequestContext } from './handler.ts';
 import { KeptBytes } from './kept-bytes.ts';
 import { PipelineWindow } from './pipeline-window.ts';
 import { type LoginPolicy, ServerLogin } from './server-login.ts';
 
 /** With this many replies owed or unsent, the connection is not read until some have left. */
 export const MAX_PIPELINED_REQUESTS = 256;
-/** While memory is short, this slows producers down, where the bound would close their connections. */
+/** The same while memory is short. It slows producers down before the bound on memory has to close their connections. */
 const MAX_PIPELINED_WHEN_TIGHT = 8;
 /** About what a waiting request takes beside its fields. */
 const EXCHANGE_BYTES = 2 * 1024;
 /** A request that takes no more than this is never refused for want of memory. */
 const MAX_LIGHT_REQUEST_BYTES = 64 * 1024;
 /**
- * One read can bring thousands of requests. Once both of these have passed, other connections get a turn. The time
- * between reads counts too: a needless yield costs less than finding out where each read ends.
+ * One read can bring thousands of requests, so a connection yields to the event loop once it has passed both of these.
+ * The time between reads counts too: a needless yield costs less than finding out where each read ends.
  */
-const TURN_REQUESTS = 8;
-const TURN_MS = 10;
+const YIELD_AFTER_REQUESTS = 8;
+const YIELD_AFTER_MS = 10;
 
 export interface ConnectionHost {
   readonly handlers: ReadonlyMap<number, Handler>;
@@ -53,13 +46,13 @@ export interface ConnectionHost {
   onClose(connection: ServerConnection, error: Error | undefined): void;
 }
 
-/** A request that has started, and its place in the order of replies. */
+/** A request that has started, and whose reply has yet to go to the link. */
 interface Exchange extends RequestContext {
   readonly api: Api;
   readonly pipelined: boolean;
-  /** What it counts for in the account, until its reply goes to the link. */
+  /** What it counts for in the memory account. */
   heldBytes: number;
-  /** What it counts for in the window, until then too. */
+  /** What it counts for in the pipeline window. */
   windowBytes: number;
   firstInLineSinceMs: number | undefined;
   reply: readonly FramePart[] | typeof NO_RESPONSE | typeof CLOSE_CONNECTION | undefined;
@@ -76,15 +69,15 @@ export class ServerConnection implements Peer {
   readonly #login: ServerLogin | undefined;
   /** A request that has to wait for earlier ones. The link is paused behind it. */
   #parked: { readonly frame: Buffer; readonly kept: KeptBytes } | undefined;
-  /** That of the request whose handler is running. */
+  /** The loan of the frame whose handler is running. */
   #loan: FrameLoan | undefined;
   #hasStarted = false;
   #unsentCount = 0;
   #holdCount = 0;
   #state: 'open' | 'draining' | 'closed' = 'open';
   #lastActiveMs: number;
-  #turnStartMs = 0;
-  #turnRequestCount = 0;
+  #burstStartMs = 0;
+  #burstRequestCount = 0;
 
   constructor(link: Link, host: ConnectionHost) {
     this.address = link.remoteAddress;
@@ -113,12 +106,12 @@ export class ServerConnection implements Peer {
   }
 
   /** It has started no request, or has yet to log in. */
-  get isStranger(): boolean {
-    return !this.#hasStarted || this.#login?.isOwed === true;
+  get isUnused(): boolean {
+    return !this.#hasStarted || this.#login?.isPending === true;
   }
 
   /** Its next request waits only for the disk, a decompression or followers. */
-  isBlameless(): boolean {
+  isWaitingForServer(): boolean {
     return this.#parked !== undefined && this.#unsentCount === 0 && this.#exchanges[0]?.pipelined !== false;
   }
 
@@ -175,7 +168,7 @@ export class ServerConnection implements Peer {
     loan?.handOver();
     this.#hasStarted = true;
     const startedAtMs = (this.#lastActiveMs = this.#host.clock.monotonicMs());
-    this.#maybeEndTurn(startedAtMs);
+    this.#maybeYield(startedAtMs);
     if (this.#login?.expectsBareToken) return this.#startBareToken(this.#login, frame);
     let api: Api = ApiVersions;
     try {
@@ -188,7 +181,7 @@ export class ServerConnection implements Peer {
         return;
       }
       api = handler.api;
-      if (this.#login?.isOwed && !handler.needsNoLogin)
+      if (this.#login?.isPending && !handler.needsNoLogin)
         return this.close(new Error(`it sent ${api.name} without logging in`));
       if (frame.length > (handler.maxRequestBytes ?? Infinity)) {
         throw new DecodeError(`${api.name} request of ${frame.length} bytes is longer than allowed`);
@@ -248,7 +241,7 @@ export class ServerConnection implements Peer {
       peer: this,
       login: this.#login,
       onAbandon: undefined,
-      holdLaterRequests: this.#hold,
+      holdLaterRequests: this.#holdLaterRequests,
       keepBytes: this.#keepBytes,
       api,
       pipelined,
@@ -261,14 +254,14 @@ export class ServerConnection implements Peer {
     return exchange;
   }
 
-  #maybeEndTurn(nowMs: number): void {
-    if (this.#turnRequestCount++ === 0) this.#turnStartMs = nowMs;
-    if (this.#turnRequestCount < TURN_REQUESTS || nowMs - this.#turnStartMs < TURN_MS) return;
-    this.#turnRequestCount = 0;
-    this.#host.clock.schedule(0, this.#hold());
+  #maybeYield(nowMs: number): void {
+    if (this.#burstRequestCount++ === 0) this.#burstStartMs = nowMs;
+    if (this.#burstRequestCount < YIELD_AFTER_REQUESTS || nowMs - this.#burstStartMs < YIELD_AFTER_MS) return;
+    this.#burstRequestCount = 0;
+    this.#host.clock.schedule(0, this.#holdLaterRequests());
   }
 
-  readonly #hold = (): (() => void) => {
+  readonly #holdLaterRequests = (): (() => void) => {
     this.#holdCount++;
     return () => {
       this.#holdCount--;
@@ -291,7 +284,7 @@ export class ServerConnection implements Peer {
     this.#proceed();
   }
 
-  /** A pipelined request that waited has been answered. No other kind has requests in line behind it. */
+  /** A pipelined request that waited has been answered, so the next one's timeout starts. */
   #advanceLine(answeredBytes: number): void {
     const nowMs = this.#host.clock.monotonicMs();
     this.#window.markAnswered(answeredBytes, nowMs);

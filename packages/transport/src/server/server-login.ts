@@ -1,20 +1,25 @@
 import { ErrorCode, type ResponseInit, SaslAuthenticate, SaslHandshake } from '@highwater/protocol';
 import type { Clock, Timer } from '@highwater/runtime/core';
-import type { Link } from '../net/network.ts';
-import { type Gate, type Identity, LoginOverloadError, type LoginStep } from '../sasl/gate.ts';
+import type { Link, Peer } from '../net/network.ts';
+import {
+  type Authenticator,
+  type Identity,
+  LoginOverloadError,
+  type TokenHandler,
+} from '../sasl/authenticator.ts';
 import { SASL_MECHANISMS } from '../sasl/scram.ts';
 import { LoginError } from '../sasl/tokens.ts';
-import { CLOSE_CONNECTION, type Handler, handler, type Peer, type Reply } from './handler.ts';
+import { CLOSE_CONNECTION, type Handler, handler, type Reply } from './handler.ts';
 
-/** What a connection gets while it has yet to log in. */
+/** The bounds on a connection that has yet to log in. */
 export const LOGIN_TIMEOUT_MS = 15_000;
 export const MAX_ANONYMOUS_FRAME_BYTES = 16 * 1024;
 const NO_BYTES = Buffer.alloc(0);
 
 /** How one listener treats logins. */
 export interface LoginPolicy {
-  readonly gate: Gate;
-  /** Without it a client may still log in. Call `RequestServer.reviewLogins` when the answer changes. */
+  readonly gate: Authenticator;
+  /** A client may log in even if it need not. Call `RequestServer.reviewLogins` when the answer changes. */
   isRequired(): boolean;
 }
 
@@ -24,7 +29,7 @@ export interface LoginConnection extends Peer {
   close(error?: Error): void;
 }
 
-/** One connection's way through SASL. It gets one attempt, and a refusal closes it. */
+/** The server's side of one connection's SASL exchange. It gets one attempt, and a refusal closes it. */
 export class ServerLogin {
   readonly #policy: LoginPolicy;
   readonly #wasRequired: boolean;
@@ -33,7 +38,7 @@ export class ServerLogin {
   /** Set exactly while the connection must log in and has not. */
   #deadline: Timer | undefined;
   #hasBegun = false;
-  #next: LoginStep | undefined;
+  #next: TokenHandler | undefined;
   #usesBareTokens = false;
   #identity: Identity | undefined;
 
@@ -55,7 +60,8 @@ export class ServerLogin {
     this.#deadline?.cancel();
   }
 
-  get isOwed(): boolean {
+  /** The connection must log in, and has not. */
+  get isPending(): boolean {
     return this.#deadline !== undefined;
   }
 
@@ -86,11 +92,11 @@ export class ServerLogin {
   }
 
   async authenticate(token: Buffer): Promise<Reply<typeof SaslAuthenticate>> {
-    const step = this.#next;
+    const handleToken = this.#next;
     this.#next = undefined;
-    if (step === undefined) return this.#refuse(ErrorCode.ILLEGAL_SASL_STATE, 'no login is under way');
+    if (handleToken === undefined) return this.#refuse(ErrorCode.ILLEGAL_SASL_STATE, 'no login is under way');
     try {
-      const progress = await step(token);
+      const progress = await handleToken(token);
       if ('next' in progress) this.#next = progress.next;
       else this.#admit(progress.identity);
       return { authBytes: progress.answer };

@@ -42,7 +42,7 @@ export class AcceptedTlsLink implements Link {
   start(events: LinkEvents): void {
     this.#events = events;
     if (this.#closed !== undefined) events.onClose(this.#closed.error);
-    else this.#socket.once('readable', () => this.#greet());
+    else this.#socket.once('readable', () => this.#readFirstBytes());
   }
 
   send(parts: readonly FramePart[], onSent?: (sent: boolean) => void): void {
@@ -75,7 +75,7 @@ export class AcceptedTlsLink implements Link {
     this.#events?.onClose(error);
   }
 
-  #greet(): void {
+  #readFirstBytes(): void {
     if (this.#inner !== undefined || this.#closed !== undefined) return;
     const bytes = this.#socket.read() as Buffer | null;
     if (bytes === null) return this.close();
@@ -94,7 +94,7 @@ export class AcceptedTlsLink implements Link {
     const secured = this.#secure().pause();
     const link = (this.#inner = new SocketLink(this.#options, undefined, () => secured));
     secured.once('secure', () => clearTimeout(this.#deadline));
-    // Outside a `tls.Server`, Node reports a bad record only so, and would go on buffering what follows it.
+    // Outside a `tls.Server`, Node reports a bad record only by this event, and would go on buffering what follows it.
     secured.on('_tlsError', (error: Error) => link.close(error));
     if (this.#maxFrameBytes !== undefined) link.limitFrames(this.#maxFrameBytes);
     link.start({

@@ -1,9 +1,10 @@
 import type { LookupAddress, LookupOptions } from 'node:dns';
 import type { LookupFunction } from 'node:net';
+import { LRUCache } from 'lru-cache';
 
 /** How long a connection waits for a lookup when the name's last answer is at hand. */
-const PATIENCE_MS = 100;
-/** Past this many names, the one that was answered longest ago is forgotten. */
+const MAX_LOOKUP_WAIT_MS = 100;
+/** Past this many names, the least recently used is forgotten. */
 const MAX_KNOWN_NAMES = 1_000;
 
 export type Resolve = (name: string, options: LookupOptions) => Promise<LookupAddress[]>;
@@ -18,7 +19,7 @@ export type Resolve = (name: string, options: LookupOptions) => Promise<LookupAd
 export class HostLookup {
   readonly #resolve: Resolve;
   readonly #pending = new Map<string, Promise<LookupAddress[]>>();
-  readonly #known = new Map<string, LookupAddress[]>();
+  readonly #known = new LRUCache<string, LookupAddress[]>({ max: MAX_KNOWN_NAMES });
 
   constructor(resolve: Resolve) {
     this.#resolve = resolve;
@@ -41,7 +42,7 @@ export class HostLookup {
     const known = this.#known.get(name);
     if (known === undefined) return pending;
     return new Promise((resolve, reject) => {
-      const timer = setTimeout(resolve, PATIENCE_MS, known);
+      const timer = setTimeout(resolve, MAX_LOOKUP_WAIT_MS, known);
       pending.finally(() => clearTimeout(timer)).then(resolve, reject);
     });
   }
@@ -53,8 +54,6 @@ export class HostLookup {
         this.#known.delete(name);
       })
       .then((addresses) => {
-        const [oldest] = this.#known.keys();
-        if (oldest !== undefined && this.#known.size >= MAX_KNOWN_NAMES) this.#known.delete(oldest);
         this.#known.set(name, addresses);
         return addresses;
       });

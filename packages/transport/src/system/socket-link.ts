@@ -13,10 +13,10 @@ const KEEP_ALIVE_DELAY_MS = 30_000;
 const LARGE_FRAME_BYTES = 256 * 1024;
 /** A paused stream goes on reading into Node's own buffer: up to its high-water mark, and one read more. */
 const STREAM_READ_AHEAD_BYTES = 128 * 1024;
-/** So a stream is paused only once this much is unread, which a peer with a few small requests never reaches. */
+/** To avoid that, a stream is paused only once this much is unread, which a peer with a few small requests never reaches. */
 const MAX_FLOWING_UNREAD_BYTES = 16 * 1024;
 
-const pool = new BufferRecycler(16 * 1024 * 1024, discard);
+const recycler = new BufferRecycler(16 * 1024 * 1024, discard);
 /** Every socket of the process reads into this, since a read is used up before the next one starts. */
 const scratch = Buffer.allocUnsafeSlow(1024 * 1024);
 /** For when the bytes will be copied out anyway: enough to learn a frame's size, and cheap to copy. */
@@ -29,7 +29,7 @@ export class SocketLink implements Link {
   readonly #reader: FrameReader;
   readonly #writer: SocketWriter;
   #events: LinkEvents | undefined;
-  readonly #unread = new UnreadBytes(pool);
+  readonly #unread = new UnreadBytes(recycler);
   /** What `#unread` and the socket's own buffer count for in the account. */
   #heldBytes = 0;
   #isFlowing = false;
@@ -46,7 +46,7 @@ export class SocketLink implements Link {
   constructor(options: LinkOptions, sendfile: Sendfile | undefined, open: (onread: OnReadOpts) => Socket) {
     const fail = (error: Error): void => this.close(error);
     this.#options = options;
-    this.#reader = new FrameReader(options, pool, (frame, loan) => this.#deliver(frame, loan));
+    this.#reader = new FrameReader(options, recycler, (frame, loan) => this.#deliver(frame, loan));
     this.#reader.isPaused = true;
     this.socket = open({
       buffer: () => this.#nextReadTarget(),
@@ -55,7 +55,7 @@ export class SocketLink implements Link {
         return this.#isFlowing;
       },
     });
-    this.#writer = new SocketWriter(this.socket, pool, sendfile, fail, options.sentRegions);
+    this.#writer = new SocketWriter(this.socket, recycler, sendfile, fail, options.sentRegions);
     this.socket
       .setNoDelay(true)
       .setKeepAlive(true, KEEP_ALIVE_DELAY_MS)
@@ -66,7 +66,7 @@ export class SocketLink implements Link {
       .on('error', fail)
       .on('end', () => {
         this.#hasEnded = true;
-        this.#settle();
+        this.#syncFlow();
       })
       .on('close', () => this.close());
   }
@@ -95,7 +95,7 @@ export class SocketLink implements Link {
 
   pause(): void {
     this.#reader.isPaused = true;
-    this.#settle();
+    this.#syncFlow();
   }
 
   resume(): void {
@@ -110,7 +110,7 @@ export class SocketLink implements Link {
     this.#reader.isPaused = true;
     this.socket.destroy();
     this.#writer.close();
-    this.#settle();
+    this.#syncFlow();
     this.#events?.onClose(error);
   }
 
@@ -130,14 +130,14 @@ export class SocketLink implements Link {
     const takenBytes = this.#unread.sizeBytes === 0 ? this.#feed(chunk, sizeBytes, this.#readsDirectly) : 0;
     if (takenBytes < sizeBytes && this.#closed === undefined)
       this.#unread.append(chunk.subarray(takenBytes, sizeBytes));
-    this.#settle();
+    this.#syncFlow();
   }
 
   #readUnread(): void {
     if (this.#isFeeding) return;
     const unread = this.#unread.peek();
     if (unread !== undefined) this.#unread.skip(this.#feed(unread, unread.length, false));
-    this.#settle();
+    this.#syncFlow();
   }
 
   /** Returns how many of the bytes the reader took. */
@@ -156,7 +156,7 @@ export class SocketLink implements Link {
   }
 
   /** Brings the socket and the account in line with what the reader can take. */
-  #settle(): void {
+  #syncFlow(): void {
     if (this.#isFeeding) return;
     const unread = this.#unread;
     if (this.#closed !== undefined) {

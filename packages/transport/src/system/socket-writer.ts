@@ -18,7 +18,7 @@ const TIGHT_COPIED_BYTES = 32 * 1024;
 const PART_BYTES = 256;
 /** While this much is read from a cold file, the kernel reads ahead, and what follows can go by sendfile. */
 const COLD_COPY_BYTES = 128 * 1024;
-/** Node cannot wait for a socket to become writable, except by writing to it. This much is written so. */
+/** Node cannot wait for a socket to become writable, except by writing to it, so this much is copied and written. */
 const WAKE_UP_BYTES = 2 * 1024;
 
 type OnSent = (sent: boolean) => void;
@@ -26,10 +26,10 @@ type OnSent = (sent: boolean) => void;
 /** Buffers gathered for one write, and what to do once the socket is done with them. */
 interface Write {
   readonly buffers: Buffer[];
-  readonly pooled: Buffer[];
+  readonly recycled: Buffer[];
   readonly callbacks: OnSent[];
   copiedBytes: number;
-  /** Known to be, so that a direct write would only fail, which costs an exception. */
+  /** The socket is known to be full, so a direct write would only fail, which costs an exception. */
   isSocketFull: boolean;
 }
 
@@ -37,20 +37,20 @@ const NO_BUFFERS: readonly Buffer[] = [];
 
 const emptyWrite = (): Write => ({
   buffers: [],
-  pooled: [],
+  recycled: [],
   callbacks: [],
   copiedBytes: 0,
   isSocketFull: false,
 });
 
 /**
- * Sends frames in order. Everything queued in one turn of the event loop leaves in one writev, except
+ * Sends frames in order. Everything queued in one tick leaves in one writev, except
  * cached file regions, which leave by sendfile. That bypasses Node's own write queue, so it is only called
- * while that queue is empty, and always on a descriptor fetched in the same turn.
+ * while that queue is empty, and always on a descriptor fetched in the same tick.
  */
 export class SocketWriter {
   readonly #socket: Socket;
-  readonly #pool: BufferRecycler;
+  readonly #recycler: BufferRecycler;
   readonly #sendfile: Sendfile | undefined;
   readonly #onError: (error: Error) => void;
   readonly #tally: RegionTally;
@@ -69,13 +69,13 @@ export class SocketWriter {
 
   constructor(
     socket: Socket,
-    pool: BufferRecycler,
+    recycler: BufferRecycler,
     sendfile: Sendfile | undefined,
     onError: (error: Error) => void,
     tally: RegionTally = { zeroCopyBytes: 0, copiedBytes: 0 },
   ) {
     this.#socket = socket;
-    this.#pool = pool;
+    this.#recycler = recycler;
     this.#sendfile = sendfile;
     this.#onError = onError;
     this.#tally = tally;
@@ -102,7 +102,7 @@ export class SocketWriter {
   close(): void {
     this.#closed = true;
     this.#recount();
-    // A read in flight still uses the region's descriptor and a pooled buffer; its end drops the queue.
+    // A read in flight still uses the region's descriptor and a recycled buffer; its end drops the queue.
     if (this.#waitingFor !== 'disk') this.#drop();
   }
 
@@ -144,7 +144,7 @@ export class SocketWriter {
     return !this.#closed && this.#waitingFor === 'nothing';
   }
 
-  /** Takes one step, and returns false once there is nothing left to send. */
+  /** Works on the head of the queue, and returns false once there is nothing left to send. */
   #advance(): boolean {
     const next = this.#queue[0];
     if (next === undefined) {
@@ -196,11 +196,11 @@ export class SocketWriter {
 
   /** Reads part of a region into the next write. It is checked for truncation again before that leaves. */
   #copy(region: FileRegion, sizeBytes: number): void {
-    const pooled = this.#pool.take(sizeBytes);
-    const target = pooled.subarray(0, sizeBytes);
+    const recycled = this.#recycler.take(sizeBytes);
+    const target = recycled.subarray(0, sizeBytes);
     const offset = this.#regionOffset;
     this.#regionOffset += sizeBytes;
-    this.#write.pooled.push(pooled);
+    this.#write.recycled.push(recycled);
     this.#write.buffers.push(target);
     this.#write.copiedBytes += sizeBytes;
     this.#tally.copiedBytes += sizeBytes;
@@ -238,7 +238,7 @@ export class SocketWriter {
   }
 
   #finish(write: Write, sent: boolean): void {
-    for (const buffer of write.pooled) this.#pool.give(buffer);
+    for (const buffer of write.recycled) this.#recycler.give(buffer);
     for (const callback of write.callbacks) callback(sent);
   }
 

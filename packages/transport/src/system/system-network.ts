@@ -6,7 +6,7 @@ import { adoptWithOnread, probeSocketHandle } from './socket-handle.ts';
 import { SocketLink } from './socket-link.ts';
 import { listenForSockets, lookup, whenConnected } from './tcp.ts';
 
-/** What accepted connections can use, of the two things that need a socket's private handle. */
+/** The two optimisations that need a socket's private handle, as far as they work here. */
 interface FastPaths {
   readonly onread: boolean;
   readonly sendfile: Sendfile | undefined;
@@ -19,7 +19,7 @@ let probed: Promise<FastPaths> | undefined;
 /** TCP through the operating system. */
 export class SystemNetwork implements Network {
   readonly #zeroCopy: boolean;
-  /** Known once it has listened, so that a mere client never loads the native library. */
+  /** Set by `listen`, so that a process that is only a client never loads the native library. */
   #sendfile: Sendfile | undefined;
 
   /** With `zeroCopy` false it uses only Node's public API, as it does wherever the probe fails. */

@@ -10,7 +10,7 @@ import type { SocketLink } from './socket-link.ts';
 /** Room for every client of a restarted broker to reconnect at once. The kernel may cap it lower. */
 const BACKLOG = 4096;
 
-/** One for the process, as the threads that look names up are. */
+/** Shared by the whole process, because the threads that look names up are too. */
 export const { lookup } = new HostLookup((name, options) => dns.lookup(name, { ...options, all: true }));
 
 /**

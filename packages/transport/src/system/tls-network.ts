@@ -26,12 +26,12 @@ export interface TlsNetworkOptions {
 
 /**
  * TLS 1.2 or later over TCP. Every byte goes through Node's streams: `onread`, direct writes and sendfile would
- * all pass the encryption by. A server asks no certificate of its clients.
+ * all bypass the encryption. A server asks no certificate of its clients.
  */
 export class TlsNetwork implements Network {
   readonly #source: { readonly current: TlsPems };
   readonly #options: TlsNetworkOptions;
-  #made: { readonly pems: TlsPems; readonly context: Tls.SecureContext } | undefined;
+  #cached: { readonly pems: TlsPems; readonly context: Tls.SecureContext } | undefined;
 
   /** Each new connection uses `source.current`, which must be a new object whenever it changes. */
   constructor(source: { readonly current: TlsPems }, options: TlsNetworkOptions = {}) {
@@ -86,13 +86,13 @@ export class TlsNetwork implements Network {
 
   #context(tls: typeof Tls): Tls.SecureContext {
     const pems = this.#source.current;
-    if (this.#made?.pems === pems) return this.#made.context;
+    if (this.#cached?.pems === pems) return this.#cached.context;
     const { cert, key, ca } = pems;
     // Renegotiation would let one connection make the server sign without end.
     const secureOptions = constants.SSL_OP_NO_RENEGOTIATION;
     try {
       const context = tls.createSecureContext({ cert, key, ca, minVersion: 'TLSv1.2', secureOptions });
-      this.#made = { pems, context };
+      this.#cached = { pems, context };
       return context;
     } catch (error) {
       throw new TlsError(`our own TLS certificate or key is unusable (${(error as Error).message})`, error);

@@ -1,8 +1,7 @@
 import { randomUuid } from '@highwater/protocol';
-import { type Clock, type Random, sleep } from '@highwater/runtime/core';
+import { type Clock, KeyedMutex, Mutex, type Random, sleep } from '@highwater/runtime/core';
 import { clientAddress } from '../net/address.ts';
-import type { Peer } from '../server/handler.ts';
-import { HostTurns } from './host-turns.ts';
+import type { Peer } from '../net/network.ts';
 import { type LoginLimits, LoginThrottle } from './login-throttle.ts';
 import {
   hmac,
@@ -21,7 +20,7 @@ import { checkUser, LoginError, parseClientFinal, parseClientFirst, parsePlain }
 /** The name under which a cluster's nodes log in to each other, with its secret. No user can take it. */
 export const CLUSTER_USER = 'highwater:cluster';
 
-/** Only failures count. */
+/** How fast one host may fail to log in. Logins that succeed are not counted. */
 export const LOGIN_LIMITS: LoginLimits = {
   forOneUser: { burstCount: 10, intervalMs: 1_000 },
   forAllUsers: { burstCount: 100, intervalMs: 50 },
@@ -39,7 +38,7 @@ export interface Accounts {
   decoyKey(): string;
 }
 
-export interface GateOptions {
+export interface AuthenticatorOptions {
   readonly accounts: Accounts;
   readonly clock: Clock;
   readonly random: Random;
@@ -54,27 +53,30 @@ export interface Identity {
 }
 
 /** Takes the client's next token. Throws `LoginError` to refuse, and `LoginOverloadError` to give no verdict. */
-export type LoginStep = (token: Buffer) => LoginProgress | Promise<LoginProgress>;
+export type TokenHandler = (token: Buffer) => LoginProgress | Promise<LoginProgress>;
 export type LoginProgress = { readonly answer: Buffer } & (
-  { readonly next: LoginStep } | { readonly identity: Identity }
+  { readonly next: TokenHandler } | { readonly identity: Identity }
 );
 
 export class LoginOverloadError extends Error {
   override readonly name = 'LoginOverloadError';
 }
 
-/** Checks passwords for all listeners of one node. An unknown user goes through the same steps as a known one. */
-export class Gate {
-  readonly #options: GateOptions;
+/** Checks passwords for all listeners of one node. An unknown user goes through the same exchange as a known one. */
+export class Authenticator {
+  readonly #options: AuthenticatorOptions;
   readonly #throttle = new LoginThrottle(LOGIN_LIMITS);
-  readonly #hashes = new HostTurns();
+  /** One password is hashed at a time, which leaves the rest of the thread pool to the disk. */
+  readonly #hashing = new Mutex();
+  /** A host has one login in the queue for `#hashing`, so one with many logins delays another by only one hash. */
+  readonly #hashingByHost = new KeyedMutex<string>();
 
-  constructor(options: GateOptions) {
+  constructor(options: AuthenticatorOptions) {
     this.#options = options;
   }
 
   /** Undefined for a mechanism that is not served. */
-  begin(mechanismName: string, peer: Peer): LoginStep | undefined {
+  begin(mechanismName: string, peer: Peer): TokenHandler | undefined {
     if (mechanismName === 'PLAIN') return (token) => this.#checkPlain(token, peer);
     const mechanism = SCRAM_MECHANISMS.find(({ name }) => name === mechanismName);
     return mechanism && ((token) => this.#challenge(mechanism, token, peer));
@@ -86,18 +88,19 @@ export class Gate {
     return credentials.some(({ storedKey }) => isSameKey(storedKey, credential.storedKey));
   }
 
-  /** For logins that send the password itself. It throws as a `LoginStep` does. */
+  /** For logins that send the password itself. It throws as a `TokenHandler` does. */
   async checkPassword(peer: Peer, user: string, password: string): Promise<Identity> {
     if (user === CLUSTER_USER) throw new LoginError('nodes log in with SCRAM');
     checkUser(user);
     const candidates = SCRAM_MECHANISMS.flatMap((mechanism) => this.#credentials(user, mechanism));
-    await this.#inTurn(peer, user, () => undefined);
-    const credential = await this.#hashes.run(clientAddress(peer.address.host), async () => {
+    await this.#throttled(peer, user, () => undefined);
+    const findMatch = async (): Promise<ScramCredential | undefined> => {
       for (const candidate of candidates)
         if (peer.isOpen && (await matchesPassword(candidate, password))) return candidate;
       return undefined;
-    });
-    return this.#judge(peer, user, credential);
+    };
+    const host = clientAddress(peer.address.host);
+    return this.#decide(peer, user, await this.#hashingByHost.run(host, () => this.#hashing.run(findMatch)));
   }
 
   async #checkPlain(token: Buffer, peer: Peer): Promise<LoginProgress> {
@@ -111,7 +114,7 @@ export class Gate {
     const [{ salt, iterations }] = candidates;
     const nonce = first.nonce + randomUuid(this.#options.random);
     const challenge = `r=${nonce},s=${salt.toString('base64')},i=${iterations}`;
-    const next: LoginStep = async (finalToken) => {
+    const next: TokenHandler = async (finalToken) => {
       const final = parseClientFinal(finalToken);
       // librdkafka before 2.6.1 puts its own nonce in front once more.
       if (![nonce, first.nonce + nonce].includes(final.nonce) || final.header !== first.header)
@@ -120,14 +123,14 @@ export class Gate {
       const proven = candidates.find((candidate) =>
         isValidProof(mechanism, candidate, transcript, final.proof),
       );
-      const identity = await this.#judge(peer, first.user, proven);
+      const identity = await this.#decide(peer, first.user, proven);
       const signature = hmac(mechanism, identity.credential.serverKey, transcript);
       return { answer: Buffer.from(`v=${signature.toString('base64')}`), identity };
     };
     return { answer: Buffer.from(challenge), next };
   }
 
-  /** The user's own, or one that no password fits. */
+  /** The user's credentials for `mechanism`, or else a decoy that no password fits. */
   #credentials(user: string, mechanism: ScramMechanism): [ScramCredential, ...ScramCredential[]] {
     const { accounts } = this.#options;
     const noise = hmac(SCRAM_SHA_512, accounts.decoyKey(), `${mechanism.name} ${user}`);
@@ -147,11 +150,11 @@ export class Gate {
     return [first, ...rest];
   }
 
-  async #judge(peer: Peer, user: string, credential: ScramCredential | undefined): Promise<Identity> {
+  async #decide(peer: Peer, user: string, credential: ScramCredential | undefined): Promise<Identity> {
     const { accounts, clock, onRefusal } = this.#options;
-    const identity = await this.#inTurn(peer, user, () => {
+    const identity = await this.#throttled(peer, user, () => {
       if (credential !== undefined && this.isCurrent({ user, credential })) return { user, credential };
-      // Failures that never wait must not count either, or they would run up their host's wait without bound.
+      // Nodes are never throttled, so counting their failures would run up their host's wait without bound.
       if (user !== CLUSTER_USER)
         this.#throttle.charge(clientAddress(peer.address.host), user, clock.monotonicMs());
       return undefined;
@@ -165,7 +168,7 @@ export class Gate {
   }
 
   /** Runs `act` once the throttle allows. Nodes never wait: their secret is too long to guess, and replication must go on. */
-  async #inTurn<T>(peer: Peer, user: string, act: () => T): Promise<T> {
+  async #throttled<T>(peer: Peer, user: string, act: () => T): Promise<T> {
     const { clock } = this.#options;
     const deadlineMs = clock.monotonicMs() + MAX_THROTTLE_MS;
     while (true) {

@@ -8,14 +8,16 @@ import {
   ErrorCode,
   type RequestInit,
   type ResponseOf,
+  SaslAuthenticate,
+  SaslHandshake,
 } from '@highwater/protocol';
 import type { Clock, Timer } from '@highwater/runtime/core';
+import { type Address, formatAddress } from '../net/address.ts';
+import { FrameSizeError } from '../net/frame-reader.ts';
+import { type Link, type Network, TlsError } from '../net/network.ts';
 import type { Login } from '../sasl/login.ts';
-import { type Address, formatAddress } from './address.ts';
+import { LoginError } from '../sasl/tokens.ts';
 import { ConnectionError } from './connection-error.ts';
-import { FrameSizeError } from './frame-reader.ts';
-import { logIn } from './log-in.ts';
-import { type Link, type Network, TlsError } from './network.ts';
 
 /** Above the largest fetch response that a broker sends with its stock settings. */
 const MAX_RESPONSE_BYTES = 256 * 1024 * 1024;
@@ -28,7 +30,7 @@ export interface ConnectionOptions {
   readonly clock: Clock;
   readonly address: Address;
   readonly clientId: string;
-  /** Bounds connecting, and again each step of the version negotiation and login after it. */
+  /** Bounds connecting, and again each request of the version negotiation and login after it. */
   readonly connectTimeoutMs: number;
   readonly login?: Login | undefined;
   /** Opens without a login even if the server requires one, to ask for `AnonymousStatus`. */
@@ -107,7 +109,7 @@ export class ClientConnection {
     return this.#closedBy === undefined;
   }
 
-  /** Only Highwater says so. Kafka just closes the connection at the first request. */
+  /** Only Highwater tells a client that it must log in. Kafka just closes the connection at the first request. */
   get requiresLogin(): boolean {
     return this.serves(AnonymousStatus);
   }
@@ -169,9 +171,32 @@ export class ClientConnection {
   async #maybeLogIn(): Promise<void> {
     const { login, mayStayAnonymous, connectTimeoutMs } = this.#options;
     if (login !== undefined && (this.requiresLogin || !login.onlyIfRequired))
-      await logIn(this, login, connectTimeoutMs);
+      await this.#logIn(login, connectTimeoutMs);
     else if (this.requiresLogin && !mayStayAnonymous)
       throw new ConnectionError('LOGIN_REQUIRED', `${this.#peer} requires a login`);
+  }
+
+  async #logIn(login: Login, timeoutMs: number): Promise<void> {
+    const { mechanism, username } = login;
+    const handshake = this.serves(SaslAuthenticate)
+      ? await this.request(SaslHandshake, { mechanism }, { timeoutMs })
+      : undefined;
+    if (handshake?.errorCode !== ErrorCode.NONE) {
+      const offered = handshake?.mechanisms.join(', ');
+      const problem = offered ? `takes ${offered}, and not ${mechanism}` : 'takes no logins';
+      throw new ConnectionError('UNSUPPORTED_SASL_MECHANISM', `${this.#peer} ${problem}`);
+    }
+    try {
+      await login.run(async (authBytes) => {
+        const response = await this.request(SaslAuthenticate, { authBytes }, { timeoutMs });
+        if (response.errorCode === ErrorCode.NONE) return Buffer.from(response.authBytes);
+        throw new LoginError(response.errorMessage ?? describeError(response.errorCode));
+      });
+    } catch (error) {
+      if (!(error instanceof LoginError)) throw error;
+      const message = `cannot log in to ${this.#peer} as ${JSON.stringify(username)}`;
+      throw new ConnectionError('SASL_AUTHENTICATION_FAILED', message, error);
+    }
   }
 
   #send<A extends Api>(
