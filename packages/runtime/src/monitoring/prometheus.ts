@@ -46,7 +46,7 @@ function processFamilies(): Family[] {
     gauge('highwater_build_info', 'The version that is running.', [[{ version: manifest.version }, 1]]),
     counter(
       'highwater_event_loop_busy_seconds_total',
-      'Time that the event loop spent working rather than waiting.',
+      'Time that the event loop spent working. At a rate near 1, the process is saturated.',
       performance.eventLoopUtilization().active / 1000,
     ),
     counter(
