@@ -20,8 +20,8 @@ export type {
   RecoveryReport,
   TimestampedOffset,
   VerifyResult,
-} from './log/log.ts';
-export { parseSegmentFileName } from './segment/file-names.ts';
+} from './log.ts';
+export { parseSegmentFileName } from './disk/file-names.ts';
 export { scanBatches } from './segment/scan.ts';
 export { LogStore } from './store/log-store.ts';
 export type { LogStoreOptions } from './store/log-store.ts';

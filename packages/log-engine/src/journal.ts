@@ -1,5 +1,5 @@
 import { LogFailedError } from './errors.ts';
-import type { Log } from './log/log.ts';
+import type { Log } from './log.ts';
 import { buildBatch, readRecords } from './records/index.ts';
 import type { LogStore } from './store/log-store.ts';
 

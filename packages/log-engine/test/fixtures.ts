@@ -5,7 +5,7 @@ import type { Clock } from '@highwater/runtime/core';
 import { onTestFinished } from 'vitest';
 import { buildBatch, LogStore } from '../src/index.ts';
 import type { Disk, Log, LogConfig, LogStoreOptions } from '../src/index.ts';
-import { segmentFilePath, type SegmentFileKind } from '../src/segment/file-names.ts';
+import { segmentFilePath, type SegmentFileKind } from '../src/disk/file-names.ts';
 import { MemoryDisk, type DiskOperation } from '../testing/index.ts';
 
 export const FOLDER = '/data/orders-0';

@@ -1,5 +1,5 @@
 import type { LogState } from '../log/log-state.ts';
-import type { CompactionConfig, LogConfig } from '../log/log.ts';
+import type { CompactionConfig, LogConfig } from '../log.ts';
 import { MAX_INDEXED, type SegmentFacts } from '../segment/segment-index.ts';
 import type { Segment } from '../segment/segment.ts';
 

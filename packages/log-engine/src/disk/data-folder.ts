@@ -38,7 +38,7 @@ export interface DataFolderOptions {
 export interface DataFolder {
   readonly path: string;
   readonly directoryId: string;
-  /** It is watched once the owner says so, and closed with the folder. */
+  /** The owner starts its checks with `watch`. Closing the folder stops them. */
   readonly space: DiskSpace;
   /** For the metadata's log. Its writes may use up the folder's reserve, so they work on a full disk. */
   readonly metadataDisk: Disk;
@@ -103,12 +103,12 @@ function writeMeta(disk: Disk, path: string, meta: Meta): Promise<void> {
 }
 
 function lockedFolder(
-  place: Pick<DataFolder, 'path' | 'space' | 'metadataDisk'>,
+  parts: Pick<DataFolder, 'path' | 'space' | 'metadataDisk'>,
   lock: FolderLock,
   meta: Meta,
 ): DataFolder {
-  const { path, space, metadataDisk: disk } = place;
-  const turns = new Mutex();
+  const { path, space, metadataDisk: disk } = parts;
+  const mutex = new Mutex();
   let values = new Map(Object.entries(meta.values));
   let closing: Promise<void> | undefined;
 
@@ -125,14 +125,14 @@ function lockedFolder(
   }
 
   return {
-    ...place,
+    ...parts,
     directoryId: meta.directoryId,
     get: (name) => values.get(name),
     set: (name, value) =>
       closing
         ? Promise.reject(new Error(`The data folder ${path} is closed`))
-        : turns.run(() => store(name, value)),
-    close: () => (closing ??= turns.run(() => space.close().then(() => lock.release()))),
+        : mutex.run(() => store(name, value)),
+    close: () => (closing ??= mutex.run(() => space.close().then(() => lock.release()))),
   };
 }
 

@@ -12,10 +12,10 @@
  * | the metadata and `highwater.meta`        | when the reserve is gone                          |
  */
 import { basename, dirname, join } from 'node:path';
-import type { Clock, Timer } from '@highwater/runtime/core';
-import { CLEANED_FILE } from '../compaction/swap.ts';
+import { type Clock, repeat, type Timer } from '@highwater/runtime/core';
 import { errorCode } from '../errors.ts';
 import type { Disk, DiskFile } from './disk.ts';
+import { CLEANED_FILE } from './file-names.ts';
 import { callsOfDisk, callsOfFile } from './forward.ts';
 import { Reserve } from './reserve.ts';
 
@@ -115,12 +115,10 @@ export class DiskSpace {
   /** Checks the disk every second until `close`. `onChange` follows each change of `isFull`, never inside a write. */
   watch(clock: Clock, onChange?: () => void): void {
     this.#onChange = onChange;
-    const tick = (): void => {
+    this.#timer = repeat(clock, CHECK_INTERVAL_MS, () => {
       if (this.#failureIntervalsLeft > 0) this.#failureIntervalsLeft--;
-      this.#timer = clock.schedule(CHECK_INTERVAL_MS, tick);
       this.check().catch(ignoreDiskError);
-    };
-    this.#timer = clock.schedule(CHECK_INTERVAL_MS, tick);
+    });
   }
 
   /** Measures the room and refills the reserve. Calls that overlap share one check, so a hung disk holds one thread. */

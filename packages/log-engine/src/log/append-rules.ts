@@ -11,7 +11,7 @@ import {
 } from '../records/index.ts';
 import { follows, MAX_INDEXED, type SegmentFacts } from '../segment/segment-index.ts';
 import type { LogState } from './log-state.ts';
-import type { FollowerAppendResult, LogConfig } from './log.ts';
+import type { FollowerAppendResult, LogConfig } from '../log.ts';
 
 /**
  * Whether the batch at `at` has to start a new segment, given that `pendingBytes` go into this one first.

@@ -2,9 +2,9 @@ import { DiskFullError } from '../disk/disk-space.ts';
 import { trimLeadingFiller } from '../records/empty-batch.ts';
 import { batchSizeBytes, lastOffset, stampBatch } from '../records/index.ts';
 import { checkReplicated, needsNewSegment } from './append-rules.ts';
-import type { Keeper } from './keeper.ts';
+import type { LogCheckpointer } from './checkpointer.ts';
 import type { LogState } from './log-state.ts';
-import type * as api from './log.ts';
+import type * as api from '../log.ts';
 
 const NO_ROOM = {
   kind: 'refused',
@@ -15,13 +15,18 @@ const NO_ROOM = {
 /** Adds batches to the end of a log, and rolls its segments as they fill. */
 export class LogAppender {
   readonly #state: LogState;
-  readonly #keeper: Keeper;
+  readonly #checkpointer: LogCheckpointer;
   readonly #config: () => api.LogConfig;
   readonly #maxSegmentBytes: number;
 
-  constructor(state: LogState, keeper: Keeper, config: () => api.LogConfig, maxSegmentBytes: number) {
+  constructor(
+    state: LogState,
+    checkpointer: LogCheckpointer,
+    config: () => api.LogConfig,
+    maxSegmentBytes: number,
+  ) {
     this.#state = state;
-    this.#keeper = keeper;
+    this.#checkpointer = checkpointer;
     this.#config = config;
     this.#maxSegmentBytes = maxSegmentBytes;
   }
@@ -69,7 +74,7 @@ export class LogAppender {
       const isLarge = facts.sizeBytes + at - start >= this.#maxSegmentBytes;
       if (!isLarge && !needsNewSegment(facts, at - start, batches, at, this.#config(), nowMs)) continue;
       if (at > start && !this.#write(batches.subarray(start, at), nowMs)) return false;
-      this.#keeper.roll();
+      this.#checkpointer.roll();
       start = at;
     }
     return this.#write(start === 0 ? batches : batches.subarray(start), nowMs);
@@ -78,27 +83,27 @@ export class LogAppender {
   #write(batches: Buffer, nowMs: number): boolean {
     const segment = this.#state.active;
     let endOffset = this.#state.logEndOffset;
-    if (segment.facts.sizeBytes === 0) this.#keeper.flusher.addFile(segment);
+    if (segment.facts.sizeBytes === 0) this.#checkpointer.flusher.addFile(segment);
     try {
       segment.append(batches, nowMs);
     } catch (error) {
-      if (!(error instanceof DiskFullError)) throw this.#keeper.fail(error);
+      if (!(error instanceof DiskFullError)) throw this.#checkpointer.fail(error);
       // The file may have been written to and cut back, and no checkpoint may list it before that is durable.
-      this.#keeper.flusher.addFile(segment);
+      this.#checkpointer.flusher.addFile(segment);
       return false;
     }
     for (let at = 0; at < batches.length; at += batchSizeBytes(batches, at)) {
       this.#state.track(batches, at, endOffset, nowMs);
       endOffset = lastOffset(batches, at) + 1;
     }
-    this.#keeper.markChanged();
-    this.#keeper.flusher.onAppended(segment, batches.length);
+    this.#checkpointer.markChanged();
+    this.#checkpointer.flusher.onAppended(segment, batches.length);
     return true;
   }
 
   #assertAppendable(): void {
-    this.#keeper.assertUsable();
-    if (this.#keeper.rewinding)
+    this.#checkpointer.assertUsable();
+    if (this.#checkpointer.truncating)
       throw new Error(`The log in ${this.#state.context.folder} was written to during a truncation`);
   }
 }

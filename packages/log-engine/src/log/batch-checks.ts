@@ -52,7 +52,7 @@ export class EpochCheck {
  * Visits the batches from `start` on, each once it has passed every check, and returns the one that the visitor
  * refused, or else the end of the segment. Throws `LogDamagedError` at a batch that fails.
  */
-export async function scanSound(
+export async function scanChecked(
   state: LogState,
   segment: Segment,
   start: BatchStart,
@@ -90,7 +90,7 @@ export interface Checked extends BatchStart {
 }
 
 /**
- * Checks batches as `scanSound` does, several times faster and in bounded memory, for callers that do not want the
+ * Checks batches as `scanChecked` does, several times faster and in bounded memory, for callers that do not want the
  * bytes. Only a small stretch that is in the page cache is read on the event loop.
  */
 export function checkBatches(

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { ProgressSnapshot } from '../compaction/progress.ts';
+import type { ProgressSnapshot } from './cleaner-progress.ts';
 import { writeFileAtomically } from '../disk/durable.ts';
 import { encodeVersioned, readVersioned, type Loaded } from '../disk/versioned-file.ts';
 import type { SegmentSummary } from '../segment/segment-index.ts';

@@ -2,9 +2,9 @@ import { dirname } from 'node:path';
 import type { Semaphore, Timer } from '@highwater/runtime/core';
 import { ignoreLogFailure, type LogFailedError } from '../errors.ts';
 import type { Segment } from '../segment/segment.ts';
-import type { WriteBack } from '../store/write-back.ts';
+import type { WriteBack } from './write-back.ts';
 import type { LogState } from './log-state.ts';
-import type { LogConfig } from './log.ts';
+import type { LogConfig } from '../log.ts';
 
 /** The longest delay that a timer takes. */
 const MAX_DELAY_MS = 2 ** 31 - 1;
@@ -80,7 +80,7 @@ export class Flusher {
   }
 
   /** Called when the log end has been moved, with everything flushed. */
-  onRewound(): void {
+  onTruncated(): void {
     this.#flushedOffset = this.#durableEndOffset = this.#options.state.logEndOffset;
   }
 

@@ -1,4 +1,4 @@
-import type { EpochEnd } from './log.ts';
+import type { EpochEnd } from '../log.ts';
 
 export interface EpochStart {
   readonly leaderEpoch: number;

@@ -1,4 +1,5 @@
-import { CleanerProgress } from '../compaction/progress.ts';
+import { CleanerProgress } from './cleaner-progress.ts';
+import type { LogConfig } from '../log.ts';
 import { partitionLeaderEpoch } from '../records/index.ts';
 import type { Segment, SegmentContext } from '../segment/segment.ts';
 import { LeaderEpochs } from './leader-epochs.ts';
@@ -41,7 +42,7 @@ export class LogState {
     return this.epochs.epochOf(this.logEndOffset - 1);
   }
 
-  /** The place in `segments` of the last one that starts at or below `offset`, or else 0. */
+  /** The index in `segments` of the last one that starts at or below `offset`, or else 0. */
   floorSegment(offset: number): number {
     let low = 0;
     for (let high = this.segments.length - 1; low < high;) {
@@ -50,6 +51,25 @@ export class LogState {
       else high = middle - 1;
     }
     return low;
+  }
+
+  /** How many of the oldest segments retention may delete. That includes the active one, unless it is empty. */
+  countObsoleteSegments(config: LogConfig, nowMs: number): number {
+    let remainingBytes = this.sizeBytes;
+    let count = 0;
+    for (const { facts } of this.segments) {
+      const next = this.segments[count + 1];
+      const endOffset = next?.baseOffset ?? facts.nextOffset;
+      if (endOffset > this.highWatermark || (!next && facts.sizeBytes === 0)) break;
+      remainingBytes -= facts.sizeBytes;
+      const isObsolete =
+        endOffset <= this.logStartOffset ||
+        remainingBytes >= config.retentionBytes ||
+        nowMs - (facts.maxTimestampMs ?? facts.lastAppendMs) > config.retentionMs;
+      if (!isObsolete) break;
+      count++;
+    }
+    return count;
   }
 
   /** Called by whatever meets damage in a segment, at `offset` or later. */

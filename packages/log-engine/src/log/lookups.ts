@@ -9,12 +9,12 @@ import {
   maxTimestamp,
   partitionLeaderEpoch,
 } from '../records/index.ts';
-import type { BatchPlace, BatchStart } from '../segment/recent-batches.ts';
+import type { BatchLocation, BatchStart } from '../segment/recent-batches.ts';
 import type { Segment } from '../segment/segment.ts';
 import { SegmentSlice } from '../segment/slice.ts';
-import { checkBatches, scanSound } from './batch-checks.ts';
+import { checkBatches, scanChecked } from './batch-checks.ts';
 import type { LogState } from './log-state.ts';
-import type { LogSlice, ReadRequest, TimestampedOffset, VerifyResult } from './log.ts';
+import type { LogSlice, ReadRequest, TimestampedOffset, VerifyResult } from '../log.ts';
 
 /** A leader has held each stored batch to its own, lower limit. This one only stops a runaway. */
 const READ_LIMITS = { maxDecompressedBytes: 2 ** 30 };
@@ -100,11 +100,11 @@ function unlessDamage(error: unknown): undefined {
 async function skipEmpty(
   state: LogState,
   segment: Segment,
-  first: BatchPlace,
+  first: BatchLocation,
   maxOffset: number,
 ): Promise<number> {
   let nextOffset = first.firstOffset;
-  await scanSound(state, segment, first, (buffer, at) => {
+  await scanChecked(state, segment, first, (buffer, at) => {
     const endOffset = lastOffset(buffer, at) + 1;
     if (batchSizeBytes(buffer, at) > BATCH_HEADER_BYTES || endOffset >= maxOffset) return false;
     nextOffset = endOffset;
@@ -122,7 +122,7 @@ export async function copyBatches(
 ): Promise<Buffer[]> {
   const first = await segment.seek(offset);
   const batches: Buffer[] = [];
-  await scanSound(state, segment, first, (buffer, at, position) => {
+  await scanChecked(state, segment, first, (buffer, at, position) => {
     if (position - first.position >= maxBytes) return false;
     batches.push(Buffer.from(buffer.subarray(at, at + batchSizeBytes(buffer, at))));
     return true;
@@ -141,7 +141,7 @@ export async function findByTime(
   let next: BatchStart = await segment.seek(Math.max(await segment.offsetBeforeTime(timestampMs), minOffset));
   for (;;) {
     const candidates: Buffer[] = [];
-    const { position } = await scanSound(state, segment, next, (buffer, at) => {
+    const { position } = await scanChecked(state, segment, next, (buffer, at) => {
       if (maxTimestamp(buffer, at) < timestampMs) return true;
       candidates.push(buffer.subarray(at, at + batchSizeBytes(buffer, at)));
       return false;
@@ -174,7 +174,7 @@ export async function findLatest(
   const first = await segment.seek(minOffset);
   let low = 0;
   let high = 0;
-  await scanSound(state, segment, first, (buffer, at) => {
+  await scanChecked(state, segment, first, (buffer, at) => {
     high = Math.max(high, maxTimestamp(buffer, at));
     if (baseOffset(buffer, at) >= minOffset) low = Math.max(low, maxTimestamp(buffer, at));
     return true;

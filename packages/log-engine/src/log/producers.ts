@@ -8,7 +8,7 @@ import {
   producerEpoch,
   producerId,
 } from '../records/index.ts';
-import type { LeaderAppendResult } from './log.ts';
+import type { LeaderAppendResult } from '../log.ts';
 
 /** A producer has at most this many batches in flight to one leader, so only these can be sent again. */
 const BATCHES_PER_LEADER_EPOCH = 5;

@@ -1,30 +1,30 @@
 import { errorCode, LogDamagedError } from '../errors.ts';
 import { lastOffset } from '../records/index.ts';
 import type { Segment } from '../segment/segment.ts';
+import type { LogCheckpointer } from './checkpointer.ts';
 import type { LogState } from './log-state.ts';
-import type { LogSlice, ReadRequest, TimestampedOffset, VerifyResult } from './log.ts';
+import type { LogSlice, ReadRequest, TimestampedOffset, VerifyResult } from '../log.ts';
 import { copyBatches, findByTime, findLatest, sliceOf, verifySegment } from './lookups.ts';
 
 const REPLAY_CHUNK_BYTES = 1024 * 1024;
 
-/** Throws if the log is closed or has failed. Returns a promise while the log is being truncated. */
-export type ReadGate = () => Promise<unknown> | undefined;
-
 /** Picks the segments for each kind of read. It picks again after every wait, since the list may have changed. */
 export class LogReader {
   readonly #state: LogState;
-  readonly #gate: ReadGate;
+  readonly #checkpointer: LogCheckpointer;
 
-  constructor(state: LogState, gate: ReadGate) {
+  constructor(state: LogState, checkpointer: LogCheckpointer) {
     this.#state = state;
-    this.#gate = gate;
+    this.#checkpointer = checkpointer;
   }
 
   async read(request: ReadRequest): Promise<LogSlice | undefined> {
     const state = this.#state;
     for (let { offset } = request; ;) {
       const maxOffset = Math.min(request.maxOffset, state.logEndOffset);
-      if (this.#gate() || offset < state.logStartOffset || offset >= maxOffset) return undefined;
+      this.#checkpointer.assertUsable();
+      if (this.#checkpointer.truncating || offset < state.logStartOffset || offset >= maxOffset)
+        return undefined;
       const segment = this.#segmentHolding(offset);
       if (segment.replacing) {
         await segment.replacing;
@@ -41,7 +41,7 @@ export class LogReader {
   async *readBatches(fromOffset: number): AsyncGenerator<Buffer> {
     const state = this.#state;
     for (let offset = fromOffset; ;) {
-      while (this.#obstacle()) await this.#obstacle();
+      while (this.#pendingChange()) await this.#pendingChange();
       if (offset < state.logStartOffset) {
         throw new RangeError(`Offset ${offset} is below the log start, ${state.logStartOffset}`);
       }
@@ -58,7 +58,7 @@ export class LogReader {
   async offsetForTimestamp(timestampMs: number, fromOffset = 0): Promise<TimestampedOffset | undefined> {
     const state = this.#state;
     for (let offset = fromOffset; ;) {
-      while (this.#obstacle()) await this.#obstacle();
+      while (this.#pendingChange()) await this.#pendingChange();
       const minOffset = Math.max(offset, state.logStartOffset);
       const segment = this.#segmentsFrom(minOffset).find(
         (candidate) => latestTimeOf(candidate) >= timestampMs,
@@ -77,7 +77,7 @@ export class LogReader {
   }
 
   async offsetOfMaxTimestamp(): Promise<TimestampedOffset | undefined> {
-    while (this.#obstacle()) await this.#obstacle();
+    while (this.#pendingChange()) await this.#pendingChange();
     const state = this.#state;
     const { logStartOffset } = state;
     const [first, ...rest] = this.#segmentsFrom(logStartOffset);
@@ -92,7 +92,7 @@ export class LogReader {
   }
 
   async verify(offset: number, maxBytes: number): Promise<VerifyResult> {
-    while (this.#obstacle()) await this.#obstacle();
+    while (this.#pendingChange()) await this.#pendingChange();
     const state = this.#state;
     const fromOffset = Math.max(offset, state.logStartOffset);
     if (fromOffset >= state.logEndOffset) return { nextOffset: state.logEndOffset, checkedBytes: 0 };
@@ -102,9 +102,13 @@ export class LogReader {
     return segment.lookUp(() => verifySegment(state, segment, { fromOffset, endOffset, maxBytes }));
   }
 
-  /** A truncation, or the moment in which compaction swaps a file. */
-  #obstacle(): Promise<unknown> | undefined {
-    return this.#gate() ?? this.#state.segments.find(({ replacing }) => replacing !== undefined)?.replacing;
+  /** The truncation, or compaction's swap of a file, that a read must wait for. Throws if the log is closed or has failed. */
+  #pendingChange(): Promise<unknown> | undefined {
+    this.#checkpointer.assertUsable();
+    return (
+      this.#checkpointer.truncating ??
+      this.#state.segments.find(({ replacing }) => replacing !== undefined)?.replacing
+    );
   }
 
   /** A log's batches cover every offset, so one that no segment holds has been lost, and is not skipped. */

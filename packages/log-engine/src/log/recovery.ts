@@ -17,16 +17,16 @@
  */
 import { join } from 'node:path';
 import type { Semaphore } from '@highwater/runtime/core';
-import { CleanerProgress } from '../compaction/progress.ts';
-import { isSwapFile, recoverSwap } from '../compaction/swap.ts';
+import { CleanerProgress } from './cleaner-progress.ts';
+import { isSwapFile, recoverSwap } from './swap.ts';
 import { lastOffset } from '../records/index.ts';
-import { parseSegmentFileName, segmentFilePath } from '../segment/file-names.ts';
+import { parseSegmentFileName, segmentFilePath } from '../disk/file-names.ts';
 import { SegmentIndex, type SegmentSummary } from '../segment/segment-index.ts';
 import { Segment, type SegmentContext } from '../segment/segment.ts';
 import { readCheckpoint, type Checkpoint } from './checkpoint.ts';
 import { LeaderEpochs } from './leader-epochs.ts';
 import { LogState } from './log-state.ts';
-import type { RecoveryReport } from './log.ts';
+import type { RecoveryReport } from '../log.ts';
 import { producersBefore, rewindProducers } from './producer-replay.ts';
 import { Producers } from './producers.ts';
 
@@ -172,7 +172,10 @@ class Recovery {
       const index = SegmentIndex.empty(summary.baseOffset, summary.lastAppendMs);
       const segment = new Segment(state.context, index, fileBytes !== undefined);
       state.segments.push(segment);
-      await segment.absorb(this.#activeFileBytes, { skipsDamage: true, endOffset: summary.nextOffset });
+      await segment.recoverBatches(this.#activeFileBytes, {
+        skipsDamage: true,
+        endOffset: summary.nextOffset,
+      });
       this.#scannedBytes += this.#activeFileBytes;
       this.#unsynced.add(segment);
       this.#lostFlushedData = true;
@@ -229,7 +232,7 @@ class Recovery {
     const limits = { skipsDamage: wasFlushed, endOffset: wasFlushed ? endOffset : Infinity };
     const nowMs = state.context.clock.nowMs();
     let previousEndOffset = state.logEndOffset;
-    await segment.absorb(this.#activeFileBytes, limits, (buffer, at) => {
+    await segment.recoverBatches(this.#activeFileBytes, limits, (buffer, at) => {
       state.track(buffer, at, previousEndOffset, nowMs);
       previousEndOffset = lastOffset(buffer, at) + 1;
     });

@@ -1,18 +1,18 @@
-import { CleanerProgress } from '../compaction/progress.ts';
+import { CleanerProgress } from './cleaner-progress.ts';
 import { Segment } from '../segment/segment.ts';
 import { LeaderEpochs } from './leader-epochs.ts';
 import type { LogState } from './log-state.ts';
 import { Producers } from './producers.ts';
 
 /** Changes a log's segments and offsets in memory, all at once, and returns the segments that it dropped. */
-export type Rewind = () => Segment[];
+export type Truncation = () => Segment[];
 
 /** With `onShort`, a cut that would end below `offset` is reported there and not made. */
 export async function planTruncation(
   state: LogState,
   offset: number,
   onShort?: (endOffset: number) => void,
-): Promise<Rewind> {
+): Promise<Truncation> {
   if (offset < state.logStartOffset) return planReset(state, offset);
   const at = state.floorSegment(offset);
   const segment = state.segments[at] ?? state.active;
@@ -29,7 +29,7 @@ export async function planTruncation(
   };
 }
 
-export function planReset(state: LogState, offset: number): Rewind {
+export function planReset(state: LogState, offset: number): Truncation {
   return () => {
     const segment =
       state.segments.find((old) => old.baseOffset === offset) ?? Segment.empty(state.context, offset);

@@ -1,3 +1,4 @@
+import { BufferRecycler } from '@highwater/runtime/core';
 import { crc32c } from '@node-rs/crc32';
 import type { Disk, DiskFile } from '../disk/disk.ts';
 import { errorCode } from '../errors.ts';
@@ -9,8 +10,8 @@ const CHUNK_BYTES = 64 * PAGE_BYTES;
 
 export const NO_ENTRIES = Buffer.alloc(0);
 
-/** A chunk that is not in use. Without it, checking a long log's indexes would leave their size in garbage. */
-let spareChunk: Buffer | undefined;
+/** Without reuse, checking a long log's indexes would leave their size in garbage. */
+const chunks = new BufferRecycler(CHUNK_BYTES);
 
 /** The part of an index file that a checkpoint vouches for. Kafka's format has no checksum of its own. */
 export interface SavedIndex {
@@ -51,8 +52,7 @@ export class IndexPages {
     const file = openIndex(disk, path);
     if (!file) return DAMAGED;
     const pages = new IndexPages(entryBytes);
-    const buffer = spareChunk ?? Buffer.allocUnsafeSlow(CHUNK_BYTES);
-    spareChunk = undefined;
+    const buffer = chunks.takeExact(CHUNK_BYTES);
     try {
       let checksum = 0;
       for (let position = 0; position < saved.sizeBytes; position += CHUNK_BYTES) {
@@ -64,7 +64,7 @@ export class IndexPages {
       }
       return checksum === saved.checksum ? pages : DAMAGED;
     } finally {
-      spareChunk = buffer;
+      chunks.give(buffer);
       await file.close();
     }
   }

@@ -8,7 +8,7 @@ export interface BatchStart {
   readonly firstOffset: number;
 }
 
-export interface BatchPlace extends BatchStart {
+export interface BatchLocation extends BatchStart {
   readonly endPosition: number;
   readonly lastOffset: number;
 }
@@ -53,15 +53,15 @@ export class RecentBatches {
   }
 
   /** Frees the places, once the segment takes no more writes. */
-  forgetPlaces(): void {
+  forgetLocations(): void {
     this.#lastOffsets = [];
     this.#endPositions = [];
   }
 
   /** As `Segment.seek`, or undefined if the answer is not among the recent batches. */
-  seek(offset: number, maxEndPosition: number): BatchPlace | undefined {
+  seek(offset: number, maxEndPosition: number): BatchLocation | undefined {
     if (offset < this.#firstOffset || maxEndPosition < this.#firstPosition) return undefined;
-    let found: BatchPlace | undefined;
+    let found: BatchLocation | undefined;
     for (let low = 0, high = this.#lastOffsets.length; low < high;) {
       const middle = (low + high) >>> 1;
       const lastOffset = this.#lastOffsets[middle] ?? 0;

@@ -9,8 +9,9 @@ import {
   magic,
 } from '../records/index.ts';
 import { hasValidCrcInFile } from './checksums.ts';
-import type { BatchPlace } from './recent-batches.ts';
-import type { Segment } from './segment.ts';
+import type { BatchLocation } from './recent-batches.ts';
+import type { PooledFile } from './open-files.ts';
+import type { SegmentFacts } from './segment-index.ts';
 
 const FIRST_CHUNK_BYTES = 16 * 1024;
 const MAX_CHUNK_BYTES = 1024 * 1024;
@@ -32,8 +33,8 @@ export function framedSize(buffer: Buffer, at: number, maxBytes: number): number
 
 /**
  * Visits the batches between two positions, and returns where it stopped: at `end`, at the batch that the
- * visitor refused, or at bytes that frame no batch. Each chunk is read off the event loop, which thus gets
- * a turn for every MiB.
+ * visitor refused, or at bytes that frame no batch. It reads about a MiB at a time, between which
+ * other work on the event loop can run.
  */
 export async function scanBatches(
   file: Pick<DiskFile, 'read'>,
@@ -69,16 +70,26 @@ export async function scanBatches(
   return position;
 }
 
+/** What a seek needs of a `Segment`. */
+interface SeekableSegment {
+  readonly baseOffset: number;
+  readonly facts: Readonly<SegmentFacts>;
+  readonly file: PooledFile;
+  isRecent(position: number): boolean;
+  read(file: DiskFile, target: Buffer, position: number): Promise<Buffer>;
+  distrust(): void;
+}
+
 /**
  * As `Segment.seek`, from an indexed batch or else from the segment's start. Reads headers only, from the page cache
  * if it can. It counts offsets on from there, and so is not misled by a base offset that is damaged.
  */
 export function seekByHeaders(
-  segment: Segment,
+  segment: SeekableSegment,
   indexed: { readonly position: number; readonly lastOffset: number } | undefined,
   offset: number,
   maxEndPosition: number,
-): Promise<BatchPlace> {
+): Promise<BatchLocation> {
   const { sizeBytes: end, nextOffset: endOffset } = segment.facts;
   return segment.file.whilePinned(async (file) => {
     let position = indexed?.position ?? 0;
@@ -105,7 +116,7 @@ export function seekByHeaders(
           const laterOffset = sizeBytes < end && header.length >= 8 ? baseOffset(header) : endOffset;
           if (claimedOffset + delta + 1 === laterOffset) firstOffset = claimedOffset;
         }
-        const place = {
+        const batch = {
           position,
           firstOffset,
           endPosition: position + sizeBytes,
@@ -113,8 +124,8 @@ export function seekByHeaders(
         };
         // The count may have gone wrong at a damaged batch, and a trusted one would then be served in its place.
         if (chunk.length > 0 && baseOffset(chunk, at) !== firstOffset) segment.distrust();
-        if (place.lastOffset >= offset || place.endPosition > maxEndPosition) return place;
-        nextOffset = place.lastOffset + 1;
+        if (batch.lastOffset >= offset || batch.endPosition > maxEndPosition) return batch;
+        nextOffset = batch.lastOffset + 1;
         at += sizeBytes;
         position += sizeBytes;
       } while (at + BATCH_HEADER_BYTES <= chunk.length);

@@ -1,15 +1,15 @@
 import type { Clock } from '@highwater/runtime/core';
 import type { Disk, DiskFile } from '../disk/disk.ts';
 import { baseOffset, BATCH_HEADER_BYTES, batchSizeBytes, hasValidCrc, lastOffset } from '../records/index.ts';
-import type { IndexCache } from '../store/index-cache.ts';
-import { PooledFile, type OpenFiles } from '../store/open-files.ts';
-import { SEGMENT_FILE_KINDS, segmentFilePath, type SegmentFileKind } from './file-names.ts';
+import type { IndexCache } from './index-cache.ts';
+import { PooledFile, type OpenFiles } from './open-files.ts';
+import { SEGMENT_FILE_KINDS, segmentFilePath, type SegmentFileKind } from '../disk/file-names.ts';
 import type { IndexFile } from './index-file.ts';
 import { DAMAGED, type EntryTest } from './index-pages.ts';
-import { RecentBatches, type BatchPlace } from './recent-batches.ts';
+import { RecentBatches, type BatchLocation } from './recent-batches.ts';
 import { type BatchVisitor, scanBatches, seekByHeaders } from './scan.ts';
 import { SegmentIndex, type SegmentFacts, type SegmentSummary } from './segment-index.ts';
-import type { NextCut } from './slice.ts';
+import type { NextTruncation } from './slice.ts';
 import { TrustedRanges } from './trusted-ranges.ts';
 
 /** So few bytes are copied to a socket anyway, and checking them on the event loop takes microseconds. */
@@ -33,7 +33,7 @@ export interface SegmentContext {
   onCloseError?: (error: unknown) => void;
 }
 
-interface AbsorbLimits {
+interface RecoveryLimits {
   readonly skipsDamage: boolean;
   /** A batch that reaches this offset counts as bad. */
   readonly endOffset: number;
@@ -49,7 +49,7 @@ export class Segment {
   #index: SegmentIndex;
   #recent = new RecentBatches();
   readonly #trusted = new TrustedRanges();
-  #nextCut: NextCut = {};
+  #nextTruncation: NextTruncation = {};
   #rebuilding: Promise<void> | undefined;
   /** The headers of the batches appended since a running rebuild began. */
   #missedHeaders: Buffer[] | undefined;
@@ -73,8 +73,8 @@ export class Segment {
     return this.#index.facts;
   }
 
-  get nextCut(): NextCut {
-    return this.#nextCut;
+  get nextTruncation(): NextTruncation {
+    return this.#nextTruncation;
   }
 
   path(kind: SegmentFileKind): string {
@@ -148,7 +148,7 @@ export class Segment {
 
   /** Called when the next segment takes over. */
   seal(): void {
-    this.#recent.forgetPlaces();
+    this.#recent.forgetLocations();
   }
 
   /** Runs a lookup. Whatever cuts, removes or closes the segment first waits for `lookupsDone`. */
@@ -170,7 +170,7 @@ export class Segment {
    * The first batch that reaches `offset` or ends after `maxEndPosition`. If there is none, an empty place
    * at the end of the segment, with the next offset.
    */
-  async seek(offset: number, maxEndPosition = Infinity): Promise<BatchPlace> {
+  async seek(offset: number, maxEndPosition = Infinity): Promise<BatchLocation> {
     const { sizeBytes, nextOffset } = this.facts;
     if (offset >= nextOffset && maxEndPosition >= sizeBytes) {
       return { position: sizeBytes, firstOffset: nextOffset, endPosition: sizeBytes, lastOffset: nextOffset };
@@ -197,9 +197,9 @@ export class Segment {
    * For recovery: takes in the batches that the file holds beyond the known size, up to `endPosition`.
    * A bad batch ends the scan, or with `skipsDamage` is stepped over and noted.
    */
-  async absorb(
+  async recoverBatches(
     endPosition: number,
-    limits: AbsorbLimits,
+    limits: RecoveryLimits,
     onBatch?: (buffer: Buffer, at: number) => void,
   ): Promise<void> {
     await this.#fill(this.#index, endPosition, limits, onBatch);
@@ -251,8 +251,8 @@ export class Segment {
   /** Shrinks the segment to `index`, or to nothing, in memory and for its slices. `cutFile` follows. */
   cut(index = SegmentIndex.empty(this.baseOffset, this.#context.clock.nowMs())): void {
     const next = {};
-    this.#nextCut.made = { position: index.facts.sizeBytes, next };
-    this.#nextCut = next;
+    this.#nextTruncation.made = { position: index.facts.sizeBytes, next };
+    this.#nextTruncation = next;
     this.#recent = new RecentBatches();
     this.distrust();
     this.#replaceIndex(index);
@@ -286,7 +286,7 @@ export class Segment {
   }
 
   /** Closes the segment, and runs `replace`, which puts another in its place. Lookups wait meanwhile. */
-  async giveWay(replace: () => Promise<void>): Promise<void> {
+  async closeAndReplace(replace: () => Promise<void>): Promise<void> {
     const replaced = this.lookupsDone().then(async () => {
       this.close();
       await this.file.whenUnlocked();
@@ -320,7 +320,7 @@ export class Segment {
   async #fill(
     index: SegmentIndex,
     endPosition: number,
-    { skipsDamage, endOffset }: AbsorbLimits,
+    { skipsDamage, endOffset }: RecoveryLimits,
     onBatch?: (buffer: Buffer, at: number) => void,
   ): Promise<number> {
     const start = index.facts.sizeBytes;

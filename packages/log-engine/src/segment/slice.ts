@@ -1,8 +1,8 @@
 import type { Clock } from '@highwater/runtime/core';
 import type { DiskFile } from '../disk/disk.ts';
 import { LogDamagedError } from '../errors.ts';
-import type { LogSlice } from '../log/log.ts';
-import type { PooledFile } from '../store/open-files.ts';
+import type { LogSlice } from '../log.ts';
+import type { PooledFile } from './open-files.ts';
 import { TRUST_MS } from './trusted-ranges.ts';
 
 /** The kernel reads ahead and evicts in runs, so one byte speaks for this many. */
@@ -10,13 +10,13 @@ const SAMPLE_STRIDE_BYTES = 128 * 1024;
 const sample = Buffer.alloc(1);
 
 /** A segment's future truncations, as a list that grows at its end. The segment keeps no list of slices. */
-export interface NextCut {
-  made?: { readonly position: number; readonly next: NextCut };
+export interface NextTruncation {
+  made?: { readonly position: number; readonly next: NextTruncation };
 }
 
 export interface SliceSource {
   readonly file: PooledFile;
-  readonly nextCut: NextCut;
+  readonly nextTruncation: NextTruncation;
   isRecent(position: number): boolean;
 }
 
@@ -38,7 +38,7 @@ export class SegmentSlice implements LogSlice {
   readonly reachesLimit: boolean;
   readonly #source: SliceSource;
   readonly #clock: Clock;
-  readonly #nextCut: NextCut;
+  readonly #nextTruncation: NextTruncation;
   readonly #check: SliceExtent['check'];
   #isChecked: boolean;
   /** A reader can take any time over a slice. From then on, `readInto` checks it again before more is sent. */
@@ -52,7 +52,7 @@ export class SegmentSlice implements LogSlice {
     this.reachesLimit = extent.reachesLimit;
     this.#source = source;
     this.#clock = clock;
-    this.#nextCut = source.nextCut;
+    this.#nextTruncation = source.nextTruncation;
     this.#check = extent.check;
     this.#isChecked = extent.isChecked;
     this.#trustedUntilMs = clock.monotonicMs() + TRUST_MS;
@@ -64,7 +64,7 @@ export class SegmentSlice implements LogSlice {
   }
 
   isTruncated(): boolean {
-    for (let cut = this.#nextCut.made; cut; cut = cut.next.made) {
+    for (let cut = this.#nextTruncation.made; cut; cut = cut.next.made) {
       if (cut.position < this.filePosition + this.sizeBytes) return true;
     }
     return this.#source.file.isRevoked;

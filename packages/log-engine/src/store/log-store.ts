@@ -4,11 +4,11 @@ import type { Disk } from '../disk/disk.ts';
 import { DiskProgress } from '../disk/disk-progress.ts';
 import { mkdirDurably } from '../disk/durable.ts';
 import { ignoreLogFailure, type LogFailedError } from '../errors.ts';
-import { DiskLog, type LogEnvironment } from '../log/disk-log.ts';
-import type { Log, LogConfig } from '../log/log.ts';
-import { IndexCache } from './index-cache.ts';
-import { OpenFiles } from './open-files.ts';
-import { WriteBack } from './write-back.ts';
+import { DiskLog, type LogEnvironment } from './disk-log.ts';
+import type { Log, LogConfig } from '../log.ts';
+import { IndexCache } from '../segment/index-cache.ts';
+import { OpenFiles } from '../segment/open-files.ts';
+import { WriteBack } from '../log/write-back.ts';
 
 /** No topic name holds a tilde, so no log's folder ends like this. */
 const DELETED_SUFFIX = '~deleted';

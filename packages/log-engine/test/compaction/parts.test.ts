@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { KeyMap } from '../../src/compaction/key-map.ts';
-import { CleanerProgress } from '../../src/compaction/progress.ts';
+import { CleanerProgress } from '../../src/log/cleaner-progress.ts';
 import { SipHash } from '../../src/compaction/siphash.ts';
 
 const SECRET = Buffer.from('000102030405060708090a0b0c0d0e0f', 'hex');

@@ -7,8 +7,8 @@ export type ZlibSyncCall = (input: Buffer, options: Zlib.ZlibOptions) => Buffer;
 
 export const zlib = lazyLibrary('node:zlib') as () => typeof Zlib;
 
-const MIN_STEP_BYTES = 16 * 1024;
-const MAX_STEP_BYTES = 1024 * 1024;
+const MIN_CHUNK_BYTES = 16 * 1024;
+const MAX_CHUNK_BYTES = 1024 * 1024;
 
 export function runZlib(call: ZlibCall, input: Buffer, options: Zlib.ZlibOptions): Promise<Buffer> {
   return new Promise((resolve, reject) => {
@@ -47,8 +47,8 @@ export async function decodeWithZlib(
 
 /** Node allocates output a step at a time and checks the limit after each. A spare byte lets one step finish. */
 function decodeOptions(expectedBytes: number, limitBytes: number): Zlib.ZlibOptions {
-  const stepBytes = Math.min(expectedBytes, limitBytes, MAX_STEP_BYTES) + 1;
-  return { maxOutputLength: Math.max(limitBytes, 1), chunkSize: Math.max(stepBytes, MIN_STEP_BYTES) };
+  const chunkBytes = Math.min(expectedBytes, limitBytes, MAX_CHUNK_BYTES) + 1;
+  return { maxOutputLength: Math.max(limitBytes, 1), chunkSize: Math.max(chunkBytes, MIN_CHUNK_BYTES) };
 }
 
 function isOverLimit(error: unknown): boolean {

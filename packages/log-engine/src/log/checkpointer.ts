@@ -1,16 +1,16 @@
 import { Mutex, type Semaphore } from '@highwater/runtime/core';
 import { ignoreLogFailure, LogClosedError, LogFailedError } from '../errors.ts';
 import { Segment } from '../segment/segment.ts';
-import type { WriteBack } from '../store/write-back.ts';
+import type { WriteBack } from './write-back.ts';
 import { prepareCheckpoint, writeTruncationIntent } from './checkpoint.ts';
 import { Flusher } from './flusher.ts';
 import type { LogState } from './log-state.ts';
-import type { LogConfig } from './log.ts';
+import type { LogConfig } from '../log.ts';
 import { rewindProducers } from './producer-replay.ts';
 import type { Recovered } from './recovery.ts';
-import type { Rewind } from './truncation.ts';
+import type { Truncation } from './truncation.ts';
 
-export interface KeeperOptions {
+export interface CheckpointerOptions {
   readonly syncs: Semaphore;
   readonly writeBack: WriteBack;
   readonly config: () => LogConfig;
@@ -24,20 +24,20 @@ export interface KeeperOptions {
  * Keeps a log's folder in step with its state. Checkpoints, truncations, swaps and deletions of segments, and
  * closing take turns, while appends and reads go on beside them. Any error in a turn fails the log.
  */
-export class Keeper {
+export class LogCheckpointer {
   readonly flusher: Flusher;
   readonly #state: LogState;
-  readonly #options: KeeperOptions;
-  readonly #turns = new Mutex();
+  readonly #options: CheckpointerOptions;
+  readonly #mutex = new Mutex();
   #hasCheckpoint: boolean;
   #isChanged = false;
   #isCheckpointQueued = false;
-  #rewinding: Promise<unknown> | undefined;
-  #rewindCount = 0;
+  #truncating: Promise<unknown> | undefined;
+  #truncationCount = 0;
   #failure: LogFailedError | undefined;
   #closing: Promise<void> | undefined;
 
-  constructor({ state, hasCheckpoint }: Recovered, options: KeeperOptions) {
+  constructor({ state, hasCheckpoint }: Recovered, options: CheckpointerOptions) {
     this.#state = state;
     this.#options = options;
     this.#hasCheckpoint = hasCheckpoint;
@@ -56,13 +56,13 @@ export class Keeper {
   }
 
   /** Defined while a truncation is queued or running. It never rejects. */
-  get rewinding(): Promise<unknown> | undefined {
-    return this.#rewinding;
+  get truncating(): Promise<unknown> | undefined {
+    return this.#truncating;
   }
 
   /** Rises as soon as a truncation is asked for. */
-  get rewindCount(): number {
-    return this.#rewindCount;
+  get truncationCount(): number {
+    return this.#truncationCount;
   }
 
   get isUsable(): boolean {
@@ -109,7 +109,7 @@ export class Keeper {
   /** Writes a checkpoint if anything has changed. */
   async checkpoint(): Promise<void> {
     if (this.#closing) return;
-    await this.#inTurn(async () => {
+    await this.#exclusively(async () => {
       this.#isCheckpointQueued = false;
       if (this.#isChanged) await this.#checkpoint();
     });
@@ -118,7 +118,7 @@ export class Keeper {
   /** Makes durable what recovery scanned or repaired. After kill -9 it may be in the page cache only. */
   finishRecovery(unsynced: readonly Segment[]): Promise<void> {
     for (const segment of unsynced) this.flusher.addFile(segment);
-    return this.#inTurn(() => this.#checkpoint());
+    return this.#exclusively(() => this.#checkpoint());
   }
 
   /**
@@ -126,7 +126,7 @@ export class Keeper {
    * segments returned, which a crash thus leaves as files that no checkpoint lists.
    */
   commit(change: () => Segment[] | undefined): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#exclusively(async () => {
       const dropped = change();
       if (!dropped) return;
       await this.#thenRemove(dropped, () => this.#checkpoint());
@@ -142,7 +142,7 @@ export class Keeper {
     replace: (checkpoint: () => Promise<void>) => Promise<void>,
   ): Promise<boolean> {
     let wasWanted = false;
-    await this.#inTurn(async () => {
+    await this.#exclusively(async () => {
       wasWanted = isWanted();
       if (wasWanted) await replace(() => this.#checkpoint());
     });
@@ -150,16 +150,16 @@ export class Keeper {
   }
 
   /** Moves the log end. A crash leaves the old log until the intent is written, and the new one after. */
-  rewind(plan: () => Rewind | Promise<Rewind>): Promise<void> {
+  truncate(plan: () => Truncation | Promise<Truncation>): Promise<void> {
     const state = this.#state;
     const { syncs } = this.#options;
-    this.#rewindCount++;
-    const done = this.#inTurn(async () => {
+    this.#truncationCount++;
+    const done = this.#exclusively(async () => {
       await this.flusher.flush();
       for (const segment of state.segments) await segment.lookupsDone();
       const dropped = (await plan())();
       for (const segment of dropped) segment.cut();
-      this.flusher.onRewound();
+      this.flusher.onTruncated();
       await this.#thenRemove(dropped, async () => {
         await rewindProducers(state);
         await syncs.run(() => writeTruncationIntent(state));
@@ -168,16 +168,16 @@ export class Keeper {
       this.flusher.addFile(state.active);
       await this.#checkpoint();
     }).finally(() => {
-      if (this.#rewinding === rewinding) this.#rewinding = undefined;
+      if (this.#truncating === truncating) this.#truncating = undefined;
     });
-    const rewinding: Promise<unknown> = Promise.allSettled([done]);
-    this.#rewinding = rewinding;
+    const truncating: Promise<unknown> = Promise.allSettled([done]);
+    this.#truncating = truncating;
     return done;
   }
 
   /** Waits for all work under way and closes the files. Only the first call counts. Never rejects. */
   close(keepsData: boolean): Promise<void> {
-    return (this.#closing ??= this.#turns.run(async () => {
+    return (this.#closing ??= this.#mutex.run(async () => {
       try {
         for (const segment of this.#state.segments) await segment.lookupsDone();
         if (keepsData && this.#isChanged && !this.#failure) await this.#checkpoint();
@@ -190,8 +190,8 @@ export class Keeper {
     }));
   }
 
-  #inTurn(task: () => Promise<void>): Promise<void> {
-    return this.#turns.run(async () => {
+  #exclusively(task: () => Promise<void>): Promise<void> {
+    return this.#mutex.run(async () => {
       if (this.#failure) throw this.#failure;
       try {
         await task();

@@ -1,5 +1,8 @@
 import { join } from 'node:path';
 
+/** The segment that compaction is writing. */
+export const CLEANED_FILE = 'cleaned.tmp';
+
 /** In the order of removal: a crash must not leave indexes that suggest a lost segment. */
 export const SEGMENT_FILE_KINDS = ['producers', 'timeindex', 'index', 'log'] as const;
 export type SegmentFileKind = (typeof SEGMENT_FILE_KINDS)[number];

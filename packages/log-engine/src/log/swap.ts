@@ -1,7 +1,7 @@
 /**
  * Puts a cleaned segment in the place of those that it was made from.
  *
- * 1. `cleaned.tmp` and `swap.tmp` are written and synced. Until step 2 they are only litter.
+ * 1. `cleaned.tmp` and `swap.tmp` are written and synced. Until step 2, recovery just deletes them.
  * 2. `swap.tmp` becomes `swap`. From here on a crash is rolled forward.
  * 3. `cleaned.tmp` takes the name of the first old segment, and the other old segments are removed.
  * 4. A checkpoint lists the new segment. It comes after the removals, which make room for it.
@@ -9,13 +9,12 @@
  */
 import { join } from 'node:path';
 import { encodeVersioned, readVersioned } from '../disk/versioned-file.ts';
-import { readCheckpoint, writeCheckpoint } from '../log/checkpoint.ts';
-import type { LogState } from '../log/log-state.ts';
-import { parseSegmentFileName, segmentFilePath } from '../segment/file-names.ts';
+import { readCheckpoint, writeCheckpoint } from './checkpoint.ts';
+import type { LogState } from './log-state.ts';
+import { CLEANED_FILE, parseSegmentFileName, segmentFilePath } from '../disk/file-names.ts';
 import type { SegmentSummary } from '../segment/segment-index.ts';
 import type { Segment, SegmentContext } from '../segment/segment.ts';
 
-export const CLEANED_FILE = 'cleaned.tmp';
 const DRAFT_FILE = 'swap.tmp';
 const INTENT_FILE = 'swap';
 
@@ -35,7 +34,7 @@ export async function discardSwap({ disk, folder }: SegmentContext): Promise<voi
   await disk.remove(join(folder, CLEANED_FILE));
 }
 
-/** Steps 2 to 5, in the keeper's turn. */
+/** Steps 2 to 5. It runs inside `LogCheckpointer.swap`. */
 export async function commitSwap(
   state: LogState,
   group: readonly Segment[],
@@ -45,7 +44,7 @@ export async function commitSwap(
   const { disk, folder } = state.context;
   await disk.rename(join(folder, DRAFT_FILE), join(folder, INTENT_FILE));
   await disk.syncFolder(folder);
-  await group[0]?.giveWay(async () => {
+  await group[0]?.closeAndReplace(async () => {
     await disk.rename(join(folder, CLEANED_FILE), cleaned.path('log'));
     state.segments.splice(state.floorSegment(cleaned.baseOffset), group.length, cleaned);
   });

@@ -1,4 +1,4 @@
-import type { LogFailedError } from '../errors.ts';
+import type { LogFailedError } from './errors.ts';
 
 /** Kafka's topic settings of the same names. `Infinity` means no limit. */
 export interface LogConfig {

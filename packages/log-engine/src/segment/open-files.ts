@@ -1,6 +1,6 @@
-import { Semaphore } from '@highwater/runtime/core';
+import { BufferRecycler, Semaphore } from '@highwater/runtime/core';
+import { LRUCache } from 'lru-cache';
 import type { Disk, DiskFile } from '../disk/disk.ts';
-import { Link, RecencyList } from './recency-list.ts';
 
 /** A fetch takes this much of a partition by default, so that one read serves it. */
 const READ_BUFFER_BYTES = 1024 * 1024;
@@ -14,10 +14,16 @@ const MAX_READ_BUFFERS = 4;
 export class OpenFiles {
   readonly #disk: Disk;
   readonly #maxCount: number;
-  /** Open and unpinned, least recently used first. */
-  readonly #idle = new RecencyList<PooledFile>();
+  /**
+   * Open files, in the order of their last unpinning. Pinning leaves a file here, since every append pins one and
+   * deleting from a large map is slow. The cache has no bound of its own: `#shrinkTo` evicts.
+   */
+  readonly #recent = new LRUCache<PooledFile, PooledFile>({
+    maxSize: Number.MAX_SAFE_INTEGER,
+    sizeCalculation: () => 1,
+  });
   readonly #readers = new Semaphore(MAX_READ_BUFFERS);
-  readonly #spareBuffers: Buffer[] = [];
+  readonly #buffers = new BufferRecycler(MAX_READ_BUFFERS * READ_BUFFER_BYTES);
   #count = 0;
 
   constructor(disk: Disk, maxCount: number) {
@@ -33,14 +39,14 @@ export class OpenFiles {
     return this.#disk.locksOpenFiles === true;
   }
 
-  /** Lends a buffer to read a file through. However many readers there are, they share a few, in turn. */
+  /** Lends a buffer to read a file through. There are only a few, so a reader may have to wait for one. */
   withReadBuffer<T>(task: (buffer: Buffer) => Promise<T>): Promise<T> {
     return this.#readers.run(async () => {
-      const buffer = this.#spareBuffers.pop() ?? Buffer.allocUnsafeSlow(READ_BUFFER_BYTES);
+      const buffer = this.#buffers.take(READ_BUFFER_BYTES);
       try {
         return await task(buffer);
       } finally {
-        this.#spareBuffers.push(buffer);
+        this.#buffers.give(buffer);
       }
     });
   }
@@ -52,22 +58,18 @@ export class OpenFiles {
     return file;
   }
 
-  onPinned(file: PooledFile): void {
-    this.#idle.remove(file.link);
-  }
-
   onIdle(file: PooledFile): void {
-    this.#idle.makeNewest(file.link);
-    if (this.#count > this.#maxCount) this.#shrinkTo(this.#maxCount);
+    this.#recent.set(file, file);
+    this.#shrinkTo(this.#maxCount);
   }
 
   onClosed(file: PooledFile): void {
-    this.#idle.remove(file.link);
+    this.#recent.delete(file);
     this.#count--;
   }
 
   #shrinkTo(count: number): void {
-    while (this.#count > count && this.#idle.oldest) this.#idle.oldest.evict();
+    while (this.#count > count && this.#recent.size > 0) this.#recent.pop()?.closeIfIdle();
   }
 }
 
@@ -77,7 +79,6 @@ export class OpenFiles {
  */
 export class PooledFile {
   readonly path: string;
-  readonly link = new Link<PooledFile>(this);
   readonly #pool: OpenFiles;
   readonly #onCloseError: (error: unknown) => void;
   #exists: boolean;
@@ -96,8 +97,8 @@ export class PooledFile {
   }
 
   /**
-   * Where an open file can be neither replaced nor removed, one that is retired does not wait for slow readers.
-   * Those who hold a pin must ask this before each use of the descriptor.
+   * On Windows an open file can be neither replaced nor removed, so a retired one is closed even while slices pin it.
+   * The holder of a pin must check this before each use of the descriptor.
    */
   get isRevoked(): boolean {
     return this.#isRetired && this.#pool.locksOpenFiles;
@@ -111,7 +112,7 @@ export class PooledFile {
       this.#file = this.#pool.open(this.path, this.#exists ? 'existing' : 'create');
       this.#exists = true;
     }
-    if (this.#pins++ === 0) this.#pool.onPinned(this);
+    this.#pins++;
     return this.#file;
   }
 
@@ -145,7 +146,11 @@ export class PooledFile {
     if (this.isRevoked && this.#file) await new Promise<void>((resolve) => this.#onClosed.push(resolve));
   }
 
-  evict(): void {
+  closeIfIdle(): void {
+    if (this.#pins === 0) this.#close();
+  }
+
+  #close(): void {
     try {
       this.#detach()?.closeSync();
     } catch (error) {
@@ -155,7 +160,7 @@ export class PooledFile {
 
   #closeUnlessBusy(): void {
     if (this.#busyPins > 0) return;
-    this.evict();
+    this.#close();
     for (const resolve of this.#onClosed.splice(0)) resolve();
   }
 

@@ -1,48 +1,30 @@
-import { type CleanedLog, Cleaning } from '../compaction/cleaning.ts';
-import type { BatchPlace } from '../segment/recent-batches.ts';
+import type { CompactionOptions, CompactionResult, LogConfig } from '../log.ts';
+import type { LogState } from '../log/log-state.ts';
+import type { BatchLocation } from '../segment/recent-batches.ts';
 import type { Segment } from '../segment/segment.ts';
-import type { LogState } from './log-state.ts';
-import type { CompactionOptions, CompactionResult, LogConfig } from './log.ts';
+import { type CleanableLog, Cleaner } from './cleaner.ts';
 
 /** A file system frees whole blocks. */
 const MIN_TRIMMED_BYTES = 4096;
 /** On a disk that stays full, records expire all the time, and each few would otherwise cost a copy. */
 const MAX_COPIED_PER_TRIMMED_BYTE = 4;
 
-/** How many of the oldest segments may go. That includes the active one, unless it is empty. */
-export function countObsoleteSegments(state: LogState, config: LogConfig, nowMs: number): number {
-  let remainingBytes = state.sizeBytes;
-  let count = 0;
-  for (const { facts } of state.segments) {
-    const next = state.segments[count + 1];
-    const endOffset = next?.baseOffset ?? facts.nextOffset;
-    if (endOffset > state.highWatermark || (!next && facts.sizeBytes === 0)) break;
-    remainingBytes -= facts.sizeBytes;
-    const isObsolete =
-      endOffset <= state.logStartOffset ||
-      remainingBytes >= config.retentionBytes ||
-      nowMs - (facts.maxTimestampMs ?? facts.lastAppendMs) > config.retentionMs;
-    if (!isObsolete) break;
-    count++;
-  }
-  return count;
-}
-
 /**
  * Retention by whole segments frees nothing while the oldest one holds a record that must stay. For a full disk,
  * this applies it by batches: the log start moves into that segment, and a copy without the front replaces it.
  */
 export async function trimOldestSegment(
-  log: CleanedLog,
+  log: CleanableLog,
   options: CompactionOptions,
   roomBytes: number,
 ): Promise<CompactionResult> {
-  const { state, keeper } = log;
-  const { rewindCount } = keeper;
+  const { state, checkpointer } = log;
+  const { truncationCount } = checkpointer;
   const segment = state.segments[0] ?? state.active;
-  const isCurrent = (): boolean => keeper.rewindCount === rewindCount && state.segments[0] === segment;
+  const isCurrent = (): boolean =>
+    checkpointer.truncationCount === truncationCount && state.segments[0] === segment;
   const last = await segment.lookUp(() => lastObsoleteBatch(state, segment, log.config()));
-  if (last === undefined || !isCurrent() || !keeper.isUsable) return { kind: 'idle' };
+  if (last === undefined || !isCurrent() || !checkpointer.isUsable) return { kind: 'idle' };
   const keptBytes = segment.facts.sizeBytes - last.endPosition;
   if (last.endPosition < MIN_TRIMMED_BYTES + keptBytes / MAX_COPIED_PER_TRIMMED_BYTE) return { kind: 'idle' };
   if (keptBytes > roomBytes) {
@@ -50,14 +32,14 @@ export async function trimOldestSegment(
     return { kind: 'failed', cause: new Error(problem) };
   }
   const endOffset = last.lastOffset + 1;
-  await keeper.commit(() => {
+  await checkpointer.commit(() => {
     if (!isCurrent()) return undefined;
-    if (segment === state.active) keeper.roll();
+    if (segment === state.active) checkpointer.roll();
     state.advanceStart(endOffset);
     return [];
   });
   if (!isCurrent()) return { kind: 'aborted' };
-  return new Cleaning(log, { endOffset, expiredOffset: 0, trimmed: segment }, options).run();
+  return new Cleaner(log, { endOffset, expiredOffset: 0, trimmed: segment }, options).run();
 }
 
 /** The last of the committed batches at the front of the oldest segment that the start offset, time or size gives up. */
@@ -65,7 +47,7 @@ async function lastObsoleteBatch(
   state: LogState,
   segment: Segment,
   { retentionMs, retentionBytes }: LogConfig,
-): Promise<BatchPlace | undefined> {
+): Promise<BatchLocation | undefined> {
   const { highWatermark, logStartOffset, context } = state;
   const excessBytes = state.sizeBytes - retentionBytes;
   const expiredOffset =

@@ -1,4 +1,4 @@
-import type { Clock, Timer } from '@highwater/runtime/core';
+import { type Clock, Notifier, repeat, type Timer } from '@highwater/runtime/core';
 import { ignoreLogFailure } from '../errors.ts';
 
 const MAX_BACKGROUND_FLUSHES = 2;
@@ -34,12 +34,14 @@ export class WriteBack {
   #limitBytes: number;
   #unflushedBytes = 0;
   #flushedBytes = 0;
-  #waiting: { readonly promise: Promise<void>; readonly resolve: () => void } | undefined;
+  readonly #writable: Notifier;
+  /** Runs while writers wait. */
   #timer: Timer | undefined;
 
   constructor(maxBytes: number, clock: Clock) {
     this.#maxBytes = maxBytes;
     this.#clock = clock;
+    this.#writable = new Notifier(clock);
     this.#limitBytes = this.#boundBytes = Math.min(maxBytes, FIRST_BOUND_BYTES);
   }
 
@@ -57,13 +59,11 @@ export class WriteBack {
 
   whenWritable(): Promise<void> {
     if (this.isWritable) return Promise.resolve();
-    if (this.#waiting === undefined) {
-      let resolve = (): void => undefined;
-      const promise = new Promise<void>((onWritable) => (resolve = onWritable));
-      this.#waiting = { promise, resolve };
-      this.#letThroughLater();
-    }
-    return this.#waiting.promise;
+    this.#timer ??= repeat(this.#clock, MAX_WAIT_MS, () => {
+      this.#limitBytes = Math.min(this.#unflushedBytes * (1 + LET_THROUGH_SHARE), this.#maxBytes);
+      this.#wakeIfWritable();
+    });
+    return this.#writable.next(Infinity);
   }
 
   /** `log.unflushedBytes` must include the change already, here and in `subtract`. */
@@ -80,7 +80,7 @@ export class WriteBack {
     this.#wakeIfWritable();
   }
 
-  /** Call it as a sync of `sizeBytes` starts, and its result once that has ended well, before `subtract`. */
+  /** Call it when a sync of `sizeBytes` starts. Call the function that it returns when the sync has succeeded, before `subtract`. */
   timeSync(sizeBytes: number): () => void {
     const startedAtMs = this.#clock.monotonicMs();
     const flushedBefore = this.#flushedBytes;
@@ -99,19 +99,11 @@ export class WriteBack {
     };
   }
 
-  #letThroughLater(): void {
-    this.#timer = this.#clock.schedule(MAX_WAIT_MS, () => {
-      this.#limitBytes = Math.min(this.#unflushedBytes * (1 + LET_THROUGH_SHARE), this.#maxBytes);
-      if (this.isWritable) this.#wakeIfWritable();
-      else this.#letThroughLater();
-    });
-  }
-
   #wakeIfWritable(): void {
-    if (this.#waiting === undefined || !this.isWritable) return;
-    this.#timer?.cancel();
-    this.#waiting.resolve();
-    this.#waiting = this.#timer = undefined;
+    if (!this.#timer || !this.isWritable) return;
+    this.#timer.cancel();
+    this.#timer = undefined;
+    this.#writable.notify();
   }
 
   #startFlushes(): void {

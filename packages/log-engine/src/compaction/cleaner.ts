@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import type { Semaphore } from '@highwater/runtime/core';
 import { errorCode, LogFailedError } from '../errors.ts';
-import type { Keeper } from '../log/keeper.ts';
+import type { LogCheckpointer } from '../log/checkpointer.ts';
 import type { LogState } from '../log/log-state.ts';
-import type { CompactionOptions, CompactionResult, LogConfig } from '../log/log.ts';
+import type { CompactionOptions, CompactionResult, LogConfig } from '../log.ts';
 import { producersBefore } from '../log/producer-replay.ts';
 import { BatchFilter } from '../records/batch-filter.ts';
 import { withoutRecords } from '../records/empty-batch.ts';
@@ -14,12 +14,13 @@ import { CleanedFile } from './cleaned-file.ts';
 import { KeyMap } from './key-map.ts';
 import { type CleaningPlan, nextGroup } from './plan.ts';
 import { SIPHASH_KEY_BYTES } from './siphash.ts';
-import { CleaningSource, CleaningStopped } from './source.ts';
-import { CLEANED_FILE, commitSwap, discardSwap, prepareSwap } from './swap.ts';
+import { CleanerInput, CleaningStopped } from './cleaner-input.ts';
+import { CLEANED_FILE } from '../disk/file-names.ts';
+import { commitSwap, discardSwap, prepareSwap } from '../log/swap.ts';
 
-export interface CleanedLog {
+export interface CleanableLog {
   readonly state: LogState;
-  readonly keeper: Keeper;
+  readonly checkpointer: LogCheckpointer;
   readonly syncs: Semaphore;
   readonly config: () => LogConfig;
 }
@@ -38,25 +39,26 @@ interface Mapped {
  * The log is whole after every swap: a record goes only when a later one of its key is committed and synced,
  * and a tombstone only after an earlier pass has removed all that it deletes.
  */
-export class Cleaning {
-  readonly #log: CleanedLog;
+export class Cleaner {
+  readonly #log: CleanableLog;
   readonly #plan: CleaningPlan;
-  readonly #source: CleaningSource;
+  readonly #source: CleanerInput;
   readonly #map: KeyMap;
   readonly #filter = new BatchFilter();
   /** The base offsets of the batches that a producer may yet send again, or go on from. */
   readonly #producerOffsets = new Set<number>();
   #freedBytes = 0;
 
-  constructor(log: CleanedLog, plan: CleaningPlan, options: CompactionOptions) {
-    const { state, keeper, config } = log;
-    const { rewindCount } = keeper;
+  constructor(log: CleanableLog, plan: CleaningPlan, options: CompactionOptions) {
+    const { state, checkpointer, config } = log;
+    const { truncationCount } = checkpointer;
     const isWanted = (): boolean => plan.trimmed !== undefined || config().compaction !== undefined;
-    const isAborted = (): boolean => !keeper.isUsable || keeper.rewindCount !== rewindCount || !isWanted();
+    const isAborted = (): boolean =>
+      !checkpointer.isUsable || checkpointer.truncationCount !== truncationCount || !isWanted();
     const dirtyCount = plan.trimmed ? 0 : Math.max(0, plan.endOffset - state.cleaning.cleanedOffset);
     this.#log = log;
     this.#plan = plan;
-    this.#source = new CleaningSource(state, options.pause, isAborted);
+    this.#source = new CleanerInput(state, options.pause, isAborted);
     this.#map = new KeyMap(options.randomBytes(SIPHASH_KEY_BYTES), dirtyCount, options.maxMapBytes);
   }
 
@@ -96,7 +98,7 @@ export class Cleaning {
   }
 
   async #pass(): Promise<void> {
-    const { state, keeper, config } = this.#log;
+    const { state, checkpointer, config } = this.#log;
     const { endOffset, tombstones } = await this.#mapKeys();
     const { expiredOffset } = this.#plan;
     for (let offset = 0; offset < endOffset;) {
@@ -107,7 +109,7 @@ export class Cleaning {
     this.#source.assertCurrent([]);
     const cleanedMs = state.context.clock.nowMs();
     state.cleaning.advance(endOffset, expiredOffset, tombstones && { ...tombstones, cleanedMs });
-    keeper.markChanged();
+    checkpointer.markChanged();
   }
 
   async #mapKeys(): Promise<Mapped> {
@@ -138,7 +140,7 @@ export class Cleaning {
   }
 
   async #cleanGroup(group: readonly Segment[], endOffset: number): Promise<void> {
-    const { state, keeper, syncs } = this.#log;
+    const { state, checkpointer, syncs } = this.#log;
     const { context } = state;
     const [first] = group;
     if (!first) return;
@@ -151,7 +153,7 @@ export class Cleaning {
       const cleaned = new Segment(context, index, true);
       await syncs.run(() => prepareSwap(context, cleaned));
       this.#source.assertCurrent(group);
-      const isSwapped = await keeper.swap(
+      const isSwapped = await checkpointer.swap(
         () => this.#source.isCurrent(group),
         (checkpoint) => commitSwap(state, group, cleaned, checkpoint),
       );
@@ -159,7 +161,7 @@ export class Cleaning {
       this.#freedBytes += oldBytes - index.facts.sizeBytes;
     } finally {
       // After a failure in the swap, recovery needs the files.
-      if (!keeper.failure) await discardSwap(context);
+      if (!checkpointer.failure) await discardSwap(context);
     }
   }
 

@@ -1,19 +1,19 @@
 import type { Clock, Semaphore } from '@highwater/runtime/core';
-import { Cleaning } from '../compaction/cleaning.ts';
+import { type CleanableLog, Cleaner } from '../compaction/cleaner.ts';
 import { isOverdue, planCleaning } from '../compaction/plan.ts';
 import type { Disk } from '../disk/disk.ts';
 import { LogFailedError, NewerFormatError } from '../errors.ts';
-import type { IndexCache } from '../store/index-cache.ts';
-import type { OpenFiles } from '../store/open-files.ts';
-import type { WriteBack } from '../store/write-back.ts';
-import { LogAppender } from './appender.ts';
-import { Keeper } from './keeper.ts';
-import type { LogState } from './log-state.ts';
-import type * as api from './log.ts';
-import { LogReader } from './reader.ts';
-import { recover, type Recovered } from './recovery.ts';
-import { countObsoleteSegments, trimOldestSegment } from './retention.ts';
-import { planReset, planTruncation } from './truncation.ts';
+import type { IndexCache } from '../segment/index-cache.ts';
+import type { OpenFiles } from '../segment/open-files.ts';
+import type { WriteBack } from '../log/write-back.ts';
+import { LogAppender } from '../log/appender.ts';
+import { LogCheckpointer } from '../log/checkpointer.ts';
+import type { LogState } from '../log/log-state.ts';
+import type * as api from '../log.ts';
+import { LogReader } from '../log/reader.ts';
+import { recover, type Recovered } from '../log/recovery.ts';
+import { trimOldestSegment } from '../compaction/trim.ts';
+import { planReset, planTruncation } from '../log/truncation.ts';
 
 /** What a store shares among its logs, and how they report back. */
 export interface LogEnvironment {
@@ -39,7 +39,7 @@ export class DiskLog implements api.Log {
   onDamaged: ((offset: number) => void) | undefined;
   readonly #environment: LogEnvironment;
   readonly #state: LogState;
-  readonly #keeper: Keeper;
+  readonly #checkpointer: LogCheckpointer;
   readonly #appender: LogAppender;
   readonly #reader: LogReader;
   #config: api.LogConfig;
@@ -54,7 +54,7 @@ export class DiskLog implements api.Log {
     this.#state = recovered.state;
     this.#state.onDamaged = (offset) => this.onDamaged?.(offset);
     this.#config = config;
-    this.#keeper = new Keeper(recovered, {
+    this.#checkpointer = new LogCheckpointer(recovered, {
       syncs: environment.syncs,
       writeBack: environment.writeBack,
       config: () => this.#config,
@@ -65,14 +65,11 @@ export class DiskLog implements api.Log {
     });
     this.#appender = new LogAppender(
       this.#state,
-      this.#keeper,
+      this.#checkpointer,
       () => this.#config,
       environment.maxSegmentBytes,
     );
-    this.#reader = new LogReader(this.#state, () => {
-      this.#keeper.assertUsable();
-      return this.#keeper.rewinding;
-    });
+    this.#reader = new LogReader(this.#state, this.#checkpointer);
   }
 
   static async open(
@@ -88,10 +85,10 @@ export class DiskLog implements api.Log {
       await parentReady;
       const recovered = await recover({ folder, disk, clock, files, indexCache, indexIntervalBytes }, syncs);
       log = new DiskLog(environment, recovered, config);
-      if (recovered.unsynced.length > 0) await log.#keeper.finishRecovery(recovered.unsynced);
+      if (recovered.unsynced.length > 0) await log.#checkpointer.finishRecovery(recovered.unsynced);
       return log;
     } catch (error) {
-      if (log) await log.#keeper.close(false);
+      if (log) await log.#checkpointer.close(false);
       throw error instanceof NewerFormatError || error instanceof LogFailedError
         ? error
         : new LogFailedError(folder, error);
@@ -99,7 +96,7 @@ export class DiskLog implements api.Log {
   }
 
   get failure(): LogFailedError | undefined {
-    return this.#keeper.failure;
+    return this.#checkpointer.failure;
   }
 
   get logStartOffset(): number {
@@ -121,11 +118,11 @@ export class DiskLog implements api.Log {
   }
 
   get flushedOffset(): number {
-    return this.#keeper.flusher.flushedOffset;
+    return this.#checkpointer.flusher.flushedOffset;
   }
 
   get durableEndOffset(): number {
-    return this.#keeper.flusher.durableEndOffset;
+    return this.#checkpointer.flusher.durableEndOffset;
   }
 
   get sizeBytes(): number {
@@ -153,10 +150,10 @@ export class DiskLog implements api.Log {
   }
 
   reconfigure(config: api.LogConfig): void {
-    this.#keeper.assertUsable();
+    this.#checkpointer.assertUsable();
     this.#config = config;
     this.#state.context.indexIntervalBytes = config.indexIntervalBytes;
-    this.#keeper.flusher.onReconfigured();
+    this.#checkpointer.flusher.onReconfigured();
   }
 
   setHighWatermark(offset: number): void {
@@ -164,14 +161,14 @@ export class DiskLog implements api.Log {
     const clamped = Math.min(Math.max(offset, this.logStartOffset), this.logEndOffset);
     if (clamped === this.highWatermark) return;
     this.#state.highWatermark = clamped;
-    this.#keeper.markChanged();
+    this.#checkpointer.markChanged();
   }
 
   setTombstoneHorizon(offset: number): void {
     assertOffset(offset);
     if (offset === this.tombstoneHorizon) return;
     this.#state.cleaning.tombstoneHorizon = offset;
-    this.#keeper.markChanged();
+    this.#checkpointer.markChanged();
   }
 
   isNewProducer(producerId: number): boolean {
@@ -187,8 +184,8 @@ export class DiskLog implements api.Log {
   }
 
   async flush(): Promise<void> {
-    this.#keeper.assertUsable();
-    await this.#keeper.flusher.flush();
+    this.#checkpointer.assertUsable();
+    await this.#checkpointer.flusher.flush();
   }
 
   read(request: api.ReadRequest): Promise<api.LogSlice | undefined> {
@@ -215,7 +212,7 @@ export class DiskLog implements api.Log {
     this.#appender.assertMayLead(leaderEpoch);
     this.#state.epochs.assign(leaderEpoch, this.logEndOffset);
     this.setTombstoneHorizon(Math.min(this.tombstoneHorizon, this.logEndOffset));
-    this.#keeper.markChanged();
+    this.#checkpointer.markChanged();
   }
 
   endOffsetForEpoch(leaderEpoch: number): api.EpochEnd | undefined {
@@ -238,31 +235,31 @@ export class DiskLog implements api.Log {
 
   async #truncate(offset: number, onShort?: (endOffset: number) => void): Promise<void> {
     assertOffset(offset);
-    this.#keeper.assertUsable();
+    this.#checkpointer.assertUsable();
     const state = this.#state;
-    if (offset < state.logEndOffset || this.#keeper.rewinding) {
-      await this.#keeper.rewind(() => planTruncation(state, offset, onShort));
+    if (offset < state.logEndOffset || this.#checkpointer.truncating) {
+      await this.#checkpointer.truncate(() => planTruncation(state, offset, onShort));
     } else if (state.epochs.truncateFromEnd(state.logEndOffset)) {
-      this.#keeper.markChanged();
-      await this.#keeper.checkpoint();
+      this.#checkpointer.markChanged();
+      await this.#checkpointer.checkpoint();
     }
   }
 
   async resetTo(offset: number): Promise<void> {
     assertOffset(offset);
-    this.#keeper.assertUsable();
-    await this.#keeper.rewind(() => planReset(this.#state, offset));
+    this.#checkpointer.assertUsable();
+    await this.#checkpointer.truncate(() => planReset(this.#state, offset));
   }
 
   async advanceLogStartOffset(offset: number): Promise<void> {
     assertOffset(offset);
-    this.#keeper.assertUsable();
+    this.#checkpointer.assertUsable();
     if (offset > this.highWatermark) {
       throw new RangeError(
         `The log start cannot move to ${offset}, above the high watermark ${this.highWatermark}`,
       );
     }
-    await this.#keeper.commit(() => {
+    await this.#checkpointer.commit(() => {
       if (offset <= this.logStartOffset) return undefined;
       this.#state.advanceStart(Math.min(offset, this.highWatermark));
       return [];
@@ -270,54 +267,58 @@ export class DiskLog implements api.Log {
   }
 
   async applyRetention(): Promise<void> {
-    this.#keeper.assertUsable();
+    this.#checkpointer.assertUsable();
     const state = this.#state;
-    await this.#keeper.commit(() => {
+    await this.#checkpointer.commit(() => {
       const nowMs = this.#environment.clock.nowMs();
       if (state.producers.expire(nowMs - this.#environment.producerIdExpirationMs))
-        this.#keeper.markChanged();
-      const count = countObsoleteSegments(state, this.#config, nowMs);
+        this.#checkpointer.markChanged();
+      const count = state.countObsoleteSegments(this.#config, nowMs);
       if (count === 0) return undefined;
-      if (count === state.segments.length) this.#keeper.roll();
+      if (count === state.segments.length) this.#checkpointer.roll();
       const dropped = state.segments.splice(0, count);
       state.advanceStart(state.segments[0]?.baseOffset ?? state.logEndOffset);
       return dropped;
     });
   }
 
-  async compact(options: api.CompactionOptions): Promise<api.CompactionResult> {
-    const state = this.#state;
-    const keeper = this.#keeper;
-    const { clock, syncs } = this.#environment;
-    const { compaction } = this.#config;
-    keeper.assertUsable();
-    if (this.#compacting) throw new Error(`Two compactions ran at once in ${this.path}`);
-    if (!compaction || keeper.rewinding) return { kind: 'idle' };
-    if (isOverdue(state.active.facts, compaction, clock.nowMs())) keeper.roll();
-    const plan = planCleaning(state, compaction, clock.nowMs());
-    if (!plan) return { kind: 'idle' };
-    return this.#whileCompacting(
-      new Cleaning({ state, keeper, syncs, config: () => this.#config }, plan, options).run(),
-    );
+  compact(options: api.CompactionOptions): Promise<api.CompactionResult> {
+    return this.#clean((log) => {
+      const { compaction } = this.#config;
+      if (!compaction) return undefined;
+      const nowMs = this.#environment.clock.nowMs();
+      if (isOverdue(log.state.active.facts, compaction, nowMs)) log.checkpointer.roll();
+      const plan = planCleaning(log.state, compaction, nowMs);
+      return plan && new Cleaner(log, plan, options).run();
+    });
   }
 
-  async trim(options: api.CompactionOptions, roomBytes: number): Promise<api.CompactionResult> {
-    const keeper = this.#keeper;
-    keeper.assertUsable();
-    if (this.#compacting) throw new Error(`Two compactions ran at once in ${this.path}`);
-    if (keeper.rewinding) return { kind: 'idle' };
-    const log = { state: this.#state, keeper, syncs: this.#environment.syncs, config: () => this.#config };
-    return this.#whileCompacting(trimOldestSegment(log, options, roomBytes));
+  trim(options: api.CompactionOptions, roomBytes: number): Promise<api.CompactionResult> {
+    return this.#clean((log) => trimOldestSegment(log, options, roomBytes));
   }
 
-  #whileCompacting(result: Promise<api.CompactionResult>): Promise<api.CompactionResult> {
+  /** `start` returns undefined if there is nothing to do. Closing the log waits for what it starts. */
+  async #clean(
+    start: (log: CleanableLog) => Promise<api.CompactionResult> | undefined,
+  ): Promise<api.CompactionResult> {
+    const checkpointer = this.#checkpointer;
+    checkpointer.assertUsable();
+    if (this.#compacting) throw new Error(`Two compactions ran at once in ${this.path}`);
+    const log = {
+      state: this.#state,
+      checkpointer,
+      syncs: this.#environment.syncs,
+      config: () => this.#config,
+    };
+    const result = checkpointer.truncating ? undefined : start(log);
+    if (!result) return { kind: 'idle' };
     this.#compacting = Promise.allSettled([result]);
     return result.finally(() => (this.#compacting = undefined));
   }
 
   /** For the store's timer. */
   checkpoint(): Promise<void> {
-    return this.#keeper.checkpoint();
+    return this.#checkpointer.checkpoint();
   }
 
   async close(): Promise<void> {
@@ -330,7 +331,7 @@ export class DiskLog implements api.Log {
   }
 
   #shutDown(keepsData: boolean): Promise<void> {
-    return (this.#closing ??= this.#keeper.close(keepsData).then(async () => {
+    return (this.#closing ??= this.#checkpointer.close(keepsData).then(async () => {
       await this.#compacting;
       for (const { file } of this.#state.segments) await file.whenUnlocked();
       this.#environment.onClosed(this);

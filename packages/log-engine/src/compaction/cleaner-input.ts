@@ -40,7 +40,7 @@ export class CleaningStopped extends Error {
 export type RecordVisitor = (cursor: RecordCursor, offset: number) => boolean;
 
 /** Reads segments for one cleaning, a little at a time. Whatever it hands out has been checked. */
-export class CleaningSource {
+export class CleanerInput {
   readonly #state: LogState;
   readonly #pause: () => Promise<void>;
   readonly #isAborted: () => boolean;
