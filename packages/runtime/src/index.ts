@@ -9,7 +9,7 @@ export { counter, type Family, gauge, histogram, type Labels, withLabels } from 
 export { Histogram } from './monitoring/histogram.ts';
 export { inRounds, METRICS_CONTENT_TYPE, scraper } from './monitoring/scrape.ts';
 export { explainListenFailure, OperatorError } from './operator-error.ts';
-export { readText } from './read-text.ts';
+export { type Decoder, decoderFor, readText } from './read-text.ts';
 export { parseRedisUrl, type RedisTarget } from './redis-url.ts';
 export { Resources } from './resources.ts';
 export { readSettings } from './settings.ts';

@@ -1,18 +1,22 @@
-import { isUtf8 } from 'node:buffer';
 import { readFileSync } from 'node:fs';
+import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
 import { OperatorError } from './operator-error.ts';
 
+export type Decoder = InstanceType<typeof TextDecoder>;
+
 /**
- * Reads a file that an operator wrote. Windows editors save with a byte order mark, and PowerShell in UTF-16.
- * A file that has no mark and is not UTF-8 is read as `otherEncoding`.
+ * The decoder for text that begins with `start`. As in browsers, a byte order mark overrules `charset`, and is dropped.
+ * Throws a `RangeError` for an unknown charset. If `fatal`, invalid bytes make it throw, and otherwise become U+FFFD.
  */
-export function readText(file: string, what: string, otherEncoding = 'utf-8'): string {
+export function decoderFor(start: Uint8Array, charset: string, { fatal = true } = {}): Decoder {
+  return new TextDecoder(getBOMEncoding(start) ?? charset, { fatal });
+}
+
+/** Reads a file that an operator wrote. Windows editors save with a byte order mark, and PowerShell in UTF-16. */
+export function readText(file: string, what: string): string {
   try {
     const bytes = readFileSync(file);
-    const mark = bytes.subarray(0, 2).toString('hex');
-    return new TextDecoder(
-      { fffe: 'utf-16le', feff: 'utf-16be' }[mark] ?? (isUtf8(bytes) ? 'utf-8' : otherEncoding),
-    ).decode(bytes);
+    return decoderFor(bytes, 'utf-8', { fatal: false }).decode(bytes);
   } catch (cause) {
     throw new OperatorError(`Cannot read ${what} ${file}: ${(cause as Error).message}`, { cause });
   }

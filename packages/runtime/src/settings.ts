@@ -7,6 +7,7 @@ const MISTAKES: readonly (readonly [RegExp, string])[] = [
   // Java would drop the backslashes without a word, or read `\n` as a line break.
   [/[\s=,][a-z]:\\(?!\\)/i, 'a backslash starts an escape, so write this Windows path with / or \\\\'],
   [/(?<!\\)(\\\\)*\\u(?![\da-fA-F]{4})/, '\\u needs four hexadecimal digits. For a backslash, write \\\\'],
+  [/\ufffd/, 'this is not valid UTF-8. Save the file as UTF-8, or write the character as \\uXXXX'],
 ];
 
 /**
@@ -14,9 +15,7 @@ const MISTAKES: readonly (readonly [RegExp, string])[] = [
  * for each service to say.
  */
 export function readSettings(file: string | undefined, assignments: readonly string[]): Map<string, string> {
-  // Kafka reads these files as ISO 8859-1, and most editors save UTF-8.
-  const fromFile =
-    file === undefined ? [] : parseProperties(readText(file, 'the settings file', 'latin1'), file);
+  const fromFile = file === undefined ? [] : parseProperties(readText(file, 'the settings file'), file);
   return new Map([...fromFile, ...assignments.map(parseAssignment)]);
 }
 

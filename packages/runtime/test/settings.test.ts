@@ -42,7 +42,10 @@ const text = '\ufeffa=é\r\nb=1\r\nb=2\r\nc=1';
 test.each([
   ['UTF-8', Buffer.from(text.slice(1))],
   ['UTF-8 with a mark', Buffer.from(text)],
-  ['ISO 8859-1', Buffer.from(text.slice(1), 'latin1')],
+  [
+    'UTF-8 with a comment in ISO 8859-1',
+    Buffer.concat([Buffer.from('# é\n', 'latin1'), Buffer.from(text.slice(1))]),
+  ],
   ['UTF-16LE', Buffer.from(text, 'utf16le')],
   ['UTF-16BE', Buffer.from(text, 'utf16le').swap16()],
 ])('reads a file in %s, where the last value of a name counts', (_name, bytes) => {
@@ -50,4 +53,11 @@ test.each([
   onTestFinished(() => rmSync(folder, { recursive: true }));
   writeFileSync(join(folder, 'file'), bytes);
   expect(Object.fromEntries(readSettings(join(folder, 'file'), ['c=2']))).toEqual({ a: 'é', b: '2', c: '2' });
+});
+
+test('a value that is not UTF-8 is refused by its line', () => {
+  const folder = mkdtempSync(join(tmpdir(), 'highwater-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  writeFileSync(join(folder, 'file'), 'a=1\nb=é', 'latin1');
+  expect(() => readSettings(join(folder, 'file'), [])).toThrow(/line 2: this is not valid UTF-8/);
 });

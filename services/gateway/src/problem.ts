@@ -4,53 +4,53 @@ export { quote } from '@highwater/record-formats';
 
 /** Every error that the API answers with, and its status. The codes are stable: programs branch on them. */
 export const PROBLEM_STATUS = {
-  malformed_request: 400,
-  invalid_parameter: 400,
-  invalid_topic_name: 400,
-  invalid_topic_settings: 400,
-  empty_body: 400,
-  invalid_encoding: 400,
-  invalid_json: 400,
-  invalid_record: 400,
-  invalid_timestamp: 400,
-  key_required: 400,
-  unknown_partition: 400,
-  invalid_cursor: 400,
-  invalid_receipt: 400,
-  offset_out_of_range: 400,
-  invalid_idempotency_key: 400,
-  records_refused: 400,
-  not_authenticated: 401,
-  forbidden_origin: 403,
-  forbidden_host: 403,
-  not_authorized: 403,
-  route_not_found: 404,
-  topic_not_found: 404,
-  group_not_found: 404,
-  method_not_allowed: 405,
-  request_timeout: 408,
-  topic_exists: 409,
-  topic_recreated: 409,
-  log_truncated: 409,
-  lease_lost: 409,
-  group_in_use: 409,
-  position_expired: 410,
-  body_too_large: 413,
-  record_too_large: 413,
-  too_many_records: 413,
-  unsupported_media_type: 415,
-  idempotency_key_reused: 422,
-  produce_incomplete: 424,
-  gateway_busy: 429,
-  login_throttled: 429,
-  shared_state_full: 429,
-  head_too_large: 431,
-  internal_error: 500,
-  broker_error: 502,
-  brokers_unavailable: 503,
-  produce_interrupted: 503,
-  shared_state_unavailable: 503,
-  shutting_down: 503,
+  malformed_request: 400, // The request is not valid HTTP, or its path cannot be decoded.
+  invalid_parameter: 400, // A parameter or field is unknown, is out of range or contradicts another.
+  invalid_topic_name: 400, // No topic may have this name.
+  invalid_topic_settings: 400, // The brokers refuse a topic's partitions, replicas or `config`.
+  empty_body: 400, // A JSON or NDJSON body has nothing in it.
+  invalid_encoding: 400, // The body is not valid in its charset or content encoding.
+  invalid_json: 400, // The body has a syntax error, at `line` and `column`.
+  invalid_record: 400, // A record has an unknown, repeated, missing or bad field.
+  invalid_timestamp: 400, // A timestamp is not in milliseconds, or is outside the topic's bounds.
+  key_required: 400, // A record for a compacted topic has no key.
+  unknown_partition: 400, // The topic has no such partition.
+  invalid_cursor: 400, // The cursor is empty, damaged or of another version.
+  invalid_receipt: 400, // The text is not a poll's receipt.
+  offset_out_of_range: 400, // The offset is past the end of the partition.
+  invalid_idempotency_key: 400, // The `Idempotency-Key` is empty or too long.
+  records_refused: 400, // The brokers refused records that passed the gateway's checks.
+  not_authenticated: 401, // A login is required, and is missing or wrong.
+  forbidden_origin: 403, // A browser's page is from a site that `--cors-origins` does not list.
+  forbidden_host: 403, // The `Host` is a name that `--allowed-hosts` does not list.
+  not_authorized: 403, // The user lacks a permission, or the topic to change or delete is internal.
+  route_not_found: 404, // There is no such path.
+  topic_not_found: 404, // There is no such topic.
+  group_not_found: 404, // There is no such group.
+  method_not_allowed: 405, // The path takes only the methods that `Allow` lists.
+  request_timeout: 408, // The request took too long to arrive.
+  topic_exists: 409, // A topic already has that name.
+  topic_recreated: 409, // The cursor is for another topic, or for an earlier one of this name.
+  log_truncated: 409, // Records before the cursor were lost from the log.
+  lease_lost: 409, // The receipt's lease has ended, or has passed to another worker.
+  group_in_use: 409, // Another kind of consumer is using the group.
+  position_expired: 410, // The records at the cursor or offset have been deleted.
+  body_too_large: 413, // The body is over its limit, as sent or once decompressed.
+  record_too_large: 413, // A record is over the topic's `max.message.bytes`, or the gateway's own limit.
+  too_many_records: 413, // The body has too many records and headers, or fills too many batches.
+  unsupported_media_type: 415, // The content type, charset or content encoding is unknown.
+  idempotency_key_reused: 422, // The `Idempotency-Key` was used with another body or query.
+  produce_incomplete: 424, // Some records are, or may be, stored. `records` gives each one's outcome.
+  gateway_busy: 429, // There are too many reads, streams, bodies, logins or unsent records.
+  login_throttled: 429, // Too many logins from this address have failed.
+  shared_state_full: 429, // `--shared-state-mib` has no space for another idempotency key or group.
+  head_too_large: 431, // The URL and headers are too long.
+  internal_error: 500, // The gateway has a bug, and has logged the cause.
+  broker_error: 502, // A broker failed in a way that a retry will not mend, as at damage on every replica.
+  brokers_unavailable: 503, // No leader answered in time, too few replicas are in sync, or disks are full.
+  produce_interrupted: 503, // A request with an `Idempotency-Key` did not finish. Repeat it with that key.
+  shared_state_unavailable: 503, // The request needs Redis, which does not answer or holds a later format.
+  shutting_down: 503, // The gateway is stopping.
 } as const;
 
 export type ProblemCode = keyof typeof PROBLEM_STATUS;

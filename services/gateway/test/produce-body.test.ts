@@ -2,6 +2,7 @@ import { gzipSync } from 'node:zlib';
 import { parseIsoTime } from '@highwater/record-formats';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { parseOptions } from '../src/http/json-body.ts';
 import { MAX_RECORDS_PER_PRODUCE } from '../src/limits.ts';
 import { post, refusalOf, seeded, valuesOf } from './support.ts';
 
@@ -180,7 +181,7 @@ describe('bodies as people send them', () => {
       NDJSON,
       { detail: expect.stringContaining('Content-Encoding: gzip') },
     ],
-    ['UTF-32', Buffer.from([0xff, 0xfe, 0, 0, 0x7b, 0, 0, 0]), NDJSON, { status: 415 }],
+    ['UTF-32', Buffer.from([0xff, 0xfe, 0, 0, 0x7b, 0, 0, 0]), NDJSON, { code: 'invalid_json' }],
     ['XML', '<a/>', 'application/xml', { status: 415 }],
     ['lines labelled as JSON', lines, 'application/json', { detail: expect.stringContaining(NDJSON) }],
     ['lines that curl -d joined', one + two, NDJSON, { detail: expect.stringContaining('--data-binary') }],
@@ -191,6 +192,11 @@ describe('bodies as people send them', () => {
     ['a bad record in an array', `[${one},\n\n{}]`, FORM, { index: 1, line: 3 }],
   ])('%s is refused', (_name, body, contentType, refusal) => {
     expect(refusalOf(() => post(body, contentType))).toMatchObject(refusal);
+  });
+
+  test('an error in a body of options is placed by line and character', () => {
+    const refusal = refusalOf(() => parseOptions(Buffer.from('{\n"é😀": x}'), undefined));
+    expect(refusal).toMatchObject({ code: 'invalid_json', line: 2, column: 7 });
   });
 
   test('a declared charset of seven bits is not taken for UTF-8', () => {

@@ -1,13 +1,30 @@
 import { setImmediate } from 'node:timers/promises';
 import type { ProducerRecord } from '@highwater/client';
-import { type FormatOptions, lineParser } from '@highwater/record-formats';
-import { BINARY, Utf8Converter } from './decode.ts';
+import { type FormatOptions, InputError, lineParser } from '@highwater/record-formats';
+import { type Decoder, decoderFor, OperatorError } from '@highwater/runtime';
 import type { LineSet } from './line-set.ts';
 import { LineSplitter } from './line-splitter.ts';
 import type { Parcel } from './send-window.ts';
 
 /** Input is parsed in slices, so that one of very short lines cannot make too many records at once. */
 const SLICE_BYTES = 64 * 1024;
+const LF = 0x0a;
+const MAX_MARK_BYTES = 3;
+const EMPTY = Buffer.alloc(0);
+
+/** The `--encoding` under which bytes are not looked at. */
+export const BINARY = 'binary';
+
+/** The standard name of an encoding. */
+export function encodingNamed(label: string): string {
+  try {
+    return label === BINARY ? label : decoderFor(EMPTY, label).encoding;
+  } catch {
+    throw new OperatorError(
+      `The encoding ${JSON.stringify(label)} is not known. Give one such as utf-8, utf-16le, windows-1252 or binary`,
+    );
+  }
+}
 
 export interface ReadOptions extends FormatOptions {
   readonly encoding: string;
@@ -19,14 +36,17 @@ export interface ReadOptions extends FormatOptions {
 export class LineReader {
   /** Of the input, before any conversion. */
   readBytes = 0;
-  readonly #converter: Utf8Converter;
+  readonly #encoding: string;
   readonly #splitter: LineSplitter;
+  /** The input so far, until there is enough of it to hold a byte order mark. */
+  #start = EMPTY;
+  #decoder: Decoder | undefined;
   #parcel: Parcel = { records: [], lines: [], sizeBytes: 0 };
 
   constructor(options: ReadOptions) {
     const { encoding, maxLineBytes, skipLines: skipped } = options;
     const parse = lineParser(options);
-    this.#converter = new Utf8Converter(encoding);
+    this.#encoding = encoding;
     this.#splitter = new LineSplitter(
       { isText: encoding !== BINARY, maxLineBytes, skipped },
       (block, start, end) => {
@@ -53,7 +73,7 @@ export class LineReader {
       for (let at = 0; at < chunk.length; at += SLICE_BYTES) {
         const slice = chunk.subarray(at, at + SLICE_BYTES);
         this.readBytes += slice.length;
-        yield* this.#parse(() => this.#splitter.push(this.#converter.convert(slice)));
+        yield* this.#parse(() => this.#splitter.push(this.#toUtf8(slice, false)));
       }
     }
     // Ctrl-C also ends the program that feeds this one, and the event loop may tell of that first.
@@ -61,14 +81,33 @@ export class LineReader {
     await setImmediate();
     signal.throwIfAborted();
     yield* this.#parse(() => {
-      this.#splitter.push(this.#converter.convert(Buffer.alloc(0), true));
+      this.#splitter.push(this.#toUtf8(EMPTY, true));
       this.#splitter.end();
     });
   }
 
-  *#parse(step: () => void): Generator<Parcel, void> {
+  /** UTF-8 passes as it is. The splitter checks it, and so can name a bad line, or skip it. */
+  #toUtf8(chunk: Buffer, isLast: boolean): Buffer {
+    if (this.#encoding === BINARY) return chunk;
+    let bytes = chunk;
+    if (this.#decoder === undefined) {
+      bytes = this.#start = Buffer.concat([this.#start, chunk]);
+      if (bytes.length < MAX_MARK_BYTES && !bytes.includes(LF) && !isLast) return EMPTY;
+      this.#decoder = decoderFor(bytes, this.#encoding);
+    }
+    const { encoding } = this.#decoder;
     try {
-      step();
+      return encoding === 'utf-8' ? bytes : Buffer.from(this.#decoder.decode(bytes, { stream: !isLast }));
+    } catch {
+      throw new InputError(
+        `or one soon after it is not valid ${encoding}. The input is damaged or cut short, or has another --encoding`,
+      );
+    }
+  }
+
+  *#parse(push: () => void): Generator<Parcel, void> {
+    try {
+      push();
     } finally {
       const parcel = this.#parcel;
       this.#parcel = { records: [], lines: [], sizeBytes: 0 };

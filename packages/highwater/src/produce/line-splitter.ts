@@ -7,6 +7,8 @@ const LF = 0x0a;
 const CR = 0x0d;
 /** A byte order mark and a CR, which do not count towards a line's length. */
 const FRAMING_BYTES = 4;
+const BINARY_ADVICE =
+  'If it is gzip data, unpack it with gzip -dc. To store bytes as they are, pass --encoding binary';
 
 export interface SplitOptions {
   /** If not, a line is whatever comes before an LF. */
@@ -82,7 +84,6 @@ export class LineSplitter {
       let end = block.indexOf(LF, start);
       next = end + 1;
       if (this.lineNumber <= lastSkipped && skipped.has(this.lineNumber)) continue;
-      // Joining files leaves their byte order marks at the starts of lines.
       if (isText && hasUtf8Mark(block, start)) start += 3;
       if (hasCr && block[end - 1] === CR) end--;
       if (hasFault || (hasCr && isBefore(block.indexOf(CR, start), end)))
@@ -107,7 +108,7 @@ function checkText(line: Buffer): void {
   checkControls(line);
   if (isUtf8(line)) return;
   throw new InputError(
-    'is not valid UTF-8. Name its encoding, as in --encoding windows-1252, or pass --encoding binary to store bytes as they are',
+    `is not valid UTF-8. Name its encoding, as in --encoding windows-1252. ${BINARY_ADVICE}`,
   );
 }
 
@@ -115,7 +116,7 @@ function checkControls(line: Buffer): void {
   if (line.includes(NUL)) {
     throw new InputError(
       'holds a zero byte, as UTF-16 without a byte order mark, UTF-32 and binary files do. For UTF-16, pass ' +
-        '--encoding utf-16le or utf-16be. To store bytes as they are, pass --encoding binary',
+        `--encoding utf-16le or utf-16be. ${BINARY_ADVICE}`,
     );
   }
   if (line.includes(CR)) {

@@ -6,7 +6,7 @@ import { clientOptionsOf } from '../terminal/connection.ts';
 import { Interruption } from '../terminal/interruption.ts';
 import { exitAfterOutput, note, OutputClosedError, printJson } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
-import { BINARY, encodingNamed } from './decode.ts';
+import { BINARY, encodingNamed } from './line-reader.ts';
 import { describeResumption, summarize, summarizeAsJson } from './report.ts';
 import { openSource, type Source } from './source.ts';
 import { Transfer, type TransferResult } from './transfer.ts';

@@ -1,67 +1,48 @@
 import { isUtf8 } from 'node:buffer';
-import { TextDecoder } from 'node:util';
 import { hasUtf8Mark, JsonScanner, JsonSyntaxError, locate, parseDocument } from '@highwater/record-formats';
+import { type Decoder, decoderFor } from '@highwater/runtime';
 import { Problem, quote } from '../problem.ts';
 
 const ESCAPE = 0x1b;
 
-/** Converts text from a declared charset to UTF-8. Bytes that are already declared UTF-8 are not looked at. */
-export function transcode(body: Buffer, charset: string | undefined): Buffer {
-  if (charset === undefined || charset === 'utf-8' || charset === 'utf8') return body;
-  const decoder = decoderFor(charset === 'utf-16' && body[0] === 0xfe ? 'utf-16be' : charset);
+/** Converts a body to UTF-8. Nothing is ever replaced with U+FFFD. */
+export function toUtf8(body: Buffer, charset: string): Buffer {
+  let decoder: Decoder | undefined;
   try {
-    // Without `stream`, Node 20 decodes windows-1252 as Latin-1, which loses the euro sign and curly quotes.
-    return Buffer.from(decoder.decode(body, { stream: true }) + decoder.decode());
+    decoder = decoderFor(body, charset);
+    return Buffer.from(decoder.decode(body));
   } catch {
-    throw new Problem('invalid_encoding', `The body is not valid ${decoder.encoding}. Send it as UTF-8.`);
+    if (decoder === undefined)
+      throw new Problem(
+        'unsupported_media_type',
+        `The charset ${quote(charset)} is not supported. Send UTF-8.`,
+      );
+    if (decoder.encoding !== 'utf-8')
+      throw new Problem('invalid_encoding', `The body is not valid ${decoder.encoding}. Send it as UTF-8.`);
+    const { line, column } = locate(body, firstInvalidByte(body));
+    throw new Problem(
+      'invalid_encoding',
+      `The body is not valid UTF-8 at line ${line}, column ${column}. Convert it, name its charset in Content-Type ` +
+        '(as in "; charset=windows-1252"), or send binary data as "valueBase64". If it is gzip data, send "Content-Encoding: gzip".',
+      { line, column },
+    );
   }
 }
 
-/** Returns a JSON body as valid UTF-8 with no byte order mark. Nothing is ever replaced with U+FFFD. */
+/** Returns a JSON body as valid UTF-8 with no byte order mark. */
 export function jsonToUtf8(body: Buffer, declaredCharset: string | undefined): Buffer {
-  if (body[0] === 0x1f && body[1] === 0x8b) {
-    throw new Problem('invalid_encoding', 'The body is gzip data. Send it with "Content-Encoding: gzip".');
-  }
-  const utf8 = hasUtf8Mark(body, 0)
-    ? body.subarray(3)
-    : transcode(body, wideCharset(body) ?? jsonCharset(body, declaredCharset));
-  if (isUtf8(utf8)) return utf8;
-  const { line, column } = locate(utf8, firstInvalidByte(utf8));
-  throw new Problem(
-    'invalid_encoding',
-    `The body is not valid UTF-8 at line ${line}, column ${column}. Convert it, name its charset ` +
-      'in Content-Type (as in "; charset=windows-1252"), or send binary data as "valueBase64".',
-    { line, column },
-  );
+  // JSON starts with an ASCII character, so UTF-16 shows itself even without a mark (RFC 4627, section 3).
+  const charset =
+    body[0] === 0 ? 'utf-16be' : body[1] === 0 ? 'utf-16le' : jsonCharset(body, declaredCharset);
+  return charset === 'utf-8' && !hasUtf8Mark(body, 0) && isUtf8(body) ? body : toUtf8(body, charset);
 }
 
 /**
  * RFC 8259 gives JSON no charset, and clients add one by default to bodies that are UTF-8. So the label counts only
- * for a body that cannot be JSON in UTF-8. Charsets of seven bits give themselves away by an escape byte.
+ * for a body that cannot be JSON in UTF-8, as one with the escape byte of ISO-2022 cannot.
  */
-export function jsonCharset(body: Buffer, declaredCharset: string | undefined): string | undefined {
-  if (declaredCharset === undefined || declaredCharset === 'utf-8') return declaredCharset;
-  return isUtf8(body) && !body.includes(ESCAPE) ? 'utf-8' : declaredCharset;
-}
-
-/** JSON starts with an ASCII character, so a mark or the zero bytes around it give UTF-16 and UTF-32 away. */
-function wideCharset(body: Buffer): string | undefined {
-  if (body.length < 2) return undefined;
-  const first = body.readUInt16BE(0);
-  if (first === 0 || (body[2] === 0 && body[3] === 0)) return 'utf-32';
-  if (first === 0xfffe || body[1] === 0) return 'utf-16le';
-  return first === 0xfeff || body[0] === 0 ? 'utf-16be' : undefined;
-}
-
-function decoderFor(charset: string): TextDecoder {
-  try {
-    return new TextDecoder(charset, { fatal: true });
-  } catch {
-    throw new Problem(
-      'unsupported_media_type',
-      `The charset ${quote(charset)} is not supported. Send UTF-8.`,
-    );
-  }
+export function jsonCharset(body: Buffer, declaredCharset = 'utf-8'): string {
+  return declaredCharset === 'utf-8' || (isUtf8(body) && !body.includes(ESCAPE)) ? 'utf-8' : declaredCharset;
 }
 
 /** A lenient decoder leaves everything before the first invalid sequence as it was. */

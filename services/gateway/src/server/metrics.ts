@@ -109,14 +109,14 @@ export class GatewayMetrics {
     return [
       counter(
         'highwater_gateway_requests_total',
-        'Requests that have ended.',
+        "Answers, by the route's pattern or unmatched. The status is 499 if the client left first.",
         routes.flatMap(({ labels, countsByStatus }) =>
           [...countsByStatus].map(([status, count]) => [{ ...labels, status }, count] as const),
         ),
       ),
       histogram(
         'highwater_gateway_request_duration_seconds',
-        "From a request's head to the end of its answer.",
+        "From a request's head to the end of its answer, with long polls and without streams.",
         routes.map(({ labels, seconds }) => [labels, seconds]),
       ),
       gauge('highwater_gateway_open_connections', 'HTTP connections.', connectionCount),
@@ -130,10 +130,12 @@ export class GatewayMetrics {
         'Records delivered to HTTP workers with a deliveryCount above 1.',
         this.workerCounters.repeatedRecordCount,
       ),
-      histogram('highwater_producer_batch_size_bytes', 'Batches sent.', [[{}, this.#batchBytes]]),
+      histogram('highwater_producer_batch_size_bytes', 'Batches sent, as compressed.', [
+        [{}, this.#batchBytes],
+      ]),
       counter('highwater_producer_records_total', 'Records in the batches sent.', this.#recordCount),
       gauge('highwater_producer_pool_used_bytes', 'Memory in unacknowledged batches.', poolUsedBytes),
-      gauge('highwater_producer_pool_size_bytes', 'The most that those may take.', poolSizeBytes),
+      gauge('highwater_producer_pool_size_bytes', 'The most memory for such batches.', poolSizeBytes),
     ];
   }
 }
@@ -148,7 +150,7 @@ async function sessionFamilies({ store, traffic }: Parts): Promise<Family[]> {
     gauge('highwater_gateway_open_streams', 'Streams of server-sent events.', traffic.openStreams),
     gauge(
       'highwater_gateway_consumer_instances',
-      'REST Proxy consumer instances, of all gateways that share the store.',
+      'REST Proxy consumer instances of all gateways that share a Redis, so take the max.',
       instanceCount,
     ),
   ];

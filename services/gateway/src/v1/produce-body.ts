@@ -10,7 +10,7 @@ import {
   type ProduceFormat,
   RecordParser,
 } from '@highwater/record-formats';
-import { invalidJson, jsonToUtf8, transcode } from '../http/json-body.ts';
+import { invalidJson, jsonToUtf8, toUtf8 } from '../http/json-body.ts';
 import type { MediaType } from '../http/media-type.ts';
 import { PostedRecords } from '../http/posted-records.ts';
 import { Problem } from '../problem.ts';
@@ -32,8 +32,11 @@ export function parseProduceBody(
   options: ProduceOptions,
   maxItems = Infinity,
 ): PostedRecords {
-  if (media.kind === 'text') return parseValue(transcode(body, media.charset), options);
   if (media.kind === 'bytes') return parseValue(body, options);
+  if (media.kind === 'text') {
+    const { charset = 'utf-8' } = media;
+    return parseValue(charset === 'utf-8' || charset === 'utf8' ? body : toUtf8(body, charset), options);
+  }
   if ((options.key ?? options.keyBase64 ?? options.partition) !== undefined) {
     throw new Problem(
       'invalid_parameter',
@@ -108,7 +111,6 @@ function parseLines(json: Buffer, format: ProduceFormat, maxItems: number): Post
   for (let start = 0; start < json.length; start = scanner.end + 1) {
     const lineBreak = json[start] === LF ? start : json.indexOf(LF, start);
     scanner.end = lineBreak < 0 ? json.length : lineBreak;
-    // Joining files leaves their byte order marks at the starts of lines.
     scanner.position = hasUtf8Mark(json, start) ? start + 3 : start;
     if (scanner.atEnd()) continue;
     posted.readFrom(scanner, parser);

@@ -3,24 +3,24 @@ import type { Problem, ProblemCode } from '../problem.ts';
 
 /** The five-digit `error_code` values that the gateway sends. Each begins with its HTTP status. */
 export const ErrorCode = {
-  fetchMinBytesOutOfRange: 40001,
-  kafkaRefused: 40002,
-  notAuthenticated: 40101,
-  notAuthorized: 40301,
-  topicNotFound: 40401,
-  partitionNotFound: 40402,
-  instanceNotFound: 40403,
-  /** For a commit. The interface gives it the same number as a missing instance. */
+  fetchMinBytesOutOfRange: 40001, // `fetch.min.bytes` is out of range.
+  kafkaRefused: 40002, // No topic may have this name.
+  notAuthenticated: 40101, // A login is required, and is missing or wrong.
+  notAuthorized: 40301, // The user lacks a permission, or the origin or host is not allowed.
+  topicNotFound: 40401, // There is no such topic.
+  partitionNotFound: 40402, // The topic has no such partition.
+  instanceNotFound: 40403, // There is no such consumer instance, or it has expired.
+  /** A commit names a topic or partition that does not exist. It has the same number as a missing instance. */
   unknownTopicOrPartition: 40403,
-  noLeader: 40404,
-  formatMismatch: 40601,
-  instanceExists: 40902,
-  illegalState: 40903,
-  invalidConsumerConfig: 42204,
-  quota: 42901,
-  kafkaError: 50002,
-  kafkaRetriable: 50003,
-  brokerUnavailable: 50302,
+  noLeader: 40404, // The partition has no leader now.
+  formatMismatch: 40601, // `Accept` does not take the instance's format.
+  instanceExists: 40902, // The group already has an instance of this name.
+  illegalState: 40903, // The call does not fit the instance's subscription or assignment, or the group's state.
+  invalidConsumerConfig: 42204, // A consumer setting has a value that it cannot take.
+  quota: 42901, // A limit of the gateway is reached. Try again later.
+  kafkaError: 50002, // The record or call failed, and a retry will not mend it.
+  kafkaRetriable: 50003, // The record was not acknowledged, and a retry may succeed.
+  brokerUnavailable: 50302, // No broker or leader answered in time.
 } as const;
 
 /** A refusal in REST Proxy's form. Where no five-digit code fits, `errorCode` is the HTTP status itself. */
@@ -42,8 +42,8 @@ export class V2Error extends Error {
 
 const BY_PROBLEM: Partial<Record<ProblemCode, number>> = {
   invalid_topic_name: ErrorCode.kafkaRefused,
-  invalid_parameter: 422,
-  invalid_record: 422,
+  invalid_parameter: 422, // A parameter or field is unknown, is out of range or contradicts another.
+  invalid_record: 422, // A record has an unknown, repeated, missing or bad field.
   topic_not_found: ErrorCode.topicNotFound,
   unknown_partition: ErrorCode.partitionNotFound,
   broker_error: ErrorCode.kafkaError,

@@ -22,7 +22,7 @@ import { ofOneGroup, placeList, startingPoint, topicList } from './group-schemas
 import { ReadParameters, StoredRecord } from './read.ts';
 import { JSON_CONTENT_TYPE, optionsBody, PROBLEMS, type RouteContext } from './shared.ts';
 
-const Receipt = Type.String({ maxLength: 256, description: 'From a poll.' });
+const Receipt = Type.String({ maxLength: 256, description: "A poll's receipt." });
 
 const leaseMs = Type.Optional(
   Type.Integer({
@@ -58,9 +58,11 @@ const PollBody = Type.Object(
       startingPoint('Where to start a topic that is new to the group, by default at its earliest record'),
     ),
     ack: Type.Optional(
-      Type.Union([Receipt, Type.Null()], { description: "The last poll's receipt, to acknowledge first." }),
+      Type.Union([Receipt, Type.Null()], {
+        description: "The last poll's receipt, to acknowledge first. If that fails, nothing is delivered.",
+      }),
     ),
-    autoAck: Type.Optional(Type.Boolean({ description: 'Acknowledges on delivery: at most once.' })),
+    autoAck: Type.Optional(Type.Boolean({ description: 'Commits before the answer, so at most once.' })),
     format,
   },
   { ...CLOSED, examples: [{ topics: ['orders'], waitMs: 1000 }] },
@@ -70,14 +72,21 @@ const Gap = Type.Object({
   topic: Type.String(),
   partition: Type.Integer(),
   reason: Type.Enum(['position_expired', 'log_truncated'], { type: 'string' }),
-  offset: Type.Integer(),
-  resumeOffset: Type.Integer(),
+  offset: Type.Integer({ description: 'Where the group was.' }),
+  resumeOffset: Type.Integer({ description: 'Where it goes on.' }),
 });
 
 const pollResponse: Record<string, unknown> = {
   200: Type.Object(
     {
-      records: Type.Array(Type.Object({ ...StoredRecord.properties, deliveryCount: Type.Integer() })),
+      records: Type.Array(
+        Type.Object({
+          ...StoredRecord.properties,
+          deliveryCount: Type.Integer({
+            description: '1 for a new record. Above 2, it has failed on its own.',
+          }),
+        }),
+      ),
       receipt: Type.Union([Type.String(), Type.Null()], {
         description: 'Null if there is nothing to acknowledge.',
       }),

@@ -40,7 +40,7 @@ const Group = Type.Object(
         ...partition,
         offset: Type.Union([Type.Integer(), Type.Null()], {
           description:
-            'Of the next record to deliver. Null if none is committed, and then the whole log is lag.',
+            'The next record to deliver. Null if none is committed, and then the whole log is lag.',
         }),
         highWatermark: UnlessLeaderless,
         lag: UnlessLeaderless,

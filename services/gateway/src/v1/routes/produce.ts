@@ -102,10 +102,13 @@ const Incomplete = Type.Object({
   ...ProblemDetails.properties,
   records: Type.Array(
     Type.Object({
-      status: Type.Enum(['stored', 'failed', 'unknown'], { type: 'string' }),
+      status: Type.Enum(['stored', 'failed', 'unknown'], {
+        type: 'string',
+        description: 'Only failed is safe to resend.',
+      }),
       partition: Type.Optional(Type.Integer()),
       offset: Type.Optional(Type.Integer()),
-      code: Type.Optional(Type.String()),
+      code: Type.Optional(Type.String({ description: "Kafka's name for the error." })),
     }),
   ),
 });

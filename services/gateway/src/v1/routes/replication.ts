@@ -110,8 +110,8 @@ const Health = Type.Object(
 
 const Replicas = Type.Object(
   {
-    id: Type.String({ description: "The topic's." }),
-    partitionCount: Type.Integer({ description: 'Of the whole topic.' }),
+    id: Type.String({ description: "The topic's id." }),
+    partitionCount: Type.Integer({ description: 'Partitions in the whole topic.' }),
     partitions: Type.Array(
       Type.Object({
         partition: Type.Integer(),

@@ -29,6 +29,7 @@ export const ProblemDetails = Type.Object({
   code: Type.Enum(Object.keys(PROBLEM_STATUS), { type: 'string', description: 'Stable: branch on this.' }),
   detail: Type.String({ description: 'The cause and the remedy, for people.' }),
   retriable: Type.Boolean({ description: 'Whether sending the same request again is safe and may help.' }),
+  kafkaCode: Type.Optional(Type.String({ description: 'The cause, if it is a broker or the way to it.' })),
 });
 
 export function problemResponse(description: string, schema: Type.TSchema = ProblemDetails): object {
