@@ -16,15 +16,22 @@ afterAll(async () => {
   await server.kill();
 });
 
-test.each([
+const CASES = [
   ['two consumers whose batches outlast their claims', 2, 900, 100],
   ['one consumer whose batches outlast its instance', 1, 200, 10_000],
-])('%s drain a backlog', async (_name, consumerCount, count, workMs) => {
+];
+
+test.each(
+  CASES.flatMap((each) => [
+    [false, ...each],
+    [true, ...each],
+  ]),
+)('with auto-commit %s, %s drain a backlog', async (isAuto, _name, consumerCount, count, workMs) => {
   const topic = await started.api.createTopic();
   await v2.storeNumbers(topic, count);
   vi.useFakeTimers({ toFake: ['Date'] });
   onTestFinished(() => void vi.useRealTimers());
-  const create = () => v2.consumer([topic], {}, `group-${topic}`);
+  const create = () => v2.consumer([topic], { 'auto.commit.enable': isAuto }, `group-${topic}`);
   const workers = [];
   while (workers.length < consumerCount) workers.push({ consumer: await create(), dueAtMs: Date.now() });
 
@@ -33,12 +40,14 @@ test.each([
     const [worker] = workers.sort((a, b) => a.dueAtMs - b.dueAtMs);
     vi.setSystemTime(worker.dueAtMs);
     if (worker.hasWorked) {
-      if ((await worker.consumer.call('POST', '/offsets')).status === 404) worker.consumer = await create();
-      [committed = 0] = await worker.consumer.committed(topic);
+      const { status } = await (isAuto
+        ? worker.consumer.call('GET', '/assignments')
+        : worker.consumer.call('POST', '/offsets'));
+      if (status === 404) worker.consumer = await create();
     }
     const { length } = await worker.consumer.poll();
     // A call waits for the delivery to be settled, which must come before the clock moves.
-    await worker.consumer.partitions();
+    [committed = 0] = await worker.consumer.committed(topic);
     callCount += length;
     worker.hasWorked = length > 0;
     worker.dueAtMs = Date.now() + (length * workMs || 4000);

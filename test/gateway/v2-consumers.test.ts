@@ -89,7 +89,8 @@ describeWith(['redis'], 'REST Proxy v2 consumers', () => {
       type: BINARY,
       body: [{ value: base64('"x"') }],
     });
-    await eventually(async () => expect(await admin.listGroupOffsets(group)).toMatchObject([{ offset: 3 }]));
+    expect(await v2.ok('GET', `${path}/records?timeout=0`)).toEqual([]);
+    expect(await admin.listGroupOffsets(group)).toMatchObject([{ offset: 3 }]);
   });
 
   test('base_uri leads back the way that the request came', async () => {
@@ -245,6 +246,7 @@ describeWith(['redis'], 'REST Proxy v2 consumers', () => {
     expect(await consumer.values('max_bytes=1')).toEqual([0]);
     await admin.deleteRecords(topic, [{ partition: 0, offset: 3 }]);
     expect(await consumer.values()).toEqual([3, 4]);
+    expect(await consumer.values()).toEqual([]);
     expect(await consumer.committed(topic)).toEqual([5]);
     await groupOf(v1, topic, consumer.group).reset({ to: 'earliest' });
     expect(await consumer.values()).toEqual([3, 4]);

@@ -59,7 +59,9 @@ describeWith(['redis'], 'REST Proxy v2 consumers under faults', () => {
     expect((await answer).status).toBe(status);
     await gateway.close();
     expect(await consumer.committed(topic)).toEqual([0]);
-    expect(await consumer.values()).toEqual([0, 1, 2, 3]);
+    // A poll commits before it reads, so the one that stalled has followed the reset itself.
+    const records = method === 'GET' ? (await answer).body : await consumer.poll();
+    expect(records.map(({ value }) => value)).toEqual([0, 1, 2, 3]);
   });
 
   /** Starts a poll whose answer is more than the sockets' buffers hold, and reads only its first bytes. */

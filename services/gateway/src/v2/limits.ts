@@ -3,7 +3,7 @@ import { MIB } from '../limits.ts';
 
 /** Keys, values and headers in one poll. */
 export const DEFAULT_POLL_BYTES = 8 * MIB;
-/** For an instance that commits by hand, until its pace is known. It is Kafka's default for `max.poll.records`. */
+/** Until an instance's pace is known. It is Kafka's default for `max.poll.records`. */
 export const FIRST_POLL_RECORDS = 500;
 /** The same after an instance has expired at work. These end before an expiry even if each takes 15 s. */
 export const CAUTIOUS_POLL_RECORDS = 16;

@@ -13,7 +13,7 @@ import { ErrorCode, V2Error } from '../errors.ts';
 import { GROUP_HOLD_MS } from '../limits.ts';
 import { type Instance, isInTurn } from './group.ts';
 import { autoCommitsOf, commitsOf, noteCommits, withoutOvertaken } from './positions.ts';
-import type { Edit, InstanceHandle } from './registry.ts';
+import type { InstanceHandle } from './registry.ts';
 import type { OffsetRequest } from './requests.ts';
 import type { TopicFinder } from './topics.ts';
 
@@ -89,11 +89,9 @@ export async function autoCommit(call: InstanceCall, instance: Instance): Promis
   if (autoCommitsOf(instance).length > 0) await commitChosen(call, autoCommitsOf).catch(ignoreRefusal);
 }
 
-/** `alsoEdit` is applied whether or not the commit succeeds. */
-export async function commitAndEndTurn(
+async function commitAndEndTurn(
   { brokers: { workers }, handle }: InstanceCall,
   prepare: () => Promise<readonly WorkerCommit[]>,
-  alsoEdit?: Edit<void>,
 ): Promise<void> {
   const revision = workers.newRevision();
   let stored: readonly WorkerCommit[] = [];
@@ -103,14 +101,11 @@ export async function commitAndEndTurn(
       await workers.commit({ groupId: handle.groupId, hold: HOLD, topics: [], revision }, commits);
     stored = commits;
   } finally {
-    await handle.endTurn((instance, group, nowMs) => {
-      alsoEdit?.(instance, group, nowMs);
-      noteCommits(group, instance, stored, revision);
-    });
+    await handle.endTurn((instance, group) => noteCommits(group, instance, stored, revision));
   }
 }
 
-export function ignoreRefusal(error: unknown): void {
+function ignoreRefusal(error: unknown): void {
   if (!(error instanceof KafkaError)) throw error;
 }
 

@@ -59,7 +59,7 @@ export interface Instance {
   claims: Claim[];
   /** The subscribed topics and their partition counts at the last poll. Undefined before the first. */
   seen?: [topic: string, partitionCount: number][] | undefined;
-  /** What it was last given, until it commits or polls again. Not kept under auto-commit. */
+  /** What it was last given, until it commits or polls again. */
   workload?: Workload | undefined;
   /** The most records for one poll, once its pace is known. */
   batchSize?: number | undefined;

@@ -2,12 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConsumerRecord, TopicDescription } from '@highwater/client';
 import { MIB } from '../../limits.ts';
 import { ErrorCode, V2Error } from '../errors.ts';
-import { beginBatch } from './batch-size.ts';
-import { autoCommit, commitAndEndTurn, ignoreRefusal, type InstanceCall } from './commits.ts';
+import { autoCommit, type InstanceCall } from './commits.ts';
 import type { Instance } from './group.ts';
 import { findTopics, locateClaims, takeShare } from './locate.ts';
 import { advance, currentSteps, type Page, type PositionedClaim, type Step } from './page.ts';
-import { autoCommitsOf } from './positions.ts';
 import { readClaims } from './read-claims.ts';
 
 /** A long wait is made of rounds, each of which takes in new shares, seeks, resets and topics. */
@@ -30,8 +28,8 @@ export interface PollLimits {
 }
 
 /**
- * Records that are on their way to the client. The positions move, and auto-commit stores them, only once the
- * answer has been sent: so a gateway that dies first, or a client that hangs up, causes a repeat and never a gap.
+ * Records that are on their way to the client. The positions move only once the answer has been sent, so a gateway
+ * that dies first, or a client that hangs up, causes a repeat and never a gap.
  */
 export interface Delivery {
   readonly records: readonly ConsumerRecord[];
@@ -59,6 +57,7 @@ export async function poll(
   while (true) {
     const topics = await findTopics(call, instance);
     instance = await locateClaims(call, await takeShare(call, instance, topics), topics);
+    // This stores a start that was just looked up, so that nobody looks up a later `latest`.
     await autoCommit(call, instance);
     const claims = readableClaims(instance, topics);
     const page = await readPage(call, claims, { ...limits, waitMs: Math.min(remainingMs(), ROUND_MS) });
@@ -120,29 +119,19 @@ async function readPage(
 
 /** Undefined if other calls have overtaken every partition that had records. */
 async function beginDelivery(call: InstanceCall, read: readonly Step[]): Promise<Delivery | undefined> {
-  const begun = await call.handle.update((instance, _group, nowMs) => {
-    const steps = currentSteps(instance, read);
-    if (steps.every(({ records }) => records.length === 0)) return undefined;
+  const steps = await call.handle.update((instance, _group, nowMs) => {
+    const current = currentSteps(instance, read);
+    if (current.every(({ records }) => records.length === 0)) return undefined;
     call.handle.beginTurn(instance, nowMs);
-    return { instance, steps };
+    return current;
   });
-  if (begun === undefined) return undefined;
-  const { instance, steps } = begun;
+  if (steps === undefined) return undefined;
   const records = steps.flatMap((step) => step.records);
-  return {
-    records,
-    async settle(wasSent) {
-      const sent = wasSent ? steps : [];
-      advance(instance, sent);
-      const commits = autoCommitsOf(instance);
-      await commitAndEndTurn(
-        call,
-        () => Promise.resolve(commits),
-        (current, _group, nowMs) => {
-          advance(current, sent);
-          if (wasSent) beginBatch(current, records.length, nowMs);
-        },
-      ).catch(ignoreRefusal);
-    },
-  };
+  const settle = (wasSent: boolean): Promise<void> =>
+    call.handle.endTurn((instance, _group, nowMs) => {
+      if (!wasSent) return;
+      advance(instance, steps);
+      instance.workload = { recordCount: records.length, deliveredAtMs: nowMs };
+    });
+  return { records, settle };
 }

@@ -52,8 +52,11 @@ export function commitsOf(claims: readonly Claim[]): WorkerCommit[] {
   );
 }
 
-export function autoCommitsOf({ settings, claims }: Instance): WorkerCommit[] {
-  return settings.autoCommit ? commitsOf(claims.filter(({ hasMoved }) => hasMoved)) : [];
+/** Nothing while the client may still be at work on its last batch, which a crash would then lose. */
+export function autoCommitsOf({ settings, claims, workload }: Instance): WorkerCommit[] {
+  return settings.autoCommit && workload === undefined
+    ? commitsOf(claims.filter(({ hasMoved }) => hasMoved))
+    : [];
 }
 
 /** A slow subscriber may commit a partition that has passed on. That counts only if it is ahead of the new owner's. */

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { comparePartitions, partitionKey } from '@highwater/client';
 import type { Logger } from '@highwater/runtime';
 import type { FastifyReply } from 'fastify';
@@ -66,6 +67,7 @@ export function addV2ConsumerRoutes(app: App, logger: Logger): void {
     return { instance_id: name, base_uri: baseUrl(reply.request) + path };
   });
   add('DELETE', '', async (call) => {
+    await finishBatch(call);
     await unsubscribe(call);
     await call.handle.delete();
   });
@@ -74,9 +76,11 @@ export function addV2ConsumerRoutes(app: App, logger: Logger): void {
   add('GET', '/subscription', getSubscription);
   add('DELETE', '/subscription', unsubscribe);
 
-  add('POST', '/assignments', async ({ caller, handle }, body) => {
+  add('POST', '/assignments', async (call, body) => {
+    const { caller, handle } = call;
     const partitions = parsePartitions(body);
     await caller.require(onTopics('Read', partitions));
+    if (partitions.length > 0 && (await handle.load()).selection.kind === 'manual') await finishBatch(call);
     await handle.update((instance, group) => assign(group, instance, partitions));
   });
   add('GET', '/assignments', async ({ handle }) => {
@@ -111,6 +115,8 @@ async function setSubscription(call: InstanceCall, body: unknown): Promise<void>
   if (subscription === undefined) return unsubscribe(call);
   if (subscription.kind === 'pattern') await compilePattern(subscription.pattern);
   else await call.caller.require(subscription.topics.map((topic) => onTopic('Read', topic)));
+  const before = await call.handle.load();
+  if (isSubscribed(before) && !isDeepStrictEqual(before.selection, subscription)) await finishBatch(call);
   await call.handle.update((instance) => subscribe(instance, subscription));
 }
 
@@ -121,8 +127,8 @@ async function getSubscription({ caller, handle, finder }: InstanceCall): Promis
   return { topics: (await finder.find(caller, instance.selection, true)).map(({ name }) => name) };
 }
 
+/** As in Java's consumer this commits nothing, so it is how a client gets the records of a lost answer again. */
 async function unsubscribe(call: InstanceCall): Promise<void> {
-  await autoCommit(call, await call.handle.load());
   const wasLast = await call.handle.update((instance, group, nowMs) => {
     leave(group, instance, nowMs);
     return instance.workedAtMs > 0 && group.instances.every(({ claims }) => claims.length === 0);
@@ -138,6 +144,14 @@ function loadAfterWork({ handle }: InstanceCall): Promise<{ instance: Instance; 
   });
 }
 
+/**
+ * Auto-commit stores a batch only at a call that shows that the client is done with it. As in Java's consumer, those
+ * are the next poll, a move to other topics or partitions, and the deletion of the instance.
+ */
+async function finishBatch(call: InstanceCall): Promise<void> {
+  await autoCommit(call, (await loadAfterWork(call)).instance);
+}
+
 async function getRecords(logger: Logger, call: InstanceCall, reply: FastifyReply): Promise<Buffer> {
   const { request, raw: response } = reply;
   const timeoutMs = queryNumber(request, 'timeout') ?? Infinity;
@@ -150,6 +164,8 @@ async function getRecords(logger: Logger, call: InstanceCall, reply: FastifyRepl
   const { instance, maxRecords } = await loadAfterWork(call);
   const { format, waitMs } = instance.settings;
   reply.type(recordsType(request.headers.accept, format));
+  // The last batch is committed before the poll passes any of its partitions on.
+  await autoCommit(call, instance);
   const reserve = (sizeBytes: number): boolean => traffic.tryHold(response, sizeBytes);
   const delivery = await poll(call, instance, {
     maxBytes,
