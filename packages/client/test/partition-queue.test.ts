@@ -61,6 +61,8 @@ class World {
     settings: producerSettings({ bootstrap: '' }),
     random: () => 0,
     wake: () => undefined,
+    onRetry: () => undefined,
+    failsFastOnFullDisk: false,
   });
   readonly #identity = { producerId: 1, producerEpoch: 0, isSpent: false };
   /** Sent and not yet answered, with the bytes as they were then. */
@@ -113,18 +115,18 @@ class World {
     this.#land((attempt, bytes) => {
       const { errorCode, offset } = this.broker.append(bytes);
       if (errorCode === ErrorCode.NONE) this.queue.acknowledged(attempt, offset);
-      else this.queue.refused(attempt, errorCode, null, this.#nowMs);
+      else this.queue.refused(attempt, { errorCode }, this.#nowMs);
     });
   }
 
   refuse(): void {
-    this.#land((attempt) => this.queue.refused(attempt, ErrorCode.NOT_ENOUGH_REPLICAS, null, this.#nowMs));
+    this.#land((attempt) => this.queue.refused(attempt, { errorCode: ErrorCode.NOT_ENOUGH_REPLICAS }, this.#nowMs));
   }
 
   appendThenRefuse(): void {
     this.#land((attempt, bytes) => {
       this.broker.append(bytes);
-      this.queue.refused(attempt, ErrorCode.NOT_LEADER_OR_FOLLOWER, null, this.#nowMs);
+      this.queue.refused(attempt, { errorCode: ErrorCode.NOT_LEADER_OR_FOLLOWER }, this.#nowMs);
     });
   }
 

@@ -5,9 +5,10 @@ import { watchLeader } from './leader-watch.ts';
 import type { Broker } from './metadata-cache.ts';
 import type { Scope } from './scope.ts';
 
-interface PartitionAnswer {
+export interface PartitionAnswer {
   readonly partitionIndex: number;
   readonly errorCode: number;
+  readonly errorMessage?: string | null;
 }
 
 export interface LedPartition {
@@ -26,6 +27,8 @@ export interface LeaderCall<Answer> {
     partitions: LedPartition[],
     signal: AbortSignal,
   ) => Promise<readonly Answer[]>;
+  /** Ends the retries early, although the error is retriable. */
+  readonly isFinal?: () => boolean;
 }
 
 /** Asks each partition's leader until all have answered without an error. Answers are in the order asked. */
@@ -37,7 +40,7 @@ export function askLeaders<Answer extends PartitionAnswer>(
   const { topic } = call;
   const answers = new Map<number, Answer>();
   let isFirstAttempt = true;
-  return scope.retry(call.action, call.timeoutMs, async (signal) => {
+  const attempt = async (signal: AbortSignal): Promise<Answer[]> => {
     const cached = cluster.cachedTopic(topic);
     const trustCache = isFirstAttempt && call.partitions.every((index) => cached?.partitions[index]);
     isFirstAttempt = false;
@@ -62,7 +65,7 @@ export function askLeaders<Answer extends PartitionAnswer>(
     const askOne = async (leader: Broker, partitions: LedPartition[]): Promise<void> => {
       for (const answer of await askWatched(cluster, call, leader, partitions, signal)) {
         if (answer.errorCode === ErrorCode.NONE) answers.set(answer.partitionIndex, answer);
-        else errors.push(brokerError(answer.errorCode, namePartition(topic, answer.partitionIndex)));
+        else errors.push(brokerError(answer.errorCode, namePartition(topic, answer.partitionIndex), answer.errorMessage));
       }
     };
     await Promise.all(
@@ -77,7 +80,8 @@ export function askLeaders<Answer extends PartitionAnswer>(
       const error = errors.find(({ retriable }) => !retriable) ?? errors[0];
       throw error ?? brokerError(ErrorCode.LEADER_NOT_AVAILABLE, namePartition(topic, partition));
     });
-  });
+  };
+  return scope.retry(call.action, call.timeoutMs, attempt, call.isFinal);
 }
 
 /** Resolves with no answers if the leader changes first. */

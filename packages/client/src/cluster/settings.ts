@@ -14,6 +14,11 @@ export interface Environment {
   readonly network: Network;
   /** Takes the place of `sasl`, for short-lived clients that should not each salt the password anew. */
   readonly login?: Login | undefined;
+  /**
+   * Fails a write at once, instead of retrying until its deadline, when too few replicas have disk space. Only an
+   * operator or retention can cure that. A full disk that a change of leader will get around is still ridden out.
+   */
+  readonly failsFastOnFullDisk: boolean;
 }
 
 export interface ClusterSettings extends Environment {
@@ -43,6 +48,7 @@ export function clusterSettings(
     random = systemRandom,
     network = systemNetwork,
     login,
+    failsFastOnFullDisk = false,
   } = options[ENVIRONMENT] ?? {};
   const bootstrap = parseBootstrap(options.bootstrap);
   const connectTimeoutMs = integer('connectTimeoutMs', options.connectTimeoutMs ?? 10_000, 1);
@@ -52,6 +58,7 @@ export function clusterSettings(
     random,
     network: tlsNetworkOf(options.tls) ?? network,
     login: loginOf(options.sasl, random) ?? login,
+    failsFastOnFullDisk,
     deniedUntilMs: new Map(),
     contact: new Contact({ clock, bootstrap, connectTimeoutMs, onRetry }),
     bootstrap,

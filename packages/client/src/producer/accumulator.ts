@@ -33,17 +33,14 @@ export class Accumulator {
     this.#settings = settings;
     const pool = cluster.producers.openPool(settings.bufferBytes, settings.batchBytes, wake);
     const refresh = (topic: string): void => cluster.refresh(topic);
-    this.#context = { settings, wake, pool, refresh, active: this.active, random: cluster.settings.random };
+    const { random, contact, failsFastOnFullDisk } = cluster.settings;
+    const onRetry = (error: KafkaError): void => contact.noteRetry(error);
+    this.#context = { settings, wake, pool, refresh, active: this.active, random, onRetry, failsFastOnFullDisk };
     this.#sweep = new Alarm(cluster.settings.clock, () => this.#expire());
   }
 
   get isPoolDry(): boolean {
     return this.#awaitingPool.size > 0;
-  }
-
-  /** Every topic that has been written to. */
-  get topics(): Iterable<string> {
-    return this.#writers.keys();
   }
 
   add(call: SendCall): void {

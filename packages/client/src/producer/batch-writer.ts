@@ -6,7 +6,7 @@ import {
 } from '@highwater/log-engine/records';
 import { ErrorCode, Produce } from '@highwater/protocol';
 import type { ClientConnection } from '@highwater/transport';
-import { askLeaders, type LedPartition } from '../cluster/ask-leaders.ts';
+import { askLeaders, type LedPartition, type PartitionAnswer } from '../cluster/ask-leaders.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Broker } from '../cluster/metadata-cache.ts';
 import { Scope } from '../cluster/scope.ts';
@@ -52,11 +52,6 @@ interface Delivery {
   refusal?: KafkaError;
 }
 
-interface Answer {
-  readonly partitionIndex: number;
-  readonly errorCode: number;
-}
-
 /** The most that a record adds to a batch that has a record already, whatever their timestamps. */
 export function addedBytesOf(record: ProducerRecord): number {
   return batchBytesOf(record) - BATCH_HEADER_BYTES + MAX_GROWTH_BYTES;
@@ -87,8 +82,8 @@ export class BatchWriter {
   async write({ topic, topicId, batches, timeoutMs }: BatchWrite): Promise<BatchOutcome[]> {
     const nowMs = Math.floor(this.#cluster.settings.clock.nowMs());
     const deliveries = new Map(batches.map((batch) => [batch.partition, deliveryOf(batch, nowMs)]));
-    const ask = async (leader: Broker, led: LedPartition[], signal: AbortSignal): Promise<Answer[]> => {
-      const answers: Answer[] = [];
+    const ask = async (leader: Broker, led: LedPartition[], signal: AbortSignal): Promise<PartitionAnswer[]> => {
+      const answers: PartitionAnswer[] = [];
       const unsettled: Delivery[] = [];
       for (const { partition } of led) {
         const delivery = deliveries.get(partition);
@@ -107,9 +102,10 @@ export class BatchWriter {
       return answers;
     };
     const action = `${nameTopic(topic)}: sending`;
-    const call = { action, topic, partitions: [...deliveries.keys()], timeoutMs, ask };
+    const hasRefusal = (): boolean => [...deliveries.values()].some(({ refusal }) => refusal !== undefined);
+    const call = { action, topic, partitions: [...deliveries.keys()], timeoutMs, ask, isFinal: hasRefusal };
     let failure = await askLeaders(this.#cluster, this.#scope, call).then(() => undefined, asKafkaError);
-    if ([...deliveries.values()].some(({ refusal }) => refusal !== undefined)) {
+    if (hasRefusal()) {
       const message = `${nameTopic(topic)}: sending was given up, because another partition refused its batch`;
       failure = new KafkaError('SEND_ABANDONED', message, { retriable: true, cause: failure });
     }
@@ -125,13 +121,14 @@ export class BatchWriter {
     this.#scope.close();
   }
 
-  async #exchange(connection: ClientConnection, topic: string, load: readonly Delivery[]): Promise<Answer[]> {
-    const { requestTimeoutMs: timeoutMs } = this.#cluster.settings;
+  async #exchange(connection: ClientConnection, topic: string, load: readonly Delivery[]): Promise<PartitionAnswer[]> {
+    const { requestTimeoutMs: timeoutMs, failsFastOnFullDisk } = this.#cluster.settings;
     const partitionData = load.map(({ partition, bytes }) => ({ index: partition, records: bytes }));
     const body = {
       acks: ACKS_ALL,
       timeoutMs: Math.ceil(timeoutMs * BROKER_SHARE_OF_TIMEOUT),
       topicData: [{ name: topic, partitionData }],
+      includeDiskState: true,
     };
     for (const delivery of load) {
       delivery.doubts++;
@@ -143,13 +140,13 @@ export class BatchWriter {
       const answer = answers.get(delivery.partition);
       if (answer === undefined) return [];
       const { index, errorCode, errorMessage, baseOffset } = answer;
-      if (isRefusedBeforeAppend(errorCode, errorMessage)) delivery.doubts--;
+      if (isRefusedBeforeAppend(answer)) delivery.doubts--;
       if (errorCode === ErrorCode.NONE) delivery.baseOffset = baseOffset;
       else {
         const error = brokerError(errorCode, namePartition(topic, index), errorMessage);
-        if (!error.retriable) delivery.refusal = error;
+        if (!error.retriable || (answer.isShortOfRoom && failsFastOnFullDisk)) delivery.refusal = error;
       }
-      return { partitionIndex: index, errorCode };
+      return { partitionIndex: index, errorCode, errorMessage };
     });
   }
 

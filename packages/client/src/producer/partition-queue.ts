@@ -2,7 +2,7 @@ import { ErrorCode } from '@highwater/protocol';
 import type { Random } from '@highwater/runtime/core';
 import { backoffMs } from '../cluster/backoff.ts';
 import { asKafkaError, brokerError, type KafkaError, namePartition } from '../errors.ts';
-import { isRefusedBeforeAppend, OUT_OF_SEQUENCE, SPLITTABLE } from './produce-errors.ts';
+import { isRefusedBeforeAppend, OUT_OF_SEQUENCE, type ProduceRefusal, SPLITTABLE } from './produce-errors.ts';
 import type { ProducerBatch } from './producer-batch.ts';
 import { type ProducerIdentity, Sequencer } from './sequencer.ts';
 import { DEDUPLICATED_BATCHES, type ProducerSettings } from './settings.ts';
@@ -22,6 +22,8 @@ export interface QueueContext {
   readonly random: Random;
   /** Says that `next` may have something new. */
   readonly wake: () => void;
+  readonly onRetry: (error: KafkaError) => void;
+  readonly failsFastOnFullDisk: boolean;
 }
 
 /**
@@ -155,17 +157,19 @@ export class PartitionQueue {
     this.#dropDone();
   }
 
-  refused(attempt: Attempt, errorCode: number, message: string | null, nowMs: number): void {
+  refused(attempt: Attempt, refusal: ProduceRefusal, nowMs: number): void {
     if (!this.#land(attempt)) return;
     const { batch } = attempt;
-    const error = brokerError(errorCode, this.#name, message);
-    batch.mayBeStored ||= !isRefusedBeforeAppend(errorCode, message);
+    const { errorCode, errorMessage, isShortOfRoom = false } = refusal;
+    const error = brokerError(errorCode, this.#name, errorMessage);
+    const mayRetry = error.retriable && !(isShortOfRoom && this.#context.failsFastOnFullDisk);
+    batch.mayBeStored ||= !isRefusedBeforeAppend(refusal);
     this.#mayPipeline = false;
     if (OUT_OF_SEQUENCE.has(errorCode) && batch.stamp !== undefined) {
       if (attempt.wasFirst) this.#sequenceBroke(error, nowMs);
     } else if (SPLITTABLE.has(errorCode) && batch.recordCount > 1) {
       this.#batches.splice(this.#batches.indexOf(batch), 1, ...batch.split());
-    } else if (error.retriable) this.backOff(error, nowMs);
+    } else if (mayRetry) this.backOff(error, nowMs);
     else this.#fail(batch, error);
     this.#dropDone();
   }
@@ -182,6 +186,7 @@ export class PartitionQueue {
 
   backOff(error: KafkaError, nowMs: number): void {
     this.#lastError = error;
+    this.#context.onRetry(error);
     // Five batches that fail together are one failure.
     if (nowMs >= this.retryAtMs) this.retryAtMs = nowMs + backoffMs(++this.#failures, this.#context.random);
   }

@@ -34,10 +34,15 @@ const REFUSED_BEFORE_APPEND: ReadonlySet<number> = new Set([
   ErrorCode.UNSUPPORTED_FOR_MESSAGE_FORMAT,
 ]);
 
-/** Kafka has one code for a write that failed midway and for one that a full disk never began. Only the text tells. */
-const FULL_DISK = /^The (broker's disk|disks? of brokers? [\d, ]+) (is|are) full/;
+/** The part of a partition's Produce response that says why it was refused. Only Highwater sets the two flags. */
+export interface ProduceRefusal {
+  readonly errorCode: number;
+  readonly errorMessage?: string | null;
+  readonly isDiskFull?: boolean;
+  readonly isShortOfRoom?: boolean;
+}
 
-export function isRefusedBeforeAppend(errorCode: number, message: string | null): boolean {
-  if (errorCode === ErrorCode.KAFKA_STORAGE_ERROR) return FULL_DISK.test(message ?? '');
-  return REFUSED_BEFORE_APPEND.has(errorCode);
+/** KAFKA_STORAGE_ERROR alone proves nothing: it stands for a write that failed midway too. */
+export function isRefusedBeforeAppend({ errorCode, isDiskFull = false }: ProduceRefusal): boolean {
+  return isDiskFull || REFUSED_BEFORE_APPEND.has(errorCode);
 }

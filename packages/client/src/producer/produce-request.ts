@@ -2,7 +2,7 @@ import { ErrorCode, Produce, type ResponseOf } from '@highwater/protocol';
 import type { ClientConnection } from '@highwater/transport';
 import type { Cluster } from '../cluster/cluster.ts';
 import { asKafkaError, KafkaError } from '../errors.ts';
-import type { Attempt } from './partition-queue.ts';
+import type { Attempt, PartitionQueue } from './partition-queue.ts';
 import type { ProducerSettings } from './settings.ts';
 
 export const ACKS_ALL = -1;
@@ -11,16 +11,24 @@ export const BROKER_SHARE_OF_TIMEOUT = 0.9;
 
 type PartitionResponse = ResponseOf<typeof Produce>['responses'][number]['partitionResponses'][number];
 
-/** Sends one request, at most one batch a partition, and tells each queue what became of its batch. */
+/**
+ * Sends one request, at most one batch a partition, and tells each queue what became of its batch.
+ *
+ * At acks=0 a broker can refuse only by closing the connection, which does not say why or what was lost. So a
+ * partition's batches go at acks=1 until one has been accepted on this connection, which `accepted` records. A lasting
+ * refusal, such as a missing permission or a full disk, then reaches the caller instead of swallowing every record.
+ */
 export async function produce(
   cluster: Cluster,
   settings: ProducerSettings,
   connection: ClientConnection,
+  accepted: Set<PartitionQueue>,
   attempts: readonly Attempt[],
 ): Promise<void> {
   const { clock, requestTimeoutMs: timeoutMs } = cluster.settings;
   for (const { bytes, batch } of attempts) cluster.producers.onBatch?.(bytes.length, batch.recordCount);
-  const answers = await exchange(connection, settings.acks, attempts, timeoutMs).catch(asKafkaError);
+  const isProbe = settings.acks === 0 && attempts.some(({ queue }) => !accepted.has(queue));
+  const answers = await exchange(connection, isProbe ? 1 : settings.acks, attempts, timeoutMs).catch(asKafkaError);
   const nowMs = clock.monotonicMs();
   for (const attempt of attempts) {
     const { queue } = attempt;
@@ -32,8 +40,13 @@ export async function produce(
     const answer =
       answers instanceof KafkaError ? answers : (answers.get(queue.topic)?.get(queue.partition) ?? omitted());
     if (answer instanceof KafkaError) queue.lost(attempt, answer, nowMs);
-    else if (answer.errorCode === ErrorCode.NONE) queue.acknowledged(attempt, answer.baseOffset);
-    else queue.refused(attempt, answer.errorCode, answer.errorMessage, nowMs);
+    else if (answer.errorCode === ErrorCode.NONE) {
+      if (isProbe) accepted.add(queue);
+      queue.acknowledged(attempt, isProbe ? undefined : answer.baseOffset);
+    } else {
+      accepted.delete(queue);
+      queue.refused(attempt, answer, nowMs);
+    }
     // A pause is the sign of an error that another leader might not give.
     if (queue.retryAtMs > nowMs) cluster.refresh(queue.topic, settings.autoCreateTopics);
   }
@@ -56,6 +69,7 @@ async function exchange(
     acks: acks === 'all' ? ACKS_ALL : acks,
     timeoutMs: Math.ceil(timeoutMs * BROKER_SHARE_OF_TIMEOUT),
     topicData: [...topics.values()],
+    includeDiskState: true,
   };
   if (acks === 0) {
     await connection.sendWithoutResponse(Produce, body, { timeoutMs });

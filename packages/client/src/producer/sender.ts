@@ -26,6 +26,8 @@ import type { ProducerSettings } from './settings.ts';
 interface Channel {
   /** Undefined while connecting. */
   connection: ClientConnection | undefined;
+  /** At acks=0, the partitions for which the broker has accepted a batch on this connection. */
+  readonly accepted: Set<PartitionQueue>;
   inFlight: number;
   /** When the broker last answered, was given work after a rest, or was suspected. */
   heardAtMs: number;
@@ -164,7 +166,7 @@ export class Sender {
 
   #send(channel: Channel, connection: ClientConnection, attempts: readonly Attempt[], nowMs: number): void {
     if (channel.inFlight++ === 0) channel.heardAtMs = nowMs;
-    produce(this.#cluster, this.#settings, connection, attempts).then(() => {
+    produce(this.#cluster, this.#settings, connection, channel.accepted, attempts).then(() => {
       channel.inFlight--;
       channel.heardAtMs = this.#nowMs();
       this.wake();
@@ -182,14 +184,10 @@ export class Sender {
   }
 
   #connect(broker: Broker, nowMs: number): Channel {
-    const channel: Channel = { connection: undefined, inFlight: 0, heardAtMs: nowMs };
+    const channel: Channel = { connection: undefined, accepted: new Set(), inFlight: 0, heardAtMs: nowMs };
     this.#channels.set(broker.key, channel);
     const onClose = (): void => {
       this.#channels.delete(broker.key);
-      // At acks=0, closing the connection is the only way a broker has to report an error.
-      if (!this.#scope.isClosed && this.#settings.acks === 0) {
-        for (const topic of this.#accumulator.topics) this.#cluster.refresh(topic);
-      }
       this.wake();
     };
     this.#scope.connect(broker, onClose).then(
