@@ -1,6 +1,12 @@
 import { Produce } from '@highwater/protocol';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { describeWith, eventually, makeAuthority, startHighwater, startSecureKafka } from '../support/index.ts';
+import {
+  describeWith,
+  eventually,
+  makeAuthority,
+  startHighwater,
+  startSecureKafka,
+} from '../support/index.ts';
 import { FaultyNetwork } from './faulty-network.ts';
 import { clientsOf, numbered, summarize } from './support.ts';
 
@@ -29,7 +35,9 @@ function suite(start: () => Promise<{ server: { bootstrap: string; stop(): Promi
 
     await admin.createAcls([acl('write')]);
     expect(await send(50)).toEqual(Array(50).fill('sent'));
-    await eventually(async () => expect(await admin.listOffsets(topic, 'latest')).toMatchObject([{ offset: 50 }]));
+    await eventually(async () =>
+      expect(await admin.listOffsets(topic, 'latest')).toMatchObject([{ offset: 50 }]),
+    );
 
     await admin.deleteAcls([acl('write')]);
     await eventually(async () => expect(await send(1)).toEqual([DENIED]));
@@ -40,7 +48,9 @@ function suite(start: () => Promise<{ server: { bootstrap: string; stop(): Promi
 }
 
 describe('acks=0 on Highwater', () => {
-  const server = suite(async () => ({ server: await startHighwater({ args: ['--admin-password', ADMIN.password] }) }));
+  const server = suite(async () => ({
+    server: await startHighwater({ args: ['--admin-password', ADMIN.password] }),
+  }));
 
   test('only the first batch of a partition waits for an answer', async () => {
     const clients = clientsOf(server());

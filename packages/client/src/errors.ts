@@ -5,11 +5,27 @@ import type { TopicPartition } from './types.ts';
 /**
  * Every failure of a client call, except for misuse, which is a `TypeError` or `RangeError`.
  *
- * `code` is stable. It is Kafka's name for a broker's refusal, such as `TOPIC_ALREADY_EXISTS`, or one of
- * the client's own: `TIMED_OUT`, `BUFFER_FULL`, `CLIENT_CLOSED`, `INVALID_RECORD`, `LOG_TRUNCATED`,
- * `TOPIC_RECREATED`, `DESERIALIZATION_FAILED`, `NO_COMMITTED_OFFSET`, `PARTITION_LOST`, `CALLBACK_FAILED`,
- * `CONNECTION_FAILED`, `CONNECTION_CLOSED`, `REQUEST_TIMED_OUT`, `UNSUPPORTED_VERSION`, `BAD_RESPONSE`,
- * `TLS_FAILED`, `LOGIN_REQUIRED` and `CLIENT_ERROR`.
+ * `code` is stable. It is Kafka's name for a broker's refusal, such as `TOPIC_ALREADY_EXISTS`, or one of these:
+ * - `TIMED_OUT`: The call's deadline passed. The message names the last error.
+ * - `CONNECTION_FAILED`: No connection to a broker could be made.
+ * - `CONNECTION_CLOSED`: The connection ended before the answer came.
+ * - `REQUEST_TIMED_OUT`: One request got no answer in time.
+ * - `TLS_FAILED`: The certificate is not trusted or has another name, or the port speaks TLS and `tls` is not set.
+ * - `LOGIN_REQUIRED`: The broker wants a login, and `sasl` is not set.
+ * - `UNSUPPORTED_VERSION`: The broker does not serve the request.
+ * - `BAD_RESPONSE`: An answer is malformed or incomplete.
+ * - `BUFFER_FULL`: The producer's `bufferBytes` had no space for a record in time.
+ * - `INVALID_RECORD`: A record is malformed, or a serializer or the partitioner threw.
+ * - `OFFSET_OUT_OF_RANGE`: Retention has passed the consumer's position, or it lies beyond the end.
+ * - `LOG_TRUNCATED`: Records that were read are gone. `location.offset` is where the logs part.
+ * - `TOPIC_RECREATED`: The topic was deleted, and another has its name.
+ * - `CORRUPT_MESSAGE`: A batch is damaged and no replica has taken over, or cannot be parsed, or expands too far.
+ * - `DESERIALIZATION_FAILED`: A deserializer threw.
+ * - `NO_COMMITTED_OFFSET`: Under `onNoOffset: 'error'`, a partition has no offset. Seek to say where to start.
+ * - `PARTITION_LOST`: A commit's partition has gone to another member, which gets its records again. Read on.
+ * - `CALLBACK_FAILED`: A rebalance callback threw. The member has left, and `poll` rejects until it subscribes again.
+ * - `CLIENT_CLOSED`: The client was closed before the call ended.
+ * - `CLIENT_ERROR`: A fault on this side, such as a compression library that does not load.
  */
 export class KafkaError extends Error {
   override readonly name = 'KafkaError';

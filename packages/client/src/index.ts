@@ -15,6 +15,7 @@ export { describeClientRules } from './access/client-rules.ts';
 export { type LoginAnswer, LoginProbe } from './access/login-probe.ts';
 export { describePermissions, type Operation, permits, type Resource } from './access/permissions.ts';
 export { acceptLoss, type Loss } from './admin/accept-loss.ts';
+export { listKnownGroups } from './admin/groups.ts';
 export * from './admin/health.ts';
 export { LagMeter, type MeasuredGroup, peekSpans } from './admin/lag-meter.ts';
 export { type LagRow, lagRowsOf, type PartitionSpan, totalLagOf } from './admin/lag.ts';

@@ -120,7 +120,9 @@ class World {
   }
 
   refuse(): void {
-    this.#land((attempt) => this.queue.refused(attempt, { errorCode: ErrorCode.NOT_ENOUGH_REPLICAS }, this.#nowMs));
+    this.#land((attempt) =>
+      this.queue.refused(attempt, { errorCode: ErrorCode.NOT_ENOUGH_REPLICAS }, this.#nowMs),
+    );
   }
 
   appendThenRefuse(): void {

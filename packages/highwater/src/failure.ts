@@ -6,8 +6,8 @@ import type { ConnectionFlags } from './terminal/connection.ts';
 import { printable, shellWord, toJson } from './terminal/output.ts';
 
 export const ExitCode = {
-  FAILED: 1,
-  /** The command did its work, and found what it was asked to look for: an unhealthy cluster, a damaged log. */
+  FAILED: 1, // The command failed, or its arguments are wrong.
+  /** The command did its work, and found an unhealthy cluster, a partition that still waits, or a damaged log. */
   FOUND_PROBLEM: 2,
 } as const;
 
@@ -22,7 +22,15 @@ const EXPECTED_ERRORS = [
   'SettingError',
 ];
 
-/** `hint` says what to do next. `code` is for scripts: a `KafkaError`'s, or one that docs/cli.md lists. */
+/**
+ * `hint` says what to do next. `code` is for scripts, and is a `KafkaError`'s or one of these:
+ * - `INVALID_USAGE`: The arguments cannot be used, alone or together.
+ * - `INVALID_INPUT`: The input of `produce` cannot be read or stored as it is.
+ * - `INTERNAL_TOPIC`: The cluster needs this topic as it is.
+ * - `ACL_NOT_FOUND`: No ACL matches, so none was removed.
+ * - `FAILED`: Another foreseen failure, such as a file that cannot be read.
+ * - `INTERNAL_ERROR`: A bug.
+ */
 export interface Failure {
   readonly code: string;
   readonly message: string;

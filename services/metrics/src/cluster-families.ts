@@ -37,7 +37,7 @@ export function clusterFamilies(view: ClusterView): Family[] {
     gauge('kafka_brokers', 'Live brokers.', brokers.length),
     gauge(
       'kafka_broker_info',
-      'One for each live broker.',
+      '1 for each live broker.',
       brokers.map((broker) => [{ id: broker.id, address: addressOf(broker) }, 1]),
     ),
     gauge(

@@ -47,7 +47,7 @@ export function groupFamilies({ groups, nowMs }: ClusterView): Family[] {
     perSum('kafka_consumergroup_current_offset_sum', 'The sum of the committed offsets.', 'offset'),
     perRow('kafka_consumergroup_lag', 'Offsets that are left to read.', 'lag'),
     perSum('kafka_consumergroup_lag_sum', 'Offsets that are left to read, in all partitions.', 'lag'),
-    perRow('highwater_consumergroup_lag_seconds', 'The age of the next unread record.', 'lagSeconds'),
+    perRow('highwater_consumergroup_lag_seconds', 'The age of the next unread record, or 0.', 'lagSeconds'),
     perRow(
       'highwater_consumergroup_skipped_records',
       'Offsets that were deleted before the group read them.',
@@ -55,7 +55,7 @@ export function groupFamilies({ groups, nowMs }: ClusterView): Family[] {
     ),
     gauge(
       'highwater_consumergroup_state',
-      "One for the group's state.",
+      "1 for the group's state, such as Stable or Empty.",
       groups.map(({ groupId, state }) => [{ consumergroup: groupId, state }, 1]),
     ),
   ];

@@ -21,8 +21,6 @@ const MAX_TIME_LOOKUP_BYTES = 64 * 1024 * 1024;
 /** Each partition that a group reads gives four series. Groups past this many are reported without theirs. */
 const MAX_LAG_ROWS = 250_000;
 
-const OFFSETS_TOPIC = '__consumer_offsets';
-
 /** What an operator can do about each way of being turned away. */
 const ADVICE: Readonly<Record<string, string>> = {
   LOGIN_REQUIRED: 'Give this service and the controllers the same --metrics-password',
@@ -117,9 +115,7 @@ export class Surveyor {
     );
     // Commits come before ends. Asked second, a busy group would seem to be ahead of its log.
     const surveyed = await survey.groups();
-    const hasAllGroups =
-      survey.problems.length === 0 &&
-      !places.some(({ topic, leader }) => topic === OFFSETS_TOPIC && leader === null);
+    const hasAllGroups = survey.problems.length === 0;
     const [starts, ends] = await Promise.all([
       survey.offsets(places, 'earliest'),
       survey.offsets(places, 'latest'),

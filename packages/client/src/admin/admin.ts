@@ -225,12 +225,12 @@ export class Admin {
     return describeLogDirs(this.#call('describeLogDirs', options), broker);
   }
 
-  /** Every group on every live broker, sorted by id. */
+  /** Every group, sorted by id. While a coordinator is offline it retries, and never returns a part. */
   async listGroups(options?: CallOptions): Promise<GroupListing[]> {
     return listGroups(this.#call('listGroups', options));
   }
 
-  /** Rejects with `GROUP_ID_NOT_FOUND`, among others. */
+  /** A group's state, and its members with their partitions. Rejects with `GROUP_ID_NOT_FOUND`, among others. */
   async describeGroup(groupId: string, options?: CallOptions): Promise<GroupDescription> {
     return describeGroup(this.#call('describeGroup', options), groupId);
   }
@@ -240,7 +240,7 @@ export class Admin {
     return deleteGroup(this.#call('deleteGroup', options), groupId);
   }
 
-  /** Sorted by topic and partition. A group that does not exist has none. */
+  /** The committed offsets, sorted by topic and partition. A group that does not exist has none. */
   async listGroupOffsets(groupId: string, options?: CallOptions): Promise<GroupOffset[]> {
     return listGroupOffsets(this.#call('listGroupOffsets', options), groupId);
   }
@@ -254,7 +254,7 @@ export class Admin {
     return alterGroupOffsets(this.#call('alterGroupOffsets', options), groupId, changes);
   }
 
-  /** Rejects with `GROUP_SUBSCRIBED_TO_TOPIC` if a member subscribes to one of the topics. */
+  /** Deletes committed offsets. Rejects with `GROUP_SUBSCRIBED_TO_TOPIC` if a member subscribes to one of the topics. */
   async deleteGroupOffsets(
     groupId: string,
     partitions: readonly TopicPartition[],
@@ -263,7 +263,7 @@ export class Admin {
     return deleteGroupOffsets(this.#call('deleteGroupOffsets', options), groupId, partitions);
   }
 
-  /** Sorted by name. */
+  /** Every user, sorted by name. */
   async listUsers(options?: CallOptions): Promise<UserDescription[]> {
     return listUsers(this.#call('listUsers', options));
   }
@@ -273,27 +273,27 @@ export class Admin {
     return setUser(this.#call('setUser', options), user);
   }
 
-  /** The user's ACLs stay. Rejects with `RESOURCE_NOT_FOUND`, among others. */
+  /** Deletes a user, whose ACLs stay. Rejects with `RESOURCE_NOT_FOUND`, among others. */
   async deleteUser(name: string, options?: CallOptions): Promise<void> {
     return deleteUser(this.#call('deleteUser', options), name);
   }
 
-  /** Sorted by resource. By default, every ACL. */
+  /** The ACLs that match, by default all, sorted by resource. */
   async listAcls(filter: AclFilter = {}, options?: CallOptions): Promise<Acl[]> {
     return listAcls(this.#call('listAcls', options), filter);
   }
 
-  /** One that exists already is left as it is. */
+  /** Adds ACLs. One that exists already is left as it is. */
   async createAcls(acls: readonly NewAcl[], options?: CallOptions): Promise<void> {
     return createAcls(this.#call('createAcls', options), acls);
   }
 
-  /** Deletes the ACLs that any of the filters matches, and returns them. */
+  /** Deletes the ACLs that any filter matches, and returns them. `{}` is refused: `{ patternType: 'any' }` is all. */
   async deleteAcls(filters: readonly AclFilter[], options?: CallOptions): Promise<Acl[]> {
     return deleteAcls(this.#call('deleteAcls', options), filters);
   }
 
-  /** Calls that are still running reject with `CLIENT_CLOSED`. */
+  /** Disconnects. Calls that are still running reject with `CLIENT_CLOSED`. */
   close(): Promise<void> {
     this.#scope.close();
     this.#releaseCluster();

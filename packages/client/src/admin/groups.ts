@@ -6,31 +6,82 @@ import {
   ListGroups,
   type ResponseOf,
 } from '@highwater/protocol';
-import { brokerError, nameGroup } from '../errors.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { Scope } from '../cluster/scope.ts';
+import { asKafkaError, brokerError, nameGroup } from '../errors.ts';
 import { decodeAssignment, decodeSubscription, PROTOCOL_TYPE } from '../group/consumer-protocol.ts';
 import { comparePartitions } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
-import type { AdminCall } from './admin-call.ts';
+import { AdminCall } from './admin-call.ts';
 import type { GroupDescription, GroupListing, GroupMemberDescription } from './types.ts';
 
-/** It fails if a live broker does not answer, as a list with groups missing would pass for the whole. */
-export function listGroups(call: AdminCall): Promise<GroupListing[]> {
+const OFFSETS_TOPIC = '__consumer_offsets';
+
+/** A broker's answer to a ListGroups request that asked for its coverage. */
+export type BrokerGroups = ResponseOf<typeof ListGroups> & { readonly brokerId: number };
+
+/** It fails unless every coordinator answers, as a list with groups missing would pass for the whole. */
+export async function listGroups(
+  call: AdminCall,
+  answers = new Map<number, BrokerGroups>(),
+): Promise<GroupListing[]> {
   const { cluster, scope, timeoutMs } = call;
-  return scope.retry('Listing groups', timeoutMs, async () => {
+  await scope.retry('Listing groups', timeoutMs, async () => {
     await cluster.fetchMetadata([]);
-    // A group that is changing coordinator can be on two brokers.
-    const listed = new Map<string, GroupListing>();
-    await Promise.all(
-      cluster.cachedBrokers.map(async (broker) => {
-        const { errorCode, groups } = await call.ask(broker, ListGroups, {});
-        if (errorCode !== ErrorCode.NONE) throw brokerError(errorCode, `Broker ${broker.id}`);
-        for (const { groupId, groupState: state, protocolType } of groups) {
-          listed.set(groupId, { groupId, state, protocolType });
-        }
-      }),
-    );
-    return [...listed.values()].sort((a, b) => (a.groupId < b.groupId ? -1 : 1));
+    const asking = cluster.cachedBrokers.map(async (broker) => {
+      const answer = {
+        ...(await call.ask(broker, ListGroups, { includeCoverage: true })),
+        brokerId: broker.id,
+      };
+      if (answer.errorCode !== ErrorCode.NONE) throw brokerError(answer.errorCode, `Broker ${broker.id}`);
+      answers.set(broker.id, answer);
+      return answer;
+    });
+    await checkCoverage(cluster, await Promise.all(asking));
   });
+  return listingsIn(answers);
+}
+
+/** Like `listGroups`, but after `patienceMs` it settles for the groups of the brokers that have answered, if any has. */
+export async function listKnownGroups(
+  cluster: Cluster,
+  patienceMs: number,
+): Promise<{ groups: GroupListing[]; isComplete: boolean }> {
+  const answers = new Map<number, BrokerGroups>();
+  try {
+    const call = new AdminCall(cluster, new Scope(cluster.settings), patienceMs);
+    return { groups: await listGroups(call, answers), isComplete: true };
+  } catch (error) {
+    if (!asKafkaError(error).retriable || answers.size === 0) throw error;
+    return { groups: listingsIn(answers), isComplete: false };
+  }
+}
+
+/** Sorted, and without repeats: a group that is changing coordinator can be on two brokers. */
+function listingsIn(answers: ReadonlyMap<number, BrokerGroups>): GroupListing[] {
+  const listed = [...answers.values()].flatMap(({ groups }) => groups);
+  return [...new Map(listed.map((group) => [group.groupId, group])).values()]
+    .map(({ groupId, groupState: state, protocolType }) => ({ groupId, state, protocolType }))
+    .sort((a, b) => (a.groupId < b.groupId ? -1 : 1));
+}
+
+/**
+ * Rejects unless each partition of the offsets topic is behind one of the answers. Highwater says which are. For
+ * Apache Kafka and the first release the topic's leaders tell, if the user may describe it.
+ */
+export async function checkCoverage(cluster: Cluster, answers: readonly BrokerGroups[]): Promise<void> {
+  const mustLookUp = answers.some(({ coverage }) => coverage === null);
+  const [topic] = mustLookUp ? (await cluster.fetchMetadata([OFFSETS_TOPIC])).response.topics : [];
+  const partitions = topic?.partitions ?? [];
+  const ledBy = (id: number): number[] =>
+    partitions.filter(({ leaderId }) => leaderId === id).map(({ partitionIndex }) => partitionIndex);
+  const covered = new Set(
+    answers.flatMap(({ coverage, brokerId }) => coverage?.partitions ?? ledBy(brokerId)),
+  );
+  const count = Math.max(partitions.length, ...answers.map(({ coverage }) => coverage?.partitionCount ?? 0));
+  if (covered.size >= count) return;
+  const reason = `no coordinator answers for ${count - covered.size} of the ${count} partitions of ${OFFSETS_TOPIC}`;
+  throw brokerError(ErrorCode.COORDINATOR_NOT_AVAILABLE, 'Some groups may be missing', reason);
 }
 
 export function describeGroup(call: AdminCall, groupId: string): Promise<GroupDescription> {

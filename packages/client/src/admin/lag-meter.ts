@@ -28,6 +28,7 @@ export interface MeasuredGroup {
   readonly members: MeasuredMember[];
   readonly offsets: LaggingOffset[];
   readonly lag: number;
+  /** False if `lag` may lack some partitions. */
   readonly isLagKnown: boolean;
 }
 
@@ -81,6 +82,9 @@ export class LagMeter {
       await Promise.all(visible.map(async (topic) => [topic, await this.#spansOf(topic)] as const)),
     );
     const rows = lagRowsOf(group, (topic) => spans.get(topic) ?? []);
+    const { lag, isLagKnown } = totalLagOf(rows);
+    // Until a rebalance ends, brokers do not tell what the members read, so a topic without commits would be missed.
+    const hidesTopics = members.length > 0 && state.endsWith('Rebalance');
     return {
       name,
       state,
@@ -91,7 +95,8 @@ export class LagMeter {
       offsets: rows.map(({ span: { topic, partition, endOffset = null }, offset, lag }) => {
         return { topic, partition, offset, highWatermark: endOffset, lag: lag?.records ?? null };
       }),
-      ...totalLagOf(rows),
+      lag,
+      isLagKnown: isLagKnown && !hidesTopics,
     };
   }
 

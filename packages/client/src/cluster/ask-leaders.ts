@@ -65,7 +65,10 @@ export function askLeaders<Answer extends PartitionAnswer>(
     const askOne = async (leader: Broker, partitions: LedPartition[]): Promise<void> => {
       for (const answer of await askWatched(cluster, call, leader, partitions, signal)) {
         if (answer.errorCode === ErrorCode.NONE) answers.set(answer.partitionIndex, answer);
-        else errors.push(brokerError(answer.errorCode, namePartition(topic, answer.partitionIndex), answer.errorMessage));
+        else
+          errors.push(
+            brokerError(answer.errorCode, namePartition(topic, answer.partitionIndex), answer.errorMessage),
+          );
       }
     };
     await Promise.all(

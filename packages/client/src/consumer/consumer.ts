@@ -114,7 +114,7 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
     return [...this.#assigned.values()].map(({ topic, partition }) => ({ topic, partition }));
   }
 
-  /** No record from the old position is delivered after this call, even before it resolves. */
+  /** Moves one partition. No record from the old position is delivered after this call, even before it resolves. */
   async seek(at: TopicPartition, target: SeekTarget): Promise<void> {
     this.#checkOpen();
     const state = this.#state(at);

@@ -41,7 +41,7 @@ export type RebalanceCallback = (partitions: readonly TopicPartition[]) => unkno
 /** The next record that a group will read from a partition. */
 export interface GroupOffset extends TopicPartition, Position {}
 
-/** All but `groupId` need `groupId`. */
+/** A consumer's options for its group. The others need `groupId`. */
 export interface GroupOptions {
   /** Makes the consumer a member of this group once it subscribes. */
   readonly groupId?: string;
@@ -54,13 +54,13 @@ export interface GroupOptions {
   readonly assignors?: readonly AssignorName[];
   /** Commits, at intervals and before giving up a partition, what you have finished with. Default true. */
   readonly autoCommit?: boolean;
-  /** Default 5,000. */
+  /** The time between automatic commits. Default 5,000. */
   readonly autoCommitIntervalMs?: number;
   /** Where to start a partition that has no committed offset. Default `earliest`. */
   readonly onNoOffset?: 'error' | 'earliest' | 'latest';
   /** How long the group waits for a silent member. Default 45,000. */
   readonly sessionTimeoutMs?: number;
-  /** Also how soon a rebalance is noticed. Default 1,000, and at most a third of `sessionTimeoutMs`. */
+  /** It bounds how soon a rebalance is noticed. Default 1,000, and at most a third of `sessionTimeoutMs`. */
   readonly heartbeatIntervalMs?: number;
   /** If you ask for no records for this long, the consumer leaves its group until you do. Default 300,000. */
   readonly maxPollIntervalMs?: number;
@@ -75,7 +75,7 @@ export interface GroupOptions {
 export interface ConsumerOptions<Key = Buffer, Value = Buffer> extends ClientOptions, GroupOptions {
   /** The most that one fetch asks for. A larger batch still arrives, alone. Default 8 MiB. */
   readonly maxFetchBytes?: number;
-  /** The same for each partition. Default 1 MiB. */
+  /** The most that one fetch asks of a partition. Default 1 MiB. */
   readonly maxPartitionFetchBytes?: number;
   /** How long a broker holds a fetch that finds nothing. Default 500. */
   readonly fetchWaitMs?: number;
@@ -88,6 +88,6 @@ export interface ConsumerOptions<Key = Buffer, Value = Buffer> extends ClientOpt
 export interface PollOptions {
   /** How long to wait for a first record. Default 1,000. */
   readonly waitMs?: number;
-  /** Default 500. */
+  /** The most records to return. Default 500. */
   readonly maxRecords?: number;
 }

@@ -35,7 +35,16 @@ export class Accumulator {
     const refresh = (topic: string): void => cluster.refresh(topic);
     const { random, contact, failsFastOnFullDisk } = cluster.settings;
     const onRetry = (error: KafkaError): void => contact.noteRetry(error);
-    this.#context = { settings, wake, pool, refresh, active: this.active, random, onRetry, failsFastOnFullDisk };
+    this.#context = {
+      settings,
+      wake,
+      pool,
+      refresh,
+      active: this.active,
+      random,
+      onRetry,
+      failsFastOnFullDisk,
+    };
     this.#sweep = new Alarm(cluster.settings.clock, () => this.#expire());
   }
 

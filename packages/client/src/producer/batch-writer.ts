@@ -82,7 +82,11 @@ export class BatchWriter {
   async write({ topic, topicId, batches, timeoutMs }: BatchWrite): Promise<BatchOutcome[]> {
     const nowMs = Math.floor(this.#cluster.settings.clock.nowMs());
     const deliveries = new Map(batches.map((batch) => [batch.partition, deliveryOf(batch, nowMs)]));
-    const ask = async (leader: Broker, led: LedPartition[], signal: AbortSignal): Promise<PartitionAnswer[]> => {
+    const ask = async (
+      leader: Broker,
+      led: LedPartition[],
+      signal: AbortSignal,
+    ): Promise<PartitionAnswer[]> => {
       const answers: PartitionAnswer[] = [];
       const unsettled: Delivery[] = [];
       for (const { partition } of led) {
@@ -121,7 +125,11 @@ export class BatchWriter {
     this.#scope.close();
   }
 
-  async #exchange(connection: ClientConnection, topic: string, load: readonly Delivery[]): Promise<PartitionAnswer[]> {
+  async #exchange(
+    connection: ClientConnection,
+    topic: string,
+    load: readonly Delivery[],
+  ): Promise<PartitionAnswer[]> {
     const { requestTimeoutMs: timeoutMs, failsFastOnFullDisk } = this.#cluster.settings;
     const partitionData = load.map(({ partition, bytes }) => ({ index: partition, records: bytes }));
     const body = {

@@ -28,7 +28,9 @@ export async function produce(
   const { clock, requestTimeoutMs: timeoutMs } = cluster.settings;
   for (const { bytes, batch } of attempts) cluster.producers.onBatch?.(bytes.length, batch.recordCount);
   const isProbe = settings.acks === 0 && attempts.some(({ queue }) => !accepted.has(queue));
-  const answers = await exchange(connection, isProbe ? 1 : settings.acks, attempts, timeoutMs).catch(asKafkaError);
+  const answers = await exchange(connection, isProbe ? 1 : settings.acks, attempts, timeoutMs).catch(
+    asKafkaError,
+  );
   const nowMs = clock.monotonicMs();
   for (const attempt of attempts) {
     const { queue } = attempt;

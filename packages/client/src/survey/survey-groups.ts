@@ -1,4 +1,11 @@
-import { DescribeGroups, ErrorCode, errorName, ListGroups, OffsetFetch } from '@highwater/protocol';
+import {
+  DescribeGroups,
+  ErrorCode,
+  errorName,
+  type ListGroups,
+  OffsetFetch,
+  type ResponseOf,
+} from '@highwater/protocol';
 import { membersOf } from '../admin/groups.ts';
 import type { GroupReading } from '../admin/lag.ts';
 import type { Ask } from './types.ts';
@@ -11,15 +18,14 @@ export interface SurveyedGroup extends GroupReading {
   readonly state: string;
 }
 
-/** Reports the groups that one broker coordinates. It takes OffsetFetch 8, which came with Kafka 3.0. */
+/** Reports the groups that one broker has listed. It takes OffsetFetch 8, which came with Kafka 3.0. */
 export async function surveyGroups(
   ask: Ask,
+  listed: ResponseOf<typeof ListGroups>,
   problems: string[],
   onGroup: (group: SurveyedGroup) => void,
 ): Promise<void> {
-  const errorCodes = new Set<number>();
-  const listed = await ask(ListGroups, {});
-  errorCodes.add(listed.errorCode);
+  const errorCodes = new Set([listed.errorCode]);
   for (let start = 0; start < listed.groups.length; start += GROUPS_PER_REQUEST) {
     const ids = listed.groups.slice(start, start + GROUPS_PER_REQUEST).map(({ groupId }) => groupId);
     const [described, fetched] = await Promise.all([

@@ -1,4 +1,5 @@
-import { DescribeRecordTimes, ErrorCode, ListOffsets } from '@highwater/protocol';
+import { DescribeRecordTimes, ErrorCode, ListGroups, ListOffsets } from '@highwater/protocol';
+import { type BrokerGroups, checkCoverage } from '../admin/groups.ts';
 import { type Observation, observeKnownBrokers } from '../admin/observe.ts';
 import type { BrokerDescription } from '../admin/types.ts';
 import { Cluster } from '../cluster/cluster.ts';
@@ -57,9 +58,15 @@ export class Survey {
   async groups(): Promise<SurveyedGroup[]> {
     // A group that is changing coordinator can be on two brokers.
     const groups = new Map<string, SurveyedGroup>();
-    await this.#withEach(this.#brokers, async (ask) => {
-      await surveyGroups(ask, this.problems, (group) => groups.set(group.groupId, group));
+    const answers: BrokerGroups[] = [];
+    await this.#withEach(this.#brokers, async (ask, { id: brokerId }) => {
+      const listed = await ask(ListGroups, { includeCoverage: true });
+      answers.push({ ...listed, brokerId });
+      await surveyGroups(ask, listed, this.problems, (group) => groups.set(group.groupId, group));
     });
+    await this.#inTime('Asking for metadata', checkCoverage(this.#cluster, answers)).catch((error: unknown) =>
+      this.problems.push(asKafkaError(error).message),
+    );
     return [...groups.values()].sort((a, b) => (a.groupId < b.groupId ? -1 : 1));
   }
 

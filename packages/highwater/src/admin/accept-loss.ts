@@ -1,5 +1,5 @@
 import { acceptLoss, type Loss } from '@highwater/client';
-import type { ClientFlags } from '../commands/client-command.ts';
+import type { ClientFlags } from '../terminal/connection.ts';
 import { CommandError, ExitCode, isKafkaError } from '../failure.ts';
 import { table } from '../terminal/table.ts';
 import { plural } from '../terminal/units.ts';

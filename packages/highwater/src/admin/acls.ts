@@ -1,5 +1,5 @@
 import type { Acl, AclFilter, Admin } from '@highwater/client';
-import type { ClientFlags } from '../commands/client-command.ts';
+import type { ClientFlags } from '../terminal/connection.ts';
 import { CommandError } from '../failure.ts';
 import { shellWord } from '../terminal/output.ts';
 import { table } from '../terminal/table.ts';

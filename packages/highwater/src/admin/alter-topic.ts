@@ -1,9 +1,9 @@
 import { type ConfigChanges, planReplicaCount, reachPartitionCount } from '@highwater/client';
-import type { ClientFlags, MoveFlags } from '../commands/client-command.ts';
+import type { ClientFlags } from '../terminal/connection.ts';
 import { CommandError, explainFailure, needing, usageError } from '../failure.ts';
 import { printable } from '../terminal/output.ts';
 import { plural } from '../terminal/units.ts';
-import { cannotMove, Mover } from './mover.ts';
+import { cannotMove, type MoveFlags, Mover } from './mover.ts';
 import { ALTER_CLUSTER, report, type Session, withSession } from './session.ts';
 import { type Assignment, isInternal } from './topics.ts';
 

@@ -1,6 +1,7 @@
 /** `highwater groups`, but for `reset`. The JSON is that of the HTTP API. */
-import { LagMeter, type MeasuredGroup, partitionKey } from '@highwater/client';
-import type { ClientFlags } from '../commands/client-command.ts';
+import { LagMeter, listKnownGroups, type MeasuredGroup, partitionKey } from '@highwater/client';
+import type { ClientFlags } from '../terminal/connection.ts';
+import { ExitCode } from '../failure.ts';
 import { printable } from '../terminal/output.ts';
 import { fields, table } from '../terminal/table.ts';
 import { ignoring, mapInRounds, remark, report, wasDone, withSession } from './session.ts';
@@ -8,18 +9,21 @@ import { ignoring, mapInRounds, remark, report, wasDone, withSession } from './s
 export type DeleteFlags = ClientFlags & { readonly ifExists?: boolean };
 
 export async function listGroups(flags: ClientFlags): Promise<void> {
-  const views = await withSession(flags, [], async (session) => {
+  const { views, isComplete } = await withSession(flags, [], async (session) => {
     const meter = new LagMeter(session, flags.timeoutMs);
+    const listed = await listKnownGroups(session.cluster, flags.timeoutMs);
     // One may be deleted meanwhile. And Describe on the cluster lists groups that may not be described.
-    return mapInRounds(await session.admin.listGroups(), ({ groupId }) =>
+    const views = await mapInRounds(listed.groups, ({ groupId }) =>
       meter
         .measure(groupId)
         .catch(ignoring('GROUP_ID_NOT_FOUND'))
         .catch(ignoring('GROUP_AUTHORIZATION_FAILED')),
     );
+    return { views, isComplete: listed.isComplete };
   });
+  if (!isComplete) process.exitCode = ExitCode.FOUND_PROBLEM;
   const groups = views.filter((view) => view !== undefined);
-  await report(flags, { groups }, () =>
+  await report(flags, { groups, isComplete }, () =>
     table(groups, [
       ['GROUP', (group) => group.name],
       ['STATE', (group) => group.state],
@@ -28,7 +32,12 @@ export async function listGroups(flags: ClientFlags): Promise<void> {
       ['TOPICS', (group) => [...new Set(group.offsets.map(({ topic }) => topic))]],
     ]),
   );
-  if (groups.length === 0)
+  if (!isComplete)
+    remark(
+      flags,
+      'Some groups may be missing, since a coordinator is offline. See: highwater cluster status',
+    );
+  else if (groups.length === 0)
     remark(flags, 'There is no group to show. A group begins with its first consumer.');
 }
 
@@ -74,7 +83,7 @@ export async function deleteGroup(name: string, flags: DeleteFlags): Promise<voi
   ]);
 }
 
-/** The sum leaves out partitions whose leader did not answer. */
+/** The sum leaves out partitions whose leader did not answer, and during a rebalance topics without commits. */
 function describeLag({ lag, isLagKnown }: MeasuredGroup): string {
   return isLagKnown ? String(lag) : `>=${lag}`;
 }

@@ -6,7 +6,6 @@ import {
   type TopicPartition,
 } from '@highwater/client';
 import { sleep, systemClock } from '@highwater/runtime/core';
-import type { MoveFlags } from '../commands/client-command.ts';
 import { CommandError } from '../failure.ts';
 import { Progress } from '../terminal/progress.ts';
 import { plural } from '../terminal/units.ts';
@@ -20,6 +19,11 @@ const MAX_MOVES_PER_REQUEST = 500;
 
 export const RERUN_HINT =
   'Moves that have begun go on. Run the command again to follow them and do the rest.';
+
+export interface MoveFlags {
+  readonly movesAtOnce: number;
+  readonly waitMs: number;
+}
 
 export interface Move extends TopicPartition {
   /** Where the partition is to be, the preferred leader first. */

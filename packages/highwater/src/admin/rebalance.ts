@@ -6,12 +6,12 @@ import {
   type TopicDescription,
 } from '@highwater/client';
 import { CANARY_TOPIC } from '@highwater/metadata';
-import type { ClientFlags, MoveFlags } from '../commands/client-command.ts';
+import type { ClientFlags } from '../terminal/connection.ts';
 import { CommandError } from '../failure.ts';
 import { note } from '../terminal/output.ts';
 import { table } from '../terminal/table.ts';
 import { plural } from '../terminal/units.ts';
-import { Mover, targetOf } from './mover.ts';
+import { type MoveFlags, Mover, targetOf } from './mover.ts';
 import { type PlannedMove, planRebalance } from './rebalance-plan.ts';
 import { ALTER_CLUSTER, DESCRIBE_CLUSTER, report, withSession } from './session.ts';
 

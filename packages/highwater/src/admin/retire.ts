@@ -2,7 +2,7 @@ import { requestRetirement } from '@highwater/client';
 import { RetireBroker } from '@highwater/metadata';
 import { sleep, systemClock } from '@highwater/runtime/core';
 import type { Address } from '@highwater/transport';
-import type { ClientFlags } from '../commands/client-command.ts';
+import type { ClientFlags } from '../terminal/connection.ts';
 import { CommandError, explainFailure, isKafkaError } from '../failure.ts';
 import type { ClusterSecretFlags } from '../secret-flags.ts';
 import { Progress } from '../terminal/progress.ts';

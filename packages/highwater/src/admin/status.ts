@@ -7,7 +7,7 @@ import {
 } from '@highwater/client';
 import { sleep, systemClock } from '@highwater/runtime/core';
 import { formatAddress } from '@highwater/transport';
-import type { ClientFlags } from '../commands/client-command.ts';
+import type { ClientFlags } from '../terminal/connection.ts';
 import { ExitCode, isKafkaError } from '../failure.ts';
 import { printable } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';

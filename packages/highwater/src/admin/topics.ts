@@ -1,6 +1,6 @@
 /** `highwater topics`, but for `alter`. The JSON is that of the HTTP API. */
 import { judgeTopics, observeCluster, peekSpans, summarizeTopic } from '@highwater/client';
-import type { ClientFlags } from '../commands/client-command.ts';
+import type { ClientFlags } from '../terminal/connection.ts';
 import { CommandError } from '../failure.ts';
 import { fields, table } from '../terminal/table.ts';
 import { plural } from '../terminal/units.ts';

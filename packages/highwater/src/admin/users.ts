@@ -1,6 +1,6 @@
 import { readText } from '@highwater/runtime';
 import { MAX_PASSWORD_BYTES } from '@highwater/transport';
-import type { ClientFlags } from '../commands/client-command.ts';
+import type { ClientFlags } from '../terminal/connection.ts';
 import { usageError } from '../failure.ts';
 import { passwordIn } from '../secret-flags.ts';
 import { printable, shellWord } from '../terminal/output.ts';

@@ -1,7 +1,7 @@
 /** What the commands that manage a cluster have in common. Their bodies are in `admin/`, and are loaded on use. */
 import type { Command, Option } from 'commander';
-import { checked, flag, jsonFlag, type JsonFlags, targetFlag, wholeNumber } from '../flags.ts';
-import { addConnectionFlags, type ConnectionFlags } from '../terminal/connection.ts';
+import { checked, flag, jsonFlag, targetFlag, wholeNumber } from '../flags.ts';
+import { addConnectionFlags } from '../terminal/connection.ts';
 import { addExamples, type Example } from '../terminal/help.ts';
 
 export const MAX_INT32 = 2 ** 31 - 1;
@@ -10,12 +10,7 @@ const MAX_NAME_BYTES = 2 ** 15 - 1;
 const DAY_MS = 86_400_000;
 const MAX_MOVES_AT_ONCE = 1_000;
 
-export type ClientFlags = ConnectionFlags & JsonFlags;
-
-export interface MoveFlags {
-  readonly movesAtOnce: number;
-  readonly waitMs: number;
-}
+export type { ClientFlags } from '../terminal/connection.ts';
 
 /** Adds the command's own flags, then `--json` and those of the connection, then the examples. */
 export function clientCommand(

@@ -9,7 +9,7 @@ import {
   SASL_MECHANISMS,
 } from '@highwater/transport';
 import type { Command } from 'commander';
-import { flag, wholeNumber } from '../flags.ts';
+import { flag, type JsonFlags, wholeNumber } from '../flags.ts';
 import { addSecretFlags, passwordOf } from '../secret-flags.ts';
 import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
 import { note } from './output.ts';
@@ -26,6 +26,8 @@ export interface ConnectionFlags extends TlsFlags {
   readonly saslMechanism: SaslOptions['mechanism'];
   readonly timeoutMs: number;
 }
+
+export type ClientFlags = ConnectionFlags & JsonFlags;
 
 /** Call it after the command's own flags have been added: what follows is listed under its heading. */
 export function addConnectionFlags(command: Command): Command {

@@ -52,7 +52,7 @@ export class Canary {
       ),
       counter(
         'highwater_canary_probes_total',
-        'Records sent through the broker, by what became of them.',
+        'Probes by result: ok, produce_failed, consume_failed, or lost (acknowledged, but not in the log).',
         scores.flatMap(({ labels, score }) =>
           PROBE_RESULTS.map((result) => [{ ...labels, result }, score.counts[result]] as const),
         ),
