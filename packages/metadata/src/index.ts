@@ -22,5 +22,5 @@ export * from './security/records.ts';
 export * from './security/security-state.ts';
 export * from './state/change.ts';
 export * from './state/cluster-state.ts';
-export * from './state/feature-level.ts';
+export * from './feature-level.ts';
 export * from './state/topic-name.ts';

@@ -2,7 +2,7 @@
  * Kafka's topic settings that tune machinery which Highwater lacks. They are checked, kept and described all the
  * same, because tools copy a topic's settings wholesale, and some fall back to a default topic when one is refused.
  */
-import { SAFETY_LEVEL } from '../state/feature-level.ts';
+import { SAFETY_LEVEL } from '../feature-level.ts';
 import { boolean, int, long, quote, replicaList, type Setting, SettingError, sinceLevel } from './setting.ts';
 import { type TopicSetting, topicSetting } from './topic-setting.ts';
 

@@ -1,4 +1,4 @@
-import { SAFETY_LEVEL } from '../state/feature-level.ts';
+import { SAFETY_LEVEL } from '../feature-level.ts';
 import { withMilliseconds } from './coarse-settings.ts';
 import { INERT_TOPIC_SETTINGS } from './inert-settings.ts';
 import {

@@ -5,7 +5,7 @@
 import { type Api, defineApi, type FramePart, wire } from '@highwater/protocol';
 import { summaryFields } from '../history/summary.ts';
 import { brokerIdentityFields } from '../state/change.ts';
-import { levelRangeFields } from '../state/feature-level.ts';
+import { levelRangeFields } from '../feature-level.ts';
 
 const { array, bool, bytes, errorCode, int32, int64, string, struct, uuid } = wire;
 

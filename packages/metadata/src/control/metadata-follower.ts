@@ -2,7 +2,7 @@ import { ErrorCode, type RequestInit, type ResponseOf } from '@highwater/protoco
 import { decodeItem } from '../history/item.ts';
 import type { MetadataCopy } from '../history/metadata-copy.ts';
 import { isForeign, outranks } from '../history/summary.ts';
-import { LATEST_LEVEL, SUPPORTED_LEVELS } from '../state/feature-level.ts';
+import { LATEST_LEVEL, SUPPORTED_LEVELS } from '../feature-level.ts';
 import { type ControllerChannel, isUnanswered, type Unanswered } from './controller-channel.ts';
 import { FetchMetadata } from './messages.ts';
 

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { defineStruct, wire } from '@highwater/protocol';
 import { type Change, changeFields, type ChangeInit } from '../state/change.ts';
-import { canRun, FIRST_LEVEL, LATEST_LEVEL, SUPPORTED_LEVELS } from '../state/feature-level.ts';
+import { canRun, FIRST_LEVEL, LATEST_LEVEL, SUPPORTED_LEVELS } from '../feature-level.ts';
 
 const HASH_HEX_CHARS = 32;
 

@@ -42,6 +42,8 @@ export class MetadataCopy {
   readonly #state = new ClusterState();
   readonly #listeners = new Set<(item: Item) => void>();
   readonly #appends = new Mutex();
+  /** Once it has failed, so does every later one. */
+  #lastAppend: Promise<boolean> | undefined;
   #position = EMPTY_POSITION;
   /** The entries that lead up to `position`, for other nodes to catch up from. */
   #recent: RecentEntry[] = [];
@@ -105,10 +107,13 @@ export class MetadataCopy {
 
   /**
    * Syncs items to disk, then applies them. Returns false, and changes nothing, unless they continue the
-   * history. Only the first may be a snapshot. After a rejection the copy must not be used.
+   * history. Only the first may be a snapshot.
    */
   append(items: readonly Item[]): Promise<boolean> {
-    return this.#appends.run(() => this.#append(items));
+    return this.#appends.run(async () => {
+      await this.#lastAppend;
+      return (this.#lastAppend = this.#append(items));
+    });
   }
 
   async #append(items: readonly Item[]): Promise<boolean> {

@@ -1,6 +1,6 @@
 import { wire } from '@highwater/protocol';
 import { securityFields } from '../security/records.ts';
-import { FIRST_LEVEL } from './feature-level.ts';
+import { FIRST_LEVEL } from '../feature-level.ts';
 
 const { array, bool, int8, int32, int64, string, uuid } = wire;
 

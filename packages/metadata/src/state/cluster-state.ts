@@ -6,7 +6,7 @@ import {
   type ChangeInit,
   type PartitionState,
 } from './change.ts';
-import { FIRST_LEVEL } from './feature-level.ts';
+import { FIRST_LEVEL } from '../feature-level.ts';
 
 /** A broker that was away for more deletions than this keeps those topics' folders, and logs their names. */
 const MAX_DELETED_TOPIC_IDS = 50_000;

@@ -72,8 +72,7 @@ export function haveCandidatesReported(situation: Situation, partition: Partitio
 export function lastKnownWinner(situation: Situation, partition: PartitionState): number | undefined {
   if (!haveCandidatesReported(situation, partition)) return undefined;
   const { lastKnownElr, uncertainLogs, absentLogs, hasRecords } = partition;
-  const mayAllLack = hasRecords && lastKnownElr.every((id) => uncertainLogs.includes(id));
-  if (mayAllLack && absentLogs.length > 0) return undefined;
+  if (absentLogs.length > 0 && lastKnownElr.every((id) => uncertainLogs.includes(id))) return undefined;
   const best = longestLog(logEndsOf(situation, partition, lastKnownElr));
   if (best === undefined || (hasRecords && best.offset === 0)) return undefined;
   const minEpoch = Math.max(best.lastBatchEpoch, partition.acceptedLossEpoch);

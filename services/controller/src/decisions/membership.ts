@@ -84,7 +84,9 @@ export function registerBroker(
   const partitions = nextPartitions(cluster.partitions(), outlookOf(cluster, [broker]), (partition) => {
     if (previous === undefined || !partition.replicas.includes(brokerId)) return undefined;
     if (lostTails.get(partition) === true && hasSameDisk) return { incomplete: { brokerId, cause: 'lost' } };
-    const log = { brokerId, hasKeptWrites: hasKeptWrites && !isOlderCopy && !lostTails.has(partition) };
+    // A log is also missing if its partition was created while the broker was down.
+    const isMissing = lostTails.has(partition) && partition.hasRecords;
+    const log = { brokerId, hasKeptWrites: hasKeptWrites && !isOlderCopy && !isMissing };
     if (!hasSameDisk) {
       // A folder that comes back without its newest records is not the one that was left.
       const directoryId = lostTails.get(partition) === true ? '' : identity.directoryId;
