@@ -3,7 +3,7 @@ import {
   clientProof,
   CLUSTER_USER,
   credentialOf,
-  Gate,
+  Authenticator,
   hmac,
   Login,
   LoginThrottle,
@@ -18,7 +18,7 @@ const credential = await newCredential(SCRAM_SHA_256, 'pencil', Buffer.from('sal
 const peer = { address: { host: '10.0.0.1', port: 1 }, isOpen: true };
 
 /** Its clock stands still, and its timers fire at once. */
-function newGate(decoyKey = 'key') {
+function newAuthenticator(decoyKey = 'key') {
   const clock = {
     nowMs: () => 0,
     monotonicMs: () => 0,
@@ -27,7 +27,7 @@ function newGate(decoyKey = 'key') {
   const credentialsOf = (user: string) => (['ann', CLUSTER_USER].includes(user) ? [credential] : []);
   return {
     clock,
-    gate: new Gate({
+    authenticator: new Authenticator({
       accounts: { credentialsOf, decoyKey: () => decoyKey },
       clock,
       random: systemRandom,
@@ -36,11 +36,11 @@ function newGate(decoyKey = 'key') {
   };
 }
 
-/** Runs our client against `gate`, with `edit` applied to each token on its way. Returns the tokens. */
-async function logIn(gate: Gate, login, edit = (token: string) => token) {
+/** Runs our client against `authenticator`, with `edit` applied to each token on its way. Returns the tokens. */
+async function logIn(authenticator: Authenticator, login, edit = (token: string) => token) {
   const { mechanism = 'SCRAM-SHA-256', username = 'ann', password = 'pencil', from = peer } = login;
   const tokens = [];
-  let step = gate.begin(mechanism, from);
+  let step = authenticator.begin(mechanism, from);
   await new Login({ mechanism, username, password }, systemRandom).run(async (token) => {
     tokens.push(token);
     const progress = await step(Buffer.from(edit(String(token))));
@@ -64,9 +64,9 @@ test('the example of RFC 7677 gives its proof and signature', async () => {
 });
 
 test('a recorded login cannot be played again', async () => {
-  const { gate } = newGate();
-  const [first, final] = await logIn(gate, {});
-  const { next } = await gate.begin('SCRAM-SHA-256', peer)(first);
+  const { authenticator } = newAuthenticator();
+  const [first, final] = await logIn(authenticator, {});
+  const { next } = await authenticator.begin('SCRAM-SHA-256', peer)(first);
   await expect(next(final)).rejects.toThrow('another exchange');
 });
 
@@ -78,14 +78,14 @@ test.each([
   ['another exchange', /^c=biws,r=/, 'c=biws,r=x'],
   ['another exchange', /^c=biws/, 'c=eSws'],
 ])('a token that was changed on its way fails with "%s"', async (problem, pattern, replacement) => {
-  await expect(logIn(newGate().gate, {}, (token) => token.replace(pattern, replacement))).rejects.toThrow(
-    problem,
-  );
+  await expect(
+    logIn(newAuthenticator().authenticator, {}, (token) => token.replace(pattern, replacement)),
+  ).rejects.toThrow(problem);
 });
 
 test('an unknown user has a salt of their own, the same on every broker', async () => {
   const saltOf = async (user: string, decoyKey?: string) => {
-    const { answer } = await newGate(decoyKey).gate.begin(
+    const { answer } = await newAuthenticator(decoyKey).authenticator.begin(
       'SCRAM-SHA-256',
       peer,
     )(Buffer.from(`n,,n=${user},r=x`));
@@ -99,13 +99,13 @@ test('an unknown user has a salt of their own, the same on every broker', async 
 test.each(['PLAIN', 'SCRAM-SHA-256'])(
   'parallel guesses by %s get verdicts only as the throttle allows',
   async (mechanism) => {
-    const { gate, clock } = newGate();
+    const { authenticator, clock } = newAuthenticator();
     const outcomes = [];
     const guesses = Array.from({ length: 30 }, () =>
-      logIn(gate, { mechanism, password: 'guess' }).catch(({ name }) => outcomes.push(name)),
+      logIn(authenticator, { mechanism, password: 'guess' }).catch(({ name }) => outcomes.push(name)),
     );
     await expect.poll(() => outcomes.length, { timeout: 20_000 }).toBe(10);
-    await logIn(gate, { username: CLUSTER_USER });
+    await logIn(authenticator, { username: CLUSTER_USER });
     // Two seconds earn two more verdicts.
     clock.monotonicMs = () => 2_000;
     await expect.poll(() => outcomes.length, { timeout: 20_000 }).toBe(12);
@@ -117,25 +117,28 @@ test.each(['PLAIN', 'SCRAM-SHA-256'])(
 );
 
 test("guesses at the cluster's secret do not lock their host out", async () => {
-  const { gate } = newGate();
+  const { authenticator } = newAuthenticator();
   const guess = async () => {
-    const { answer, next } = await gate.begin('SCRAM-SHA-256', peer)(Buffer.from(`n,,n=${CLUSTER_USER},r=x`));
+    const { answer, next } = await authenticator.begin(
+      'SCRAM-SHA-256',
+      peer,
+    )(Buffer.from(`n,,n=${CLUSTER_USER},r=x`));
     await next(Buffer.from(`c=biws,${String(answer).split(',')[0]},p=AAAA`));
   };
   const refusals = await Promise.all(
     Array.from({ length: 300 }, () => guess().catch(({ message }) => message)),
   );
   expect(new Set(refusals)).toEqual(new Set(['the cluster secrets differ']));
-  expect(await logIn(gate, {})).toHaveLength(2);
+  expect(await logIn(authenticator, {})).toHaveLength(2);
 });
 
 test("one host's many PLAIN logins delay another's by one", async () => {
-  const { gate } = newGate();
+  const { authenticator } = newAuthenticator();
   const finished = [];
   const hosts = ['2001:db8::1', '2001:db8::2', '2001:db8::3', '2001:db8::4', '10.0.0.2'];
   await Promise.all(
     hosts.map((host) =>
-      logIn(gate, { mechanism: 'PLAIN', from: { ...peer, address: { host, port: 1 } } }).then(() =>
+      logIn(authenticator, { mechanism: 'PLAIN', from: { ...peer, address: { host, port: 1 } } }).then(() =>
         finished.push(host),
       ),
     ),

@@ -266,7 +266,10 @@ export class BrokerNode {
           groups: this.groups,
           authorizer,
         }),
-        { gate: authorizer.gate, isRequired: () => requiresLogin || authorizer.isAuthenticationOn },
+        {
+          authenticator: authorizer.authenticator,
+          isRequired: () => requiresLogin || authorizer.isAuthenticationOn,
+        },
       );
     }
     replicas

@@ -5,7 +5,7 @@ import type { Clock, Random } from '@highwater/runtime/core';
 import {
   CLUSTER_USER,
   formatAddress,
-  Gate,
+  Authenticator,
   type LoginPolicy,
   matchesPassword,
   newCredential,
@@ -77,7 +77,7 @@ export function loginPolicyOf(
   if (secret === undefined) return undefined;
   const decoyKey = randomUuid(random);
   const logQuota = new LogQuota(1, REFUSAL_LOG_INTERVAL_MS);
-  const gate = new Gate({
+  const authenticator = new Authenticator({
     accounts: {
       credentialsOf: (user) => (user === CLUSTER_USER ? secret.credentials : []),
       decoyKey: () => decoyKey,
@@ -89,5 +89,5 @@ export function loginPolicyOf(
       logger.warn({ client: formatAddress(address) }, "refused a caller without the cluster's secret");
     },
   });
-  return { gate, isRequired: () => true };
+  return { authenticator, isRequired: () => true };
 }

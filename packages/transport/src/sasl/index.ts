@@ -1,4 +1,4 @@
-export { type Accounts, Authenticator as Gate, CLUSTER_USER, LoginOverloadError } from './authenticator.ts';
+export { type Accounts, Authenticator, CLUSTER_USER, LoginOverloadError } from './authenticator.ts';
 export * from './login-throttle.ts';
 export * from './login.ts';
 export * from './scram.ts';

@@ -18,7 +18,7 @@ const NO_BYTES = Buffer.alloc(0);
 
 /** How one listener treats logins. */
 export interface LoginPolicy {
-  readonly gate: Authenticator;
+  readonly authenticator: Authenticator;
   /** A client may log in even if it need not. Call `RequestServer.reviewLogins` when the answer changes. */
   isRequired(): boolean;
 }
@@ -74,7 +74,7 @@ export class ServerLogin {
   }
 
   get isRevoked(): boolean {
-    return this.#identity !== undefined && !this.#policy.gate.isCurrent(this.#identity);
+    return this.#identity !== undefined && !this.#policy.authenticator.isCurrent(this.#identity);
   }
 
   /** The next frame is a token without a request header, as after version 0 of the handshake. */
@@ -83,7 +83,7 @@ export class ServerLogin {
   }
 
   handshake(mechanism: string, version: number): ResponseInit<typeof SaslHandshake> {
-    this.#next = this.#hasBegun ? undefined : this.#policy.gate.begin(mechanism, this.#connection);
+    this.#next = this.#hasBegun ? undefined : this.#policy.authenticator.begin(mechanism, this.#connection);
     const refusal = this.#hasBegun ? ErrorCode.ILLEGAL_SASL_STATE : ErrorCode.UNSUPPORTED_SASL_MECHANISM;
     this.#hasBegun = true;
     this.#usesBareTokens = version === 0;

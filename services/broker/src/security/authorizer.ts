@@ -4,7 +4,7 @@ import { LogQuota, type NamedResource, type Viewer, type Visibility } from '@hig
 import {
   CLUSTER_USER,
   formatAddress,
-  Gate,
+  Authenticator,
   LoginError,
   LoginOverloadError,
   type Peer,
@@ -18,7 +18,7 @@ const MAX_LINES_PER_PERIOD = 100;
 
 /** A broker's logins and permissions, for all its listeners. */
 export class Authorizer {
-  readonly gate: Gate;
+  readonly authenticator: Authenticator;
   readonly #context: BrokerContext;
   readonly #accesses = new WeakMap<Peer, Access>();
   readonly #logQuota = new LogQuota(MAX_LINES_PER_PERIOD, LOG_PERIOD_MS);
@@ -27,7 +27,7 @@ export class Authorizer {
   constructor(context: BrokerContext) {
     const { secret, clock, random, stats } = context;
     this.#context = context;
-    this.gate = new Gate({
+    this.authenticator = new Authenticator({
       accounts: {
         credentialsOf: (user) =>
           (user === CLUSTER_USER ? secret?.credentials : this.#security().users.get(user)) ?? [],
@@ -59,7 +59,7 @@ export class Authorizer {
     if (viewer.credentials === undefined) return [];
     const { user, password } = viewer.credentials;
     try {
-      await this.gate.checkPassword(viewer, user, password);
+      await this.authenticator.checkPassword(viewer, user, password);
     } catch (error) {
       if (error instanceof LoginOverloadError) return 'throttled';
       if (error instanceof LoginError) return 'wrong';
