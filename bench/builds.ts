@@ -2,9 +2,9 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
+import { prepareProcessCluster } from '../test/support/cluster.ts';
 import { LoadClient } from './load-client.ts';
 import { count } from './options.ts';
-import { prepareHighwaterCluster } from './servers.ts';
 import { runMain } from './session.ts';
 import { formatPair, throughputInTurns } from './side-by-side.ts';
 import { baseline, neverSync } from './workloads.ts';
@@ -20,8 +20,12 @@ await runMain(async () => {
   if (!existsSync(values.against)) throw new Error(`There is no file ${values.against}`);
   const runs = count('--runs', values.runs, 1000) ?? 7;
   const servers = [
-    await prepareHighwaterCluster(baseline.brokers, neverSync, resolve(values.against)),
-    await prepareHighwaterCluster(baseline.brokers, neverSync),
+    await prepareProcessCluster({
+      brokers: baseline.brokers,
+      settings: neverSync,
+      cli: resolve(values.against),
+    }),
+    await prepareProcessCluster({ brokers: baseline.brokers, settings: neverSync }),
   ] as const;
   const client = await LoadClient.start();
   try {

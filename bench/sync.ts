@@ -1,9 +1,10 @@
 /** What the default sync at `acks=all` costs under `highwater dev`, whose replicas share one machine. */
 import { parseArgs } from 'node:util';
+import { prepareHighwater } from '../test/support/highwater.ts';
 import { Admin, Producer } from '@highwater/client';
 import { LoadClient } from './load-client.ts';
 import { count } from './options.ts';
-import { prepareHighwaterDev, type Server } from './servers.ts';
+import type { Server } from './servers.ts';
 import { runMain } from './session.ts';
 import { formatPair, inTurns, type Sample, throughputInTurns } from './side-by-side.ts';
 import { baseline, neverSync } from './workloads.ts';
@@ -44,8 +45,8 @@ async function unbatched(server: Server): Promise<Sample> {
 
 async function compare(client: LoadClient, brokers: number, runs: number): Promise<void> {
   const servers = [
-    await prepareHighwaterDev(brokers, neverSync),
-    await prepareHighwaterDev(brokers),
+    await prepareHighwater({ brokers, settings: neverSync }),
+    await prepareHighwater({ brokers }),
   ] as const;
   try {
     for (const server of servers) {

@@ -3,7 +3,7 @@ import { Kafka, logLevel } from 'kafkajs';
 import { expect, onTestFinished, test } from 'vitest';
 import { PATIENT, partitionsWhen, runningCluster, settled } from './cluster/support.ts';
 import { Api } from './gateway/api.ts';
-import { eventually, startGatewayProcess } from './support/index.ts';
+import { eventually } from './support/index.ts';
 
 const PARTITIONS = 3;
 const RECORDS_PER_POST = 100;
@@ -42,10 +42,12 @@ test(
   'records posted over HTTP outlive a broker, and are read over HTTP and by a Kafka client',
   { timeout: 120_000 },
   async () => {
-    const cluster = await runningCluster({ redis: false, settings: { 'offsets.topic.num.partitions': 1 } });
-    const gateway = await startGatewayProcess(['--bootstrap', cluster.bootstrap]);
-    onTestFinished(() => gateway.kill());
-    const api = new Api(() => gateway.url);
+    const cluster = await runningCluster({
+      redis: false,
+      gateways: 1,
+      settings: { 'offsets.topic.num.partitions': 1 },
+    });
+    const api = new Api(() => cluster.nextGatewayUrl());
     await eventually(async () => (await api.call('GET', '/readyz')).status === 200, PATIENT);
     const topic = await api.createTopic({ partitions: PARTITIONS, replicationFactor: 3 });
     const [{ leader }] = await settled(cluster, topic);

@@ -1,11 +1,14 @@
 import { randomInt } from 'node:crypto';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { startProcessCluster } from '../../test/support/cluster.ts';
+import { startKafka } from '../../test/support/kafka.ts';
+import type { Broker, Cluster } from '../../test/support/server.ts';
 import { JavaClient } from '../java-client.ts';
 import { cpuSeconds } from '../proc.ts';
-import type { ServerName } from '../servers.ts';
+import { type ServerName, stockJvmOptions } from '../servers.ts';
+import { neverSync } from '../workloads.ts';
 import { settle } from '../trial.ts';
-import { type Broker, type Cluster, startCluster } from './clusters.ts';
 
 export interface Plan {
   /** How often each kind of failure is measured. The victim changes each time. */
@@ -143,10 +146,20 @@ class Trial {
   }
 
   async #restore(topic: Topic): Promise<void> {
-    await this.#cluster.revive();
+    await this.#cluster.start();
     await this.#client.ask('balance', { topic });
   }
 }
+
+/** Recovering thousands of logs can take minutes on a busy machine. */
+const recoveryTimeoutMs = 6 * 60_000;
+
+/** Three brokers, with controllers that run apart from them and are never the victim. */
+const startCluster: Record<ServerName, () => Promise<Cluster>> = {
+  kafka: () => startKafka({ brokers: 3, hasSeparateController: true, jvmOptions: stockJvmOptions }),
+  highwater: () =>
+    startProcessCluster({ brokers: 3, settings: neverSync, readyTimeoutMs: recoveryTimeoutMs }),
+};
 
 /** Starts a cluster on empty storage, takes every measurement, and removes it. */
 export async function runFailoverTrial(

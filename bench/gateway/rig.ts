@@ -2,7 +2,7 @@ import { Admin } from '@highwater/client';
 import { Daemon } from '../../test/support/child.ts';
 import type { ProcessCluster } from '../../test/support/cluster.ts';
 import { freePort, uniqueName } from '../../test/support/helpers.ts';
-import { highwaterCli } from '../../test/support/shared.ts';
+import { startService } from '../../test/support/service.ts';
 
 export const PARTITIONS = 3;
 
@@ -28,14 +28,9 @@ export class Rig {
   }
 
   async withGateway<T>(use: (gateway: HttpServer) => Promise<T>): Promise<T> {
-    const command = [
-      ...this.#nodeArgs,
-      await highwaterCli(),
-      'gateway',
-      '--bootstrap',
-      this.cluster.bootstrap,
-    ];
-    return withServer((port) => [...command, '--listen', `127.0.0.1:${port}`], use);
+    const args = ['--bootstrap', this.cluster.bootstrap];
+    const gateway = await startService('gateway', { nodeArgs: this.#nodeArgs, args });
+    return use(gateway).finally(() => gateway.stop());
   }
 
   async withTopic<T>(use: (topic: string) => Promise<T>): Promise<T> {

@@ -6,7 +6,6 @@ import type { Settings } from '../../test/support/kafka.ts';
 import { markdownTable } from '../../test/support/table.ts';
 import { spread } from '../report.ts';
 import { formatSpread } from './command.ts';
-import { destroy } from './system.ts';
 import { neverSync } from '../workloads.ts';
 
 export const GROWTH_FACTOR = 10;
@@ -132,6 +131,6 @@ export async function withPairs(
       }
     }
   } finally {
-    await Promise.all(started.map(({ cluster }) => destroy(cluster)));
+    await Promise.all(started.map(({ cluster }) => cluster.destroy()));
   }
 }

@@ -1,6 +1,5 @@
 /** What Linux reports about single processes, and control of the page cache. */
 import { readdirSync, readFileSync } from 'node:fs';
-import type { ProcessCluster } from '../../test/support/cluster.ts';
 import { run } from '../../test/support/run.ts';
 
 export const MIB = 2 ** 20;
@@ -38,10 +37,4 @@ export async function evict(folders: readonly string[], pattern = '*'): Promise<
   for (const folder of folders) await syncFileSystem(folder);
   const drop = ['-exec', 'dd', 'if={}', 'iflag=nocache', 'count=0', 'status=none', ';'];
   await run('find', [...folders, '-type', 'f', '-path', pattern, ...drop], { check: true });
-}
-
-export async function destroy(cluster: ProcessCluster): Promise<void> {
-  await cluster.kill();
-  const folders = cluster.nodes.map(({ dataDir }) => dataDir);
-  await run('rm', ['-rf', '--', ...folders], { check: true, timeoutMs: DISK_TIMEOUT_MS });
 }

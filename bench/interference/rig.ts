@@ -5,7 +5,7 @@ import { Daemon } from '../../test/support/child.ts';
 import { prepareProcessCluster, type ProcessCluster } from '../../test/support/cluster.ts';
 import { eventually, freePort, uniqueName } from '../../test/support/helpers.ts';
 import type { Shape } from '../growth/records.ts';
-import { destroy, MIB } from '../growth/system.ts';
+import { MIB } from '../growth/system.ts';
 import { HeartbeatTap } from './heartbeat-tap.ts';
 import type { Action, Job } from './neighbour.ts';
 import { neverSync } from '../workloads.ts';
@@ -66,7 +66,7 @@ export class Rig {
     } finally {
       await rig.#neighbour?.kill();
       await rig.admin.close();
-      await destroy(rig.cluster);
+      await rig.cluster.destroy();
       for (const tap of rig.#taps) tap.close();
     }
   }
@@ -78,7 +78,7 @@ export class Rig {
   }
 
   get dataDirs(): string[] {
-    return this.cluster.brokers.map(({ dataDir }) => dataDir);
+    return this.cluster.dataDirs;
   }
 
   async createTopic(shape: Shape, options: Partial<NewTopic> = {}): Promise<Topic> {

@@ -8,7 +8,7 @@ describeWith(['kafka'], 'Clients on three Apache Kafka brokers', () => {
     const settings = { 'broker.session.timeout.ms': 4000, 'broker.heartbeat.interval.ms': 500 };
     kafka = await startKafka({ brokers: 3, settings });
   }, 240_000);
-  afterAll(() => kafka.stop());
+  afterAll(() => kafka.destroy());
 
   // With timeouts this long, only metadata can get a client off a broker that has stopped answering.
   const longTimeouts = { connectTimeoutMs: 600_000, requestTimeoutMs: 600_000 };

@@ -7,11 +7,11 @@ import {
   type ClusterNode,
   describeWith,
   eventually,
-  type GatewayCluster,
+  type ProcessCluster,
   kcat,
   runHighwater,
   type Settings,
-  startGatewayCluster,
+  startProcessCluster,
   uniqueName,
 } from '../support/index.ts';
 import {
@@ -116,19 +116,18 @@ describeWith(['kcat', 'redis'], 'A flipped bit that a reader meets before the sc
     'base offset': () => [7, 6],
     value: (batch: Buffer) => [batch.indexOf('100'), 3],
   };
-  let servers: GatewayCluster;
+  let cluster: ProcessCluster;
   const clients = clientsOf({
     get bootstrap() {
-      return servers.cluster.bootstrap;
+      return cluster.bootstrap;
     },
   });
   beforeAll(async () => {
-    servers = await startGatewayCluster({ controllerSettings: STEADY });
+    cluster = await startProcessCluster({ controllers: 1, gateways: 2, controllerSettings: STEADY });
   });
-  afterAll(() => servers.kill());
+  afterAll(() => cluster.kill());
 
   async function damagedTopic(field: keyof typeof FLIPS, replicationFactor: number) {
-    const { cluster } = servers;
     const topic = await clients.topic({ replicationFactor });
     await writePartition(cluster.bootstrap, topic, AMOUNTS);
     const leader = cluster.broker((await settled(cluster, topic))[0].leader);
@@ -144,13 +143,12 @@ describeWith(['kcat', 'redis'], 'A flipped bit that a reader meets before the sc
   const untilWritesAreOld = () => sleep(1_100);
   const linesOf = (output: string | Buffer) => String(output).split('\n').slice(0, -1);
   const withKcat = (topic: string, ...args: string[]) =>
-    kcat(['-C', '-b', servers.cluster.bootstrap, '-t', topic, '-eq', ...args], { check: false });
-  const consume = (topic: string) =>
-    runHighwater(['consume', topic, '--bootstrap', servers.cluster.bootstrap]);
+    kcat(['-C', '-b', cluster.bootstrap, '-t', topic, '-eq', ...args], { check: false });
+  const consume = (topic: string) => runHighwater(['consume', topic, '--bootstrap', cluster.bootstrap]);
 
   async function http(path: string, body?: object) {
     const init = body && { method: 'POST', body: JSON.stringify(body) };
-    const response = await fetch(`${servers.gateways[0].url}/v1${path}`, init);
+    const response = await fetch(`${cluster.gateways[0].url}/v1${path}`, init);
     return { status: response.status, ...JSON.parse((await response.text()) || '{}') };
   }
 

@@ -1,7 +1,7 @@
 /** Two of three brokers are gone, and the third has inherited a record that it cannot know to be committed. */
 import { expect, onTestFinished, test } from 'vitest';
 import { commandLine } from '../cli/command-line.ts';
-import { describeWith, eventually, kcat, startGatewayProcess } from '../support/index.ts';
+import { describeWith, eventually, kcat, startService } from '../support/index.ts';
 import {
   createTopic,
   followersOf,
@@ -28,7 +28,7 @@ async function loneSurvivor() {
   const [partition] = await settled(cluster, 't');
   const leader = cluster.broker(partition.leader);
   const [survivor, laggard] = followersOf(cluster, partition);
-  const gateway = await startGatewayProcess(['--bootstrap', survivor.address]);
+  const gateway = await startService('gateway', { args: ['--bootstrap', survivor.address] });
   onTestFinished(() => gateway.kill());
   const http = async (path: string, body?: object) => {
     const post = body && {

@@ -12,16 +12,16 @@ import { clientsOf } from '../client/support.ts';
 import {
   ADMIN,
   type Authority,
-  Daemon,
   describeWith,
   eventually,
   freePort,
-  highwaterCli,
+  type HttpService,
   logInAs,
   makeAuthority,
   prepareProcessCluster,
   type ProcessCluster,
   runHighwater,
+  startService,
   tempDir,
   tlsArgs,
 } from '../support/index.ts';
@@ -35,7 +35,7 @@ describeWith(['openssl', 'redis-server'], 'a cluster with TLS on every link', ()
   const folder = tempDir('tls');
   const files = { cert: join(folder, 'cert'), key: join(folder, 'key'), ca: join(folder, 'ca') };
   const flags = Object.entries(files).flatMap(([name, path]) => [`--tls-${name}`, path]);
-  const daemons: Daemon[] = [];
+  let services: HttpService[] = [];
   /** Those of the four nodes, the gateway and the metrics service. */
   let httpPorts: number[];
   let authority: Authority, ca: string, redis: RedisServer, cluster: ProcessCluster;
@@ -91,21 +91,21 @@ describeWith(['openssl', 'redis-server'], 'a cluster with TLS on every link', ()
         ],
       }),
     });
-    const services = [
-      ['gateway', '--listen', `127.0.0.1:${httpPorts[4]}`, '--redis-url', redisUrl()],
-      ['metrics', '--listen', `127.0.0.1:${httpPorts[5]}`, '--canary-interval-ms', '0', ...METRICS],
-    ];
-    for (const args of services) {
-      const command = [await highwaterCli(), ...args, '--bootstrap', cluster.bootstrap, ...flags];
-      daemons.push(await Daemon.start(process.execPath, command));
-    }
+    const args = ['--bootstrap', cluster.bootstrap, ...flags];
+    services = await Promise.all([
+      startService('gateway', { port: httpPorts[4], args: [...args, '--redis-url', redisUrl()] }),
+      startService('metrics', {
+        port: httpPorts[5],
+        args: [...args, '--canary-interval-ms', '0', ...METRICS],
+      }),
+    ]);
     await Promise.all(cluster.nodes.map((node) => node.start()));
     for (const port of httpPorts) {
       const isReady = async () => expect(await httpsGet(port, '/readyz')).toMatchObject({ status: 200 });
       await eventually(isReady, { timeoutMs: 60_000, intervalMs: 200 });
     }
   });
-  afterAll(() => Promise.all([cluster?.kill(), redis?.kill(), ...daemons.map((daemon) => daemon.kill())]));
+  afterAll(() => Promise.all([cluster?.kill(), redis?.kill(), ...services.map((service) => service.kill())]));
 
   async function expectReplication(): Promise<void> {
     const name = `topic-${randomBytes(4).toString('hex')}`;
@@ -184,7 +184,7 @@ describeWith(['openssl', 'redis-server'], 'a cluster with TLS on every link', ()
     const certificate = await next.issue();
     await install({ ca: (ca = authority.ca + next.ca) });
     await Promise.all(
-      [...cluster.nodes, ...daemons].map((node) => node.waitForOutput(/loaded the changed TLS/)),
+      [...cluster.nodes, ...services].map((node) => node.waitForOutput(/loaded the changed TLS/)),
     );
     await install(certificate);
     const { serialNumber } = new X509Certificate(certificate.cert);

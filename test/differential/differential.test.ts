@@ -40,7 +40,7 @@ describeWith(['kafka'], `the same requests get the same answers as from Apache K
 
   afterAll(async () => {
     pair.close();
-    await Promise.all([highwater.stop(), kafka.stop()]);
+    await Promise.all([highwater.stop(), kafka.destroy()]);
   });
 
   test('setting up', () => scene.setUp());

@@ -12,7 +12,7 @@ import {
   eventually,
   type HighwaterProcess,
   repoRoot,
-  startGatewayProcess,
+  startService,
   startHighwater,
 } from '../support/index.ts';
 import { Api } from './api.ts';
@@ -29,7 +29,9 @@ test('an idle connection outlasts the 600 s for which a balancer may keep it', a
 });
 
 test('--keep-alive-ms says when an idle connection is closed', async () => {
-  const gateway = await startGatewayProcess(['--bootstrap', server.bootstrap, '--keep-alive-ms', '1000']);
+  const gateway = await startService('gateway', {
+    args: ['--bootstrap', server.bootstrap, '--keep-alive-ms', '1000'],
+  });
   onTestFinished(() => gateway.kill());
   const socket = connect(Number(new URL(gateway.url).port), '127.0.0.1');
   socket.write('GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n');
@@ -37,7 +39,7 @@ test('--keep-alive-ms says when an idle connection is closed', async () => {
   await once(socket, 'close');
 });
 
-/** Runs the example of docs/http-api.md through a proxy that answers 502 while `isDown`. */
+/** Runs the example of docs/http.md through a proxy that answers 502 while `isDown`. */
 async function followAsDocumented(topic: string) {
   const state = { isDown: false, refusalCount: 0, isOpen: false, values: [], errors: [] };
   const proxy = createServer(({ url, headers }, response) => {
@@ -52,8 +54,8 @@ async function followAsDocumented(topic: string) {
   }).listen(0, '127.0.0.1');
   await once(proxy, 'listening');
 
-  const page = readFileSync(join(repoRoot, 'docs/http-api.md'), 'utf8');
-  const example = /```js\n([^]*?)```/.exec(page.slice(page.indexOf('## Streaming')))[1];
+  const page = readFileSync(join(repoRoot, 'docs/http.md'), 'utf8');
+  const example = /```js\n([^]*?)```/.exec(page)[1];
   const sources = [];
   const address = `127.0.0.1:${(proxy.address() as AddressInfo).port}`;
   runInNewContext(example.replaceAll('localhost:8080', address).replaceAll('orders', topic), {

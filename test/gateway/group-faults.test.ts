@@ -4,24 +4,28 @@ import { WorkerOffsets } from '@highwater/client';
 import { createLogger } from '@highwater/runtime';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { startGateway } from '../../services/gateway/src/index.ts';
-import { describeWith, eventually, type GatewayCluster, startGatewayCluster } from '../support/index.ts';
+import { describeWith, eventually, type ProcessCluster, startProcessCluster } from '../support/index.ts';
 import { Api, valuesOf } from './api.ts';
 import { groupOf, storeNumbers } from './group-api.ts';
 
 describeWith(['redis'], 'groups over HTTP under faults', () => {
-  let stack: GatewayCluster;
-  const api = new Api(() => stack.nextUrl());
+  let cluster: ProcessCluster;
+  const api = new Api(() => cluster.nextGatewayUrl());
   beforeAll(async () => {
-    stack = await startGatewayCluster({ settings: { 'offsets.topic.num.partitions': 1 } });
+    cluster = await startProcessCluster({
+      controllers: 1,
+      gateways: 2,
+      settings: { 'offsets.topic.num.partitions': 1 },
+    });
   });
-  afterAll(() => stack.kill());
+  afterAll(() => cluster.kill());
 
   /** Starts an ack on a third gateway, and stops it at the worst moment: all checks passed, the commit not yet sent. */
   async function stalledAck(path: string, receipt: string) {
     const gateway = await startGateway({
       listen: { host: '127.0.0.1', port: 0 },
-      bootstrap: stack.cluster.bootstrap,
-      redisUrl: stack.cluster.redis.url,
+      bootstrap: cluster.bootstrap,
+      redisUrl: cluster.redis.url,
       logger: createLogger({ level: 'error' }),
     });
     onTestFinished(() => gateway.close());
@@ -50,7 +54,7 @@ describeWith(['redis'], 'groups over HTTP under faults', () => {
     [
       'the loss of Redis and a newer commit',
       async (group) => {
-        await stack.cluster.redis.command('DEL', `highwater:gateway:v1:groups:${group.name}`);
+        await cluster.redis.command('DEL', `highwater:gateway:v1:groups:${group.name}`);
         await group.poll({ autoAck: true });
       },
       [4],
@@ -81,23 +85,23 @@ describeWith(['redis'], 'groups over HTTP under faults', () => {
     await storeNumbers(api, topic, 3, 3);
     const [group, late] = [groupOf(api, topic), groupOf(api, topic)];
     await group.reset({ to: 'earliest', topics: [topic] });
-    const { topics } = await stack.cluster.broker(1).metadata();
+    const { topics } = await cluster.broker(1).metadata();
     const partitionsOf = (wanted) => topics.find(({ name }) => name === wanted).partitions;
     const [{ leaderId: coordinatorId }] = partitionsOf('__consumer_offsets');
     const { leaderId, partitionIndex } = partitionsOf(topic).find((each) => each.leaderId !== coordinatorId);
 
-    stack.cluster.broker(leaderId).pause();
+    cluster.broker(leaderId).pause();
     try {
       const { records } = await group.poll();
       expect(valuesOf(records)).toEqual([0, 1, 2].filter((value) => value !== partitionIndex));
       expect((await group.describe()).offsets[partitionIndex].lag).toBeNull();
       expect((await late.post('poll', { topics: [topic], from: 'latest' })).status).toBe(503);
     } finally {
-      stack.cluster.broker(leaderId).resume();
+      cluster.broker(leaderId).resume();
     }
     expect(valuesOf((await group.poll({ waitMs: 25_000 })).records)).toEqual([partitionIndex]);
     await eventually(async () => {
-      const { topics } = await stack.cluster.broker(leaderId).metadata();
+      const { topics } = await cluster.broker(leaderId).metadata();
       expect(
         topics
           .flatMap(({ partitions }) => partitions)
@@ -155,14 +159,14 @@ describeWith(['redis'], 'groups over HTTP under faults', () => {
           intervalMs: 5,
         });
       await reach(0.2);
-      stack.gateways[1].pause();
+      cluster.gateways[1].pause();
       await sleep(1200);
-      stack.gateways[1].resume();
+      cluster.gateways[1].resume();
       await reach(0.4);
-      await stack.gateways[0].kill();
+      await cluster.gateways[0].kill();
       await reach(0.6);
-      const { topics } = await stack.cluster.broker(1).metadata();
-      await stack.cluster
+      const { topics } = await cluster.broker(1).metadata();
+      await cluster
         .broker(topics.find(({ name }) => name === '__consumer_offsets').partitions[0].leaderId)
         .kill();
       await reach(1);

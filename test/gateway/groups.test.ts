@@ -4,24 +4,28 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import {
   describeWith,
   eventually,
-  type GatewayCluster,
+  type ProcessCluster,
   kcat,
   runKafkaTool,
-  startGatewayCluster,
+  startProcessCluster,
   uniqueName,
 } from '../support/index.ts';
 import { Api, valuesOf } from './api.ts';
 import { groupOf, storeNumbers } from './group-api.ts';
 
 describeWith(['redis', 'kcat', 'kafka'], 'groups over HTTP', () => {
-  let stack: GatewayCluster;
+  let cluster: ProcessCluster;
   let admin: Admin;
-  const api = new Api(() => stack.nextUrl());
+  const api = new Api(() => cluster.nextGatewayUrl());
   beforeAll(async () => {
-    stack = await startGatewayCluster({ settings: { 'offsets.topic.num.partitions': 3 } });
-    admin = new Admin({ bootstrap: stack.cluster.bootstrap });
+    cluster = await startProcessCluster({
+      controllers: 1,
+      gateways: 2,
+      settings: { 'offsets.topic.num.partitions': 3 },
+    });
+    admin = new Admin({ bootstrap: cluster.bootstrap });
   });
-  afterAll(() => Promise.all([admin.close(), stack.kill()]));
+  afterAll(() => Promise.all([admin.close(), cluster.kill()]));
 
   async function scene(count: number, partitions = 1) {
     const topic = await api.createTopic({ partitions });
@@ -203,7 +207,7 @@ describeWith(['redis', 'kcat', 'kafka'], 'groups over HTTP', () => {
     const tool = (...args) =>
       runKafkaTool('org.apache.kafka.tools.consumer.group.ConsumerGroupCommand', [
         '--bootstrap-server',
-        stack.cluster.bootstrap,
+        cluster.bootstrap,
         '--group',
         group.name,
         ...args,
@@ -218,13 +222,13 @@ describeWith(['redis', 'kcat', 'kafka'], 'groups over HTTP', () => {
     const { topic, group } = await scene(1);
     await group.poll({ leaseMs: 600_000 });
     const { stderr, stdout } = await kcat(
-      ['-b', stack.cluster.bootstrap, '-G', group.name, '-o', 'beginning', '-c', '1', topic],
+      ['-b', cluster.bootstrap, '-G', group.name, '-o', 'beginning', '-c', '1', topic],
       { check: false },
     );
     expect([stdout.length, stderr]).toEqual([0, expect.stringMatching(/Inconsistent group protocol/)]);
 
     const other = groupOf(api, topic);
-    const consumer = new Consumer({ bootstrap: stack.cluster.bootstrap, groupId: other.name });
+    const consumer = new Consumer({ bootstrap: cluster.bootstrap, groupId: other.name });
     onTestFinished(() => consumer.close());
     await consumer.subscribe([topic]);
     await eventually(async () =>
@@ -290,7 +294,7 @@ describeWith(['redis', 'kcat', 'kafka'], 'groups over HTTP', () => {
   test('without Redis, groups answer 503 and plain calls work; with it wiped, records come again', async () => {
     const { topic, group } = await scene(2);
     const batch = await group.poll({ ack: (await group.poll({ limit: 1 })).receipt });
-    await stack.cluster.redis.kill();
+    await cluster.redis.kill();
     for (const refusal of [
       await group.post('poll', { topics: [topic] }),
       await group.post('ack', { receipt: batch.receipt }),
@@ -303,7 +307,7 @@ describeWith(['redis', 'kcat', 'kafka'], 'groups over HTTP', () => {
     }
     await storeNumbers(api, topic, 1, 1, 2);
     expect(valuesOf(await api.readAll(topic))).toEqual([0, 1, 2]);
-    await stack.cluster.redis.restore();
+    await cluster.redis.restore();
     expect(await group.settle('ack', batch)).toBe(409);
     expect(valuesOf((await group.poll()).records)).toEqual([1, 2]);
   });

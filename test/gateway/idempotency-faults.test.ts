@@ -1,7 +1,7 @@
 /** Two gateway processes, three brokers and Redis. */
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Dice } from '../sim/world/dice.ts';
-import { type GatewayCluster, startGatewayCluster } from '../support/gateways.ts';
+import { type ProcessCluster, startProcessCluster } from '../support/cluster.ts';
 import { describeWith, eventually } from '../support/index.ts';
 import { Api } from './api.ts';
 import { expectAt, type Place, postOnce } from './keyed.ts';
@@ -21,12 +21,12 @@ const recordsOf = (key: string, count: number) =>
   }));
 
 describeWith(['redis'], 'Idempotency-Key under faults', () => {
-  let rig: GatewayCluster;
-  const apis = [0, 1].map((index) => new Api(() => rig.gateways[index].url));
+  let cluster: ProcessCluster;
+  const apis = [0, 1].map((index) => new Api(() => cluster.gateways[index].url));
   beforeAll(async () => {
-    rig = await startGatewayCluster();
+    cluster = await startProcessCluster({ controllers: 1, gateways: 2 });
   });
-  afterAll(() => rig.kill());
+  afterAll(() => cluster.kill());
 
   const partitionsOf = (topic: string, api = apis[1]): Promise<Partition[]> =>
     eventually(async () => (await api.call('GET', `/v1/topics/${topic}`)).body.partitions ?? false);
@@ -58,12 +58,12 @@ describeWith(['redis'], 'Idempotency-Key under faults', () => {
   /** Freezes the first gateway while it has stored some of a long request, but not all. */
   function freezeMidRequest() {
     const attempt = async () => {
-      rig.gateways[0].resume();
+      cluster.gateways[0].resume();
       const topic = await apis[0].createTopic({ config: CONFIG });
       const records = recordsOf('long', 4000);
       const first = postOnce(apis[0], topic, 'long', records).catch(() => undefined);
       await eventually(async () => (await storedCount(topic)) > 150, { intervalMs: 1 });
-      rig.gateways[0].pause();
+      cluster.gateways[0].pause();
       // On a busy machine, the request can be over before this process gets to act.
       expect(await storedCount(topic)).toBeLessThan(records.length - 150);
       return { topic, records, first };
@@ -102,8 +102,8 @@ describeWith(['redis'], 'Idempotency-Key under faults', () => {
           for (const { isr } of now) expect(isr).toHaveLength(3);
           return now;
         });
-        const leader = rig.cluster.broker(dice.pick(partitions).leader);
-        const gateway = rig.gateways[round % 2];
+        const leader = cluster.broker(dice.pick(partitions).leader);
+        const gateway = cluster.gateways[round % 2];
         const victims = [[gateway], [leader], [gateway], [gateway, leader]][round % 4];
         allowed += 100;
         await eventually(() => started > allowed - 55, { timeoutMs: 100_000, intervalMs: 1 });
@@ -113,7 +113,7 @@ describeWith(['redis'], 'Idempotency-Key under faults', () => {
     };
     await Promise.all([disrupt(), ...Array.from({ length: 16 }, work)]);
 
-    await rig.cluster.ready();
+    await cluster.ready();
     const stored = await apis[0].readAll(topic, 'limit=100000');
     expect(stored.length).toBe(jobs.flat().length);
     expectAt(stored, answers.flat(), jobs.flat());
@@ -122,9 +122,9 @@ describeWith(['redis'], 'Idempotency-Key under faults', () => {
 
   test('the other gateway finishes the request of a killed one', async () => {
     const { topic, records } = await freezeMidRequest();
-    await rig.gateways[0].kill();
+    await cluster.gateways[0].kill();
     const places = await untilStored(topic, 'long', records, () => apis[1]);
-    await rig.gateways[0].start();
+    await cluster.gateways[0].start();
     expect(await storedCount(topic)).toBe(records.length);
     expectAt(await apis[0].readAll(topic, 'limit=100000'), places, records);
   });
@@ -132,7 +132,7 @@ describeWith(['redis'], 'Idempotency-Key under faults', () => {
   test('a paused gateway that wakes after the other has finished its request stores no more', async () => {
     const { topic, records, first } = await freezeMidRequest();
     const places = await untilStored(topic, 'long', records, () => apis[1]);
-    rig.gateways[0].resume();
+    cluster.gateways[0].resume();
     const late = await first;
     // It answers 503 if it slept through its wait for Redis.
     if (late?.status !== 503) expect(late?.body).toEqual({ records: places });
@@ -143,7 +143,7 @@ describeWith(['redis'], 'Idempotency-Key under faults', () => {
 
   test('with Redis down a key gets 503 and stores nothing, and after its loss no 200 is false', async () => {
     const topic = await apis[0].createTopic();
-    const { redis } = rig.cluster;
+    const { redis } = cluster;
     const [a, b] = [recordsOf('a', 2), recordsOf('b', 2)];
     const backup = await redis.snapshot();
     const first = await untilStored(topic, 'a', a, () => apis[0]);

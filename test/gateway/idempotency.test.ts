@@ -151,9 +151,10 @@ test.each<[string, HighwaterOptions, boolean]>([
 describeWith(['curl'], 'the page on idempotency', () => {
   test('has an example that prints what it says', async () => {
     const { server } = await startServer();
-    const page = readFileSync(join(repoRoot, 'docs/idempotency.md'), 'utf8');
+    const page = readFileSync(join(repoRoot, 'docs/http.md'), 'utf8');
+    const section = page.split(/^## /m).find((text) => text.startsWith('Store a request once')) ?? '';
     const [script, printed] = ['sh', 'text'].map(
-      (kind) => new RegExp(`\`\`\`${kind}\n([^]*?)\`\`\``).exec(page)?.[1] ?? '',
+      (kind) => new RegExp(`\`\`\`${kind}\n([^]*?)\`\`\``).exec(section)?.[1] ?? '',
     );
     const { stdout } = await run('sh', ['-ec', script.replaceAll('localhost:8080', server.httpUrl)], {
       env: { no_proxy: '*' },

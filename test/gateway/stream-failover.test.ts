@@ -1,21 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { clientsOf, range } from '../client/support.ts';
-import { startGatewayCluster } from '../support/gateways.ts';
+import { startProcessCluster } from '../support/cluster.ts';
 import { describeWith, eventually } from '../support/index.ts';
 import { Listener } from './event-source.ts';
 
 describeWith(['redis'], 'a stream, with two gateways and three brokers', () => {
   test('has no gap and no repeat while gateways and a leader die under it', async () => {
-    const { cluster, gateways, nextUrl, kill } = await startGatewayCluster();
-    onTestFinished(kill);
+    const cluster = await startProcessCluster({ controllers: 1, gateways: 2 });
+    onTestFinished(() => cluster.kill());
+    const { gateways } = cluster;
     const clients = clientsOf(cluster);
     const topic = await clients.topic({ partitions: 3, replicationFactor: 3 });
     const producer = clients.producer();
     await producer.send(topic, { value: 'before the stream', partition: 0 });
 
     const listener = await Listener.open(`${gateways[0].url}/v1/topics/${topic}/records?from=latest`, {
-      route: ({ pathname, search }) => nextUrl() + pathname + search,
+      route: ({ pathname, search }) => cluster.nextGatewayUrl() + pathname + search,
     });
     let sent = 0;
     let isProducing = true;

@@ -1,18 +1,22 @@
 /** What is posted over HTTP is what real brokers give back. */
 import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { describeWith, type GatewayCluster, startGatewayCluster } from '../support/index.ts';
+import { describeWith, type ProcessCluster, startProcessCluster } from '../support/index.ts';
 import { Api, valuesOf } from './api.ts';
 
 const NDJSON = 'application/x-ndjson';
 
 describeWith(['redis'], 'two gateways before three brokers', () => {
-  let stack: GatewayCluster;
-  const api = new Api(() => stack.nextUrl());
+  let cluster: ProcessCluster;
+  const api = new Api(() => cluster.nextGatewayUrl());
   beforeAll(async () => {
-    stack = await startGatewayCluster({ settings: { 'auto.create.topics.enable': false } });
+    cluster = await startProcessCluster({
+      controllers: 1,
+      gateways: 2,
+      settings: { 'auto.create.topics.enable': false },
+    });
   });
-  afterAll(() => stack.kill());
+  afterAll(() => cluster.kill());
 
   test.each([{}, { 'idempotency-key': 'k' }])('values come back letter for letter, with %j', async (key) => {
     const topic = await api.createTopic();
@@ -116,7 +120,7 @@ describeWith(['redis'], 'two gateways before three brokers', () => {
       code: 'topic_not_found',
     });
     const topic = await api.createTopic();
-    await Promise.all(stack.cluster.brokers.map((broker) => broker.kill()));
+    await Promise.all(cluster.brokers.map((broker) => broker.kill()));
     for (const { body } of await Promise.all([
       api.post(topic, { value: 1 }),
       api.post(topic, { value: 2 }),

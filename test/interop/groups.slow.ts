@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { uniqueName } from '../support/index.ts';
 import type { Adapter } from './adapter.ts';
 import { chosenClients, java } from './clients.ts';
-import { useCluster } from './cluster.ts';
+import { heal, useCluster } from './cluster.ts';
 import { balanced, caughtUp, endsOf, fill, readBy, scenarioTimeoutMs, stageFor, until } from './stage.ts';
 
 const quickHeartbeats = { 'heartbeat.interval.ms': '500' };
@@ -43,7 +43,7 @@ describe('groups', { timeout: 2 * scenarioTimeoutMs }, () => {
         [],
       );
       await balanced(live, 6);
-      await cluster().heal();
+      await heal(cluster());
       await observer.inSync(topic);
     }
     await stopWriting();

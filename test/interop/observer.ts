@@ -16,7 +16,7 @@ import {
 import { systemClock } from '@highwater/runtime/core';
 import { ClientConnection, systemNetwork } from '@highwater/transport';
 import { eventually, uniqueName } from '../support/index.ts';
-import type { Broker, Cluster } from './cluster.ts';
+import type { Broker, Cluster } from '../support/server.ts';
 import type { Delivered, Message } from './protocol.ts';
 
 /** Far longer than anything takes, so that a busy machine fails no test. */

@@ -4,7 +4,8 @@ import { expect, type TestContext } from 'vitest';
 import { eventually } from '../support/index.ts';
 import { Adapter } from './adapter.ts';
 import type { Client } from './clients.ts';
-import type { Cluster } from './cluster.ts';
+import type { Cluster } from '../support/server.ts';
+import { heal } from './cluster.ts';
 import { Observer, patience } from './observer.ts';
 import type { Commands, Delivered, Message } from './protocol.ts';
 
@@ -34,7 +35,7 @@ export function stageFor(cluster: Cluster, client: Client, context: TestContext)
       const logs = adapters.map(({ log }, index) => `--- adapter ${index + 1}\n${log}`);
       console.error([`Logs of "${task.name}"`, ...logs, cluster.output()].join('\n'));
     }
-    await cluster.heal();
+    await heal(cluster);
   }, scenarioTimeoutMs);
 
   const start = async (which = client): Promise<Adapter> => {

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { tempDir, uniqueName } from '../support/index.ts';
 import type { Adapter } from './adapter.ts';
 import { java } from './clients.ts';
-import { useCluster } from './cluster.ts';
+import { heal, useCluster } from './cluster.ts';
 import { endsOf, scenarioTimeoutMs, stageFor, until } from './stage.ts';
 
 describe('Kafka Streams', { timeout: 2 * scenarioTimeoutMs }, () => {
@@ -52,7 +52,7 @@ describe('Kafka Streams', { timeout: 2 * scenarioTimeoutMs }, () => {
     // At least once would allow more, but only where a task restarts, and a broker's death should restart none.
     await until(async () => expect(await counts()).toEqual(expected));
 
-    await cluster().heal();
+    await heal(cluster());
     const ends = endsOf(await observer.records(from));
     await until(async () => expect(await observer.committed(applicationId, from)).toEqual(ends));
     // Streams deletes what it has committed of a repartition topic.

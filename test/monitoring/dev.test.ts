@@ -9,7 +9,7 @@ import {
   produce,
 } from '../broker/support.ts';
 import { clientsOf } from '../client/support.ts';
-import { Daemon, eventually, freePort, highwaterCli } from '../support/index.ts';
+import { eventually, freePort, startService } from '../support/index.ts';
 import { documentedMetrics, get, type Scrape, scrape } from './support.ts';
 
 test('on first boot, with no topic and no group, the health figures and the variables have data', async () => {
@@ -134,13 +134,10 @@ test('the gateway shows its streams and consumer instances while they last', asy
 });
 
 test('a gateway whose Redis and brokers are down is still scraped', async () => {
-  const first = await freePort(3);
-  const [listen, bootstrap, redis] = [0, 1, 2].map((index) => `127.0.0.1:${first + index}`);
-  const args = ['gateway', '--listen', listen, '--bootstrap', bootstrap, '--redis-url', `redis://${redis}`];
-  const daemon = await Daemon.start(process.execPath, [await highwaterCli(), ...args]);
-  onTestFinished(async () => void (await daemon.kill()));
-  await daemon.waitForOutput(/"msg":"listening"/, 50_000);
-  const seen = await scrape(`http://${listen}`);
+  const [bootstrap, redis] = [`127.0.0.1:${await freePort()}`, `redis://127.0.0.1:${await freePort()}`];
+  const gateway = await startService('gateway', { args: ['--bootstrap', bootstrap, '--redis-url', redis] });
+  onTestFinished(() => gateway.kill());
+  const seen = await scrape(gateway.url);
   expect(seen.all('highwater_gateway_open_streams')).toEqual([0]);
   expect(seen.all('highwater_gateway_consumer_instances')).toEqual([]);
 });

@@ -41,12 +41,12 @@ beforeAll(async () => {
 });
 
 test("the README's commands work in a fresh clone", async () => {
-  // The tour is the Compose suite's, and `npm test` is run beside this.
+  // The tour is the Compose suite's, and the tests are run beside this.
   const sections = readFileSync(join(clone, 'README.md'), 'utf8').split(/^## /m);
   const steps = sections
     .filter((section) => !section.startsWith('A five-minute tour'))
     .flatMap(stepsIn)
-    .filter(({ line }) => line !== 'npm test');
+    .filter(({ line }) => !/^npm (test|run test:)/.test(line));
   expect(steps.slice(0, 2).map(({ line }) => line)).toEqual(['npm ci', 'npm start']);
   expect(steps.flatMap(({ prints }) => prints)).not.toEqual([]);
   for (const step of steps) await (step.line === 'npm start' ? serve(clone, step.line) : follow(clone, step));
@@ -106,7 +106,7 @@ describe.each(['the tarball', 'a git URL'])('installed from %s', (source) => {
 
   test("the manual's example passes", async () => {
     const [, example] =
-      /^```js\n(.*?)^```/ms.exec(readFileSync(join(clone, 'docs/testing.md'), 'utf8')) ?? [];
+      /^```js\n(.*?)^```/ms.exec(readFileSync(join(clone, 'docs/getting-started.md'), 'utf8')) ?? [];
     writeFileSync(join(project, 'example.mjs'), example);
     expect(await shell(project, 'node --test-reporter tap example.mjs')).toContain('# pass 1\n');
   });

@@ -1,4 +1,4 @@
-/** Follows docs/backup.md: backs a cluster up in both ways, and restores each backup on other ports. */
+/** Follows docs/operating.md: backs a cluster up in both ways, and restores each backup on other ports. */
 import { once } from 'node:events';
 import { cpSync, readFileSync } from 'node:fs';
 import { createServer, type Server } from 'node:net';

@@ -9,11 +9,11 @@ import * as contents from '../fixtures/format-1/contents.ts';
 import {
   describeWith,
   eventually,
-  type GatewayProcess,
+  type HttpService,
   logInAs,
   prepareProcessCluster,
   type ProcessCluster,
-  startGatewayProcess,
+  startService,
 } from '../support/index.ts';
 import { ask, clientOptions, Http, sendSequenced } from './callers.ts';
 import {
@@ -39,7 +39,7 @@ test('the fixture is byte for byte what the first release stored', () => {
 });
 
 describeWith(['redis'], 'a cluster of format 1', () => {
-  let cluster: ProcessCluster, gateway: GatewayProcess, admin: Admin, http: Http;
+  let cluster: ProcessCluster, gateway: HttpService, admin: Admin, http: Http;
 
   beforeAll(async () => {
     // Leases, keys and producers expire within hours, so the services go on from the moment of the stop.
@@ -59,7 +59,9 @@ describeWith(['redis'], 'a cluster of format 1', () => {
     await loadRedis(cluster.redis, redisKeys);
     await Promise.all(cluster.controllers.map((node) => node.start()));
     await Promise.all(cluster.brokers.map((node) => node.start()));
-    gateway = await startGatewayProcess(['--bootstrap', cluster.bootstrap, '--redis-url', cluster.redis.url]);
+    gateway = await startService('gateway', {
+      args: ['--bootstrap', cluster.bootstrap, '--redis-url', cluster.redis.url],
+    });
     http = new Http(gateway.url, ALICE);
     admin = new Admin(clientOptions(cluster.bootstrap));
     await eventually(async () => {

@@ -1,14 +1,18 @@
+/** The rig: every test and benchmark that needs Highwater as several processes gets them here. */
+import { rm } from 'node:fs/promises';
 import { ClusterNode, type NodeOptions, type Role } from './cluster-node.ts';
 import { eventually, freePort } from './helpers.ts';
-import type { Settings } from './kafka.ts';
 import { prepareRedis, type RedisOptions, RedisServer } from './redis.ts';
-import { highwaterCli } from './shared.ts';
+import type { Cluster, Settings } from './server.ts';
+import { HttpService } from './service.ts';
 
 export interface ProcessClusterOptions {
   /** Default 3. Ids start at 1. */
   brokers?: number;
   /** Default 2, or 1 without Redis. Ids start at 1. */
   controllers?: number;
+  /** Default 0. They share the cluster's Redis, if it has one. */
+  gateways?: number;
   /** By default the cluster has a Redis of its own. One that is passed in stays the caller's to stop. */
   redis?: boolean | RedisOptions | RedisServer;
   /** For every broker. */
@@ -18,18 +22,20 @@ export interface ProcessClusterOptions {
   node?: (role: Role, id: number) => NodeOptions | undefined;
   /** The bundled command. Default: that of `highwaterCli`. */
   cli?: string;
+  /** How long brokers may take to join once they listen. Default 50 s. */
+  readyTimeoutMs?: number;
 }
 
-/** Brokers, controllers and Redis, each a real process that can be stopped, killed or paused alone. */
-export class ProcessCluster {
+/** Brokers, controllers, gateways and Redis, each a real process that can be stopped, killed or paused alone. */
+export class ProcessCluster implements Cluster {
   readonly brokers: ClusterNode[] = [];
   readonly controllers: ClusterNode[] = [];
-  readonly #cli: string;
+  readonly gateways: HttpService[] = [];
   readonly #redis: RedisServer | undefined;
   readonly #options: ProcessClusterOptions;
+  #gatewayCalls = 0;
 
-  constructor(cli: string, redis: RedisServer | undefined, options: ProcessClusterOptions) {
-    this.#cli = cli;
+  constructor(redis: RedisServer | undefined, options: ProcessClusterOptions) {
     this.#redis = redis;
     this.#options = options;
   }
@@ -39,12 +45,17 @@ export class ProcessCluster {
     return this.#redis;
   }
 
+  /** The processes that have a data folder. */
   get nodes(): ClusterNode[] {
     return [...this.controllers, ...this.brokers];
   }
 
   get bootstrap(): string {
     return this.brokers.map(({ address }) => address).join(',');
+  }
+
+  get dataDirs(): string[] {
+    return this.brokers.map(({ dataDir }) => dataDir);
   }
 
   /** What `--controllers` takes. */
@@ -60,6 +71,21 @@ export class ProcessCluster {
     return nodeWithId(this.controllers, id);
   }
 
+  /** The URL of each gateway in rotation, as a load balancer would choose. */
+  nextGatewayUrl(): string {
+    const gateway = this.gateways[this.#gatewayCalls++ % this.gateways.length];
+    if (!gateway) throw new Error('This cluster has no gateway');
+    return gateway.url;
+  }
+
+  pids(): number[] {
+    const pids = [...this.nodes, ...this.gateways].map(({ pid }) => pid);
+    if (!this.#redis) return pids;
+    if (this.#redis.pid === undefined)
+      throw new Error('Redis has a pid only as a process. Install redis-server.');
+    return [this.#redis.pid, ...pids];
+  }
+
   /** Adds a node without starting it. Brokers learn of a new controller when they next start. */
   async add(role: Role, options: NodeOptions & { id?: number } = {}): Promise<ClusterNode> {
     const siblings = role === 'broker' ? this.brokers : this.controllers;
@@ -72,11 +98,24 @@ export class ProcessCluster {
       ...(role === 'controller' && this.#redis ? ['--redis-url', this.#redis.url] : []),
     ];
     const node = new ClusterNode(
-      { cli: this.#cli, role, id, port, clusterArgs },
-      { ...special, ...options, settings: { ...shared, ...special?.settings, ...options.settings } },
+      { role, id, port, clusterArgs },
+      {
+        cli: this.#options.cli,
+        ...special,
+        ...options,
+        settings: { ...shared, ...special?.settings, ...options.settings },
+      },
     );
     siblings.push(node);
     return node;
+  }
+
+  /** Adds a gateway without starting it. */
+  async addGateway(): Promise<HttpService> {
+    const args = ['--bootstrap', this.bootstrap, ...(this.#redis ? ['--redis-url', this.#redis.url] : [])];
+    const gateway = new HttpService('gateway', await freePort(), { cli: this.#options.cli, args });
+    this.gateways.push(gateway);
+    return gateway;
   }
 
   /** Starts whatever is not running, and waits until the cluster is ready. */
@@ -84,10 +123,11 @@ export class ProcessCluster {
     await this.#redis?.start();
     await Promise.all(this.nodes.map((node) => node.start()));
     await this.ready();
+    await Promise.all(this.gateways.map((gateway) => gateway.start()));
   }
 
   /** Waits for an active controller, and until the brokers that run and are not paused all list each other. */
-  async ready(timeoutMs = 50_000): Promise<void> {
+  async ready(timeoutMs = this.#options.readyTimeoutMs ?? 50_000): Promise<void> {
     const awake = this.brokers.filter((broker) => broker.running && !broker.paused);
     const check = async (broker: ClusterNode): Promise<void> => {
       const listed = (await broker.metadata()).brokers.map(({ nodeId }) => nodeId);
@@ -118,16 +158,17 @@ export class ProcessCluster {
     return eventually(find, { timeoutMs });
   }
 
-  /** The end of each node's output, for a failure's report. */
   output(charsEach = 8000): string {
-    return this.nodes.map((node) => `--- ${node.name}\n${node.fullOutput().slice(-charsEach)}`).join('\n');
+    return [...this.nodes, ...this.gateways]
+      .map((node) => `--- ${node.name}\n${node.fullOutput().slice(-charsEach)}`)
+      .join('\n');
   }
 
-  /** Stops the brokers, the controllers and then Redis. Rejects if a node does not exit cleanly. */
+  /** Stops the gateways, the brokers, the controllers and then Redis. Rejects if a node does not exit cleanly. */
   async stop(): Promise<void> {
     try {
-      await Promise.all(this.brokers.map((node) => node.stop()));
-      await Promise.all(this.controllers.map((node) => node.stop()));
+      for (const services of [this.gateways, this.brokers, this.controllers])
+        await Promise.all(services.map((service) => service.stop()));
     } finally {
       await this.kill();
     }
@@ -135,8 +176,13 @@ export class ProcessCluster {
 
   /** Ends every process at once. `start` brings the cluster back on its data. */
   async kill(): Promise<void> {
-    await Promise.all(this.nodes.map((node) => node.kill()));
+    await Promise.all([...this.nodes, ...this.gateways].map((service) => service.kill()));
     if (this.#redis !== this.#options.redis) await this.#redis?.kill();
+  }
+
+  async destroy(): Promise<void> {
+    await this.kill();
+    await Promise.all(this.nodes.map(({ dataDir }) => rm(dataDir, { recursive: true, force: true })));
   }
 }
 
@@ -148,16 +194,17 @@ function nodeWithId(nodes: readonly ClusterNode[], id: number): ClusterNode {
 
 /** Picks ports and folders without starting anything. */
 export async function prepareProcessCluster(options: ProcessClusterOptions = {}): Promise<ProcessCluster> {
-  const { redis = true, brokers = 3, controllers = redis ? 2 : 1 } = options;
+  const { redis = true, brokers = 3, controllers = redis ? 2 : 1, gateways = 0 } = options;
   const server =
     redis instanceof RedisServer
       ? redis
       : redis
         ? await prepareRedis(redis === true ? {} : redis)
         : undefined;
-  const cluster = new ProcessCluster(options.cli ?? (await highwaterCli()), server, options);
+  const cluster = new ProcessCluster(server, options);
   for (let count = 0; count < controllers; count++) await cluster.add('controller');
   for (let count = 0; count < brokers; count++) await cluster.add('broker');
+  for (let count = 0; count < gateways; count++) await cluster.addGateway();
   return cluster;
 }
 

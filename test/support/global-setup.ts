@@ -15,7 +15,7 @@ export default async function setup(project: TestProject): Promise<() => Promise
   const makers: Record<SharedResource, () => Promise<string>> = {
     async kafka() {
       const cluster = await startKafka({ settings: { 'offsets.topic.num.partitions': 3 } });
-      cleanups.push(() => cluster.stop());
+      cleanups.push(() => cluster.destroy());
       return cluster.bootstrap;
     },
     async cli() {

@@ -8,12 +8,7 @@ export {
   startProcessCluster,
 } from './cluster.ts';
 export type { ClusterNode, NodeOptions } from './cluster-node.ts';
-export {
-  type GatewayCluster,
-  type GatewayProcess,
-  startGatewayCluster,
-  startGatewayProcess,
-} from './gateways.ts';
+export { type GatewayCluster, startGatewayCluster } from './gateways.ts';
 export { eventually, freePort, uniqueName } from './helpers.ts';
 export { type HighwaterOptions, type HighwaterProcess, runHighwater, startHighwater } from './highwater.ts';
 export { tempDir } from './janitor.ts';
@@ -35,6 +30,8 @@ export {
   startSecureHighwater,
   type User,
 } from './security.ts';
+export type { Broker, Cluster, Server } from './server.ts';
+export { type HttpService, startService } from './service.ts';
 export { startCluster } from './start-cluster.ts';
 export { highwaterCli, sharedKafka } from './shared.ts';
 export { describeEachIoPath, describeEachServer, describeWith, type TestServer } from './suites.ts';

@@ -5,12 +5,15 @@ import { Daemon } from './child.ts';
 import { freePort } from './helpers.ts';
 import { tempDir } from './janitor.ts';
 import { javaArgs, quickJvmOptions, runKafkaTool } from './java.ts';
+import type { Broker, Cluster, Settings } from './server.ts';
 
-export type Settings = Record<string, string | number | boolean>;
+export type { Settings };
 
 export interface KafkaOptions {
   /** Default 1. Ids count from 1. The first three nodes are also the KRaft controllers. */
   brokers?: number;
+  /** Has one further node be the only controller instead, so that no broker's death causes a KRaft election. */
+  hasSeparateController?: boolean;
   settings?: Settings;
   /** Default: options for a quick start. */
   jvmOptions?: string[];
@@ -21,7 +24,7 @@ export interface KafkaOptions {
 }
 
 /** One Apache Kafka process. */
-export class KafkaBroker {
+export class KafkaBroker implements Broker {
   readonly id: number;
   readonly address: string;
   readonly dataDir: string;
@@ -68,19 +71,27 @@ export class KafkaBroker {
   }
 }
 
-export class KafkaCluster {
+export class KafkaCluster implements Cluster {
   readonly bootstrap: string;
   readonly brokers: readonly KafkaBroker[];
+  readonly dataDirs: readonly string[];
+  readonly #nodes: readonly KafkaBroker[];
   readonly #folder: string;
 
-  constructor(brokers: KafkaBroker[], folder: string) {
-    this.bootstrap = brokers.map((broker) => broker.address).join(',');
-    this.brokers = brokers;
+  constructor(nodes: KafkaBroker[], brokerCount: number, folder: string) {
+    this.brokers = nodes.slice(0, brokerCount);
+    this.bootstrap = this.brokers.map(({ address }) => address).join(',');
+    this.dataDirs = this.brokers.map(({ dataDir }) => dataDir);
+    this.#nodes = nodes;
     this.#folder = folder;
   }
 
-  get pids(): number[] {
-    return this.brokers.flatMap((broker) => broker.pid ?? []);
+  pids(): number[] {
+    return this.#nodes.flatMap(({ pid }) => pid ?? []);
+  }
+
+  output(): string {
+    return this.#nodes.map((node) => `--- node ${node.id}\n${node.output().slice(-8000)}`).join('\n');
   }
 
   broker(id: number): KafkaBroker {
@@ -90,17 +101,11 @@ export class KafkaCluster {
   }
 
   async start(): Promise<void> {
-    try {
-      await Promise.all(this.brokers.map((broker) => broker.restart()));
-    } catch (error) {
-      await this.stop();
-      throw error;
-    }
+    await Promise.all(this.#nodes.filter(({ pid }) => pid === undefined).map((node) => node.restart()));
   }
 
-  /** Kills every broker and deletes the data. */
-  async stop(): Promise<void> {
-    await Promise.all(this.brokers.map((broker) => broker.kill()));
+  async destroy(): Promise<void> {
+    await Promise.all(this.#nodes.map((node) => node.kill()));
     await rm(this.#folder, { recursive: true, force: true });
   }
 }
@@ -122,6 +127,7 @@ function internalTopicSettings(brokers: number): Settings {
 export async function prepareKafka(options: KafkaOptions = {}): Promise<KafkaCluster> {
   const {
     brokers = 1,
+    hasSeparateController = false,
     settings = {},
     jvmOptions = quickJvmOptions,
     moreListeners,
@@ -129,20 +135,20 @@ export async function prepareKafka(options: KafkaOptions = {}): Promise<KafkaClu
   } = options;
   const folder = tempDir('kafka');
   const clusterId = randomBytes(16).toString('base64url');
-  const firstPort = await freePort(2 * brokers);
+  const firstPort = await freePort(2 * brokers + 1);
   const brokerAddress = (id: number): string => `127.0.0.1:${firstPort + id - 1}`;
   const controllerAddress = (id: number): string => `127.0.0.1:${firstPort + brokers + id - 1}`;
-  const ids = Array.from({ length: brokers }, (_, index) => index + 1);
-  const voters = ids.slice(0, 3);
+  const ids = Array.from({ length: hasSeparateController ? brokers + 1 : brokers }, (_, index) => index + 1);
+  const voters = hasSeparateController ? ids.slice(brokers) : ids.slice(0, 3);
 
   const prepareBroker = async (id: number): Promise<KafkaBroker> => {
     const dataDir = join(folder, `broker-${id}`);
-    const votes = voters.includes(id);
+    const [isBroker, votes] = [id <= brokers, voters.includes(id)];
     const properties: Settings = {
       'node.id': id,
-      'process.roles': votes ? 'broker,controller' : 'broker',
+      'process.roles': [isBroker && 'broker', votes && 'controller'].filter(Boolean).join(','),
       listeners: [
-        `PLAINTEXT://${brokerAddress(id)}`,
+        isBroker && `PLAINTEXT://${brokerAddress(id)}`,
         votes && `CONTROLLER://${controllerAddress(id)}`,
         moreListeners,
       ]
@@ -169,12 +175,17 @@ export async function prepareKafka(options: KafkaOptions = {}): Promise<KafkaClu
     ]);
     return new KafkaBroker(id, brokerAddress(id), dataDir, javaArgs('kafka.Kafka', [file], jvmOptions));
   };
-  return new KafkaCluster(await Promise.all(ids.map(prepareBroker)), folder);
+  return new KafkaCluster(await Promise.all(ids.map(prepareBroker)), brokers, folder);
 }
 
 /** Starts Apache Kafka on free loopback ports and a temporary folder. Most tests want `sharedKafka`. */
 export async function startKafka(options?: KafkaOptions): Promise<KafkaCluster> {
   const cluster = await prepareKafka(options);
-  await cluster.start();
+  try {
+    await cluster.start();
+  } catch (error) {
+    await cluster.destroy();
+    throw error;
+  }
   return cluster;
 }

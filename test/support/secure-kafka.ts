@@ -67,5 +67,5 @@ export async function startSecureKafka(options: SecureKafkaOptions): Promise<Sec
     },
   });
   const output = (): string => cluster.broker(1).output();
-  return { bootstrap, plainBootstrap, authority, output, stop: () => cluster.stop() };
+  return { bootstrap, plainBootstrap, authority, output, stop: () => cluster.destroy() };
 }

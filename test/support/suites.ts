@@ -33,7 +33,9 @@ function against(server: TestServer['name'], suite: Suite, start: () => Promise<
     started = await start();
   });
   afterAll(async () => {
+    // Highwater must also show that it stops cleanly.
     if (started && 'stop' in started) await started.stop();
+    else if (started && 'destroy' in started) await started.destroy();
   });
   suite({
     name: server,

@@ -1,4 +1,4 @@
-/** Runs the released commit, and upgrades it to this build as docs/upgrade.md says. */
+/** Runs the released commit, and upgrades it to this build as docs/operating.md says. */
 import { cpSync } from 'node:fs';
 import { Admin, type Producer } from '@highwater/client';
 import { afterAll, beforeAll, expect, onTestFailed, onTestFinished, test } from 'vitest';
@@ -6,18 +6,18 @@ import { Load } from '../cluster/load.ts';
 import { numbers, PATIENT, readPartition, STEADY, writePartition } from '../cluster/support.ts';
 import { Http } from '../stored/callers.ts';
 import { digestsIn } from '../stored/fixture.ts';
-import { GatewayProcess } from '../support/gateways.ts';
-import { HighwaterProcess } from '../support/highwater.ts';
 import {
   type ClusterNode,
   describeWith,
   eventually,
   freePort,
   highwaterCli,
+  type HttpService,
   prepareProcessCluster,
   type ProcessCluster,
   run,
   startHighwater,
+  startService,
   tempDir,
 } from '../support/index.ts';
 import { HttpLoad } from './http-load.ts';
@@ -84,7 +84,7 @@ const TOO_OLD = [expect.stringMatching(/^highwater: .*format version 2, and this
 
 describeWith(['redis', 'kcat'], 'a cluster of the release', () => {
   let cluster: ProcessCluster;
-  const gateways: GatewayProcess[] = [];
+  const gateways: HttpService[] = [];
   const adminAddresses = new Map<ClusterNode, string>();
   /** Each node's folder as the release left it. */
   const staleFolders = new Map<ClusterNode, string>();
@@ -106,11 +106,10 @@ describeWith(['redis', 'kcat'], 'a cluster of the release', () => {
   });
   afterAll(() => Promise.all([cluster.kill(), ...gateways.map((gateway) => gateway.kill())]));
 
-  async function startGateway(cli: string): Promise<GatewayProcess> {
+  async function startGateway(cli: string): Promise<HttpService> {
     const args = ['--bootstrap', cluster.bootstrap, '--redis-url', cluster.redis.url];
-    const gateway = new GatewayProcess(cli, await freePort(), args);
+    const gateway = await startService('gateway', { cli, args });
     gateways.push(gateway);
-    await gateway.start();
     await eventually(async () => (await fetch(`${gateway.url}/readyz`)).ok, PATIENT);
     return gateway;
   }
@@ -255,9 +254,8 @@ describeWith(['redis', 'kcat'], 'a cluster of the release', () => {
 
 describeWith(['kcat'], 'highwater dev', () => {
   test('opens the folder of the release and raises it, after which the release refuses it', async () => {
-    const old = new HighwaterProcess(releasedCli, await freePort(3), {});
+    const old = await startHighwater({ cli: releasedCli });
     onTestFinished(() => old.kill());
-    await old.restart();
     await writeWithRelease(old.bootstrap);
     await old.stop();
 
