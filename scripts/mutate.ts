@@ -3,15 +3,19 @@
  * Vite loads the file, so the work tree is never written to.
  *
  *     npm run test:mutations [-- PATTERN]    # the pattern picks by rule or fault
+ *     npm run test:mutations -- --check      # runs no test: only that each mutation applies, and its test exists
  */
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { parseArgs } from 'node:util';
 import { createVitest, type TestCase, type Vitest } from 'vitest/node';
-import { applyEdit, escapeRegExp, type Mutation, MUTATIONS } from './mutations/index.ts';
+import { applyEdits, escapeRegExp, readSources, type Sources } from './mutations/edit.ts';
+import { type Mutation, MUTATIONS } from './mutations/index.ts';
 
 const ROOT = fileURLToPath(new URL('..', import.meta.url));
+const SOURCES = readSources(ROOT);
 const MAX_LANES = 4;
 const TEST_TIMEOUT_MS = 120_000;
 const MAX_REASON_CHARS = 140;
@@ -45,14 +49,13 @@ class Lane {
   }
 
   /** Runs the tests of one file whose titles hold any of `titles`, and returns those that were not skipped. */
-  async run(testFile: string, titles: readonly string[], edits: Mutation['edits'] = []): Promise<TestCase[]> {
+  async run(testFile: string, titles: readonly string[], mutant: Sources = new Map()): Promise<TestCase[]> {
     const vitest = this.#vitest;
     const path = join(ROOT, testFile);
     const testNamePattern = new RegExp(titles.map(escapeRegExp).join('|'));
     try {
-      for (const edit of edits) {
-        const file = join(ROOT, edit[0]);
-        this.#mutated.set(file, applyEdit(this.#mutated.get(file) ?? readFileSync(file, 'utf8'), edit));
+      for (const [file, text] of mutant) {
+        this.#mutated.set(file, text);
         vitest.invalidateFile(file);
       }
       const specification = vitest.getRootProject().createSpecification(path, { testNamePattern });
@@ -87,22 +90,48 @@ async function prove(lane: Lane, mutation: Mutation, unmutated: readonly TestCas
   const own = unmutated.filter(({ fullName }) => fullName.includes(testTitle));
   if (own.length === 0) throw new Error(`no test ran for "${testTitle}" in ${testFile}`);
   if (failureOf(own) !== undefined) throw new Error(`"${testTitle}" fails without the mutation`);
-  const failure = failureOf(await lane.run(testFile, [testTitle], edits));
+  const failure = failureOf(await lane.run(testFile, [testTitle], applyEdits(SOURCES, edits)));
   if (failure === undefined) throw new Error(`it survived "${testTitle}"`);
   if (MALFORMED.test(failure)) throw new Error(`the mutant is malformed: ${failure}`);
   return failure;
 }
 
-const pattern = new RegExp(process.argv[2] ?? '', 'i');
+/** Throws if the mutation no longer fits the source or the tests. */
+function check({ edits, testFile, testTitle }: Mutation): void {
+  applyEdits(SOURCES, edits);
+  const path = join(ROOT, testFile);
+  if (!existsSync(path) || !readFileSync(path, 'utf8').includes(testTitle)) {
+    throw new Error(`${testFile} has no test "${testTitle}"`);
+  }
+}
+
+function reportFailure({ rule, fault }: Mutation, error: unknown): void {
+  console.log(`FAILED  ${rule}: ${fault}\n        ${error instanceof Error ? error.message : String(error)}`);
+}
+
+const { values, positionals } = parseArgs({
+  options: { check: { type: 'boolean' } },
+  allowPositionals: true,
+});
+const pattern = new RegExp(positionals[0] ?? '', 'i');
 const chosen = MUTATIONS.filter(({ rule, fault }) => pattern.test(`${rule}: ${fault}`));
-const testFiles = [...new Set(chosen.map(({ testFile }) => testFile))];
+const fitting = chosen.filter((mutation) => {
+  try {
+    check(mutation);
+    return true;
+  } catch (error) {
+    reportFailure(mutation, error);
+    return false;
+  }
+});
+const testFiles = [...new Set(fitting.map(({ testFile }) => testFile))];
 let caughtCount = 0;
 
 async function work(): Promise<void> {
   const lane = await Lane.open();
   try {
     for (let file = testFiles.shift(); file !== undefined; file = testFiles.shift()) {
-      const mutations = chosen.filter(({ testFile }) => testFile === file);
+      const mutations = fitting.filter(({ testFile }) => testFile === file);
       const unmutated = await lane.run(
         file,
         mutations.map(({ testTitle }) => testTitle),
@@ -113,7 +142,7 @@ async function work(): Promise<void> {
           console.log(`caught  ${name}\n        ${await prove(lane, mutation, unmutated)}`);
           caughtCount++;
         } catch (error) {
-          console.log(`FAILED  ${name}\n        ${error instanceof Error ? error.message : String(error)}`);
+          reportFailure(mutation, error);
         }
       }
     }
@@ -122,9 +151,12 @@ async function work(): Promise<void> {
   }
 }
 
-await Promise.all(
-  Array.from({ length: Math.min(availableParallelism(), MAX_LANES, testFiles.length) }, work),
-);
-console.log(`${caughtCount} of ${chosen.length} mutations were caught`);
+if (!values.check) {
+  await Promise.all(
+    Array.from({ length: Math.min(availableParallelism(), MAX_LANES, testFiles.length) }, work),
+  );
+}
+const passedCount = values.check ? fitting.length : caughtCount;
+console.log(`${passedCount} of ${chosen.length} mutations ${values.check ? 'apply' : 'were caught'}`);
 // Vitest sets it for the tests that were meant to fail.
-process.exitCode = chosen.length > 0 && caughtCount === chosen.length ? 0 : 1;
+process.exitCode = chosen.length > 0 && passedCount === chosen.length ? 0 : 1;

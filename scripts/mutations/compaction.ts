@@ -1,5 +1,4 @@
-import { BROKER, LOG, UNIT_TESTS } from './files.ts';
-import { fault, rule } from './mutation.ts';
+import { fault, rule, UNIT_TESTS } from './mutation.ts';
 
 export const COMPACTION = [
   rule(
@@ -7,7 +6,7 @@ export const COMPACTION = [
     fault(
       'compacts above the high watermark',
       ['compaction', 'a value outlives a successor'],
-      [LOG.cleaningPlan, 'facts.nextOffset > state.highWatermark ||', ''],
+      ['planCleaning', 'facts.nextOffset > state.highWatermark', 'false'],
     ),
   ),
   rule(
@@ -15,7 +14,7 @@ export const COMPACTION = [
     fault(
       "drops the header of a producer's emptied batch",
       [UNIT_TESTS.compaction, 'learns every epoch and producer'],
-      [LOG.cleaning, 'this.#producerOffsets.has(firstOffset) ?', 'false ?'],
+      ['Cleaning', 'this.#producerOffsets.has(firstOffset)', 'false'],
     ),
   ),
   rule(
@@ -23,12 +22,12 @@ export const COMPACTION = [
     fault(
       'waits only for the ISR',
       ['compaction', 'waits for a replica that is down'],
-      [BROKER.compactor, 'state.replicas.map(', 'state.isr.map('],
+      ['raiseTombstoneHorizon', 'state.replicas', 'state.isr'],
     ),
     fault(
       'goes by the timer alone',
       ['compaction', 'has it but cannot compact'],
-      [LOG.cleaningProgress, 'Math.min(this.tombstoneHorizon, maxOffset)', 'maxOffset'],
+      ['CleanerProgress', 'Math.min(this.tombstoneHorizon, maxOffset)', 'maxOffset'],
     ),
   ),
 ].flat();

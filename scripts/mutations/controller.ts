@@ -1,11 +1,6 @@
-import { BROKER, CONTROLLER, METADATA, UNIT_TESTS } from './files.ts';
-import { type Edit, fault, rule } from './mutation.ts';
+import { type Edit, fault, rule, UNIT_TESTS } from './mutation.ts';
 
-const APPLIES_UNSYNCED: Edit = [
-  METADATA.copy,
-  'if (entries.length > 0) await this.#journal.append(',
-  'if (entries.length > 0) this.#journal.append(',
-];
+const APPLIES_UNSYNCED: Edit = ['MetadataCopy', 'this.#journal.append($_)', 'void $&'];
 
 export const CONTROL = [
   rule(
@@ -13,26 +8,22 @@ export const CONTROL = [
     fault(
       'takes a Redis that does not sync',
       [UNIT_TESTS.redisSetup, 'names every setting to change'],
-      [CONTROLLER.redisFitness, "appendfsync: 'always',", ''],
+      ['REQUIRED_SETTINGS', "appendfsync: 'always'", '...{}'],
     ),
     fault(
       'reconnects as if nothing had happened',
       [UNIT_TESTS.redisFaults, 'notices a rollback that happened between two calls'],
       [
-        CONTROLLER.redisStore,
-        'if (!this.#connection?.isOpen) throw',
-        'if (!this.#connection?.isOpen) await this.#connect(); if (false) throw',
+        'RedisStore',
+        'if (!this.#connection?.isOpen) throw $_;',
+        'if (!this.#connection?.isOpen) await this.#connect();',
       ],
     ),
     fault(
       'lets the client send a command again',
       [UNIT_TESTS.redisFaults, 'runs a command once when its reply is lost'],
-      [CONTROLLER.redisConnection, 'retryStrategy: null', 'retryStrategy: () => 1'],
-      [
-        CONTROLLER.redisConnection,
-        'autoResendUnfulfilledCommands: false',
-        'autoResendUnfulfilledCommands: true',
-      ],
+      ['RedisConnection', 'retryStrategy: null', 'retryStrategy: () => 1'],
+      ['RedisConnection', 'autoResendUnfulfilledCommands: false', 'autoResendUnfulfilledCommands: true'],
     ),
   ),
   rule(
@@ -40,27 +31,27 @@ export const CONTROL = [
     fault(
       'a script ignores the lease',
       [UNIT_TESTS.storeContract, 'refuses every write without the lease'],
-      [CONTROLLER.redisScripts, "return holdsLease() and field('term')", "return field('term')"],
+      ['script', { text: "return holdsLease() and field('term')" }, "return field('term')"],
     ),
     fault(
       'a script ignores the term',
       [UNIT_TESTS.storeContract, 'refuses every write without the lease'],
-      [CONTROLLER.redisScripts, "and field('term') == term", ''],
+      ['script', { text: "and field('term') == term" }, ''],
     ),
     fault(
       'a script ignores the hash',
       [UNIT_TESTS.storeContract, 'refuses an entry that repeats, forks'],
-      [CONTROLLER.redisScripts, "and field('hash', '') == hash", ''],
+      ['script', { text: "and field('hash', '') == hash" }, ''],
     ),
     fault(
       'a script ignores the cluster id',
       [UNIT_TESTS.storeContract, 'refuses an entry that repeats, forks'],
-      [CONTROLLER.redisScripts, "or field('cluster-id') ~= clusterId", ''],
+      ['SCRIPTS', { text: "or field('cluster-id') ~= clusterId" }, ''],
     ),
     fault(
       'a copy ignores the hash',
       [UNIT_TESTS.item, 'an entry follows its own predecessor only'],
-      [METADATA.item, 'item.previousHash === position.hash &&', ''],
+      ['follows', 'item.previousHash === position.hash', 'true'],
     ),
   ),
   rule(
@@ -69,7 +60,7 @@ export const CONTROL = [
       'the store takes a late write',
       ['controller', 'after another controller took over'],
       [
-        CONTROLLER.localStore,
+        'LocalStore',
         'this.#isCurrent(writer) && clusterId === this.#clusterId && follows(entry, this.#head)',
         'true',
       ],
@@ -77,13 +68,13 @@ export const CONTROL = [
     fault(
       'decides without a roll call',
       ['controller', 'does not fork the history'],
-      [CONTROLLER.rollCall, 'if (this.#isForced) return undefined;', 'return undefined;'],
-      [CONTROLLER.tenure, 'rollCall.silentBrokerIds(copy.cluster)', '[]'],
+      ['RollCall', 'if (this.#isForced) return undefined;', 'return undefined;'],
+      ['Tenure', 'rollCall.silentBrokerIds(copy.cluster)', '[]'],
     ),
     fault(
       'a broker follows an older term',
       [UNIT_TESTS.metadataFollower, 'a controller of an older term'],
-      [METADATA.follower, 'outranks(copy.summary, theirs) ||', ''],
+      ['followMetadata', 'outranks(copy.summary, theirs)', 'false'],
     ),
   ),
   rule(
@@ -91,12 +82,12 @@ export const CONTROL = [
     fault(
       'takes a promoted replica for the original',
       ['two-primaries', 'promoted behind a partition'],
-      [CONTROLLER.tenure, "origin === 'copy'", 'false'],
+      ['Tenure', "origin === 'copy'", 'false'],
     ),
     fault(
       'a copy waits for no controller',
       ['two-primaries', 'a copy waits for a controller'],
-      [CONTROLLER.rollCall, 'isCopy ? peerIds : []', '[]'],
+      ['RollCall', 'isCopy ? peerIds : []', '[]'],
     ),
   ),
   rule(
@@ -104,7 +95,7 @@ export const CONTROL = [
     fault(
       'keeps the lease',
       ['controller-disk', 'whose disk hangs'],
-      [CONTROLLER.candidacy, 'stalledForMs > 2 * config.brokerSessionTimeoutMs', 'false'],
+      ['Candidacy', 'stalledForMs > 2 * config.brokerSessionTimeoutMs', 'false'],
     ),
   ),
   rule(
@@ -112,12 +103,12 @@ export const CONTROL = [
     fault(
       'decides while the store is down',
       ['controller', 'while the store is down'],
-      [CONTROLLER.lease, 'this.end(error.message);', 'return true;'],
+      ['Lease', 'this.end(error.message);', 'return true;'],
     ),
     fault(
       'a broker gives up its roles',
       ['controller', 'while every controller is down'],
-      [BROKER.node, 'this.#outage.isLogged = true;', 'this.#outage.isLogged = true; this.#onFork();'],
+      ['BrokerNode', 'this.#outage.isLogged = true;', '$& this.#onFork();'],
     ),
   ),
   rule(
@@ -135,12 +126,12 @@ export const CONTROL = [
     fault(
       'a copy takes changes past a gap',
       [UNIT_TESTS.metadataCopy, 'items that do not continue the history'],
-      [METADATA.copy, 'if (!fits) return false;', ''],
+      ['MetadataCopy', 'if (!fits) return false;', ''],
     ),
     fault(
       'a standby keeps no copy',
       ['controller', 'a standby keeps a copy'],
-      [CONTROLLER.candidacy, 'following ??= this.#follow(', 'if (false) this.#follow('],
+      ['Candidacy', 'following ??= $_', 'undefined'],
     ),
   ),
   rule(
@@ -148,18 +139,18 @@ export const CONTROL = [
     fault(
       'goes on from the store',
       ['controller', 'nothing is decided until every broker'],
-      [CONTROLLER.rollCall, 'this.#copies.some((copy) => outranks(copy, own))', 'false'],
-      [CONTROLLER.tenure, 'snapshot !== null && outranks(report.copy, best)', 'false'],
+      ['RollCall', 'this.#copies.some((copy) => outranks(copy, own))', 'false'],
+      ['Tenure', 'snapshot !== null && outranks(report.copy, best)', 'false'],
     ),
     fault(
       'does not wait for a silent broker',
       ['controller', 'nothing is decided until every broker'],
-      [CONTROLLER.rollCall, 'isCopy || isRolledBack ? [...cluster.brokers.keys()] : []', '[]'],
+      ['RollCall', 'isCopy || isRolledBack ? [...cluster.brokers.keys()] : []', '[]'],
     ),
     fault(
       'issues leader epochs that a silent broker may know',
       ['controller', 'an operator can end the wait'],
-      [CONTROLLER.firstChange, 'EPOCH_GAP = 1_000', 'EPOCH_GAP = 0'],
+      ['EPOCH_GAP', '1_000', '0'],
     ),
   ),
   rule(
@@ -168,7 +159,7 @@ export const CONTROL = [
       'elects by log after a restore',
       ['controller', 'though another log ranks higher'],
       [
-        CONTROLLER.firstChange,
+        'firstChange',
         'return change;',
         'return { ...change, partitions: [...cluster.partitions()].map((old) => ({ ...old, leader: -1, isr: [], elr: [], lastKnownElr: old.replicas, leaderEpoch: old.leaderEpoch + 1, partitionEpoch: old.partitionEpoch + 1 })) };',
       ],
@@ -179,12 +170,12 @@ export const CONTROL = [
     fault(
       'a blank cluster does not give way',
       ['controller', 'a blank controller on an empty store'],
-      [METADATA.summary, 'return b.isBlank && (', 'return false && ('],
+      ['outranks', 'b.isBlank', 'false'],
     ),
     fault(
       'deletes what the metadata does not mention',
       ['controller', 'a topic that the metadata has lost'],
-      [BROKER.folders, 'cluster.deletedTopicIds.has(topicId) ||', 'partition === undefined ||'],
+      ['isDisowned', 'cluster.deletedTopicIds.has(topicId)', 'partition === undefined'],
     ),
   ),
 ].flat();

@@ -1,7 +1,6 @@
-import { BROKER, CONTROLLER, UNIT_TESTS } from './files.ts';
-import { type Edit, fault, rule } from './mutation.ts';
+import { type Edit, fault, rule, UNIT_TESTS } from './mutation.ts';
 
-const TRUSTS_A_CRASH: Edit = [CONTROLLER.membership, 'cleanShutdownEpoch === previous.brokerEpoch', 'true'];
+const TRUSTS_A_CRASH: Edit = ['registerBroker', 'cleanShutdownEpoch === previous.brokerEpoch', 'true'];
 
 export const ELECTIONS = [
   rule(
@@ -9,22 +8,22 @@ export const ELECTIONS = [
     fault(
       'elects uncleanly without being asked',
       ['elections', 'a partition stays offline'],
-      [CONTROLLER.elections, 'acceptsLoss = allowsUnclean(cluster, partition)', 'acceptsLoss = true'],
+      ['reviewLeaderless', 'allowsUnclean(cluster, partition)', 'true'],
     ),
     fault(
       "ignores the assignment's order",
       ['elections', 'the next member in the assignment'],
-      [CONTROLLER.nextPartition, 'leader ?? isr[0]', 'leader ?? isr.toSorted()[0]'],
+      ['nextPartition', 'leader ?? isr[0]', 'leader ?? isr.toSorted()[0]'],
     ),
     fault(
       'keeps the leader epoch',
       ['elections', 'the next member in the assignment'],
-      [CONTROLLER.nextPartition, 'next.leader !== current.leader ||', ''],
+      ['withEpochs', 'next.leader !== current.leader', 'false'],
     ),
     fault(
       'still trusts the others after an unclean election',
       ['elections', 'an unclean election is opt-in'],
-      [CONTROLLER.nextPartition, 'eligible === undefined && heir !== undefined', 'false'],
+      ['nextPartition', 'eligible === undefined && heir !== undefined', 'false'],
     ),
   ),
   rule(
@@ -32,22 +31,22 @@ export const ELECTIONS = [
     fault(
       "takes up its predecessor's roles",
       ['elections', 'back from a power cut within its session'],
-      [BROKER.node, 'mayServe: () => membership.registration !== undefined', 'mayServe: () => true'],
+      ['BrokerNode', 'membership.registration !== undefined', 'true'],
     ),
     fault(
       'lets a second process take a running id',
       ['elections', 'the id of a running one'],
-      [CONTROLLER.membership, '!hasSameDisk || sessions.of(previous).peer !== undefined', 'false'],
+      ['registerBroker', '!hasSameDisk || sessions.of(previous).peer !== undefined', 'false'],
     ),
     fault(
       'unfences a broker that is behind on the metadata',
       [UNIT_TESTS.membership, 'stays fenced until it has caught up'],
-      [CONTROLLER.membership, '? !isCaughtUp ||', '? heartbeat === undefined ||'],
+      ['reviewFencing', '!isCaughtUp', 'heartbeat === undefined'],
     ),
     fault(
       "registers another cluster's broker",
       [UNIT_TESTS.membership, 'a foreign cluster id is refused'],
-      [CONTROLLER.membership, 'clusterId !== cluster.clusterId', 'false'],
+      ['registerBroker', 'clusterId !== cluster.clusterId', 'false'],
     ),
   ),
   rule(
@@ -55,21 +54,21 @@ export const ELECTIONS = [
     fault(
       'keeps none',
       ['elections', 'the last replica standing loses power'],
-      [CONTROLLER.nextPartition, 'elr = isBelowMin ? elr.filter', 'elr = false ? elr.filter'],
+      ['nextPartition', 'elr = isBelowMin ? $_ : []', 'elr = []'],
     ),
     fault(
       'keeps them once the ISR has recovered',
       ['elections', 'stops being eligible'],
       [
-        CONTROLLER.nextPartition,
-        'elr = isBelowMin ? elr.filter',
-        'elr = isBelowMin || current.elr.length > 0 ? elr.filter',
+        'nextPartition',
+        'elr = isBelowMin ? $_ : []',
+        'elr = isBelowMin || current.elr.length > 0 ? elr.filter((id) => !isr.includes(id)) : []',
       ],
     ),
     fault(
       'keeps them when the minimum changes',
       [UNIT_TESTS.elections, 'forgotten when min.insync.replicas changes'],
-      [CONTROLLER.nextPartition, 'wish.clearsElr === true', 'false'],
+      ['nextPartition', 'wish.clearsElr === true', 'false'],
     ),
   ),
   rule(
@@ -78,21 +77,17 @@ export const ELECTIONS = [
     fault(
       'writes the marker before it syncs',
       ['elections', 'while it was syncing its logs'],
-      [
-        BROKER.storage,
-        'await logs.close();',
-        'await folder.set(CLEAN_SHUTDOWN, String(brokerEpoch)); await logs.close();',
-      ],
+      ['openStorage', 'await logs.close();', 'await folder.set(CLEAN_SHUTDOWN, String(brokerEpoch)); $&'],
     ),
     fault(
       'trusts a new disk',
       ['elections', 'nor one with a new disk'],
-      [CONTROLLER.membership, 'if (!hasSameDisk) {', 'if (!hasSameDisk) return {}; if (false) {'],
+      ['registerBroker', 'if (!hasSameDisk) $_;', 'if (!hasSameDisk) return {};'],
     ),
     fault(
       'does not report a missing folder',
       ['elections', 'folder is gone'],
-      [BROKER.lostReplicas, 'log.recovery.created ||', ''],
+      ['LostReplicas', 'log.recovery.created', 'false'],
     ),
   ),
   rule(
@@ -100,17 +95,17 @@ export const ELECTIONS = [
     fault(
       'does not wait for every candidate',
       ['elections', 'in whatever order they return'],
-      [CONTROLLER.elections, '.every((end) => end !== undefined', '.some((end) => end !== undefined'],
+      ['haveCandidatesReported', '[...ends.values()].every', '[...ends.values()].some'],
     ),
     fault(
       'ignores the lengths',
       ['elections', 'in whatever order they return'],
-      [CONTROLLER.elections, '|| b.offset - a.offset', ''],
+      ['longestLog', 'b.offset - a.offset', 'false'],
     ),
     fault(
       'ignores the epochs',
       ['elections', 'a later epoch outranks'],
-      [CONTROLLER.elections, 'b.lastBatchEpoch - a.lastBatchEpoch ||', ''],
+      ['longestLog', 'b.lastBatchEpoch - a.lastBatchEpoch', 'false'],
     ),
   ),
   rule(
@@ -118,13 +113,13 @@ export const ELECTIONS = [
     fault(
       'takes a new folder for one that crashed',
       ['consent', 'a lone replica on a new disk'],
-      [CONTROLLER.membership, 'if (!hasSameDisk) {', 'if (false) {'],
-      [CONTROLLER.elections, 'partition.hasRecords && best.offset === 0', 'false'],
+      ['registerBroker', 'if (!hasSameDisk) $_;', ''],
+      ['lastKnownWinner', 'partition.hasRecords && best.offset === 0', 'false'],
     ),
     fault(
       'elects a log that has lost its newest segment',
       ['consent', 'whose newest segment is gone'],
-      [CONTROLLER.nextPartition, "incomplete?.cause === 'lost'", 'false'],
+      ['lastResorts', "incomplete?.cause === 'lost'", 'false'],
     ),
   ),
   rule(
@@ -132,12 +127,12 @@ export const ELECTIONS = [
     fault(
       'a follower drops them to match its leader',
       ['consent', 'one that comes too late'],
-      [BROKER.applyFetched, 'else if (replica.mayDropCommitted)', 'else if (true)'],
+      ['applyFetched', 'replica.mayDropCommitted', 'true'],
     ),
     fault(
       'elects a log that ends before a known commit',
       ['consent', 'knows of commits past the longest log'],
-      [CONTROLLER.elections, 'ahead ?? best', 'best'],
+      ['lastKnownWinner', 'ahead ?? best', 'best'],
     ),
   ),
   rule(
@@ -145,7 +140,7 @@ export const ELECTIONS = [
     fault(
       'ignores a disk that hangs',
       ['sick-parts', 'while no metadata changes'],
-      [CONTROLLER.sessions, 'heartbeat?.diskStalledForMs ?? 0', '0'],
+      ['Sessions', 'heartbeat?.diskStalledForMs ?? 0', '0'],
     ),
   ),
   rule(
@@ -153,7 +148,7 @@ export const ELECTIONS = [
     fault(
       'keeps a leader that no follower reaches',
       ['sick-parts', 'Unreachable leaders are replaced'],
-      [CONTROLLER.reachability, 'suspectIds.size === 0', 'true'],
+      ['reviewUnreachableLeaders', 'suspectIds.size === 0', 'true'],
     ),
   ),
   rule(
@@ -161,7 +156,7 @@ export const ELECTIONS = [
     fault(
       'goes on answering',
       ['sick-parts', 'replaced unawares'],
-      [BROKER.leadership, '!contact.isMetadataCurrent &&', 'false &&'],
+      ['Leadership', '!contact.isMetadataCurrent', 'false'],
     ),
   ),
   rule(
@@ -169,7 +164,7 @@ export const ELECTIONS = [
     fault(
       'just stops',
       ['elections', 'a rolling restart never waits'],
-      [BROKER.node, 'await membership.handOver();', ''],
+      ['BrokerNode', 'await membership.handOver();', ''],
     ),
   ),
   rule(
@@ -177,7 +172,7 @@ export const ELECTIONS = [
     fault(
       'never gives leadership back',
       ['elections', 'leadership returns to the first replica'],
-      [CONTROLLER.elections, '? { preferredLeader: first }', '? {}'],
+      ['electPreferredLeaders', '{ preferredLeader: first }', '{}'],
     ),
   ),
 ].flat();

@@ -8,7 +8,7 @@ import { PRODUCERS } from './producers.ts';
 import { STORAGE } from './storage.ts';
 import { TRUNCATION } from './truncation.ts';
 
-export { applyEdit, escapeRegExp, type Mutation } from './mutation.ts';
+export type { Mutation } from './mutation.ts';
 
 export const MUTATIONS = [
   COMMITTING,

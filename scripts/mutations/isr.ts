@@ -1,8 +1,7 @@
-import { BROKER, CONTROLLER, UNIT_TESTS } from './files.ts';
-import { type Edit, fault, rule } from './mutation.ts';
+import { type Edit, fault, rule, UNIT_TESTS } from './mutation.ts';
 
 const NO_EPOCH_CHECK: Edit = [
-  CONTROLLER.isr,
+  'alterPartition',
   'partition.leaderEpoch !== leaderEpoch || partition.partitionEpoch !== partitionEpoch',
   'false',
 ];
@@ -13,7 +12,7 @@ export const ISR = [
     fault(
       "takes a deposed leader's proposal",
       ['isr', 'a leader that wakes up deposed'],
-      [CONTROLLER.isr, 'partition?.leader !== sender.brokerId', 'false'],
+      ['alterPartition', 'partition?.leader !== sender.brokerId', 'false'],
       NO_EPOCH_CHECK,
     ),
     fault(
@@ -24,8 +23,8 @@ export const ISR = [
     fault(
       'has two proposals out',
       [UNIT_TESTS.tracker, 'there is one proposal at a time'],
-      [BROKER.tracker, 'if (this.#proposal !== undefined) return undefined;', ''],
-      [BROKER.tracker, 'this.#proposal !== undefined || isr.includes(brokerId)', 'isr.includes(brokerId)'],
+      ['IsrTracker', 'if (this.#proposal !== undefined) return undefined;', ''],
+      ['IsrTracker', 'this.#proposal !== undefined || isr.includes(brokerId)', 'isr.includes(brokerId)'],
     ),
   ),
   rule(
@@ -34,15 +33,15 @@ export const ISR = [
       'counts a removal once it is proposed',
       ['isr', 'a removal counts only once it is confirmed'],
       [
-        BROKER.tracker,
-        'this.#state.isr.includes(id) ||',
-        '(this.#proposal === undefined && this.#state.isr.includes(id)) ||',
+        'IsrTracker.committableOffset',
+        'this.#state.isr.includes(id)',
+        '(this.#proposal === undefined && $&)',
       ],
     ),
     fault(
       'counts an addition only once it is confirmed',
       ['isr', 'an addition counts before'],
-      [BROKER.tracker, 'this.#proposal?.isr.some(({ brokerId }) => brokerId === id) === true', 'false'],
+      ['IsrTracker', 'this.#proposal?.isr.some(({ brokerId }) => brokerId === id) === true', 'false'],
     ),
   ),
   rule(
@@ -50,36 +49,36 @@ export const ISR = [
     fault(
       'counts only a follower that is level as caught up',
       ['isr', 'always one fetch behind stays'],
-      [BROKER.tracker, 'else if (hasReachedGoal)', 'else if (false)'],
+      ['IsrTracker', 'if (hasReachedGoal) $_;', ''],
     ),
     fault(
       'gives a member one fetch to catch up',
       [UNIT_TESTS.tracker, 'several fetches behind stays'],
-      [BROKER.tracker, 'hasReachedGoal || !isr.includes(brokerId)', 'true'],
+      ['IsrTracker', 'hasReachedGoal || !isr.includes(brokerId)', 'true'],
     ),
     fault(
       'evicts by a count of records',
       ['isr', 'a burst evicts nobody'],
       [
-        BROKER.tracker,
-        'follower.logEndOffset === leaderEndOffset || this.#keepsUp(follower, nowMs)',
-        'leaderEndOffset - (follower.logEndOffset ?? 0) < 4000',
+        'IsrTracker',
+        'follower === undefined || follower.logEndOffset === leaderEndOffset || this.#keepsUp(follower, nowMs)',
+        'follower === undefined || leaderEndOffset - (follower.logEndOffset ?? 0) < 4000',
       ],
     ),
     fault(
       'counts any fetch as catching up',
       ['isr', 'a slow follower leaves'],
-      [BROKER.tracker, 'if (fetchOffset >= leaderEndOffset)', 'if (true)'],
+      ['IsrTracker', 'fetchOffset >= leaderEndOffset', 'true'],
     ),
     fault(
       'waits twice the limit',
       ['isr', 'a stuck follower leaves'],
-      [BROKER.tracker, '<= this.#options.maxLagMs', '<= 2 * this.#options.maxLagMs'],
+      ['IsrTracker.keepsUp', 'this.#options.maxLagMs', '2 * $&'],
     ),
     fault(
       'evicts a silent follower that lacks nothing',
       ['isr', 'on an idle partition'],
-      [BROKER.tracker, 'follower.logEndOffset === leaderEndOffset ||', ''],
+      ['IsrTracker', 'follower.logEndOffset === leaderEndOffset', 'false'],
     ),
   ),
   rule(
@@ -87,13 +86,13 @@ export const ISR = [
     fault(
       "ignores the epoch's start",
       ['isr', 'lagging high watermark is not enough'],
-      [BROKER.tracker, 'Math.max(highWatermark, this.#options.epochStartOffset)', 'highWatermark'],
+      ['IsrTracker', 'Math.max(highWatermark, this.#options.epochStartOffset)', 'highWatermark'],
     ),
     fault(
       'ignores the high watermark',
       ['isr', 'a new replica holds up no write'],
       [
-        BROKER.tracker,
+        'IsrTracker',
         'Math.max(highWatermark, this.#options.epochStartOffset)',
         'this.#options.epochStartOffset',
       ],
@@ -104,22 +103,22 @@ export const ISR = [
     fault(
       'the controller ignores broker epochs',
       ['isr', 'does not admit its successor'],
-      [CONTROLLER.isr, 'broker?.brokerEpoch === brokerEpoch &&', ''],
+      ['alterPartition', 'broker?.brokerEpoch === brokerEpoch', 'true'],
     ),
     fault(
       'the controller admits a fenced broker',
       ['isr', 'fenced meanwhile'],
-      [CONTROLLER.isr, '&& !broker.fenced', ''],
+      ['alterPartition', '!broker.fenced', 'true'],
       [
-        CONTROLLER.nextPartition,
-        'isActive(outlook, id) && id !==',
-        '(wish.isr !== undefined || isActive(outlook, id)) && id !==',
+        'nextPartition',
+        'isActive(outlook, id) && id !== wish.incomplete?.brokerId',
+        '(wish.isr !== undefined || isActive(outlook, id)) && id !== wish.incomplete?.brokerId',
       ],
     ),
     fault(
       'the leader proposes any process',
       [UNIT_TESTS.tracker, 'needs an unfenced broker'],
-      [BROKER.tracker, 'if (!this.#isEligible(brokerId, follower)) return undefined;', ''],
+      ['IsrTracker', 'if (!this.#isEligible(brokerId, follower)) return undefined;', ''],
     ),
   ),
   rule(
@@ -127,22 +126,22 @@ export const ISR = [
     fault(
       'a partition never rests',
       ['sessions', 'are in no request'],
-      [BROKER.sessions, 'else if (this.#isLevel(standing, read, leadership))', 'else if (false)'],
+      ['FollowerSession', 'this.#isLevel($_, $_, $_)', 'false'],
     ),
     fault(
       'an append does not end the rest',
       ['sessions', 'as soon as they get a record'],
-      [BROKER.sessions, 'leadership.appendWatchers.add(wake);', ''],
+      ['FollowerSession', 'leadership.appendWatchers.add(wake);', ''],
     ),
     fault(
       'a rest counts as time behind',
       ['sessions', 'count as caught up'],
-      [BROKER.sessions, 'tracker.noteCaughtUp(', 'Array.of('],
+      ['FollowerSession', 'tracker.noteCaughtUp', 'Array.of'],
     ),
     fault(
       'a later log start does not end the rest',
       ['sessions', 'log starts later'],
-      [BROKER.sessions, 'told.logStartOffset === log.logStartOffset &&', ''],
+      ['FollowerSession', 'told.logStartOffset === log.logStartOffset', 'true'],
     ),
   ),
 ].flat();

@@ -1,7 +1,8 @@
-/** Replaces `find`, which must occur exactly once in `file`. Any white space matches any other. */
-export type Edit = readonly [file: string, find: string, replacement: string];
+import type { Edit } from './edit.ts';
 
-/** One way to break a rule of docs/replication.md, and the test that must then fail. */
+export type { Edit };
+
+/** One way to break a rule of replication or of groups, and the test that must then fail. */
 export interface Mutation {
   readonly rule: string;
   /** What the mutant does wrong. */
@@ -29,14 +30,17 @@ export function rule(name: string, ...faults: Fault[]): Mutation[] {
   return faults.map((toMutation) => toMutation(name));
 }
 
-export function escapeRegExp(text: string): string {
-  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
-}
-
-/** Throws if the edit no longer fits `source`. */
-export function applyEdit(source: string, [file, find, replacement]: Edit): string {
-  const pattern = new RegExp(escapeRegExp(find).replace(/\s+/g, '\\s+'), 'g');
-  const count = source.match(pattern)?.length ?? 0;
-  if (count !== 1) throw new Error(`${file} has this text ${count} times, not once: ${find}`);
-  return source.replace(pattern, () => replacement);
-}
+export const UNIT_TESTS = {
+  compaction: 'packages/log-engine/test/compaction/compaction.test.ts',
+  elections: 'services/controller/test/elections.test.ts',
+  item: 'packages/metadata/test/item.test.ts',
+  log: 'packages/log-engine/test/log.test.ts',
+  membership: 'services/controller/test/membership.test.ts',
+  metadataCopy: 'packages/metadata/test/metadata-copy.test.ts',
+  metadataFollower: 'packages/metadata/test/metadata-follower.test.ts',
+  model: 'packages/log-engine/test/model.test.ts',
+  redisFaults: 'services/controller/test/store/redis-faults.test.ts',
+  redisSetup: 'services/controller/test/store/redis-setup.test.ts',
+  storeContract: 'services/controller/test/store/contract.test.ts',
+  tracker: 'services/broker/test/isr-tracker.test.ts',
+};

@@ -1,4 +1,3 @@
-import { BROKER, CONTROLLER, LOG } from './files.ts';
 import { fault, rule } from './mutation.ts';
 
 export const STORAGE = [
@@ -7,23 +6,23 @@ export const STORAGE = [
     fault(
       'the leader counts what it has not synced',
       ['durability', 'waits for the leader'],
-      [BROKER.leadership, 'committableOffset(log.durableEndOffset', 'committableOffset(log.logEndOffset'],
+      ['Leadership', 'log.durableEndOffset', 'log.logEndOffset'],
     ),
     fault(
       'a follower vouches for what it has not synced',
       ['durability', 'waits for each follower'],
-      [BROKER.applyFetched, 'return log.durableEndOffset < log.logEndOffset', 'return false'],
-      [BROKER.fetcher, 'if (log.durableEndOffset < log.logEndOffset)', 'if (false)'],
+      ['applyFetched', 'log.durableEndOffset < log.logEndOffset', 'false'],
+      ['ReplicaFetcher', 'log.durableEndOffset < log.logEndOffset', 'false'],
     ),
     fault(
       "does not sync a new file's name",
       ['durability', 'a power cut of every node loses nothing'],
-      [LOG.flusher, 'if (hasNewFiles) await', 'if (false) await'],
+      ['Flusher', 'if (hasNewFiles) $_;', ''],
     ),
     fault(
       'ignores a failed sync',
       ['durability', 'a leader whose sync fails'],
-      [LOG.flusher, '(file) => file.sync()', '(file) => file.sync().catch(() => undefined)'],
+      ['Flusher', 'file.sync()', '$&.catch(() => undefined)'],
     ),
   ),
   rule(
@@ -31,7 +30,7 @@ export const STORAGE = [
     fault(
       'trusts copies that share a machine',
       ['one-machine', 'lose nothing with its power'],
-      [BROKER.logConfig, '!isFlushExplicit && !isr.some(isElsewhere)', 'false'],
+      ['mustSync', '!isFlushExplicit && !isr.some(isElsewhere)', 'false'],
     ),
   ),
   rule(
@@ -39,21 +38,17 @@ export const STORAGE = [
     fault(
       'checks no checksum at start-up',
       ['damage', 'a torn tail is cut'],
-      [LOG.segmentIndex, '&& hasValidCrc(buffer, at)', ''],
+      ['SegmentIndex', 'hasValidCrc(buffer, at)', 'true'],
     ),
     fault(
       'cuts at damage as if it were a torn tail',
       ['damage', 'no healthy one cuts its log to match'],
-      [
-        BROKER.scrubber,
-        'replica.markDamaged(result.damagedOffset)',
-        'await log.truncateTo(result.damagedOffset)',
-      ],
+      ['Scrubber', 'replica.markDamaged(result.damagedOffset)', 'await log.truncateTo(result.damagedOffset)'],
     ),
     fault(
       'the last complete copy resigns',
       ['damage', 'the last complete copy stays'],
-      [CONTROLLER.isr, '!isReadable || hasSoundMember', 'true'],
+      ['reviewFaultyReplicas', '!isReadable || hasSoundMember', 'true'],
     ),
   ),
   rule(
@@ -61,7 +56,7 @@ export const STORAGE = [
     fault(
       "does not heed the leader's check",
       ['consent', 'damaged further on'],
-      [BROKER.replica, "isSound = check.kind === 'sound' ||", 'isSound = true ||'],
+      ['Replica', "check.kind === 'sound' || $_", 'true'],
     ),
   ),
   rule(
@@ -69,7 +64,7 @@ export const STORAGE = [
     fault(
       'sends stored bytes unchecked',
       ['damage', 'the rest from the next leader'],
-      [LOG.segment, 'if (!this.isTrusted(start, end)) return false;', 'return true;'],
+      ['Segment', 'if (!this.isTrusted(start, end)) return false;', 'return true;'],
     ),
   ),
   rule(
@@ -77,22 +72,22 @@ export const STORAGE = [
     fault(
       'a follower checks no checksum',
       ['damage', 'a flipped bit in a record'],
-      [LOG.appendRules, '|| !hasValidCrc(recordSet, at)', ''],
+      ['checkReplicated', '!hasValidCrc(recordSet, at)', 'false'],
     ),
     fault(
       'a follower takes a gap in the offsets',
       ['damage', 'a base offset that is too high'],
-      [LOG.appendRules, 'baseOffset(recordSet, at) > nextOffset ||', ''],
+      ['checkReplicated', 'baseOffset(recordSet, at) > nextOffset', 'false'],
     ),
     fault(
       'a follower takes several epochs at once',
       ['damage', 'a lower epoch that could be true'],
-      [BROKER.applyFetched, 'batches = ofFirstEpoch(records)', 'batches = records'],
+      ['applyFetched', 'ofFirstEpoch(records)', 'records'],
     ),
     fault(
       'a follower commits a batch whose epoch is not yet checked',
       ['damage', 'a higher epoch that could be true'],
-      [BROKER.applyFetched, 'Math.min(highWatermark, log.logEndOffset)', 'highWatermark'],
+      ['applyFetched', 'Math.min(highWatermark, log.logEndOffset)', 'highWatermark'],
     ),
   ),
   rule(
@@ -100,12 +95,12 @@ export const STORAGE = [
     fault(
       'a failed replica is not reported',
       ['damage', 'short of file descriptors'],
-      [BROKER.reports, 'if (replica.needsFencing)', 'if (replica.needsFencing && replica.isDamaged)'],
+      ['heartbeatReports', 'replica.needsFencing', '$& && replica.isDamaged'],
     ),
     fault(
       'trusts a disk again after an I/O error',
       ['damage', 'a follower whose disk fails'],
-      [BROKER.replica, 'PASSING_ERRORS.includes(code)', 'true'],
+      ['Replica', 'PASSING_ERRORS.includes(code)', 'true'],
     ),
   ),
   rule(
@@ -113,7 +108,7 @@ export const STORAGE = [
     fault(
       'keeps a full broker in the ISR',
       ['full-disk', 'is routed around at once'],
-      [CONTROLLER.fullDisks, 'fullIds.length === 0', 'true'],
+      ['reviewFullDisks', 'fullIds.length === 0', 'true'],
     ),
   ),
   rule(
@@ -121,7 +116,7 @@ export const STORAGE = [
     fault(
       'drops the old replica before the new one has caught up',
       ['durability', 'while the new replica is empty'],
-      [CONTROLLER.nextPartition, 'addingReplicas.every((id) => isr.includes(id)) &&', ''],
+      ['finishReassignment', 'addingReplicas.every((id) => isr.includes(id))', 'true'],
     ),
   ),
   rule(
@@ -129,8 +124,12 @@ export const STORAGE = [
     fault(
       'knows a folder by its name',
       ['durability', 'missed a deletion'],
-      [BROKER.folders, '-${index}.${topicId}`', '-${index}`'],
-      [BROKER.folders, 'cluster.deletedTopicIds.has(topicId) ||', ''],
+      [
+        'partitionFolder',
+        '`${name.slice(0, MAX_NAME_CHARS)}-${index}.${topicId}`',
+        '`${name.slice(0, MAX_NAME_CHARS)}-${index}`',
+      ],
+      ['isDisowned', 'cluster.deletedTopicIds.has(topicId)', 'false'],
     ),
   ),
   rule(
@@ -138,19 +137,19 @@ export const STORAGE = [
     fault(
       'retention ignores the high watermark',
       ['durability', 'retention leaves expired segments'],
-      [LOG.retention, 'endOffset > state.highWatermark ||', ''],
+      ['countObsoleteSegments', 'endOffset > state.highWatermark', 'false'],
     ),
     fault(
       'DeleteRecords ignores the high watermark',
       ['durability', 'DeleteRecords refuses'],
-      [BROKER.deleteRecords, 'offset > log.highWatermark', 'offset > log.logEndOffset'],
-      [LOG.diskLog, 'if (offset > this.highWatermark) {', 'if (false) {'],
-      [LOG.diskLog, 'Math.min(offset, this.highWatermark)', 'offset'],
+      ['deleteRecords', 'offset > log.highWatermark', 'offset > log.logEndOffset'],
+      ['DiskLog', 'offset > this.highWatermark', 'false'],
+      ['DiskLog', 'Math.min(offset, this.highWatermark)', 'offset'],
     ),
     fault(
       'a follower starts again at 0',
       ['durability', 'away past retention'],
-      [BROKER.applyFetched, 'log.resetTo(logStartOffset)', 'log.resetTo(0)'],
+      ['applyFetched', 'log.resetTo(logStartOffset)', 'log.resetTo(0)'],
     ),
   ),
 ].flat();

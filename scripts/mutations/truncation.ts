@@ -1,7 +1,6 @@
-import { BROKER, LOG, UNIT_TESTS } from './files.ts';
-import { type Edit, fault, rule } from './mutation.ts';
+import { type Edit, fault, rule, UNIT_TESTS } from './mutation.ts';
 
-const TAKES_LATER_EPOCHS: Edit = [LOG.appendRules, 'if (batchEpoch > maxLeaderEpoch) break;', ''];
+const TAKES_LATER_EPOCHS: Edit = ['checkReplicated', 'if (batchEpoch > maxLeaderEpoch) break;', ''];
 
 export const TRUNCATION = [
   rule(
@@ -10,25 +9,25 @@ export const TRUNCATION = [
       'cuts to its high watermark on becoming a follower',
       ['truncation', 'a follower keeps what lies above'],
       [
-        BROKER.replica,
-        'this.#following = { replica: this,',
-        'if (log.highWatermark < log.logEndOffset) return this.#startWork(() => log.truncateTo(log.highWatermark)); this.#following = { replica: this,',
+        'Replica',
+        'this.#following = { replica: this, log, leaderId: $_, leaderEpoch };',
+        'if (log.highWatermark < log.logEndOffset) return this.#startWork(() => log.truncateTo(log.highWatermark)); $&',
       ],
     ),
     fault(
       'cuts to its high watermark at start-up',
       ['truncation', 'keeps it through a restart'],
-      [BROKER.replica, 'this.#log = log;', 'await log.truncateTo(log.highWatermark); this.#log = log;'],
+      ['Replica', 'this.#log = log;', 'await log.truncateTo(log.highWatermark); $&'],
     ),
     fault(
       'records an epoch only with its first batch',
       ['truncation', 'knows where each epoch ends'],
-      [BROKER.leadership, 'log.assignEpoch(state.leaderEpoch);', ''],
+      ['Leadership', 'log.assignEpoch(state.leaderEpoch);', ''],
     ),
     fault(
       'forgets its epochs in a restart',
       ['truncation', 'knows where each epoch ends'],
-      [LOG.recovery, 'new LeaderEpochs(checkpoint.epochs)', 'new LeaderEpochs()'],
+      ['Recovery', 'new LeaderEpochs(checkpoint.epochs)', 'new LeaderEpochs()'],
     ),
   ),
   rule(
@@ -36,17 +35,17 @@ export const TRUNCATION = [
     fault(
       'the leader compares only offsets',
       ['truncation', 'a shorter log is cut'],
-      [BROKER.read, 'end.leaderEpoch === lastFetchedEpoch &&', ''],
+      ['PartitionRead', 'end.leaderEpoch === lastFetchedEpoch', 'true'],
     ),
     fault(
       'the leader compares only epochs',
       ['truncation', 'a longer log is cut'],
-      [BROKER.read, '&& end.endOffset >= fetchOffset', ''],
+      ['PartitionRead', 'end.endOffset >= fetchOffset', 'true'],
     ),
     fault(
       'the follower ignores where its own epoch ends',
       ['truncation', 'a shorter log is cut'],
-      [BROKER.applyFetched, 'own?.endOffset ?? Infinity,', ''],
+      ['divergenceOffset', 'own?.endOffset ?? Infinity', 'Infinity'],
     ),
   ),
   rule(
@@ -54,16 +53,12 @@ export const TRUNCATION = [
     fault(
       'the leader records the offset',
       ['truncation', 'stale tail does not raise'],
-      [BROKER.read, 'this.#checkEpoch(leadership) &&', '(this.#checkEpoch(leadership) || true) &&'],
+      ['PartitionRead', 'this.#checkEpoch(leadership)', '($& || true)'],
     ),
     fault(
       'the follower adopts the high watermark',
       ['truncation', 'stale tail neither admits it'],
-      [
-        BROKER.applyFetched,
-        'if (divergingEpoch.endOffset >= 0) {',
-        'if (divergingEpoch.endOffset >= 0) { log.setHighWatermark(highWatermark);',
-      ],
+      ['applyFetched', 'divergingEpoch.endOffset >= 0', '$& && (log.setHighWatermark(highWatermark), true)'],
     ),
   ),
   rule(
@@ -71,12 +66,12 @@ export const TRUNCATION = [
     fault(
       'serves an older epoch',
       ['truncation', 'a follower that missed an election'],
-      [BROKER.replicas, 'leaderEpoch !== partition.leaderEpoch', 'leaderEpoch > partition.leaderEpoch'],
+      ['Replicas', 'leaderEpoch !== partition.leaderEpoch', 'leaderEpoch > partition.leaderEpoch'],
     ),
     fault(
       'serves a newer epoch',
       ['truncation', 'an older or a newer leader epoch'],
-      [BROKER.replicas, 'leaderEpoch !== partition.leaderEpoch', 'leaderEpoch < partition.leaderEpoch'],
+      ['Replicas', 'leaderEpoch !== partition.leaderEpoch', 'leaderEpoch < partition.leaderEpoch'],
     ),
   ),
   rule(
@@ -84,7 +79,7 @@ export const TRUNCATION = [
     fault(
       'sends and stores a range that was refilled',
       ['truncation', 'cut and refilled before it is sent'],
-      [LOG.slice, 'cut.position < this.filePosition + this.sizeBytes', 'false'],
+      ['SegmentSlice', 'cut.position < this.filePosition + this.sizeBytes', 'false'],
       TAKES_LATER_EPOCHS,
     ),
     fault(
@@ -95,8 +90,8 @@ export const TRUNCATION = [
     fault(
       'applies a reply after its epoch has ended',
       ['truncation', 'arrives after the election'],
-      [BROKER.fetcher, 'entries?.delete(index);', ''],
-      [BROKER.fetcher, 'this.#session.withdraw(topicId, index);', ''],
+      ['ReplicaFetcher', 'entries?.delete(index);', ''],
+      ['ReplicaFetcher', 'this.#session.withdraw(topicId, index);', ''],
     ),
   ),
   rule(
@@ -104,17 +99,17 @@ export const TRUNCATION = [
     fault(
       'keeps the producers',
       ['truncation', 'the retry of a batch that was truncated'],
-      [LOG.keeper, 'await rewindProducers(state);', ''],
+      ['Keeper', 'await rewindProducers(state);', ''],
     ),
     fault(
       'keeps an epoch when no bytes are cut',
       [UNIT_TESTS.log, 'an epoch in which nothing was written'],
-      [LOG.diskLog, 'state.epochs.truncateFromEnd(state.logEndOffset)', 'false'],
+      ['DiskLog', 'state.epochs.truncateFromEnd(state.logEndOffset)', 'false'],
     ),
     fault(
       'keeps the high watermark',
       [UNIT_TESTS.model, 'a log agrees with its model'],
-      [LOG.state, 'this.highWatermark = Math.min(this.highWatermark, this.logEndOffset);', ''],
+      ['LogState', 'this.highWatermark = Math.min(this.highWatermark, this.logEndOffset);', ''],
     ),
   ),
 ].flat();
