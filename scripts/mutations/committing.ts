@@ -126,12 +126,12 @@ export const COMMITTING = [
     fault(
       'treats acks=1 as all',
       ['commit', 'acks=1 waits for the leader alone'],
-      ['ProduceOperation.append', 'this.#terms.acks === -1', 'true'],
+      ['ProduceOperation.append', '$_.acks === -1', 'true'],
     ),
     fault(
       'treats acks=all as 1',
       ['commit', 'acks=all waits for the whole ISR'],
-      ['ProduceOperation.append', 'this.#terms.acks === -1', 'false'],
+      ['ProduceOperation.append', '$_.acks === -1', 'false'],
     ),
   ),
 ].flat();

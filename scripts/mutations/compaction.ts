@@ -14,7 +14,7 @@ export const COMPACTION = [
     fault(
       "drops the header of a producer's emptied batch",
       [UNIT_TESTS.compaction, 'learns every epoch and producer'],
-      ['Cleaning', 'this.#producerOffsets.has(firstOffset)', 'false'],
+      ['Cleaner', 'this.#producerOffsets.has(firstOffset)', 'false'],
     ),
   ),
   rule(

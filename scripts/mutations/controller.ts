@@ -69,7 +69,7 @@ export const CONTROL = [
       'decides without a roll call',
       ['controller', 'does not fork the history'],
       ['RollCall', 'if (this.#isForced) return undefined;', 'return undefined;'],
-      ['Tenure', 'rollCall.silentBrokerIds(copy.cluster)', '[]'],
+      ['ControllerTerm', 'rollCall.silentBrokerIds(copy.cluster)', '[]'],
     ),
     fault(
       'a broker follows an older term',
@@ -82,7 +82,7 @@ export const CONTROL = [
     fault(
       'takes a promoted replica for the original',
       ['two-primaries', 'promoted behind a partition'],
-      ['Tenure', "origin === 'copy'", 'false'],
+      ['ControllerTerm', "origin === 'copy'", 'false'],
     ),
     fault(
       'a copy waits for no controller',
@@ -95,7 +95,7 @@ export const CONTROL = [
     fault(
       'keeps the lease',
       ['controller-disk', 'whose disk hangs'],
-      ['Candidacy', 'stalledForMs > 2 * config.brokerSessionTimeoutMs', 'false'],
+      ['ControllerElection', 'stalledForMs > 2 * config.brokerSessionTimeoutMs', 'false'],
     ),
   ),
   rule(
@@ -131,7 +131,7 @@ export const CONTROL = [
     fault(
       'a standby keeps no copy',
       ['controller', 'a standby keeps a copy'],
-      ['Candidacy', 'following ??= $_', 'undefined'],
+      ['ControllerElection', 'following ??= $_', 'undefined'],
     ),
   ),
   rule(
@@ -140,7 +140,7 @@ export const CONTROL = [
       'goes on from the store',
       ['controller', 'nothing is decided until every broker'],
       ['RollCall', 'this.#copies.some((copy) => outranks(copy, own))', 'false'],
-      ['Tenure', 'snapshot !== null && outranks(report.copy, best)', 'false'],
+      ['ControllerTerm', 'snapshot !== null && outranks(report.copy, best)', 'false'],
     ),
     fault(
       'does not wait for a silent broker',

@@ -114,7 +114,7 @@ export const ELECTIONS = [
       'takes a new folder for one that crashed',
       ['consent', 'a lone replica on a new disk'],
       ['registerBroker', 'if (!hasSameDisk) $_;', ''],
-      ['lastKnownWinner', 'partition.hasRecords && best.offset === 0', 'false'],
+      ['lastKnownWinner', 'hasRecords && best.offset === 0', 'false'],
     ),
     fault(
       'elects a log that has lost its newest segment',

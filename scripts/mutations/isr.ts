@@ -126,7 +126,7 @@ export const ISR = [
     fault(
       'a partition never rests',
       ['sessions', 'are in no request'],
-      ['FollowerSession', 'this.#isLevel($_, $_, $_)', 'false'],
+      ['FollowerSession', 'this.#isUpToDate($_, read, $_)', 'false'],
     ),
     fault(
       'an append does not end the rest',

@@ -137,7 +137,7 @@ export const STORAGE = [
     fault(
       'retention ignores the high watermark',
       ['durability', 'retention leaves expired segments'],
-      ['countObsoleteSegments', 'endOffset > state.highWatermark', 'false'],
+      ['LogState', 'endOffset > this.highWatermark', 'false'],
     ),
     fault(
       'DeleteRecords ignores the high watermark',

@@ -53,7 +53,7 @@ export const TRUNCATION = [
     fault(
       'the leader records the offset',
       ['truncation', 'stale tail does not raise'],
-      ['PartitionRead', 'this.#checkEpoch(leadership)', '($& || true)'],
+      ['PartitionRead', 'this.#checkEpoch($_)', '($& || true)'],
     ),
     fault(
       'the follower adopts the high watermark',
@@ -99,7 +99,7 @@ export const TRUNCATION = [
     fault(
       'keeps the producers',
       ['truncation', 'the retry of a batch that was truncated'],
-      ['Keeper', 'await rewindProducers(state);', ''],
+      ['LogCheckpointer', 'await rewindProducers(state);', ''],
     ),
     fault(
       'keeps an epoch when no bytes are cut',
