@@ -1,4 +1,5 @@
-# docs/alerts.md gives the remedy for each alert, and alerts.test.yml shows when it fires.
+# The comment above a rule's annotations is its remedy, which `npm run docs` copies to docs/reference/metrics.md.
+# alerts.test.yml shows when each fires.
 groups:
   - name: highwater-cluster
     rules:
@@ -6,6 +7,7 @@ groups:
         expr: up{job=~"highwater-.+"} == 0
         for: 30s
         labels: { severity: warning }
+        # Read its last log line, which names the cause if it exited, and start it.
         annotations:
           summary: '{{ $labels.instance }} does not answer Prometheus.'
 
@@ -13,6 +15,8 @@ groups:
         expr: highwater_series_withheld == 1
         for: 1m
         labels: { severity: warning }
+        # The alerts on topics and groups cannot fire meanwhile. Give Prometheus a login that may describe all of
+        # them: see docs/monitoring.md#logins-for-scrapes.
         annotations:
           summary: '{{ $labels.instance }} keeps series of topics or groups from Prometheus.'
 
@@ -20,6 +24,7 @@ groups:
         expr: highwater_cluster_reachable == 0
         for: 30s
         labels: { severity: critical }
+        # Start the brokers. If they run, check its `--bootstrap` and the addresses that they advertise.
         annotations:
           summary: No broker answers the metrics service.
 
@@ -28,6 +33,7 @@ groups:
         expr: highwater_cluster_healthy == 0
         for: 2m
         labels: { severity: warning }
+        # Deal with any other alert first. Otherwise `highwater cluster status` names the cause.
         annotations:
           summary: The cluster is not healthy. `highwater cluster status` says why.
 
@@ -35,6 +41,8 @@ groups:
         expr: max by (broker) (highwater_cluster_broker_up) == 0
         for: 30s
         labels: { severity: warning }
+        # Start it. If it runs, check its log and its advertised address. If it is gone for good, `highwater cluster
+        # retire` removes it.
         annotations:
           summary: Broker {{ $labels.broker }} is fenced, or does not answer.
 
@@ -42,6 +50,8 @@ groups:
         expr: max(highwater_cluster_unwritable_partitions) > 0
         for: 15s
         labels: { severity: critical }
+        # Run `highwater cluster status`, which lists the partitions, each with its problem: see
+        # docs/monitoring.md#health.
         annotations:
           summary: 'Partitions where writes at acks=all fail: {{ $value }}.'
 
@@ -50,6 +60,8 @@ groups:
         expr: (sum(highwater_controller_active) or vector(0)) != 1
         for: 30s
         labels: { severity: critical }
+        # With none, start Redis and a controller, and see in its log whether it waits for a broker, as in
+        # docs/recovery.md#when-redis-loses-data. With two, give both the same Redis URL and prefix.
         annotations:
           summary: '{{ $value }} controllers are active, where there should be one.'
 
@@ -57,6 +69,7 @@ groups:
         expr: max by (broker) (highwater_canary_up) == 0
         for: 1m
         labels: { severity: warning }
+        # Deal with any replication alert first. Otherwise check that the broker's advertised address can be reached.
         annotations:
           summary: Records sent through broker {{ $labels.broker }} do not come back.
 
@@ -66,6 +79,8 @@ groups:
         expr: max(highwater_cluster_offline_partitions or highwater_controller_offline_partitions) > 0
         for: 15s
         labels: { severity: critical }
+        # Start the brokers that hold it. If they are gone for good, `highwater cluster accept-loss` shows what it
+        # would cost to go on without them.
         annotations:
           summary: 'Partitions with no leader: {{ $value }}.'
 
@@ -73,6 +88,7 @@ groups:
         expr: sum(highwater_broker_under_min_isr_partitions) > 0
         for: 15s
         labels: { severity: critical }
+        # Start the missing brokers. Lowering `min.insync.replicas` lets writes through, with fewer copies.
         annotations:
           summary: 'Partitions that refuse writes at acks=all: {{ $value }}.'
 
@@ -80,18 +96,24 @@ groups:
         expr: sum(highwater_broker_under_replicated_partitions) > 0
         for: 15s
         labels: { severity: warning }
+        # Start the broker that is down, and stop no other meanwhile. If all run, look for a slow disk or a busy event
+        # loop. Replicas that are being moved count too.
         annotations:
           summary: 'Partitions with a replica out of sync: {{ $value }}.'
 
       - alert: HighwaterUncleanElection
         expr: sum(increase(highwater_controller_unclean_elections_total[10m])) > 0
         labels: { severity: critical }
+        # Find the partition in the controller's log, and have its producers send their latest records again. Leave
+        # `unclean.leader.election.enable` off.
         annotations:
           summary: A replica that may lack acknowledged records became a leader.
 
       - alert: HighwaterCanaryLostRecords
         expr: sum by (broker) (increase(highwater_canary_probes_total{result="lost"}[10m])) > 0
         labels: { severity: critical }
+        # Assume that other topics lost records too. Look for an unclean election or lost volumes; without either,
+        # keep the logs and report a bug.
         annotations:
           summary: A record that broker {{ $labels.broker }} acknowledged is not in the log.
 
@@ -101,12 +123,15 @@ groups:
         expr: max by (broker) (highwater_broker_offline_replicas) > 0
         for: 15s
         labels: { severity: critical }
+        # Look up the broker's log message in docs/recovery.md#disk-faults.
         annotations:
           summary: 'Replicas that are damaged or out of service on broker {{ $labels.broker }}: {{ $value }}.'
 
       - alert: HighwaterDiskFull
         expr: max by (broker) (highwater_broker_disk_full) == 1
         labels: { severity: critical }
+        # Delete a topic, lower a retention or grow the volume. Writes resume by themselves: see
+        # docs/recovery.md#a-full-disk.
         annotations:
           summary: Broker {{ $labels.broker }} refuses records, since its disk is full.
 
@@ -114,6 +139,8 @@ groups:
         expr: min by (broker) (highwater_broker_disk_free_bytes / highwater_broker_disk_size_bytes) < 0.15
         for: 1m
         labels: { severity: warning }
+        # Lower `retention.ms` or `retention.bytes` on large topics, grow the volume, or move replicas to another
+        # broker.
         annotations:
           summary: Broker {{ $labels.broker }} has {{ $value | humanizePercentage }} of its disk free.
 
@@ -121,12 +148,14 @@ groups:
         expr: rate(highwater_event_loop_busy_seconds_total[2m]) > 0.9
         for: 5m
         labels: { severity: warning }
+        # Add a gateway, or add a broker and move partitions to it. Larger batches from producers cost less.
         annotations:
           summary: '{{ $labels.instance }} is busy {{ $value | humanizePercentage }} of the time.'
 
       - alert: HighwaterLogLinesDropped
         expr: increase(highwater_dropped_log_lines_total[10m]) > 0
         labels: { severity: warning }
+        # Make room on the disk that takes its standard error, or restart the collector that reads it.
         annotations:
           summary: '{{ $labels.instance }} cannot write its log.'
 
@@ -134,6 +163,8 @@ groups:
         expr: process_open_fds{job=~"highwater-.+"} / process_max_fds > 0.8
         for: 1m
         labels: { severity: warning }
+        # Raise `ulimit -n`, or find the client that leaks connections. On a broker, `log.max.open.files` can be
+        # lowered.
         annotations:
           summary: '{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its file descriptors.'
 
@@ -143,6 +174,9 @@ groups:
         expr: max by (consumergroup, topic) (highwater_consumergroup_lag_seconds) > 300
         for: 1m
         labels: { severity: warning }
+        # Start or add consumers, up to one a partition. If one partition lags alone, look for a record that its
+        # consumer fails on. Delete a group that nobody uses. If it skips old records on purpose, commit its start:
+        # see docs/monitoring.md#lag.
         annotations:
           summary: Group {{ $labels.consumergroup }} is {{ $value | humanizeDuration }} behind on {{ $labels.topic }}.
 
@@ -150,6 +184,7 @@ groups:
         expr: sum by (consumergroup, topic) (highwater_consumergroup_skipped_records) > 0
         for: 1m
         labels: { severity: warning }
+        # The records are gone. Reset the group to `earliest`, and raise the topic's retention.
         annotations:
           summary: 'Records of {{ $labels.topic }} deleted before group {{ $labels.consumergroup }} read them: {{ $value }}.'
 
@@ -161,5 +196,6 @@ groups:
           > 0.05
         for: 2m
         labels: { severity: warning }
+        # Ask its `/readyz` for the reason, and check the brokers and Redis. Its log has the cause of each 500.
         annotations:
           summary: '{{ $labels.instance }} fails {{ $value | humanizePercentage }} of its requests.'

@@ -1,24 +1,6 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import * as protocol from '@highwater/protocol';
 import { expect, test } from 'vitest';
-import { repoRoot } from '../support/index.ts';
 import { connectTo, errorsOf, ownHighwater, versionsOf } from './support.ts';
-
-test('the compatibility page lists exactly the APIs that a broker advertises', async () => {
-  const { apiKeys } = await (await connectTo(await ownHighwater())).request(protocol.ApiVersions, 0, {});
-  const apis = Object.values(protocol).filter(
-    (value) => typeof value === 'object' && 'request' in value,
-  ) as protocol.Api[];
-  const advertised = apiKeys.map(({ apiKey, minVersion, maxVersion }) => [
-    String(apiKey),
-    apis.find(({ key }) => key === apiKey)?.name,
-    minVersion === maxVersion ? String(minVersion) : `${minVersion}-${maxVersion}`,
-  ]);
-  const page = readFileSync(join(repoRoot, 'docs', 'kafka-compatibility.md'), 'utf8');
-  const rows = [...page.matchAll(/^\| (\d+) +\| (\w+) +\| ([\d-]+) +\|/gm)];
-  expect(rows.map((row) => row.slice(1))).toEqual(advertised);
-});
 
 test('FindCoordinator refuses what is not served with an error that clients do not retry', async () => {
   const wire = await connectTo(await ownHighwater());

@@ -6,11 +6,6 @@ import { metricsIn, readAlerts, readText, readYaml } from './files.ts';
 const alerts = readAlerts();
 const names = alerts.map(({ alert }) => alert).sort();
 
-test('docs/alerts.md has a remedy for each alert, and for no other', () => {
-  const rows = readText('docs/alerts.md').matchAll(/^\| `(Highwater\w+)` +\|[^|]+\| *\w[^|]+\|$/gm);
-  expect([...rows].map(([, name]) => name).sort()).toEqual(names);
-});
-
 test('each alert has a case in which it fires', () => {
   const checks = readYaml('deploy/prometheus/alerts.test.yml').tests.flatMap((one) => one.alert_rule_test);
   const firing = new Set(checks.filter((check) => check.exp_alerts).map(({ alertname }) => alertname));
@@ -18,7 +13,7 @@ test('each alert has a case in which it fires', () => {
 });
 
 test('every metric in an alert is documented', () => {
-  const manual = readText('docs/monitoring.md');
+  const manual = readText('docs/reference/metrics.md');
   const used = alerts.flatMap(({ expr }) => metricsIn(expr));
   expect(used).toContain('highwater_canary_up');
   expect(used.filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);

@@ -34,7 +34,7 @@ test.each(dashboards)('the panels of $title fill its grid without overlapping', 
 });
 
 test('every metric in a query is documented', () => {
-  const manual = readText('docs/monitoring.md');
+  const manual = readText('docs/reference/metrics.md');
   const used = new Set(panels.flatMap(({ targets }) => targets.flatMap(({ expr }) => metricsIn(expr))));
   expect(used).toContain('kafka_consumergroup_lag');
   expect([...used].filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);

@@ -1,4 +1,4 @@
-/** Runs the examples of the HTTP pages as they are written, in order, against one server. */
+/** Runs the manual's HTTP examples as they are written, in order, against one server. */
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
@@ -19,7 +19,7 @@ const DOCUMENTED_HOST = 'localhost:8080';
 const STRICT = 'set -eo pipefail; curl() { command curl -sS --fail-with-body "$@"; }\n';
 const ENDLESS = /from=latest/;
 
-const manual = ['http-api.md', 'http-groups.md']
+const manual = ['getting-started.md', 'http.md', 'rest-proxy.md']
   .map((page) => readFileSync(join(repoRoot, 'docs', page), 'utf8'))
   .join('\n');
 const examples = [...manual.matchAll(/^```(sh|js)\n(.*?)^```/gms)]

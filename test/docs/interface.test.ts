@@ -1,5 +1,5 @@
 /** The names that users' programs rely on. After adding one, run: npx vitest run test/docs/interface --update */
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { BROKER_SETTINGS } from '@highwater/broker';
 import { CONTROLLER_SETTINGS } from '@highwater/controller';
 import { ALL_TOPIC_SETTINGS } from '@highwater/metadata';
@@ -67,7 +67,7 @@ test('no export, flag, variable, setting, route, field or metric changes unnotic
     ...Object.values(paths)
       .flatMap(Object.values)
       .flatMap((operation) => namesIn(operation).map((name) => `operation ${operation.operationId} ${name}`)),
-    // Another test holds the manual to what is served.
+    // reference.test.ts holds that page to what is served.
     ...documentedMetrics().map((metric) => `metric ${metric}`.trimEnd()),
     ...[...BROKER_SETTINGS, ...CONTROLLER_SETTINGS].map(({ name }) => `setting ${name}`),
     ...ALL_TOPIC_SETTINGS.map(({ name }) => `topic setting ${name}`),
@@ -75,17 +75,35 @@ test('no export, flag, variable, setting, route, field or metric changes unnotic
   await expect(`${[...new Set(lines)].sort().join('\n')}\n`).toMatchFileSnapshot('interface.txt');
 });
 
-test.each(commands)('the help of $path has examples, whose flags exist', ({ command }) => {
-  let help = '';
-  command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
-  const examples = [...(help.split('\nExamples:\n')[1] ?? '').matchAll(/highwater [^|&>#\n]+/g)];
-  expect(examples).not.toEqual([]);
-  for (const [example] of examples) {
+/** Returns how many uses of the command there are in `text`. */
+function expectKnownCommands(text: string): number {
+  const examples = text.match(/(?<![\w/-])highwater [^|&>#`\n]+/g) ?? [];
+  for (const example of examples) {
     const named = commands.findLast(({ path }) => `${example} `.startsWith(`${path} `));
-    // A command with subcommands runs its default one.
+    const [word = ''] = example.slice(named.path.length).trim().split(' ');
+    // Only a flag or a placeholder may follow a command with subcommands, which runs its default one.
+    if (named.command.commands.length > 0) expect(word, example).not.toMatch(/^[a-z]/);
     const known = commandsUnder(named.command).flatMap((each) =>
       each.command.options.map(({ long }) => long),
     );
-    expect(known, example).toEqual(expect.arrayContaining(example.match(/(?<= )--[a-z-]+/g) ?? []));
+    expect([...known, '--help'], example).toEqual(
+      expect.arrayContaining(example.match(/(?<= )--[a-z-]+/g) ?? []),
+    );
   }
+  return examples.length;
+}
+
+test.each(commands)('the help of $path has examples, whose flags exist', ({ command }) => {
+  let help = '';
+  command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
+  expect(expectKnownCommands(help.split('\nExamples:\n')[1] ?? '')).toBeGreaterThan(0);
+});
+
+test('the commands and flags in the manual exist', () => {
+  const docs = new URL('../../docs/', import.meta.url);
+  const pages = ['../README.md', ...readdirSync(docs).filter((name) => name.endsWith('.md'))];
+  const code = pages.flatMap(
+    (page) => readFileSync(new URL(page, docs), 'utf8').match(/^```sh.*?^```|`[^`\n]+`/gms) ?? [],
+  );
+  expect(expectKnownCommands(code.join('\n').replaceAll('\\\n', ''))).toBeGreaterThan(20);
 });

@@ -3,13 +3,21 @@ import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { repoRoot } from '../support/paths.ts';
 
-const pagesIn = (folder: string): string[] =>
-  readdirSync(join(repoRoot, folder), { recursive: true, encoding: 'utf8' })
-    .filter((name) => name.endsWith('.md') && !name.includes('node_modules'))
-    .map((name) => join(folder, name));
+const FOLDERS = ['bench', 'deploy', 'docs', 'examples', 'packages', 'scripts', 'services', 'test'];
+
+function filesIn(folder: string, name: RegExp): string[] {
+  return readdirSync(join(repoRoot, folder), { withFileTypes: true }).flatMap((entry) => {
+    const path = join(folder, entry.name);
+    if (entry.isDirectory()) return /^(node_modules$|\.)/.test(entry.name) ? [] : filesIn(path, name);
+    return name.test(entry.name) ? [path] : [];
+  });
+}
+
+const pagesIn = (folder: string): string[] => filesIn(folder, /\.md$/);
+const read = (file: string): string => readFileSync(join(repoRoot, file), 'utf8');
 
 function proseOf(page: string): string {
-  return readFileSync(join(repoRoot, page), 'utf8').replace(/^ *```.*?^ *```/gms, '');
+  return read(page).replace(/^ *```.*?^ *```/gms, '');
 }
 
 /** Inline links and pictures, the definitions of reference links, and HTML's attributes. */
@@ -41,12 +49,45 @@ function resolves(page: string, target: string): boolean {
   return existsSync(join(repoRoot, file)) && (anchor === undefined || anchorsIn(file).includes(anchor));
 }
 
-test('every relative link and anchor in the README, the changelog, the docs and the examples leads somewhere', () => {
-  const links = ['README.md', 'CHANGELOG.md', ...pagesIn('docs'), ...pagesIn('examples')].flatMap((page) =>
+const PAGES = ['README.md', 'CHANGELOG.md', ...['docs', 'examples', 'test'].flatMap(pagesIn)];
+/** The changelog speaks of earlier releases too. */
+const PRESENT_PAGES = PAGES.filter((page) => page !== 'CHANGELOG.md');
+
+/** Each match of `pattern` in the files, with the file that it is in. */
+const mentions = (files: string[], pattern: RegExp) =>
+  files.flatMap((file) => (read(file).match(pattern) ?? []).map((text) => ({ file, text })));
+
+test('every relative link and anchor leads somewhere', () => {
+  const links = PAGES.flatMap((page) =>
     targetsIn(page)
       .filter((target) => !/^[a-z]+:/.test(target))
       .map((target) => ({ page, target })),
   );
   expect(links.length).toBeGreaterThan(100);
   expect(links.filter(({ page, target }) => !resolves(page, target))).toEqual([]);
+});
+
+test('every path from the root that a page names exists', () => {
+  const paths = mentions(PRESENT_PAGES, new RegExp(`(?<=\`)(${FOLDERS.join('|')})/[\\w./-]+(?=\`)`, 'g'));
+  expect(paths.length).toBeGreaterThan(10);
+  expect(paths.filter(({ text }) => !existsSync(join(repoRoot, text)))).toEqual([]);
+});
+
+test('every npm script that a page names exists', () => {
+  const { scripts } = JSON.parse(read('package.json'));
+  const named = mentions(PRESENT_PAGES, /(?<=npm run )[a-z][\w:-]*\w/g);
+  expect(named.length).toBeGreaterThan(10);
+  expect(named.filter(({ text }) => !(text in scripts))).toEqual([]);
+});
+
+test('every page and anchor that the code names exists', () => {
+  const files = FOLDERS.flatMap((folder) => filesIn(folder, /\.(tsx?|mjs|json|yml|properties)$/));
+  const named = mentions(files, /\bdocs\/[\w/-]+\.md(#[\w-]+)?/g);
+  expect(named.length).toBeGreaterThan(10);
+  expect(named.filter(({ text }) => !resolves('README.md', text))).toEqual([]);
+});
+
+test('no page holds a placeholder, or the marker of a merge conflict', () => {
+  // Prettier accepts the markers in Markdown, and turns the last into a nested quotation.
+  expect(mentions(PAGES, /^(<{7} |={7}$|(> ?){7}|[A-Z_]{4,}$)/gm)).toEqual([]);
 });

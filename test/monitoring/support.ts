@@ -79,7 +79,7 @@ export async function scrapeAs(user: User | undefined, ...urls: string[]): Promi
 
 /** The manual's metrics, as `name type label,label`. */
 export function documentedMetrics(): string[] {
-  const sections = readFileSync(join(repoRoot, 'docs/monitoring.md'), 'utf8').split(/^## /m);
+  const sections = readFileSync(join(repoRoot, 'docs/reference/metrics.md'), 'utf8').split(/^## /m);
   return sections.flatMap((section) => {
     const common = /also has the label `(\w+)`/.exec(section)?.[1] ?? [];
     return [...section.matchAll(/^\| `(\w+_\w+)` +\|(?: (gauge|counter|histogram) +\|)?([^|]*)\|/gm)].map(

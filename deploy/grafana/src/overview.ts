@@ -76,7 +76,7 @@ const health = [
   [
     stat({
       title: 'Alerts firing',
-      description: "Prometheus's Alerts page names them, and docs/alerts.md gives a remedy for each.",
+      description: "Prometheus's Alerts page names them, and docs/reference/metrics.md gives their remedies.",
       unit: 'none',
       levels: alarmFromOne,
       expr: 'count(ALERTS{alertname=~"Highwater.+", alertstate="firing"}) or vector(0)',

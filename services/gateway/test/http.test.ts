@@ -1,5 +1,4 @@
 /** What the gateway answers by itself, once a broker has told it that no login is required. */
-import { readFileSync } from 'node:fs';
 import { type AddressInfo, connect, createServer } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
@@ -198,27 +197,6 @@ describe('pages on other sites', () => {
 });
 
 describe('documentation', () => {
-  const manual = readFileSync(new URL('../../../docs/http-api.md', import.meta.url), 'utf8');
-
-  test('OpenAPI and the manual list the same routes', async () => {
-    const { paths } = (await (await call('/openapi.json')).json()) as { paths: Record<string, object> };
-    const described = Object.entries(paths).flatMap(([path, methods]) =>
-      Object.keys(methods).map((method) => `${method.toUpperCase()} ${path}`),
-    );
-    const listed = [...manual.matchAll(/^\| `((?:GET|POST|PUT|PATCH|DELETE) \S+)`/gm)].map(
-      (match) => match[1],
-    );
-    expect(described).toContain('GET /v1/topics');
-    expect(described.sort()).toEqual(listed.sort());
-  });
-
-  test('the manual lists every error code with its status', () => {
-    const rows = [...manual.matchAll(/^\| (\d{3}) +\| `(\w+)`/gm)];
-    expect(Object.fromEntries(rows.map(([, status, code]) => [code, Number(status)]))).toEqual(
-      PROBLEM_STATUS,
-    );
-  });
-
   test('/docs loads everything from the gateway', async () => {
     const page = await call('/docs');
     expect(page.headers.get('content-security-policy')).toMatch(/^default-src 'self';/);
