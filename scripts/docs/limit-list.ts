@@ -1,7 +1,8 @@
 /**
  * Which bounds docs/reference/limits.md lists, and under what label. In the text, `{MAX_USERS}` is that constant's
  * value wherever it is declared, `{fetch/:MAX_WAIT_MS}` picks among constants of one name by part of the path, and
- * `{fetch.max.bytes}` is a setting's default. What happens at a bound is its constant's doc comment, unless given here.
+ * `{fetch.max.bytes}` is a setting's default. What happens at a bound is the first sentence of its first constant's
+ * doc comment. It is given here only for a setting, and where that comment is about something else.
  */
 export type Limit = readonly [what: string, limit: string, atLimit?: string, changedBy?: string];
 
@@ -14,6 +15,7 @@ export interface Section {
 }
 
 const CLOSED = 'The connection is closed.';
+const SLOW_SENDER = '{MAX_STALL_MS} behind a pace that would complete it in {MAX_ARRIVAL_MS}';
 
 // prettier-ignore
 export const SECTIONS: readonly Section[] = [
@@ -80,8 +82,7 @@ export const SECTIONS: readonly Section[] = [
       ['Partial small requests, bytes read ahead, requests that wait, and unsent replies', 'A half', 'The connections that have held the most for the longest are closed.'],
       ['Work that outlives its connection, such as a batch at `acks=0`', 'About three quarters more', 'Batches that would have to wait get `REQUEST_TIMED_OUT`, and then new connections are closed.'],
       ['Resident memory, in any server with {MAX_GUARDED_BYTES} or less', 'A half', 'It collects garbage and returns free memory to the system, for at most a fifth of the time.'],
-      ["A request's standstill, while others wait for its memory", '{MAX_STALL_MS}', CLOSED],
-      ["A request's pace, while others wait for its memory", 'All of it in {MAX_ARRIVAL_MS}', CLOSED],
+      ['A slow request, while others wait for its memory', SLOW_SENDER, CLOSED],
     ],
   },
   {
@@ -131,7 +132,7 @@ export const SECTIONS: readonly Section[] = [
       ['Logins in progress', '{MAX_LOGINS_IN_PROGRESS}, of which {LOGINS_AT_ONCE} run and the rest wait for up to {BROKER_TIMEOUT_MS}', 'A further login gets 429.'],
       ['Users with a client', '{MAX_SESSIONS}', 'The session that has been idle longest is closed. If none is idle, a new user gets 429.'],
       ["A user's idle client", '{SESSION_IDLE_MS}', "An idle session is closed, and its user's next request logs in again."],
-      ["One user's part of the reads, streams, keyed requests or shared state", 'A half', '429'],
+      ["One user's part of the reads, streams, keyed requests, instances or shared state", 'As much as is left free, so a half for one alone', '429'],
       ['Unacknowledged batches', '{USER_POOL_BYTES} for each user and `acks`, and {ALL_USERS_POOL_BYTES} for all', 'They wait, and then get 429.'],
       ['Batches kept for those who follow a topic', '{tails:MEMORY_BYTES} for all users', 'The oldest are dropped.'],
       ["A user's fetches from one broker at a time", "{USER_FETCH_CONNECTIONS_PER_BROKER}, or the gateway's limit if that is less", 'Further reads wait for a connection.'],
@@ -161,7 +162,7 @@ export const SECTIONS: readonly Section[] = [
       ['A body in the small pool', '{MAX_SMALL_BODY_BYTES}, counted as {REQUEST_BYTES} or more', 'A larger one uses the medium pool.'],
       ['A body in the medium pool', '{MAX_MEDIUM_BODY_BYTES}', 'A larger one uses the large pool.'],
       ['A pool, which holds bodies, {ITEM_BYTES} for each of their records and headers, and unsent answers', '{memory}', '429, once slow clients have made way. A body that is alone may exceed its pool.'],
-      ['A slow upload, while its memory is needed', 'A standstill of {MAX_STALL_MS}, or a pace of more than {MAX_UPLOAD_UNDER_PRESSURE_MS} for all of it', '429'],
+      ['A slow upload, while its memory is needed', SLOW_SENDER, '429'],
       ['A slow download, while its memory is needed', '{MAX_STALL_MS}, and a second for each {MIN_DOWNLOAD_BYTES_PER_SECOND}', CLOSED],
       ['Sending a request', '{UPLOAD_TIMEOUT_MS}', '408'],
       ['An idle connection', '{DEFAULT_IDLE_CONNECTION_MS}', CLOSED, '--keep-alive-ms'],

@@ -50,12 +50,16 @@ function limitRow([what, template, outcome, changedBy = '']: Limit, places: read
         return format(numberOf(keys.reduce<ts.Node>(propertyOf, constant)));
       });
   const limit = fill(template);
-  const atLimit = outcome === undefined ? constants.map(commentOf).find(Boolean) : fill(outcome);
+  const atLimit = outcome === undefined ? firstSentenceOf(constants[0]) : fill(outcome);
   if (atLimit === undefined) throw new Error(`${template} needs a doc comment that says what happens at it`);
   const names = [...changers, ...changedBy.split(' ')]
     .filter(Boolean)
     .map((name) => (name.startsWith('--') ? name : settingNamed(name).name));
   return [fill(what), limit, atLimit, names.map(code).join(', ')];
+}
+
+function firstSentenceOf(constant: ts.Node | undefined): string | undefined {
+  return constant && /^.+?\.(?=\s|$)/s.exec(commentOf(constant))?.[0];
 }
 
 function settingNamed(name: string): Setting {

@@ -150,7 +150,7 @@ function servedMetrics({ types, series }: Scrape): string[] {
   });
 }
 
-test('docs/monitoring.md lists every metric with its type and labels, and the canary stays out of sight', async () => {
+test('docs/reference/metrics.md lists every metric with its type and labels, and the canary stays out of sight', async () => {
   const server = await ownHighwater({ canaryIntervalMs: 100 });
   await eventually(async () => (await scrape(server.metricsUrl)).sum('highwater_canary_up') === 1);
   const admin = clientsOf(server).admin();

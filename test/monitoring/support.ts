@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
-import { Daemon, freePort, highwaterCli, repoRoot } from '../support/index.ts';
+import { repoRoot, startService } from '../support/index.ts';
 
 type User = { username: string; password: string };
 type Labels = Record<string, string | number>;
@@ -105,12 +105,10 @@ export async function ownMetrics(
   canaryIntervalMs = 0,
   { host = '127.0.0.1', args = [] as string[] } = {},
 ) {
-  const listen = `${host}:${await freePort()}`;
-  const daemon = await Daemon.start(process.execPath, [
-    ...[await highwaterCli(), 'metrics', '--listen', listen, '--bootstrap', bootstrap],
-    ...['--canary-interval-ms', String(canaryIntervalMs), ...args],
-  ]);
-  onTestFinished(async () => void (await daemon.kill()));
-  await daemon.waitForOutput(/"msg":"listening"/, 50_000);
-  return { daemon, url: `http://${listen}` };
+  const daemon = await startService('metrics', {
+    host,
+    args: ['--bootstrap', bootstrap, '--canary-interval-ms', String(canaryIntervalMs), ...args],
+  });
+  onTestFinished(() => daemon.kill());
+  return { daemon, url: daemon.url };
 }
