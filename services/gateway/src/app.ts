@@ -1,5 +1,6 @@
 import type { AddressInfo } from 'node:net';
 import { type Capacity, type Logger, NOMINAL_CAPACITY } from '@highwater/runtime';
+import { systemClock } from '@highwater/runtime/core';
 import type { FastifyInstance } from 'fastify';
 import { AnonymousCaller } from './auth/anonymous-caller.ts';
 import { Authenticator } from './auth/authenticator.ts';
@@ -12,7 +13,6 @@ import { boundsFor } from './bounds.ts';
 import { Clients, type ClusterOptions } from './brokers/clients.ts';
 import { checkReadiness } from './brokers/readiness.ts';
 import { addConsoleRoutes } from './console/routes.ts';
-import { AttentiveClock } from './http/attentive-clock.ts';
 import { Connections } from './http/connections.ts';
 import { type SiteOptions, SitePolicy } from './http/site-policy.ts';
 import { Traffic } from './http/traffic.ts';
@@ -55,8 +55,8 @@ export function buildApp(options: AppOptions): GatewayApp {
   const store = openSharedStore(options, logger);
   const bounds = boundsFor(options.capacity ?? NOMINAL_CAPACITY);
   const clients = new Clients(options, bounds.maxFetchesPerBroker);
-  const clock = new AttentiveClock();
-  const traffic = new Traffic(bounds, clock.nowMs);
+  const clock = systemClock;
+  const traffic = new Traffic(bounds, clock);
 
   const exposure = new Exposure(tls?.hasCertificate === true, logger);
   const requirement = new LoginRequirement(clients.probe, (isRequired) => exposure.note(isRequired));
@@ -73,7 +73,7 @@ export function buildApp(options: AppOptions): GatewayApp {
   const metrics = new GatewayMetrics(server, clients.producers);
   server.addHook('onRequest', admitRequests(server.server, policy, traffic, authenticator));
   server.addHook('onSend', countListings(traffic));
-  Connections.bound(server.server, traffic);
+  Connections.bound(server.server, traffic, clock);
   metrics.addRoute(server, { store, traffic });
   addConsoleRoutes(server);
   addDocsRoutes(server, logger);
@@ -101,7 +101,6 @@ export function buildApp(options: AppOptions): GatewayApp {
   const shutDown = async (): Promise<void> => {
     exposure.close();
     await traffic.drain(DRAIN_TIMEOUT_MS);
-    clock.close();
     await server.close();
     await Promise.all([sessions.close(), clients.close()]);
     store.close();

@@ -19,7 +19,7 @@ export interface Bounds {
   readonly largePoolBytes: number;
   /** The larger pages that all streams have read and not yet sent. */
   readonly streamPoolBytes: number;
-  /** Each can have a page on its way from a broker. */
+  /** Each fetch can have a page on its way, which no pool counts until it has arrived. */
   readonly maxFetchesPerBroker: number;
 }
 

@@ -62,9 +62,7 @@ export const SMALL_STREAM_PAGE_BYTES = 16 * 1024;
 export const DEFAULT_IDLE_CONNECTION_MS = 620_000;
 /** For a client to send its whole request. */
 export const UPLOAD_TIMEOUT_MS = 120_000;
-/** While others need its memory or its connection, a client may stand still for this long, and must keep these paces. */
-export const MAX_STALL_MS = 1_000;
-export const MAX_UPLOAD_UNDER_PRESSURE_MS = 10_000;
+/** While others need its memory or its connection, a client must take its answer at this pace. */
 export const MIN_DOWNLOAD_BYTES_PER_SECOND = 4 * MIB;
 /** For the brokers to answer any one question. A waiting read gets its `waitMs` on top. */
 export const BROKER_TIMEOUT_MS = 5_000;

@@ -1,9 +1,10 @@
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
+import type { Clock } from '@highwater/runtime/core';
 import { MAX_PIPELINED_REQUESTS } from '../limits.ts';
 import type { Traffic } from './traffic.ts';
 
-/** Closing this share at a time spares a search for each new connection. */
+/** This share of the connections is closed at a time, so that not every new one needs a search for the idlest. */
 const EVICTED_SHARE = 1 / 16;
 
 interface Connection {
@@ -22,12 +23,13 @@ type Tracked = Socket & { [CONNECTION]?: Connection | undefined };
  */
 export class Connections {
   readonly #traffic: Traffic;
+  readonly #clock: Clock;
   /** By the addresses of both ends, which is all that a TLS socket shows of the one that it wraps. */
   readonly #open = new Map<string, Connection>();
   #pipelinedCount = 0;
 
-  static bound(server: Server, traffic: Traffic): void {
-    const connections = new Connections(traffic);
+  static bound(server: Server, traffic: Traffic, clock: Clock): void {
+    const connections = new Connections(traffic, clock);
     server.on('connection', (socket: Socket) => connections.#accept(socket));
     server.on('secureConnection', (socket: Tracked) => {
       socket[CONNECTION] = connections.#open.get(keyOf(socket));
@@ -35,8 +37,9 @@ export class Connections {
     server.prependListener('request', (request, response) => connections.#begin(request, response));
   }
 
-  private constructor(traffic: Traffic) {
+  private constructor(traffic: Traffic, clock: Clock) {
     this.#traffic = traffic;
+    this.#clock = clock;
   }
 
   #accept(socket: Tracked): void {
@@ -47,7 +50,7 @@ export class Connections {
       return;
     }
     const key = keyOf(socket);
-    const connection = { socket, lastUsedMs: performance.now(), pipelinedCount: 0 };
+    const connection = { socket, lastUsedMs: this.#clock.monotonicMs(), pipelinedCount: 0 };
     this.#open.set(key, (socket[CONNECTION] = connection));
     socket.once('close', () => {
       if (this.#open.get(key) === connection) this.#open.delete(key);
@@ -66,11 +69,14 @@ export class Connections {
     }
   }
 
-  /** Node reads ahead without end while a connection's first request waits, and starts each request that it finds. */
+  /**
+   * Bounds pipelined requests. While a connection's first request waits, Node reads ahead without end and starts
+   * each request that it finds.
+   */
   #begin(request: IncomingMessage, response: ServerResponse): void {
     const connection = (request.socket as Tracked)[CONNECTION];
     if (connection === undefined) return;
-    connection.lastUsedMs = performance.now();
+    connection.lastUsedMs = this.#clock.monotonicMs();
     if (response.socket !== null || request.socket.destroyed) return;
     if (
       connection.pipelinedCount >= MAX_PIPELINED_REQUESTS ||

@@ -1,5 +1,6 @@
 import { promisify } from 'node:util';
 import { brotliDecompress, gunzip, inflate } from 'node:zlib';
+import { Mutex } from '@highwater/runtime/core';
 import { MAX_MEDIUM_BODY_BYTES } from '../limits.ts';
 import { Problem, quote } from '../problem.ts';
 
@@ -10,29 +11,18 @@ const DECOMPRESSORS = new Map([
   ['br', promisify(brotliDecompress)],
 ]);
 
-/** Gives undefined for a body that is over `maxBytes`. A body whose client `isGone` by its turn is not looked at. */
+/** Gives undefined for a body that is over `maxBytes`. If the client `isGone` when its body is next, that is dropped. */
 export type Decompress = (
   compressed: Buffer,
   maxBytes: number,
   isGone: () => boolean,
 ) => Promise<Buffer | undefined>;
 
-/** Runs one job at a time, in order. */
-function lane(): <T>(job: () => Promise<T>) => Promise<T> {
-  let last: Promise<unknown> = Promise.resolve();
-  const forget = (): void => undefined;
-  return (job) => {
-    const result = last.then(job);
-    last = result.then(forget, forget);
-    return result;
-  };
-}
-
 /**
- * A body's size is unknown until it has been decompressed, so only one at a time may be finding out. One that
- * turns out large starts again in a second lane, where it holds up only its like.
+ * A body's size is unknown until it has been decompressed, so its memory is bounded by doing one at a time. A body
+ * that turns out large starts again in a second queue, where it holds up only other large ones.
  */
-const [inQuickLane, inSlowLane] = [lane(), lane()];
+const [mediumBodies, largeBodies] = [new Mutex(), new Mutex()];
 
 /** Throws a `Problem` for an encoding that is not supported. */
 export function decompressorFor(encoding: string): Decompress {
@@ -57,8 +47,9 @@ export function decompressorFor(encoding: string): Decompress {
         );
       }
     };
-    const quickBytes = Math.min(maxBytes, MAX_MEDIUM_BODY_BYTES);
-    const body = compressed.length > MAX_MEDIUM_BODY_BYTES ? undefined : await inQuickLane(upTo(quickBytes));
-    return body ?? (quickBytes < maxBytes ? inSlowLane(upTo(maxBytes)) : undefined);
+    const mediumBytes = Math.min(maxBytes, MAX_MEDIUM_BODY_BYTES);
+    const body =
+      compressed.length > MAX_MEDIUM_BODY_BYTES ? undefined : await mediumBodies.run(upTo(mediumBytes));
+    return body ?? (mediumBytes < maxBytes ? largeBodies.run(upTo(maxBytes)) : undefined);
   };
 }

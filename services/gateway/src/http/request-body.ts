@@ -6,8 +6,8 @@ import { type Decompress, decompressorFor } from './content-encoding.ts';
 import type { Traffic } from './traffic.ts';
 
 const EMPTY = Buffer.alloc(0);
-/** How far a body's buffer runs ahead of what has arrived. The pages of that part are not touched. */
-const GROWTH = 16;
+/** A body's buffer grows to this many times what has arrived. The unused part takes no memory until it is written. */
+const GROWTH_FACTOR = 16;
 
 /** Reads a whole body and undoes its content encoding. `maxBytes` bounds it both before and after. */
 export function readBody(reply: FastifyReply, traffic: Traffic, maxBytes: number): Promise<Buffer> {
@@ -51,7 +51,7 @@ function collect(response: ServerResponse, traffic: Traffic, maxBytes: number): 
       if (size === 0) body = chunk;
       else {
         if (needed > body.length) {
-          const grown = Buffer.allocUnsafe(Math.min(needed * GROWTH, declaredBytes || maxBytes));
+          const grown = Buffer.allocUnsafe(Math.min(needed * GROWTH_FACTOR, declaredBytes || maxBytes));
           body.copy(grown, 0, 0, size);
           body = grown;
         }

@@ -18,7 +18,7 @@ const HOST_HEADER = /^(?:\[([\da-f:.]+)\]|([\w.-]+?)\.?)(?::\d{1,5})?$/i;
 export class SitePolicy {
   readonly #hosts: ReadonlySet<string>;
   readonly #origins: ReadonlySet<string>;
-  /** Nearly every request repeats the last one's `Host`. */
+  /** Saves the check for nearly every request, since most repeat the last one's `Host`. */
   #lastAllowedHost: string | undefined;
 
   /** Throws a `RangeError` for an entry that could never match. */
@@ -31,7 +31,7 @@ export class SitePolicy {
     return this.#origins.size > 0;
   }
 
-  /** Browsers always send `Host`, so a request without one is from no page. */
+  /** Browsers always send `Host`, so a request without one does not come from a web page. */
   checkHost(host: string | undefined): void {
     if (host === undefined || host === this.#lastAllowedHost || this.#hosts.has(ANY)) return;
     const name = hostName(host) ?? '';

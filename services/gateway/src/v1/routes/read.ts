@@ -5,13 +5,11 @@ import * as Type from 'typebox';
 import { callerOf } from '../../auth/caller.ts';
 import { READ_TOPIC } from '../../auth/route-access.ts';
 import { perClient } from '../../brokers/brokers.ts';
-import { AnswerBuffers } from '../../http/answer-buffers.ts';
 import { type App, CLOSED, partitionNumber } from '../../http/schemas.ts';
 import {
   DEFAULT_KEEP_ALIVE_MS,
   DEFAULT_READ_BYTES,
   DEFAULT_READ_RECORDS,
-  MAX_IDLE_ANSWER_BYTES,
   MAX_READ_BYTES,
   MAX_READ_PARTITIONS,
   MAX_READ_RECORDS,
@@ -145,7 +143,6 @@ export function addReadRoutes(app: App, { traffic }: RouteContext, logger: Logge
     const steps = new Steps(brokers, unsent);
     return { steps, cohorts: new Cohorts(steps) };
   });
-  const buffers = new AnswerBuffers(MAX_IDLE_ANSWER_BYTES);
 
   async function stream(topic: string, parameters: Parameters, reply: FastifyReply): Promise<undefined> {
     const { format = 'auto', waitMs = DEFAULT_KEEP_ALIVE_MS, partition, partitions } = parameters;
@@ -163,7 +160,7 @@ export function addReadRoutes(app: App, { traffic }: RouteContext, logger: Logge
   async function read(topic: string, parameters: Parameters, reply: FastifyReply): Promise<Buffer> {
     const { records, cursor } = await readPage(topic, parameters, reply);
     const page = writePage(topic, records, encodeCursor(cursor), parameters.format ?? 'auto', (sizeBytes) =>
-      buffers.lend(reply.raw, sizeBytes),
+      traffic.lendBuffer(reply.raw, sizeBytes),
     );
     traffic.hold(reply.raw, page.length);
     reply
