@@ -38,8 +38,16 @@ export class BrokerMetrics {
     const { brokerId, metadata, logs, stats, limits } = this.#context;
     const space = await this.#space();
     return withLabels({ broker: brokerId }, [
-      gauge('highwater_broker_ready', 'Whether it is registered, unfenced and serving.', this.#node.isReady),
-      gauge('highwater_broker_metadata_version', 'How far its metadata reaches.', metadata.position.version),
+      gauge(
+        'highwater_broker_ready',
+        'Whether the broker is registered, unfenced and serving clients.',
+        this.#node.isReady,
+      ),
+      gauge(
+        'highwater_broker_metadata_version',
+        "The version of the broker's copy of the metadata.",
+        metadata.position.version,
+      ),
       gauge(
         'highwater_broker_connections',
         'Open connections of clients and followers.',
@@ -48,16 +56,28 @@ export class BrokerMetrics {
       ...memoryFamilies(limits.memory),
       ...requestFamilies(stats),
       ...replicaFamilies(this.#context, [...this.#node.replicas.all()]),
-      histogram('highwater_broker_fsync_duration_seconds', 'Syncs of a segment.', [[{}, stats.syncSeconds]]),
-      gauge('highwater_broker_unflushed_bytes', 'Written, and not yet synced.', logs.unflushedBytes),
-      gauge('highwater_broker_unflushed_max_bytes', 'Where writers start to wait.', logs.maxUnflushedBytes),
+      histogram(
+        'highwater_broker_fsync_duration_seconds',
+        'Syncs of a segment, with the wait for a thread.',
+        [[{}, stats.syncSeconds]],
+      ),
+      gauge('highwater_broker_unflushed_bytes', 'Bytes written and not yet synced.', logs.unflushedBytes),
+      gauge(
+        'highwater_broker_unflushed_max_bytes',
+        "Unflushed bytes at which writers wait. It follows the disk's speed.",
+        logs.maxUnflushedBytes,
+      ),
       gauge(
         'highwater_broker_disk_full',
         'Whether it refuses records for lack of room.',
         this.#context.space.isFull,
       ),
       gauge('highwater_broker_disk_size_bytes', "The size of the data folder's volume.", space?.totalBytes),
-      gauge('highwater_broker_disk_free_bytes', 'The room left on that volume.', space?.usableBytes),
+      gauge(
+        'highwater_broker_disk_free_bytes',
+        "Free space on the data folder's volume.",
+        space?.usableBytes,
+      ),
     ]);
   }
 
@@ -80,10 +100,10 @@ export class BrokerMetrics {
 
 function memoryFamilies(memory: RequestMemory): Family[] {
   return [
-    gauge('highwater_broker_request_memory_bytes', 'Held for requests and replies.', memory.usedBytes),
-    gauge('highwater_broker_request_memory_max_bytes', 'The bound on that.', memory.maxBytes),
-    gauge('highwater_broker_waiting_connections', 'Not read until there is room.', memory.waitingCount),
-    counter('highwater_broker_evicted_connections_total', 'Closed to free memory.', [
+    gauge('highwater_broker_request_memory_bytes', 'Memory in requests and replies.', memory.usedBytes),
+    gauge('highwater_broker_request_memory_max_bytes', 'queued.max.request.bytes.', memory.maxBytes),
+    gauge('highwater_broker_waiting_connections', 'Connections awaiting memory.', memory.waitingCount),
+    counter('highwater_broker_evicted_connections_total', 'Connections closed to free memory.', [
       [{}, memory.evictionCount],
     ]),
   ];
@@ -102,12 +122,12 @@ function requestFamilies(stats: BrokerStats): Family[] {
     ),
     counter(
       'highwater_broker_failed_requests_total',
-      'Requests in which a partition was refused.',
+      'Produce and Fetch requests in which a partition was refused.',
       refusals.map(({ api, refused }) => [{ api }, refused.requestCount]),
     ),
     counter(
       'highwater_broker_partition_errors_total',
-      'Partitions that were refused in a request.',
+      "Partitions refused in a Produce or Fetch, by Kafka's name for the error.",
       refusals.flatMap(({ api, refused }) =>
         [...refused.partitionCountsByCode].map(
           ([code, count]) => [{ api, error: errorName(code) }, count] as const,
@@ -124,9 +144,13 @@ function requestFamilies(stats: BrokerStats): Family[] {
       'Operations that a user had no permission for.',
       stats.denialCount,
     ),
-    counter('highwater_broker_sent_record_bytes_total', 'Bytes of records sent, by sendfile or copied.', [
-      [{ path: 'zero_copy' }, stats.sentRegions.zeroCopyBytes],
-      [{ path: 'copied' }, stats.sentRegions.copiedBytes],
-    ]),
+    counter(
+      'highwater_broker_sent_record_bytes_total',
+      'Bytes of records sent, by path: zero_copy or copied.',
+      [
+        [{ path: 'zero_copy' }, stats.sentRegions.zeroCopyBytes],
+        [{ path: 'copied' }, stats.sentRegions.copiedBytes],
+      ],
+    ),
   ];
 }
