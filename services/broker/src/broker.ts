@@ -14,7 +14,9 @@ import { type BrokerConfig, resolveBrokerConfig } from './config.ts';
 import type { BrokerContext } from './context.ts';
 import { BrokerNode, type BoundListener } from './broker-node.ts';
 import { ControllerContact } from './controller-contact.ts';
+import type { Shard } from './coordinator/shard.ts';
 import { disconnectLog } from './disconnect-log.ts';
+import type { Groups } from './groups/state.ts';
 import { logInertSettings } from './inert-settings-log.ts';
 import { type BrokerLimits, brokerLimits } from './limits.ts';
 import { type ListenerPlan, planListeners } from './listeners.ts';
@@ -54,6 +56,8 @@ export interface Broker extends Monitored {
   /** Its copy of the metadata, for reading. */
   readonly metadata: Pick<MetadataCopy, 'cluster' | 'position' | 'subscribe'>;
   replicas(): Iterable<Replica>;
+  /** The partitions of the offsets topic that it leads, for reading. */
+  groupShards(): Iterable<Shard<Groups>>;
   /** Hands over leadership, answers the requests that have started, and syncs every log. */
   close(): Promise<void>;
 }
@@ -110,6 +114,7 @@ export function startBroker(options: BrokerOptions): Promise<Broker> {
       visibility: (viewer, named) => node.authorizer.visibility(viewer, named),
       metadata,
       replicas: () => node.replicas.all(),
+      groupShards: () => node.groups.shards(),
       close: () => resources.close(),
     };
   });

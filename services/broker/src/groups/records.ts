@@ -43,9 +43,9 @@ const OffsetValue = defineStruct({
     commitTimestampMs: int64,
     /** An offset belongs to one topic, and not to a later one of the same name. */
     topicId: uuid.tagged(0),
-    /** Ours: set by the old clients that choose their own retention. */
+    /** Highwater's own: set by the old clients that choose their own retention. */
     expireTimestampMs: int64.default(-1).tagged(10_000),
-    /** Ours: new with every commit, so that a worker's late commit can be told from a timely one. */
+    /** Highwater's own: new with every commit, so that a worker's late commit can be told from a timely one. */
     revision: uuid.tagged(10_001),
   },
 });
@@ -75,9 +75,11 @@ const GroupValue = defineStruct({
 export type CommittedOffset = Readonly<StructOf<typeof OffsetValue>>;
 export type StoredGroup = StructOf<typeof GroupValue>;
 
+export type OffsetRecord = Readonly<
+  { kind: 'offset'; value: CommittedOffset | null } & StructOf<typeof OffsetKey>
+>;
 export type GroupRecord =
-  | { readonly kind: 'group'; readonly groupId: string; readonly value: StoredGroup | null }
-  | ({ readonly kind: 'offset'; readonly value: CommittedOffset | null } & StructOf<typeof OffsetKey>);
+  OffsetRecord | Readonly<{ kind: 'group'; groupId: string; value: StoredGroup | null }>;
 
 function encode<S extends Struct>(struct: S, prefix: number, value: StructInit<S>): Buffer {
   const encoded = Buffer.concat([Buffer.alloc(PREFIX_BYTES), struct.encode(value, struct.maxVersion)]);

@@ -2,28 +2,18 @@
 import { CommitWorkerOffsets, ErrorCode, type RequestOf } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import type { Failure } from '../control/controller-requests.ts';
-import { commitAsWorker, workerRefusal, type WorkerReply } from '../groups/workers.ts';
+import { commitAsWorker } from '../groups/decisions.ts';
+import { workerRefusal } from '../groups/offsets/workers.ts';
 import type { Access } from '../security/access.ts';
 import type { Services } from '../requests/services.ts';
 
 export function commitWorkerOffsetsHandler({ groups, authorizer }: Services): Handler {
   return handler(CommitWorkerOffsets, async (request, { peer }) => {
-    const { groupId, commits } = request;
     const access = authorizer.accessOf(peer);
     const denial = denialOf(access, request);
     if (denial !== undefined) return workerRefusal(denial.errorCode, denial.errorMessage);
-    if (groupId === '') return workerRefusal(ErrorCode.INVALID_GROUP_ID);
-    if (commits.length > 0 && groups.shardOf(groupId)?.acceptsWrites === false) {
-      return workerRefusal(ErrorCode.COORDINATOR_NOT_AVAILABLE);
-    }
-    const outcome = await groups.decide<WorkerReply>(groupId, (table, step, answer) => {
-      const group = table.getOrCreate(groupId);
-      answer(
-        group === undefined
-          ? workerRefusal(ErrorCode.POLICY_VIOLATION, 'its coordinator has too many groups')
-          : commitAsWorker(group, request, step),
-      );
-    });
+    if (request.groupId === '') return workerRefusal(ErrorCode.INVALID_GROUP_ID);
+    const outcome = await groups.decide(commitAsWorker, request);
     if ('errorCode' in outcome) return workerRefusal(outcome.errorCode);
     return {
       ...outcome.reply,

@@ -2,8 +2,9 @@
 import { quote } from '@highwater/metadata';
 import { DescribeGroups, ErrorCode, ResourceType, type ResponseInit } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
-import type { Group } from '../groups/group.ts';
-import { metadataOf, NO_BYTES } from '../groups/member.ts';
+import { metadataOf, NO_BYTES } from '../groups/classic/member.ts';
+import type { GroupDecide } from '../groups/decisions.ts';
+import { hasGroup, membershipOf } from '../groups/state.ts';
 import { mapInRounds } from '../requests/in-rounds.ts';
 import type { Services } from '../requests/services.ts';
 
@@ -24,10 +25,7 @@ export function describeGroupsHandler({ clock, groups, authorizer }: Services): 
         const authorizedOperations = request.includeAuthorizedOperations
           ? access.operations(ResourceType.GROUP, groupId)
           : undefined;
-        const outcome = await groups.decide<Described | undefined>(groupId, (table, _step, answer) => {
-          const group = table.get(groupId);
-          answer(group && describe(group));
-        });
+        const outcome = await groups.decide(describe, { groupId });
         if ('errorCode' in outcome) return { groupId, ...BLANK, ...outcome };
         if (outcome.reply !== undefined) return { ...outcome.reply, authorizedOperations };
         const notFound = {
@@ -46,17 +44,15 @@ export function describeGroupsHandler({ clock, groups, authorizer }: Services): 
   });
 }
 
-function describe({ groupId, state, protocolType, protocolName, members }: Group): Described {
-  const isStable = state === 'Stable';
-  return {
-    groupId,
-    groupState: state,
-    protocolType,
-    protocolData: isStable ? (protocolName ?? '') : '',
-    members: [...members.values()].map((member) => ({
-      ...member,
-      memberMetadata: isStable ? metadataOf(member, protocolName) : NO_BYTES,
-      memberAssignment: member.assignment,
-    })),
-  };
-}
+const describe: GroupDecide<unknown, Described | undefined> = (state, { groupId }, context) => {
+  if (!hasGroup(state, groupId)) return { reply: undefined };
+  const { state: groupState, protocolType, protocolName, members } = membershipOf(state, groupId, context);
+  const isStable = groupState === 'Stable';
+  const described = [...members.values()].map((member) => ({
+    ...member,
+    memberMetadata: isStable ? metadataOf(member, protocolName) : NO_BYTES,
+    memberAssignment: member.assignment,
+  }));
+  const protocolData = isStable ? (protocolName ?? '') : '';
+  return { reply: { groupId, groupState, protocolType, protocolData, members: described } };
+};

@@ -1,9 +1,9 @@
 /** JoinGroup, versions 0 to 9. */
 import { ErrorCode, JoinGroup } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
-import { ownCopy } from '../groups/group-memory.ts';
-import { type Join, join } from '../groups/join.ts';
-import { joinRefusal, type JoinReply } from '../groups/member.ts';
+import type { Join } from '../groups/classic/join.ts';
+import { joinRefusal, type JoinReply, ownCopy } from '../groups/classic/member.ts';
+import { joinGroup } from '../groups/decisions.ts';
 import type { Services } from '../requests/services.ts';
 
 const MIN_NULL_PROTOCOL_VERSION = 7;
@@ -14,7 +14,7 @@ export function joinGroupHandler(services: Services): Handler {
     const denial = services.authorizer.accessOf(peer).refusal('READ', 'GROUP', request.groupId);
     const reply = denial
       ? joinRefusal(denial.errorCode, '')
-      : await joinGroup(services, {
+      : await checkAndJoin(services, {
           ...request,
           version,
           clientId: clientId ?? '',
@@ -26,7 +26,7 @@ export function joinGroupHandler(services: Services): Handler {
   });
 }
 
-async function joinGroup({ groups, config }: Services, request: Join): Promise<JoinReply> {
+async function checkAndJoin({ groups, config }: Services, request: Join): Promise<JoinReply> {
   const { groupId, memberId, sessionTimeoutMs } = request;
   if (groupId === '') return joinRefusal(ErrorCode.INVALID_GROUP_ID, memberId);
   if (
@@ -35,13 +35,6 @@ async function joinGroup({ groups, config }: Services, request: Join): Promise<J
   ) {
     return joinRefusal(ErrorCode.INVALID_SESSION_TIMEOUT, memberId);
   }
-  const outcome = await groups.decide<JoinReply>(groupId, (table, step, answer) => {
-    const group = memberId === '' ? table.getOrCreate(groupId) : table.get(groupId);
-    if (group !== undefined) join(group, request, answer, step);
-    else
-      answer(
-        joinRefusal(memberId === '' ? ErrorCode.POLICY_VIOLATION : ErrorCode.UNKNOWN_MEMBER_ID, memberId),
-      );
-  });
+  const outcome = await groups.decide(joinGroup, request);
   return 'reply' in outcome ? outcome.reply : joinRefusal(outcome.errorCode, memberId);
 }

@@ -1,7 +1,7 @@
 /** LeaveGroup, versions 0 to 5. Before version 3 it names one member, whose error is that of the response. */
 import { ErrorCode, LeaveGroup } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
-import { leave } from '../groups/membership.ts';
+import { leaveGroup } from '../groups/decisions.ts';
 import type { Services } from '../requests/services.ts';
 
 const MIN_BATCH_VERSION = 3;
@@ -12,10 +12,7 @@ export function leaveGroupHandler({ groups, authorizer }: Services): Handler {
     if (denial !== undefined) return denial;
     if (groupId === '') return { errorCode: ErrorCode.INVALID_GROUP_ID };
     const leavers = version >= MIN_BATCH_VERSION ? members : [{ memberId, groupInstanceId: null }];
-    const outcome = await groups.decide<number[]>(groupId, (table, step, answer) => {
-      const group = table.get(groupId);
-      answer(group ? leave(group, leavers, step) : leavers.map(() => ErrorCode.UNKNOWN_MEMBER_ID));
-    });
+    const outcome = await groups.decide(leaveGroup, { groupId, leavers });
     if ('errorCode' in outcome) return outcome;
     if (version < MIN_BATCH_VERSION) return { errorCode: outcome.reply[0] };
     return { members: leavers.map((leaver, index) => ({ ...leaver, errorCode: outcome.reply[index] })) };

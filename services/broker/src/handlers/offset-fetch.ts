@@ -2,8 +2,8 @@
 import type { ClusterView } from '@highwater/metadata';
 import { ErrorCode, OffsetFetch, type RequestOf, type ResponseInit } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
-import type { Group } from '../groups/group.ts';
-import { isCurrent } from '../groups/offsets.ts';
+import { type GroupOffsets, isCurrent } from '../groups/offsets/offsets.ts';
+import { offsetsOf } from '../groups/state.ts';
 import { type Access, splitByRefusal } from '../security/access.ts';
 import { mapInRounds } from '../requests/in-rounds.ts';
 import type { Services } from '../requests/services.ts';
@@ -45,10 +45,10 @@ async function fetchOffsets(
 ): Promise<Found> {
   const denial = access.refusal('DESCRIBE', 'GROUP', groupId);
   if (denial !== undefined) return { groupId, topics: [], ...denial };
-  const outcome = await groups.decide<Found['topics']>(
-    groupId,
-    (table, { cluster }, answer) => answer(offsetsOf(table.get(groupId), topics, cluster)),
-    'offsets',
+  const outcome = await groups.decide(
+    (state, _request, { cluster }) => ({ reply: find(offsetsOf(state, groupId), topics, cluster) }),
+    { groupId },
+    ['offset'],
   );
   if ('errorCode' in outcome) return { groupId, topics: [], ...outcome };
   if (topics === null)
@@ -63,14 +63,12 @@ async function fetchOffsets(
   return { groupId, topics: [...allowed, ...hidden] };
 }
 
-function offsetsOf(
-  group: Group | undefined,
-  topics: Wanted['topics'],
-  cluster: ClusterView,
-): Found['topics'] {
-  const stored = [...(group?.offsets ?? [])].map(([name, offsets]) => ({
+function find(offsets: GroupOffsets, topics: Wanted['topics'], cluster: ClusterView): Found['topics'] {
+  const stored = [...offsets].map(([name, partitions]) => ({
     name,
-    partitionIndexes: [...offsets].filter(([, offset]) => isCurrent(offset, cluster)).map(([index]) => index),
+    partitionIndexes: [...partitions]
+      .filter(([, offset]) => isCurrent(offset, cluster))
+      .map(([index]) => index),
   }));
   // An offset can carry 4 KiB, so it is given once however often its topic is named.
   const given = new Set<unknown>();
@@ -78,9 +76,9 @@ function offsetsOf(
     ({ name, partitionIndexes }) => ({
       name,
       partitions: [...new Set(partitionIndexes)]
-        .filter((index) => !given.has(group?.offsets.get(name)?.get(index)))
+        .filter((index) => !given.has(offsets.get(name)?.get(index)))
         .map((partitionIndex) => {
-          const found = group?.offsets.get(name)?.get(partitionIndex);
+          const found = offsets.get(name)?.get(partitionIndex);
           if (found === undefined || !isCurrent(found, cluster)) return { partitionIndex, ...NO_OFFSET };
           given.add(found);
           return {

@@ -1,8 +1,8 @@
 /** SyncGroup, versions 0 to 5. No member gets its assignment before the group's record is committed. */
 import { ErrorCode, SyncGroup } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
-import { syncRefusal, type SyncReply } from '../groups/member.ts';
-import { sync } from '../groups/membership.ts';
+import { syncRefusal } from '../groups/classic/member.ts';
+import { syncGroup } from '../groups/decisions.ts';
 import type { Services } from '../requests/services.ts';
 
 const MIN_NAMED_PROTOCOL_VERSION = 5;
@@ -18,13 +18,7 @@ export function syncGroupHandler({ groups, authorizer }: Services): Handler {
       return syncRefusal(ErrorCode.INCONSISTENT_GROUP_PROTOCOL);
     }
     if (request.groupId === '') return syncRefusal(ErrorCode.INVALID_GROUP_ID);
-    const outcome = await groups.decide<SyncReply>(request.groupId, (table, step, answer) => {
-      const group = table.get(request.groupId);
-      if (group === undefined) answer(syncRefusal(ErrorCode.UNKNOWN_MEMBER_ID));
-      else sync(group, request, answer, step);
-      // They are views of the frame, and this may wait for as long as the leader likes.
-      request.assignments = [];
-    });
+    const outcome = await groups.decide(syncGroup, request);
     if ('reply' in outcome) return outcome.reply;
     // Older clients take this error as fatal here. A rebalance that was under way must start again anyway.
     const isLoading = outcome.errorCode === ErrorCode.COORDINATOR_LOAD_IN_PROGRESS;

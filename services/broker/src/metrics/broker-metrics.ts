@@ -12,7 +12,7 @@ const SPACE_TIMEOUT_MS = 1_000;
 
 type Space = Awaited<ReturnType<Disk['space']>>;
 
-/** Turns a broker's state into series at each scrape. docs/monitoring.md lists them. */
+/** Turns a broker's state into series at each scrape. docs/reference/metrics.md lists them. */
 export class BrokerMetrics {
   readonly #context: BrokerContext;
   readonly #node: BrokerNode;
@@ -101,7 +101,7 @@ export class BrokerMetrics {
 function memoryFamilies(memory: RequestMemory): Family[] {
   return [
     gauge('highwater_broker_request_memory_bytes', 'Memory in requests and replies.', memory.usedBytes),
-    gauge('highwater_broker_request_memory_max_bytes', 'queued.max.request.bytes.', memory.maxBytes),
+    gauge('highwater_broker_request_memory_max_bytes', 'The most memory for requests.', memory.maxBytes),
     gauge('highwater_broker_waiting_connections', 'Connections awaiting memory.', memory.waitingCount),
     counter('highwater_broker_evicted_connections_total', 'Connections closed to free memory.', [
       [{}, memory.evictionCount],

@@ -1,16 +1,21 @@
 import type { JoinGroup, RequestOf, ResponseInit, SyncGroup } from '@highwater/protocol';
-import type { Answer } from './step.ts';
+import { textBytes } from '../../coordinator/memory-budget.ts';
 
 export type Protocols = RequestOf<typeof JoinGroup>['protocols'];
 export type JoinReply = ResponseInit<typeof JoinGroup>;
 export type SyncReply = ResponseInit<typeof SyncGroup>;
 
+export type Answer<Reply> = (reply: Reply) => void;
+
 export const NO_BYTES: Buffer = Buffer.alloc(0);
+/** About what each takes on the heap, beside its strings and bytes. */
+export const MEMBER_BYTES = 1024;
+const PROTOCOL_BYTES = 256;
 
 /** A member of a group. Its subscription and assignment are the clients' business, and are kept as bytes. */
 export interface Member {
   readonly memberId: string;
-  /** Set for a static member, which keeps its place and assignment across restarts (KIP-345). */
+  /** Set for a static member, which keeps its membership and assignment across restarts (KIP-345). */
   readonly groupInstanceId: string | null;
   readonly clientId: string;
   readonly clientHost: string;
@@ -23,7 +28,9 @@ export interface Member {
   sessionDeadlineMs: number;
   /** It has joined the current generation, and not yet asked for its assignment. */
   owesSync: boolean;
+  /** Set while its JoinGroup waits for the other members. */
   answerJoin: Answer<JoinReply> | undefined;
+  /** Set while its SyncGroup waits for the leader's assignments. */
   answerSync: Answer<SyncReply> | undefined;
 }
 
@@ -68,6 +75,19 @@ export function sameProtocols(a: Protocols, b: Protocols): boolean {
     a.length === b.length &&
     a.every(({ name, metadata }, i) => b[i]?.name === name && b[i].metadata.equals(metadata))
   );
+}
+
+/** About what a member takes on the heap, without its assignment. */
+export function memberBytes(member: Pick<Member, 'clientId' | 'groupInstanceId' | 'protocols'>): number {
+  return member.protocols.reduce(
+    (sum, { name, metadata }) => sum + PROTOCOL_BYTES + textBytes(name) + metadata.length,
+    MEMBER_BYTES + textBytes(member.clientId) + textBytes(member.groupInstanceId ?? ''),
+  );
+}
+
+/** A copy that keeps neither its request's frame nor one of Node's shared slabs alive. */
+export function ownCopy(bytes: Buffer): Buffer {
+  return Buffer.from(new Uint8Array(bytes).buffer);
 }
 
 /** The topics at the start of a consumer's subscription, or undefined if the bytes are not one. */

@@ -1,18 +1,25 @@
-/** What members do once they have joined: sync, send heartbeats and leave. */
+/** What members do once they have joined: sync, send heartbeats, commit and leave. */
 import { ErrorCode, type Heartbeat, type RequestOf, type SyncGroup } from '@highwater/protocol';
-import type { Group, Identity } from './group.ts';
-import { ownCopy } from './group-memory.ts';
+import type { Environment } from '../../coordinator/state-machine.ts';
+import type { ClassicGroup, Identity } from './group.ts';
 import { MAX_GROUP_BYTES } from './join.ts';
-import { answerSync, keepAlive, NO_BYTES, syncRefusal, type SyncReply } from './member.ts';
+import {
+  type Answer,
+  answerSync,
+  keepAlive,
+  NO_BYTES,
+  ownCopy,
+  syncRefusal,
+  type SyncReply,
+} from './member.ts';
 import { maybeCompleteJoin, rebalance, removeMember } from './rebalance.ts';
-import type { Answer, Step } from './step.ts';
 
 /** A follower that asks before the leader has handed in the assignments waits for them. */
 export function sync(
-  group: Group,
+  group: ClassicGroup,
   request: RequestOf<typeof SyncGroup>,
   answer: Answer<SyncReply>,
-  step: Step,
+  env: Environment,
 ): void {
   const { protocolType, protocolName } = group;
   const member = group.identifyInGeneration(request, request.generationId);
@@ -26,12 +33,12 @@ export function sync(
   if (group.state === 'PreparingRebalance') return answer(syncRefusal(ErrorCode.REBALANCE_IN_PROGRESS));
 
   const isAssigning = group.state === 'CompletingRebalance' && member.memberId === group.leaderId;
-  const refusal = isAssigning ? assignmentRefusal(group, request, step) : undefined;
+  const refusal = isAssigning ? assignmentRefusal(group, request, env) : undefined;
   if (refusal !== undefined) {
     answer(syncRefusal(refusal));
-    return rebalance(group, step);
+    return rebalance(group, env);
   }
-  answerSync(member, syncRefusal(ErrorCode.REBALANCE_IN_PROGRESS), step.monotonicMs);
+  answerSync(member, syncRefusal(ErrorCode.REBALANCE_IN_PROGRESS), env.monotonicMs);
   member.answerSync = answer;
   member.owesSync = false;
   if (isAssigning) {
@@ -39,36 +46,55 @@ export function sync(
       request.assignments.map(({ memberId, assignment }) => [memberId, ownCopy(assignment)]),
     );
     for (const each of group.members.values()) each.assignment = assignments.get(each.memberId) ?? NO_BYTES;
-    group.moveTo('Stable', step.nowMs);
-    step.records.push(group.toRecord());
+    group.moveTo('Stable', env.nowMs);
   }
   if (group.state !== 'Stable') return;
   for (const each of isAssigning ? group.members.values() : [member]) {
-    answerSync(each, { protocolType, protocolName, assignment: each.assignment }, step.monotonicMs);
+    answerSync(each, { protocolType, protocolName, assignment: each.assignment }, env.monotonicMs);
   }
 }
 
 function assignmentRefusal(
-  group: Group,
+  group: ClassicGroup,
   { assignments }: RequestOf<typeof SyncGroup>,
-  step: Step,
+  env: Environment,
 ): number | undefined {
   const sizeOf = (all: readonly { assignment: Buffer }[]): number =>
     all.reduce((sum, { assignment }) => sum + assignment.length, 0);
   if (sizeOf(assignments) > MAX_GROUP_BYTES) return ErrorCode.GROUP_MAX_SIZE_REACHED;
   const growthBytes = sizeOf(assignments) - sizeOf([...group.members.values()]);
-  return step.memory.admit(group, growthBytes, true) ? undefined : ErrorCode.POLICY_VIOLATION;
+  return env.memory.admit(growthBytes, true) ? undefined : ErrorCode.POLICY_VIOLATION;
 }
 
-export function heartbeat(group: Group, request: RequestOf<typeof Heartbeat>, monotonicMs: number): number {
+export function heartbeat(
+  group: ClassicGroup,
+  request: RequestOf<typeof Heartbeat>,
+  monotonicMs: number,
+): number {
   const member = group.identifyInGeneration(request, request.generationId);
   if (typeof member === 'number') return member;
   keepAlive(member, monotonicMs);
   return group.state === 'PreparingRebalance' ? ErrorCode.REBALANCE_IN_PROGRESS : ErrorCode.NONE;
 }
 
+/** Only a member of the current generation may commit offsets, or anyone while the group has no members. */
+export function commitError(
+  group: ClassicGroup,
+  committer: Identity,
+  generationId: number,
+  monotonicMs: number,
+): number | undefined {
+  if (generationId < 0 && group.state === 'Empty') return undefined;
+  const member = group.identifyInGeneration(committer, generationId);
+  if (typeof member === 'number') return member;
+  // The member has its new generation, but not yet the partitions that come with it.
+  if (group.state === 'CompletingRebalance') return ErrorCode.REBALANCE_IN_PROGRESS;
+  keepAlive(member, monotonicMs);
+  return undefined;
+}
+
 /** Returns an error code for each. An operator names a static member by its instance id alone. */
-export function leave(group: Group, leavers: readonly Identity[], step: Step): number[] {
+export function leave(group: ClassicGroup, leavers: readonly Identity[], env: Environment): number[] {
   const memberCount = group.members.size;
   const errorCodes = leavers.map((leaver) => {
     const { memberId, groupInstanceId } = leaver;
@@ -77,10 +103,10 @@ export function leave(group: Group, leavers: readonly Identity[], step: Step): n
       memberId === '' && groupInstanceId !== null ? group.staticMember(groupInstanceId) : undefined;
     const member = byInstance ?? group.identify(leaver);
     if (typeof member === 'number') return member;
-    removeMember(group, member, ErrorCode.UNKNOWN_MEMBER_ID, step);
+    removeMember(group, member, ErrorCode.UNKNOWN_MEMBER_ID, env);
     return ErrorCode.NONE;
   });
-  if (group.members.size < memberCount) rebalance(group, step);
-  else maybeCompleteJoin(group, step);
+  if (group.members.size < memberCount) rebalance(group, env);
+  else maybeCompleteJoin(group, env);
   return errorCodes;
 }

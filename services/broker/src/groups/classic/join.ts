@@ -1,21 +1,25 @@
 import { ErrorCode, type JoinGroup, randomUuid, type RequestOf } from '@highwater/protocol';
-import type { Group } from './group.ts';
-import { memberBytes, textBytes } from './group-memory.ts';
+import { textBytes } from '../../coordinator/memory-budget.ts';
+import type { Environment } from '../../coordinator/state-machine.ts';
+import type { ClassicGroup } from './group.ts';
 import {
+  type Answer,
   answerJoin,
   joinRefusal,
   type JoinReply,
   keepAlive,
   type Member,
+  memberBytes,
+  metadataOf,
   NO_BYTES,
   type Protocols,
   sameProtocols,
 } from './member.ts';
 import { rebalance, removeMember } from './rebalance.ts';
-import type { Answer, Step } from './step.ts';
 
-/** With as much for assignments, a group's record fits a segment of the offsets topic. */
+/** More gets `GROUP_MAX_SIZE_REACHED`. With as much for assignments, a group's record still fits a segment. */
 export const MAX_GROUP_BYTES = 4 * 1024 * 1024;
+/** A join with more gets `INVALID_REQUEST`. */
 export const MAX_PROTOCOLS = 100;
 const MAX_ID_PREFIX_CHARS = 255;
 const MIN_MEMBER_ID_REQUIRED_VERSION = 4;
@@ -27,7 +31,14 @@ export interface Join extends RequestOf<typeof JoinGroup> {
   readonly clientHost: string;
 }
 
-export function join(group: Group, request: Join, answer: Answer<JoinReply>, step: Step): void {
+/** `isHeld` says that workers, which are not members, have the group to themselves. */
+export function join(
+  group: ClassicGroup,
+  request: Join,
+  isHeld: boolean,
+  answer: Answer<JoinReply>,
+  env: Environment,
+): void {
   const { memberId, groupInstanceId } = request;
   const isNew = memberId === '' || group.pendingIds.has(memberId);
   const found = isNew
@@ -37,41 +48,39 @@ export function join(group: Group, request: Join, answer: Answer<JoinReply>, ste
     : group.identify(request);
   const known = typeof found === 'number' ? undefined : found;
   const errorCode =
-    admissionError(group, request, known, step) ?? (typeof found === 'number' ? found : undefined);
+    admissionError(group, request, known, isHeld, env) ?? (typeof found === 'number' ? found : undefined);
   if (errorCode !== undefined) return answer(joinRefusal(errorCode, memberId));
-  const growthBytes =
-    memberBytes(request) +
-    (known ? -memberBytes(known) : 0) +
-    textBytes(request.protocolType) -
-    textBytes(group.protocolType);
-  if (!step.memory.admit(group, growthBytes, known !== undefined))
+  if (!env.memory.admit(growthBytes(group, request, known), known !== undefined))
     return answer(joinRefusal(ErrorCode.POLICY_VIOLATION, memberId));
-  if (!isNew && known !== undefined) return rejoin(group, known, request, answer, step);
+  // Equal bytes are held once, by the member and the stored record together.
+  if (known && sameProtocols(known.protocols, request.protocols)) request.protocols = known.protocols;
+  if (!isNew && known !== undefined) return rejoin(group, known, request, answer, env);
 
   const prefix = (groupInstanceId ?? request.clientId)
     .slice(0, MAX_ID_PREFIX_CHARS)
     .replace(/[\ud800-\udbff]$/, '');
-  const newId = memberId || `${prefix}-${randomUuid(step.random)}`;
+  const newId = memberId || `${prefix}-${randomUuid(env.random)}`;
   // A client that loses the reply to its first join would otherwise leave a member behind at every retry.
   if (memberId === '' && groupInstanceId === null && request.version >= MIN_MEMBER_ID_REQUIRED_VERSION) {
-    group.pendingIds.set(newId, step.monotonicMs + request.sessionTimeoutMs);
+    group.pendingIds.set(newId, env.monotonicMs + request.sessionTimeoutMs);
     return answer(joinRefusal(ErrorCode.MEMBER_ID_REQUIRED, newId));
   }
   group.pendingIds.delete(newId);
   const member = newMember(newId, request, answer);
   group.protocolType = request.protocolType;
-  if (known !== undefined) return replaceStatic(group, known, member, request.version, step);
+  if (known !== undefined) return replaceStatic(group, known, member, request.version, env);
   group.members.set(newId, member);
-  if (group.gatherUntilMs !== undefined)
-    group.gatherUntilMs = step.monotonicMs + step.config.groupInitialRebalanceDelayMs;
-  rebalance(group, step);
+  if (group.initialDelayUntilMs !== undefined)
+    group.initialDelayUntilMs = env.monotonicMs + env.config.groupInitialRebalanceDelayMs;
+  rebalance(group, env);
 }
 
 function admissionError(
-  group: Group,
+  group: ClassicGroup,
   request: Join,
   known: Member | undefined,
-  { config, monotonicMs }: Step,
+  isHeld: boolean,
+  { config }: Environment,
 ): number | undefined {
   const { memberId, protocolType, protocols } = request;
   const others = [...group.members.values()].filter((member) => member !== known);
@@ -81,8 +90,16 @@ function admissionError(
     return ErrorCode.GROUP_MAX_SIZE_REACHED;
   }
   if (protocols.length > MAX_PROTOCOLS) return ErrorCode.INVALID_REQUEST;
-  if (group.holderAt(monotonicMs) !== undefined) return ErrorCode.INCONSISTENT_GROUP_PROTOCOL;
+  if (isHeld) return ErrorCode.INCONSISTENT_GROUP_PROTOCOL;
   return group.accepts(protocolType, protocols, known) ? undefined : ErrorCode.INCONSISTENT_GROUP_PROTOCOL;
+}
+
+function growthBytes(group: ClassicGroup, request: Join, known: Member | undefined): number {
+  const addedBytes = memberBytes(request) + textBytes(request.protocolType) - textBytes(group.protocolType);
+  if (known === undefined) return addedBytes;
+  // The stored record keeps the old subscription until the rebalance is over.
+  const isKept = !sameProtocols(known.protocols, request.protocols);
+  return addedBytes - memberBytes(known) + (isKept ? metadataOf(known, group.protocolName).length : 0);
 }
 
 /** Only one protocol's metadata is stored, so the largest counts. */
@@ -98,7 +115,7 @@ function sizeOf(member: {
   return largestBytes + Buffer.byteLength(member.clientId) + Buffer.byteLength(member.groupInstanceId ?? '');
 }
 
-function termsOf({
+function timeoutsAndProtocolsOf({
   sessionTimeoutMs,
   rebalanceTimeoutMs,
   protocols,
@@ -119,40 +136,51 @@ function newMember(memberId: string, request: Join, answer: Answer<JoinReply>): 
     groupInstanceId,
     clientId,
     clientHost,
-    ...termsOf(request),
+    ...timeoutsAndProtocolsOf(request),
     assignment: NO_BYTES,
     ...session,
   };
 }
 
 /** A repeated join gets the same generation again. The leader's, in a stable group, is how it asks for a rebalance. */
-function rejoin(group: Group, member: Member, request: Join, answer: Answer<JoinReply>, step: Step): void {
+function rejoin(
+  group: ClassicGroup,
+  member: Member,
+  request: Join,
+  answer: Answer<JoinReply>,
+  env: Environment,
+): void {
   const isRepeat =
     group.state === 'CompletingRebalance' || (group.state === 'Stable' && member.memberId !== group.leaderId);
   if (isRepeat && sameProtocols(member.protocols, request.protocols)) {
-    keepAlive(member, step.monotonicMs);
+    keepAlive(member, env.monotonicMs);
     return answer(group.joinReply(member));
   }
-  answerJoin(member, joinRefusal(ErrorCode.REBALANCE_IN_PROGRESS, member.memberId), step.monotonicMs);
-  Object.assign(member, termsOf(request));
+  answerJoin(member, joinRefusal(ErrorCode.REBALANCE_IN_PROGRESS, member.memberId), env.monotonicMs);
+  Object.assign(member, timeoutsAndProtocolsOf(request));
   member.answerJoin = answer;
-  rebalance(group, step);
+  rebalance(group, env);
 }
 
 /** A static member's new process fences the old one and, in a stable group, takes over without a rebalance. */
-function replaceStatic(group: Group, old: Member, member: Member, version: number, step: Step): void {
+function replaceStatic(
+  group: ClassicGroup,
+  old: Member,
+  member: Member,
+  version: number,
+  env: Environment,
+): void {
   const wasLeader = group.leaderId === old.memberId;
-  removeMember(group, old, ErrorCode.FENCED_INSTANCE_ID, step);
+  removeMember(group, old, ErrorCode.FENCED_INSTANCE_ID, env);
   member.assignment = old.assignment;
   group.members.set(member.memberId, member);
   if (wasLeader) group.leaderId = member.memberId;
-  if (group.state !== 'Stable' || group.chooseProtocol() !== group.protocolName)
-    return rebalance(group, step);
+  if (group.state !== 'Stable' || group.chooseProtocol() !== group.protocolName) return rebalance(group, env);
 
-  step.records.push(group.toRecord());
+  group.mustStore = true;
   const reply = group.joinReply(member);
   // An older leader cannot be told to skip the assignment, so it is not told that it leads (KIP-814).
   const asLeader =
     version >= MIN_SKIP_ASSIGNMENT_VERSION ? { skipAssignment: true } : { leader: old.memberId, members: [] };
-  answerJoin(member, wasLeader ? { ...reply, ...asLeader } : reply, step.monotonicMs);
+  answerJoin(member, wasLeader ? { ...reply, ...asLeader } : reply, env.monotonicMs);
 }

@@ -1,6 +1,18 @@
 import { ErrorCode } from '@highwater/protocol';
-import { type JoinReply, type Member, metadataOf, type Protocols, subscribedTopics } from './member.ts';
-import type { CommittedOffset, GroupRecord, StoredGroup } from './records.ts';
+import { textBytes } from '../../coordinator/memory-budget.ts';
+import type { ReadOnly } from '../../coordinator/state-machine.ts';
+import type { StoredGroup } from '../records.ts';
+import {
+  type JoinReply,
+  type Member,
+  MEMBER_BYTES,
+  memberBytes,
+  metadataOf,
+  type Protocols,
+  subscribedTopics,
+} from './member.ts';
+
+const PENDING_ID_BYTES = 768;
 
 /** Kafka's names, which clients show. */
 export type GroupState = 'Empty' | 'PreparingRebalance' | 'CompletingRebalance' | 'Stable';
@@ -17,31 +29,50 @@ export interface Identity {
   readonly groupInstanceId: string | null;
 }
 
-/** One group of the classic protocol: its members and its offsets. `rebalance.ts` moves it between states. */
-export class Group {
+/**
+ * The membership of a group of the classic protocol, which `rebalance.ts` moves between states. All of it is soft
+ * state. As in Kafka, a group is stored only when it becomes stable or empty, so a new coordinator starts from
+ * there, and members that were in a rebalance join again.
+ */
+export class ClassicGroup {
   readonly groupId: string;
   /** Oldest first. */
   readonly members = new Map<string, Member>();
   /** Ids that were handed out and have yet to come back in a join, with when to stop waiting (KIP-394). */
   readonly pendingIds = new Map<string, number>();
-  /** By topic name and partition. */
-  readonly offsets = new Map<string, Map<number, CommittedOffset>>();
-  generationId = 0;
+  generationId: number;
   /** Empty for a group that only stores offsets. */
-  protocolType = '';
-  protocolName: string | null = null;
-  leaderId: string | null = null;
+  protocolType: string;
+  protocolName: string | null;
+  leaderId: string | null;
   /** When a rebalance stops waiting for joins, and after that for syncs. */
   phaseDeadlineMs = Infinity;
   /** While a first rebalance waits for further members: until when. */
-  gatherUntilMs: number | undefined;
-  /** The workers that last used the group without being members, and when that use was last stored. */
-  hold: { readonly holder: string; readonly untilMs: number; readonly storedAtMs: number } | undefined;
-  #state: GroupState = 'Empty';
-  #stateTimestampMs = 0;
+  initialDelayUntilMs: number | undefined;
+  /** Set by a change that the decision under way must store. */
+  mustStore = false;
+  #state: GroupState;
+  #stateTimestampMs: number;
 
-  constructor(groupId: string) {
+  /** Each stored member gets a full session to find its coordinator. */
+  constructor(groupId: string, stored: ReadOnly<StoredGroup> | undefined, monotonicMs: number) {
     this.groupId = groupId;
+    this.protocolType = stored?.protocolType ?? '';
+    this.generationId = stored?.generationId ?? 0;
+    this.protocolName = stored?.protocolName ?? null;
+    this.leaderId = stored?.leaderId ?? null;
+    for (const { subscription, ...member } of stored?.members ?? []) {
+      this.members.set(member.memberId, {
+        ...member,
+        protocols: [{ name: this.protocolName ?? '', metadata: subscription }],
+        sessionDeadlineMs: monotonicMs + member.sessionTimeoutMs,
+        owesSync: false,
+        answerJoin: undefined,
+        answerSync: undefined,
+      });
+    }
+    this.#state = this.members.size > 0 ? 'Stable' : 'Empty';
+    this.#stateTimestampMs = stored?.stateTimestampMs ?? 0;
   }
 
   get state(): GroupState {
@@ -52,8 +83,9 @@ export class Group {
     return this.#stateTimestampMs;
   }
 
-  get isUnused(): boolean {
-    return this.#state === 'Empty' && this.pendingIds.size === 0 && this.offsets.size === 0;
+  /** False if it holds nothing that its stored record does not. */
+  get isActive(): boolean {
+    return this.#state !== 'Empty' || this.pendingIds.size > 0;
   }
 
   moveTo(state: GroupState, nowMs: number): void {
@@ -61,15 +93,15 @@ export class Group {
       throw new Error(`A group cannot go from ${this.#state} to ${state}`);
     this.#state = state;
     this.#stateTimestampMs = Math.floor(nowMs);
+    this.mustStore = state === 'Stable' || state === 'Empty';
   }
 
-  holderAt(monotonicMs: number): string | undefined {
-    return this.hold !== undefined && monotonicMs < this.hold.untilMs ? this.hold.holder : undefined;
-  }
-
-  /** The offsets of an empty group are kept for their retention time from here. */
-  noteUse(nowMs: number): void {
+  /** Stores that an empty group was in use, since its offsets are kept for their retention time from then. */
+  storeUse(nowMs: number): void {
+    // The first release takes a group of generation 0 to have no record, and would never delete this one.
+    this.generationId ||= 1;
     this.#stateTimestampMs = Math.floor(nowMs);
+    this.mustStore = true;
   }
 
   staticMember(groupInstanceId: string): Member | undefined {
@@ -130,47 +162,34 @@ export class Group {
     return new Set(lists.flatMap((topics) => topics ?? []));
   }
 
-  /** A group is stored when it is stable or empty. A new coordinator starts from there, and members rejoin. */
-  toRecord(): GroupRecord {
-    const { groupId, protocolType, generationId, protocolName, leaderId, stateTimestampMs } = this;
+  /** It shares only buffers with the group, and those are never written to. */
+  toStored(): StoredGroup {
+    const { protocolType, generationId, protocolName, leaderId, stateTimestampMs } = this;
     const members = [...this.members.values()].map((member) => ({
-      ...member,
+      memberId: member.memberId,
+      groupInstanceId: member.groupInstanceId,
+      clientId: member.clientId,
+      clientHost: member.clientHost,
+      rebalanceTimeoutMs: member.rebalanceTimeoutMs,
+      sessionTimeoutMs: member.sessionTimeoutMs,
       subscription: metadataOf(member, protocolName),
+      assignment: member.assignment,
     }));
-    return {
-      kind: 'group',
-      groupId,
-      value: { protocolType, generationId, protocolName, leaderId, stateTimestampMs, members },
-    };
+    return { protocolType, generationId, protocolName, leaderId, stateTimestampMs, members };
   }
 
-  /** Members' sessions are started once loading is over. */
-  restore(stored: StoredGroup | null): void {
-    this.protocolType = stored?.protocolType ?? '';
-    this.generationId = stored?.generationId ?? 0;
-    this.protocolName = stored?.protocolName ?? null;
-    this.leaderId = stored?.leaderId ?? null;
-    this.#stateTimestampMs = stored?.stateTimestampMs ?? 0;
-    this.members.clear();
-    for (const { subscription, ...member } of stored?.members ?? []) {
-      const protocols = [{ name: this.protocolName ?? '', metadata: subscription }];
-      const session = {
-        sessionDeadlineMs: Infinity,
-        owesSync: false,
-        answerJoin: undefined,
-        answerSync: undefined,
-      };
-      this.members.set(member.memberId, { ...member, protocols, ...session });
+  /** About what it takes on the heap, with whatever only its stored record still holds during a rebalance. */
+  sizeBytes(stored: ReadOnly<StoredGroup> | undefined): number {
+    let sizeBytes = textBytes(this.protocolType) + this.pendingIds.size * PENDING_ID_BYTES;
+    for (const member of this.members.values()) sizeBytes += memberBytes(member) + member.assignment.length;
+    for (const { memberId, clientId, groupInstanceId, subscription, assignment } of stored?.members ?? []) {
+      const member = this.members.get(memberId);
+      if (member === undefined) sizeBytes += MEMBER_BYTES + textBytes(clientId + (groupInstanceId ?? ''));
+      if (!member?.protocols.some(({ metadata }) => metadata === subscription))
+        sizeBytes += subscription.length;
+      if (member?.assignment !== assignment) sizeBytes += assignment.length;
     }
-    this.#state = this.members.size > 0 ? 'Stable' : 'Empty';
-  }
-
-  setOffset(topic: string, partition: number, offset: CommittedOffset | null): void {
-    const partitions = this.offsets.get(topic) ?? new Map<number, CommittedOffset>();
-    if (offset === null) partitions.delete(partition);
-    else partitions.set(partition, offset);
-    if (partitions.size === 0) this.offsets.delete(topic);
-    else this.offsets.set(topic, partitions);
+    return sizeBytes;
   }
 }
 

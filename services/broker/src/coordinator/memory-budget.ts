@@ -1,0 +1,52 @@
+import type { Clock } from '@highwater/runtime/core';
+
+const KNOWN_GROWTH_FACTOR = 2;
+/** A count walks all of the state, so a broker that is full does it no more often than this. */
+const MIN_RECOUNT_INTERVAL_MS = 1_000;
+
+/**
+ * Bounds the memory of all the shards of one runtime. It adds up growth and hears nothing of what is freed.
+ * When that sum reaches the bound, it counts what is really there.
+ */
+export class MemoryBudget {
+  readonly #maxBytes: number;
+  readonly #clock: Pick<Clock, 'monotonicMs'>;
+  readonly #countBytes: () => number;
+  #atMostBytes = 0;
+  #countedAtMs = -Infinity;
+
+  constructor(maxBytes: number, clock: Pick<Clock, 'monotonicMs'>, countBytes: () => number) {
+    this.#maxBytes = maxBytes;
+    this.#clock = clock;
+    this.#countBytes = countBytes;
+  }
+
+  /**
+   * Whether the state may grow by this much. An entry that it has already may grow on past the bound, so that
+   * clients at work carry on when a broker is full, as it can be once it has taken over another's partitions.
+   */
+  admit(growthBytes: number, isKnown: boolean): boolean {
+    const maxBytes = this.#maxBytes * (isKnown ? KNOWN_GROWTH_FACTOR : 1);
+    if (growthBytes <= 0) return true;
+    if (this.#atMostBytes + growthBytes > maxBytes) this.#maybeRecount();
+    if (this.#atMostBytes + growthBytes > maxBytes) return false;
+    this.#atMostBytes += growthBytes;
+    return true;
+  }
+
+  /** For state that comes from the log, which nothing may refuse. */
+  add(sizeBytes: number): void {
+    this.#atMostBytes += sizeBytes;
+  }
+
+  #maybeRecount(): void {
+    const nowMs = this.#clock.monotonicMs();
+    if (nowMs - this.#countedAtMs < MIN_RECOUNT_INTERVAL_MS) return;
+    this.#countedAtMs = nowMs;
+    this.#atMostBytes = this.#countBytes();
+  }
+}
+
+export function textBytes(text: string): number {
+  return 2 * text.length;
+}

@@ -1,0 +1,305 @@
+import { buildBatch, lastOffset, readRecords } from '@highwater/log-engine';
+import type { ClusterView } from '@highwater/metadata';
+import { DecodeError, ErrorCode } from '@highwater/protocol';
+import { Notifier, type Timer } from '@highwater/runtime/core';
+import type { BrokerContext } from '../context.ts';
+import type { AckWaiter, Leadership } from '../partition/leadership.ts';
+import { ignoreLogError } from '../partition/log-errors.ts';
+import type { MemoryBudget } from './memory-budget.ts';
+import {
+  type Context,
+  type Decide,
+  type Decision,
+  type MachineTypes,
+  MAX_DECISION_BYTES,
+  type Outcome,
+  PendingReply,
+  type ReadOnly,
+  type Reads,
+  type State,
+  type StateMachine,
+} from './state-machine.ts';
+import { UncommittedKeys } from './uncommitted-keys.ts';
+
+/** Most partitions load in less, so a request waits this long before it is told to come back. */
+const LOAD_PATIENCE_MS = 500;
+const LOAD_RETRY_DELAY_MS = 5_000;
+/** A write that finds no room costs the soft state, so after one, decisions are told to refuse writes for this long. */
+const FULL_DISK_PAUSE_MS = 5_000;
+
+export const NOT_COORDINATOR = { errorCode: ErrorCode.NOT_COORDINATOR };
+
+/** What the shards of one runtime share. */
+export interface ShardHost<M extends MachineTypes> extends Pick<
+  BrokerContext,
+  'clock' | 'random' | 'config' | 'logger' | 'onFailure'
+> {
+  readonly metadata: { readonly cluster: ClusterView };
+  readonly machine: StateMachine<M>;
+  readonly memory: MemoryBudget;
+  readonly commitTimeoutMs: number;
+}
+
+/**
+ * Runs a state machine on one partition, for one leadership.
+ *
+ * A decision's records are appended and replayed before anything else runs, so the durable state is always the
+ * replay of the whole log, and decisions never wait for each other. It is replies that wait, until the log that
+ * they reflect is committed. Nothing is rolled back: a leader's log only grows, and the state ends with the leadership.
+ *
+ * | What goes wrong                     | What follows                                                            |
+ * | ----------------------------------- | ----------------------------------------------------------------------- |
+ * | the log cannot be read              | it is tried again, while the replica repairs itself or gives up leading |
+ * | the log has an unknown record       | that is logged, and this leader does not serve the partition            |
+ * | the log refuses a batch             | that is logged, and the soft state is built anew                        |
+ * | a request's decision throws         | the soft state is built anew, and the error is the request's            |
+ * | a timer, `replay` or `start` throws | the broker stops                                                        |
+ */
+export class Shard<M extends MachineTypes> {
+  /** Of its partition, as in `__consumer_offsets-3`. */
+  readonly name: string;
+  readonly leadership: Leadership;
+  readonly #host: ShardHost<M>;
+  readonly #stateChanged: Notifier;
+  readonly #timers = new Map<string | symbol, Timer>();
+  /** The requests that have a `PendingReply`. */
+  readonly #waiting = new Set<(outcome: Outcome<never>) => void>();
+  #durable: M['durable'];
+  #uncommitted: UncommittedKeys;
+  #state: State<M> | undefined;
+  #loadRetry: Timer | undefined;
+  #refusesUntilMs = -Infinity;
+
+  constructor(host: ShardHost<M>, leadership: Leadership, name: string) {
+    this.leadership = leadership;
+    this.#host = host;
+    this.name = name;
+    this.#stateChanged = new Notifier(host.clock);
+    this.#durable = host.machine.emptyState();
+    this.#uncommitted = new UncommittedKeys(leadership.log);
+  }
+
+  /** Undefined until it is loaded, and after the leadership. It is a new object whenever the soft state is. */
+  get state(): State<M> | undefined {
+    return this.#state;
+  }
+
+  open(): void {
+    this.leadership.commitWatchers.add(() => {
+      if (this.leadership.hasEnded) this.#dropState();
+    });
+    this.#load().catch(this.#fail);
+  }
+
+  /** Runs a decision, and resolves once its reply may be given. */
+  async submit<Request, Reply>(
+    decide: Decide<M, Request, Reply>,
+    request: Request,
+    reads: Reads,
+  ): Promise<Outcome<Reply>> {
+    const { leadership } = this;
+    if (this.#state === undefined)
+      await this.#stateChanged.until(
+        () => this.#state !== undefined || leadership.hasEnded,
+        LOAD_PATIENCE_MS,
+      );
+    const state = this.#state;
+    if (state === undefined)
+      return leadership.hasEnded ? NOT_COORDINATOR : { errorCode: ErrorCode.COORDINATOR_LOAD_IN_PROGRESS };
+
+    const { records = [], reply } = this.#run(state, decide, request);
+    if (this.#state !== state) return NOT_COORDINATOR;
+    const outcome = reply instanceof PendingReply ? await this.#whenAnswered<Reply>(reply) : { reply };
+    // The decision that answered may be one whose records the log refused.
+    if (this.#state !== state) return NOT_COORDINATOR;
+    const errorCode = await this.#whenCommitted(records.length > 0 ? 'everything' : reads);
+    return errorCode === ErrorCode.NONE ? outcome : { errorCode };
+  }
+
+  #run<Request, Reply>(
+    state: State<M>,
+    decide: Decide<M, Request, Reply>,
+    request: Request,
+  ): Decision<M, Reply> {
+    const context = this.#newContext();
+    try {
+      const decision = decide(state, request, context);
+      const { records = [] } = decision;
+      if (records.length === 0) return decision;
+      const timestampMs = Math.floor(context.nowMs);
+      const batch = buildBatch(
+        records.map((record) => ({ ...this.#host.machine.encode(record), timestampMs })),
+      );
+      this.#store(batch, records);
+      return decision;
+    } catch (error) {
+      // The log has nothing of this decision, but the soft state may have half of it.
+      this.#startSoftState();
+      throw error;
+    }
+  }
+
+  #store(batch: Buffer, records: readonly M['record'][]): void {
+    try {
+      const endOffset = this.#append(batch);
+      // The soft state has gone ahead as if the records were stored.
+      if (endOffset === undefined) this.#startSoftState();
+      else this.#replay(records, endOffset);
+    } catch (error) {
+      this.#fail(error);
+    }
+  }
+
+  /** Returns where the batch ends, or undefined if the log did not take it. */
+  #append(batch: Buffer): number | undefined {
+    const { clock, logger } = this.#host;
+    try {
+      const result = this.leadership.append(batch);
+      if (result.kind !== 'refused') return result.lastOffset + 1;
+      if (result.error === 'KAFKA_STORAGE_ERROR')
+        this.#refusesUntilMs = clock.monotonicMs() + FULL_DISK_PAUSE_MS;
+      logger.error(
+        { partition: this.name, problem: result.message },
+        'a coordinator cannot store its records',
+      );
+    } catch (error) {
+      ignoreLogError(error);
+    }
+    return undefined;
+  }
+
+  #replay(records: readonly M['record'][], endOffset: number): void {
+    const { machine } = this.#host;
+    for (const record of records) machine.replay(this.#durable, record);
+    if (endOffset <= this.leadership.log.highWatermark) return;
+    const keys = records.map((record) => machine.keyOf(record));
+    this.#uncommitted.add(keys, endOffset);
+  }
+
+  #whenAnswered<Reply>({ answered }: PendingReply<Reply>): Promise<Outcome<Reply>> {
+    return new Promise((resolve) => {
+      this.#waiting.add(resolve);
+      answered.then((reply) => {
+        this.#waiting.delete(resolve);
+        resolve({ reply });
+      }, this.#fail);
+    });
+  }
+
+  /** A new leader's first replies wait here for what its predecessor wrote, too. */
+  #whenCommitted(reads: Reads): Promise<number> | number {
+    const { clock, commitTimeoutMs } = this.#host;
+    const { leadership } = this;
+    const endOffset = leadership.log.logEndOffset;
+    const revealsNothing = reads !== 'everything' && reads.length === 0;
+    if (revealsNothing || leadership.isStored(endOffset, true)) return ErrorCode.NONE;
+    if (leadership.tracker.isBelowMinIsr) {
+      const isCommitted = reads !== 'everything' && !reads.some((key) => this.#uncommitted.has(key));
+      return isCommitted ? ErrorCode.NONE : ErrorCode.COORDINATOR_NOT_AVAILABLE;
+    }
+    return new Promise((resolve) => {
+      const settle = (errorCode: number): void => {
+        timer.cancel();
+        leadership.ackWaiters.delete(waiter);
+        if (errorCode === ErrorCode.NONE) resolve(errorCode);
+        else resolve(leadership.hasEnded ? ErrorCode.NOT_COORDINATOR : ErrorCode.COORDINATOR_NOT_AVAILABLE);
+      };
+      const waiter: AckWaiter = { endOffset, needsCommit: true, settle };
+      const timer = clock.schedule(commitTimeoutMs, () => settle(ErrorCode.REQUEST_TIMED_OUT));
+      leadership.ackWaiters.add(waiter);
+    });
+  }
+
+  #newContext(): Context<M> {
+    const { clock, random, config, metadata, memory } = this.#host;
+    const monotonicMs = clock.monotonicMs();
+    return {
+      monotonicMs,
+      nowMs: clock.nowMs(),
+      random,
+      config,
+      cluster: metadata.cluster,
+      memory,
+      acceptsWrites: !this.leadership.tracker.isBelowMinIsr && monotonicMs >= this.#refusesUntilMs,
+      maxBytes: Math.min(MAX_DECISION_BYTES, this.leadership.config.segmentBytes),
+      setTimer: this.#setTimer,
+    };
+  }
+
+  readonly #setTimer: Context<M>['setTimer'] = (key, deadlineMs, decide, request) => {
+    const { clock } = this.#host;
+    this.#timers.get(key)?.cancel();
+    this.#timers.delete(key);
+    if (deadlineMs === Infinity) return;
+    const timer = clock.schedule(Math.max(1, deadlineMs - clock.monotonicMs()), () => {
+      this.#timers.delete(key);
+      try {
+        if (this.#state !== undefined) this.#run(this.#state, decide, request);
+      } catch (error) {
+        this.#fail(error);
+      }
+    });
+    this.#timers.set(key, timer);
+  };
+
+  async #load(): Promise<void> {
+    const { clock, config, logger, machine } = this.#host;
+    const { log } = this.leadership;
+    const startOffset = log.logStartOffset;
+    try {
+      for await (const batch of log.readBatches(startOffset)) {
+        if (this.leadership.hasEnded) return;
+        const records = (await readRecords(batch, config)).map(({ key, value }) =>
+          machine.decode(key, value),
+        );
+        this.#replay(records, lastOffset(batch) + 1);
+      }
+    } catch (err) {
+      const isUnknownRecord = err instanceof DecodeError;
+      const hasStartMoved = err instanceof RangeError && log.logStartOffset > startOffset;
+      if (!isUnknownRecord && !hasStartMoved) ignoreLogError(err);
+      this.#durable = machine.emptyState();
+      this.#uncommitted = new UncommittedKeys(log);
+      if (this.leadership.hasEnded) return;
+      logger.error({ err, partition: this.name }, 'a coordinator cannot load its partition');
+      // The batch of an unknown record has passed its checksum, so reading it again would give the same.
+      if (isUnknownRecord) return;
+      this.#loadRetry = clock.schedule(LOAD_RETRY_DELAY_MS, () => {
+        this.#load().catch(this.#fail);
+      });
+      return;
+    }
+    this.#startSoftState();
+  }
+
+  /** To clients this is a failover, though it reads no log. */
+  #startSoftState(): void {
+    const { machine, memory } = this.#host;
+    const durable = this.#durable as ReadOnly<M['durable']>;
+    this.#dropState();
+    if (this.leadership.hasEnded) return;
+    try {
+      this.#state = { durable, soft: machine.start(durable, this.#newContext()) };
+      memory.add(machine.sizeBytes(this.#state));
+    } catch (error) {
+      this.#fail(error);
+    }
+  }
+
+  #dropState(): void {
+    this.#state = undefined;
+    this.#loadRetry?.cancel();
+    for (const timer of this.#timers.values()) timer.cancel();
+    this.#timers.clear();
+    for (const resolve of this.#waiting) resolve(NOT_COORDINATOR);
+    this.#waiting.clear();
+    // Those who wait wake only after the caller has returned, so they see a state that it has built meanwhile.
+    this.#stateChanged.notify();
+  }
+
+  /** The state may no longer be what the log says, or the same bug would strike again at once. */
+  readonly #fail = (error: unknown): void => {
+    this.#dropState();
+    this.#host.onFailure(error);
+  };
+}

@@ -1,0 +1,126 @@
+/** Groups and their offsets as one state machine, since they share a topic and a decision may store both. */
+import { textBytes } from '../coordinator/memory-budget.ts';
+import type { Context, Decision, StateMachine } from '../coordinator/state-machine.ts';
+import { ClassicGroup } from './classic/group.ts';
+import { nextDeadlineMs } from './classic/rebalance.ts';
+import { hasExpired, isCurrent, offsetsBytes, replayOffset, tombstones } from './offsets/offsets.ts';
+import { holderAt } from './offsets/workers.ts';
+import {
+  type CommittedOffset,
+  decodeRecord,
+  encodeRecord,
+  type GroupRecord,
+  offsetRecordBytes,
+} from './records.ts';
+import {
+  emptyGroupBytes,
+  expireMembers,
+  groupIdsOf,
+  type Groups,
+  type GroupsState,
+  membershipOf,
+  offsetsOf,
+} from './state.ts';
+
+const RETENTION_TIMER = Symbol('retention');
+/** Retention deletes about this much in one decision, and goes on in the next. */
+const RETENTION_BATCH_BYTES = 256 * 1024;
+
+/** A group's offsets have a key of their own, so they can be read while a change of its members is uncommitted. */
+export function keyOf({ kind, groupId }: Pick<GroupRecord, 'kind' | 'groupId'>): string {
+  return `${kind}:${groupId}`;
+}
+
+export const groupStateMachine: StateMachine<Groups> = {
+  encode: encodeRecord,
+  decode: decodeRecord,
+  keyOf,
+  emptyState: () => ({ groups: new Map(), offsets: new Map() }),
+
+  replay({ groups, offsets }, record) {
+    if (record.kind === 'offset') replayOffset(offsets, record);
+    else if (record.value === null) groups.delete(record.groupId);
+    else groups.set(record.groupId, record.value);
+  },
+
+  start({ groups }, context) {
+    const active = new Map<string, ClassicGroup>();
+    for (const [groupId, stored] of groups) {
+      if (stored.members.length === 0) continue;
+      const group = new ClassicGroup(groupId, stored, context.monotonicMs);
+      active.set(groupId, group);
+      context.setTimer(groupId, nextDeadlineMs(group), expireMembers, groupId);
+    }
+    scheduleRetention(context);
+    return { active, holds: new Map() };
+  },
+
+  sizeBytes(state) {
+    let sizeBytes = 0;
+    for (const groupId of groupIdsOf(state)) {
+      const stored = state.durable.groups.get(groupId);
+      sizeBytes += emptyGroupBytes(state, groupId) + offsetsBytes(offsetsOf(state, groupId));
+      sizeBytes += state.soft.active.get(groupId)?.sizeBytes(stored) ?? textBytes(stored?.protocolType ?? '');
+    }
+    return sizeBytes;
+  },
+};
+
+function scheduleRetention(context: Context<Groups>): void {
+  const deadlineMs = context.monotonicMs + context.config.offsetsRetentionCheckIntervalMs;
+  context.setTimer(RETENTION_TIMER, deadlineMs, applyRetention, undefined);
+}
+
+/** `unvisited` are the groups that the previous decision of this pass had no room for. */
+function applyRetention(
+  state: GroupsState,
+  unvisited: string[] | undefined,
+  context: Context<Groups>,
+): Decision<Groups, undefined> {
+  const groupIds = unvisited ?? [...groupIdsOf(state)];
+  const records: GroupRecord[] = [];
+  let leftBytes = Math.min(RETENTION_BATCH_BYTES, context.maxBytes / 2);
+  for (let groupId = groupIds.pop(); groupId !== undefined; groupId = groupIds.pop()) {
+    for (const record of expiredRecords(state, groupId, context)) {
+      leftBytes -= offsetRecordBytes(groupId, record.kind === 'offset' ? record.topic : '', null);
+      if (leftBytes < 0 && records.length > 0) {
+        groupIds.push(groupId);
+        context.setTimer(RETENTION_TIMER, context.monotonicMs, applyRetention, groupIds);
+        return { records, reply: undefined };
+      }
+      records.push(record);
+    }
+  }
+  scheduleRetention(context);
+  return { records, reply: undefined };
+}
+
+/**
+ * The tombstones of a group's expired offsets, and then of the group if it is left with nothing.
+ * An offset never expires while a member subscribes to its topic, or while workers hold the group.
+ */
+function* expiredRecords(
+  state: GroupsState,
+  groupId: string,
+  context: Context<Groups>,
+): Generator<GroupRecord> {
+  const group = membershipOf(state, groupId, context);
+  const offsets = offsetsOf(state, groupId);
+  const hold = state.soft.holds.get(groupId);
+  const isHeld = holderAt(hold, context.monotonicMs) !== undefined;
+  const isRebalancing = group.state !== 'Empty' && group.state !== 'Stable';
+  const subscribed = isHeld || isRebalancing ? undefined : group.subscribedTopics();
+  const usedAtMs = group.state === 'Empty' ? Math.max(group.stateTimestampMs, hold?.usedAtMs ?? 0) : 0;
+  const isDue = (topic: string, offset: CommittedOffset): boolean =>
+    !isCurrent(offset, context.cluster) ||
+    (subscribed?.has(topic) === false && hasExpired(offset, usedAtMs, context));
+
+  let leftCount = [...offsets.values()].reduce((sum, { size }) => sum + size, 0);
+  for (const tombstone of tombstones(groupId, offsets, isDue)) {
+    leftCount--;
+    yield tombstone;
+  }
+  if (leftCount > 0 || group.isActive || isHeld) return;
+  if (state.durable.groups.has(groupId)) yield { kind: 'group', groupId, value: null };
+  state.soft.holds.delete(groupId);
+}

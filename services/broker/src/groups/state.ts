@@ -1,0 +1,110 @@
+/** The state of one partition of the offsets topic. A group exists while any of the four maps has it. */
+import { textBytes } from '../coordinator/memory-budget.ts';
+import type { Context, Decision, Environment, State } from '../coordinator/state-machine.ts';
+import { ClassicGroup } from './classic/group.ts';
+import { expire, nextDeadlineMs } from './classic/rebalance.ts';
+import type { GroupOffsets, OffsetTable } from './offsets/offsets.ts';
+import type { Hold } from './offsets/workers.ts';
+import type { GroupRecord, StoredGroup } from './records.ts';
+
+/** A further group gets `POLICY_VIOLATION`. */
+export const MAX_GROUPS = 100_000;
+/** About what a group takes on the heap, beside its id, members and offsets. */
+const GROUP_BYTES = 1024;
+const NO_OFFSETS: GroupOffsets = new Map();
+
+export interface Groups {
+  readonly durable: {
+    /** Each classic group as it was when it last became stable or empty. */
+    readonly groups: Map<string, StoredGroup>;
+    readonly offsets: OffsetTable;
+  };
+  readonly soft: {
+    /** The classic groups that have members, or expect some. */
+    readonly active: Map<string, ClassicGroup>;
+    readonly holds: Map<string, Hold>;
+  };
+  readonly record: GroupRecord;
+}
+
+export type GroupsState = State<Groups>;
+
+function mapsOf({ durable, soft }: GroupsState): ReadonlyMap<string, unknown>[] {
+  return [durable.groups, durable.offsets, soft.active, soft.holds];
+}
+
+export function hasGroup(state: GroupsState, groupId: string): boolean {
+  return mapsOf(state).some((map) => map.has(groupId));
+}
+
+export function groupIdsOf(state: GroupsState): Set<string> {
+  const groupIds = new Set<string>();
+  for (const map of mapsOf(state)) for (const groupId of map.keys()) groupIds.add(groupId);
+  return groupIds;
+}
+
+export function offsetsOf({ durable }: GroupsState, groupId: string): GroupOffsets {
+  return durable.offsets.get(groupId) ?? NO_OFFSETS;
+}
+
+/** For looking at a group's membership, which is empty if there is no such group. To change it, use `changeMembership`. */
+export function membershipOf(
+  { durable, soft }: GroupsState,
+  groupId: string,
+  env: Environment,
+): ClassicGroup {
+  return soft.active.get(groupId) ?? new ClassicGroup(groupId, durable.groups.get(groupId), env.monotonicMs);
+}
+
+/** Runs `change`, and makes a decision of it: sets the group's timer, and returns its record if one is due. */
+export function changeMembership<Reply>(
+  state: GroupsState,
+  groupId: string,
+  context: Context<Groups>,
+  change: (group: ClassicGroup) => Reply,
+): { records: GroupRecord[]; reply: Reply } {
+  const group = membershipOf(state, groupId, context);
+  const reply = change(group);
+  if (group.isActive) state.soft.active.set(group.groupId, group);
+  else state.soft.active.delete(groupId);
+  // Heartbeats and commits only put deadlines off, so they leave the timer alone: it wakes early and finds the next.
+  context.setTimer(group.groupId, nextDeadlineMs(group), expireMembers, group.groupId);
+  if (!group.mustStore) return { records: [], reply };
+  group.mustStore = false;
+  return { records: [{ kind: 'group', groupId, value: group.toStored() }], reply };
+}
+
+export function expireMembers(
+  state: GroupsState,
+  groupId: string,
+  context: Context<Groups>,
+): Decision<Groups, undefined> {
+  const { records } = changeMembership(state, groupId, context, (group) => expire(group, context));
+  return { records, reply: undefined };
+}
+
+/** Each map may have its own copy of the id. */
+export function emptyGroupBytes(state: GroupsState, groupId: string): number {
+  return GROUP_BYTES + mapsOf(state).length * textBytes(groupId);
+}
+
+/**
+ * For a decision that may create its group. Returns undefined if the partition has no room for another.
+ * Otherwise the memory of a new group is asked for along with the first thing that it gets.
+ */
+export function allowingNewGroup(
+  state: GroupsState,
+  groupId: string,
+  env: Environment,
+): Environment | undefined {
+  if (hasGroup(state, groupId)) return env;
+  const atMostCount = mapsOf(state).reduce((sum, { size }) => sum + size, 0);
+  if (atMostCount >= MAX_GROUPS && groupIdsOf(state).size >= MAX_GROUPS) return undefined;
+  let owedBytes = emptyGroupBytes(state, groupId);
+  const admit = (growthBytes: number, isKnown: boolean): boolean => {
+    const isAdmitted = env.memory.admit(owedBytes + growthBytes, isKnown);
+    if (isAdmitted) owedBytes = 0;
+    return isAdmitted;
+  };
+  return { ...env, memory: { admit } };
+}
