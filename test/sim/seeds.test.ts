@@ -23,6 +23,7 @@ beforeAll(() => import('./bundle.ts'));
 test('40 seeds lose nothing and recover', { timeout: TIMEOUT_MS }, async () => {
   const { hasPassed, output } = await sim('--seeds 40');
   expect(hasPassed, output).toBe(true);
+  expect(output).toMatch(/[1-9][\d,]* +groups: commits acknowledged/);
   expect(output).toMatch(/[1-9][\d,]* +records acknowledged[^]*40 seeds passed and 0 failed/);
 });
 
@@ -50,6 +51,8 @@ test.each([
   ['truncate-to-high-watermark', /member-incomplete/],
   ['keep-truncated-sequences', /inconsistent-offsets|duplicate|lost-write|unseen|nonmonotonic-send/],
   ['forget-eligible-replicas', /member-incomplete|replicas-differ|no-progress/],
+  ['drop-revision-from-log', /state-differs-from-log: .*revision/],
+  ['keep-assignments-from-log', /state-differs-from-log: .*membership/],
 ])('the break %s is caught', { timeout: TIMEOUT_MS }, async (name, symptom) => {
   const { output } = await sim(`--break ${name} --seeds ${MAX_SEEDS_TO_CATCH}`);
   const [, seed, failure] = /^Seed (\d+) failed: (.*)/m.exec(output) ?? [];

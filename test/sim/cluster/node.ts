@@ -83,6 +83,11 @@ export abstract class SimNode<Service extends { close(): Promise<void> } = { clo
     return this.#service;
   }
 
+  /** The running process's, whose timers end with it. */
+  get clock(): Clock | undefined {
+    return this.#process?.clock;
+  }
+
   get isRunning(): boolean {
     return this.#process !== undefined;
   }

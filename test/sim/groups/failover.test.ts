@@ -4,6 +4,7 @@ import {
   ErrorCode,
   Fetch,
   JoinGroup,
+  ListGroups,
   OffsetCommit,
   OffsetFetch,
   SyncGroup,
@@ -167,6 +168,23 @@ test('a new coordinator that is slow to load never gives an older offset, or non
       expect(await committedOn(next)).toEqual({ errorCode: ErrorCode.COORDINATOR_LOAD_IN_PROGRESS });
     for (const disk of disks) disk.release();
     expect(await committedOn(next)).toBe(100);
+  }));
+
+test('a new coordinator gives no list of its groups until it has loaded them', () =>
+  simulate(1, async (sim) => {
+    const { coordinator, others, successor, commitAs } = await setUp(sim);
+    await commitAs(coordinator, NO_MEMBER, 100);
+    const disks = others.map((broker) => broker.holdDisk({ operation: 'read' }));
+    coordinator.powerCut();
+    const next = await successor();
+    const list = () => sim.client.request(next, ListGroups, { includeCoverage: true });
+    expect(await list()).toMatchObject({ errorCode: ErrorCode.COORDINATOR_LOAD_IN_PROGRESS, groups: [] });
+    for (const disk of disks) disk.release();
+    expect(await list()).toMatchObject({
+      errorCode: ErrorCode.NONE,
+      groups: [{ groupId: GROUP_ID, groupState: 'Empty' }],
+      coverage: { partitions: [0], partitionCount: 1 },
+    });
   }));
 
 test('a coordinator that is cut off and replaced acknowledges no commit', () =>

@@ -7,7 +7,7 @@ import {
 } from '@highwater/client';
 import { type Api, Heartbeat, JoinGroup, OffsetCommit, OffsetFetch, SyncGroup } from '@highwater/protocol';
 import { type Clock, sleep } from '@highwater/runtime/core';
-import { MAIN_TOPIC, type Run } from '../random/run.ts';
+import { GROUP_TOPIC, type Run } from '../random/run.ts';
 import type { Dice } from '../world/dice.ts';
 import { MemberHost } from './member-host.ts';
 import type { Referee } from './referee.ts';
@@ -24,11 +24,11 @@ type MemberFault = (host: MemberHost, durationMs: number) => Promise<unknown>;
 /** The group's members: applications of several kinds, and what befalls them. */
 export class Members {
   readonly hosts: readonly MemberHost[];
+  readonly sessionTimeoutMs: number;
   readonly #run: Run;
   readonly #referee: Referee;
   readonly #dice: Dice;
   readonly #assignors: readonly AssignorName[];
-  readonly #sessionTimeoutMs: number;
   readonly #staticHosts: ReadonlySet<MemberHost>;
 
   constructor(run: Run, referee: Referee) {
@@ -36,7 +36,7 @@ export class Members {
     this.#run = run;
     this.#referee = referee;
     this.#assignors = dice.pick(ASSIGNOR_CHOICES);
-    this.#sessionTimeoutMs = dice.pick([600, 1_000, 2_000, 4_000]);
+    this.sessionTimeoutMs = dice.pick([600, 1_000, 2_000, 4_000]);
     this.hosts = Array.from(
       { length: dice.int(2, 4) },
       (_, index) => new MemberHost(run.sim, run.cluster, `m${index + 1}`),
@@ -57,7 +57,7 @@ export class Members {
       if (busy.has(host)) continue;
       const [name, fault] = dice.pick(faults);
       run.count(`fault: ${name}`);
-      const durationMs = dice.chance(0.3) ? dice.scale(1, 500) : dice.int(500, 2 * this.#sessionTimeoutMs);
+      const durationMs = dice.chance(0.3) ? dice.scale(1, 500) : dice.int(500, 2 * this.sessionTimeoutMs);
       busy.set(
         host,
         fault(host, durationMs).then(() => busy.delete(host), run.sim.world.fail),
@@ -113,7 +113,7 @@ export class Members {
 
   #start(host: MemberHost): void {
     const dice = this.#dice.fork();
-    const sessionTimeoutMs = this.#sessionTimeoutMs;
+    const sessionTimeoutMs = this.sessionTimeoutMs;
     const autoCommit = dice.chance(0.6);
     const options: Partial<ConsumerOptions> = {
       // An eager member beside cooperative ones is a group in the middle of an upgrade.
@@ -143,11 +143,11 @@ export class Members {
   ): Promise<void> {
     const work = async ({ partition, offset }: ConsumerRecord): Promise<void> => {
       const isStuck = !this.#run.isHealing() && dice.chance(0.005);
-      await sleep(clock, isStuck ? dice.int(1, 3 * this.#sessionTimeoutMs) : dice.scale(0.1, 30));
+      await sleep(clock, isStuck ? dice.int(1, 3 * this.sessionTimeoutMs) : dice.scale(0.1, 30));
       this.#referee.finished(partition, offset);
     };
     const usesLoop = dice.chance(0.5);
-    consumer.subscribe([MAIN_TOPIC]);
+    consumer.subscribe([GROUP_TOPIC]);
     while (isOpen()) {
       try {
         if (usesLoop) {
@@ -165,7 +165,7 @@ export class Members {
         if (error.code === 'CLIENT_CLOSED') return;
         this.#run.count(`seen: ${error.code}`);
         // A join that was delayed on the wire fences the static member that sent it.
-        if (error.code === 'FENCED_INSTANCE_ID') consumer.subscribe([MAIN_TOPIC]);
+        if (error.code === 'FENCED_INSTANCE_ID') consumer.subscribe([GROUP_TOPIC]);
         else if (error.code === 'CORRUPT_MESSAGE' && error.location !== undefined) {
           // A reader meets damage while no sound replica is in sync.
           await consumer.seek(error.location, consumer.position(error.location));

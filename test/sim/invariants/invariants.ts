@@ -16,6 +16,7 @@ import type { Simulation } from '../simulation.ts';
 import { show } from '../world/describe-message.ts';
 import type { Process } from '../world/process.ts';
 import { Violation } from '../world/world.ts';
+import { CoordinatorReplay } from './coordinator-replay.ts';
 import { Ledger } from './ledger.ts';
 
 /** What losing committed records or metadata leads to. */
@@ -29,6 +30,7 @@ const LOSSES = [
 
 export type Invariant =
   | (typeof LOSSES)[number]
+  | 'state-differs-from-log'
   | 'offsets-out-of-order'
   | 'high-watermark-fell'
   | 'leader-epoch-reused'
@@ -62,6 +64,7 @@ export class Invariants {
   readonly #ledgers = new Map<string, Ledger>();
   readonly #watched = new Set<Watched>();
   readonly #seen = new WeakMap<Replica, Seen>();
+  readonly #coordinators = new CoordinatorReplay();
   readonly #allowed = new Set<Invariant>();
   #hasNewMetadata = false;
 
@@ -155,6 +158,11 @@ export class Invariants {
       isChanged ||= !isSame;
     }
     if (isChanged) for (const other of this.#watched) this.#checkMemberships(other);
+    for (const shard of watched.broker.groupShards()) {
+      const difference = this.#coordinators.difference(shard);
+      if (difference !== undefined)
+        this.#violate('state-differs-from-log', `${shard.name} on broker ${watched.brokerId}: ${difference}`);
+    }
   }
 
   #seenOf(replica: Replica, log: Log): Seen {

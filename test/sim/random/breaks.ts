@@ -3,7 +3,10 @@
  * is worth trusting only as long as it catches each of them.
  */
 import type { PartitionState } from '@highwater/metadata';
+import { ZERO_UUID } from '@highwater/protocol';
 import { Producers } from '../../../packages/log-engine/src/log/producers.ts';
+import { groupStateMachine } from '../../../services/broker/src/groups/state-machine.ts';
+import { ClassicGroup } from '../../../services/broker/src/groups/classic/group.ts';
 import { IsrTracker } from '../../../services/broker/src/partition/isr-tracker.ts';
 import { Fetchers } from '../../../services/broker/src/replication/fetchers.ts';
 import { Committer } from '../../../services/controller/src/term/committer.ts';
@@ -83,10 +86,28 @@ function forgetEligibleReplicas(): void {
   });
 }
 
+/** The coordinator holds something that its log lacks, which only a failover would otherwise show. */
+function dropRevisionFromLog(): void {
+  wrap(groupStateMachine, 'encode', (_machine, original, record) =>
+    record.kind === 'offset' && record.value !== null
+      ? original({ ...record, value: { ...record.value, revision: ZERO_UUID } })
+      : original(record),
+  );
+}
+
+function keepAssignmentsFromLog(): void {
+  wrap(ClassicGroup.prototype, 'moveTo', (group, original, state, nowMs) => {
+    original(state, nowMs);
+    if (state === 'Stable') group.mustStore = false;
+  });
+}
+
 export const BREAKS: ReadonlyMap<string, () => void> = new Map([
   ['commit-below-min-isr', commitBelowMinIsr],
   ['shrink-before-confirmation', shrinkBeforeConfirmation],
   ['truncate-to-high-watermark', truncateToHighWatermark],
   ['keep-truncated-sequences', keepTruncatedSequences],
   ['forget-eligible-replicas', forgetEligibleReplicas],
+  ['drop-revision-from-log', dropRevisionFromLog],
+  ['keep-assignments-from-log', keepAssignmentsFromLog],
 ]);

@@ -1,6 +1,6 @@
 import { BATCH_HEADER_BYTES, baseOffset, batchSizeBytes, lastOffset } from '@highwater/log-engine';
 import type { Dice } from '../world/dice.ts';
-import { MAIN_TOPIC } from './run.ts';
+import { GROUP_TOPIC, MAIN_TOPIC } from './run.ts';
 import { anyNode, type Fault, longDurationMs } from './scene.ts';
 
 /** A batch's leader epoch lies outside its checksum, and recovery takes it on trust past the last checkpoint. */
@@ -29,14 +29,15 @@ export const diskError: Fault = ({ run, dice, limits, broker, durationMs }) => {
 
 /** Strikes a committed batch, since an uncommitted one may have no other copy to be healed from. */
 export const bitFlip: Fault = ({ run, dice, limits, broker }) => {
-  const { partitions = [] } = run.cluster.metadata.topicsByName.get(MAIN_TOPIC) ?? {};
+  const topic = run.plan.groupPartitionCount > 0 ? dice.pick([MAIN_TOPIC, GROUP_TOPIC]) : MAIN_TOPIC;
+  const { partitions = [] } = run.cluster.metadata.topicsByName.get(topic) ?? {};
   const { index } = dice.pick(partitions);
-  const log = broker?.log(MAIN_TOPIC, index);
+  const log = broker?.log(topic, index);
   if (broker === undefined || log === undefined || !limits.mayLoseRecords(broker)) return undefined;
-  if (log.highWatermark === log.logStartOffset || broker.replica(MAIN_TOPIC, index)?.work) return undefined;
+  if (log.highWatermark === log.logStartOffset || broker.replica(topic, index)?.work) return undefined;
   const offset = dice.int(log.logStartOffset, log.highWatermark - 1);
   return limits.losingRecords(broker, async () => {
-    for (const path of await broker.segments(MAIN_TOPIC, index)) {
+    for (const path of await broker.segments(topic, index)) {
       const read = (): Promise<Buffer | undefined> => broker.inspect((disk) => disk.readFile(path));
       const bytes = (await read()) ?? Buffer.alloc(0);
       const position = checkedByteOf(bytes, offset, dice);

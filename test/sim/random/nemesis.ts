@@ -1,3 +1,4 @@
+import { OFFSETS_TOPIC } from '@highwater/metadata';
 import type { SimNode } from '../cluster/node.ts';
 import { Violation } from '../world/world.ts';
 import { FAULTS } from './faults.ts';
@@ -33,6 +34,7 @@ export async function injectFaults(run: Run): Promise<void> {
   const kinds = dice
     .shuffled(Object.entries(FAULTS))
     .filter(([name], index) => index < kindCount || planned.includes(name));
+  const favouredTopics = plan.groupPartitionCount > 0 ? [MAIN_TOPIC, OFFSETS_TOPIC] : [MAIN_TOPIC];
   const backups: Scene['backups'][number][] = [];
   const underWay: Promise<unknown>[] = [];
   const pickFree = <Node extends SimNode>(nodes: readonly (Node | undefined)[]): Node | undefined =>
@@ -51,7 +53,8 @@ export async function injectFaults(run: Run): Promise<void> {
     if (!goesOn) break;
     for (let attempt = 0; attempt < ATTEMPTS_PER_FAULT; attempt++) {
       const [name, fault] = dice.pick(kinds);
-      const broker = pickFree([...cluster.brokers, cluster.leader(MAIN_TOPIC), cluster.leader(MAIN_TOPIC)]);
+      const leaders = favouredTopics.flatMap((topic) => [cluster.leader(topic), cluster.leader(topic)]);
+      const broker = pickFree([...cluster.brokers, ...leaders]);
       const controller = pickFree([...cluster.controllers, cluster.activeController]);
       const durationMs = dice.chance(0.3)
         ? dice.scale(1, 500)

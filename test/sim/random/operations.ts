@@ -1,5 +1,5 @@
 /** What an operator does while the faults go on. Any request may fail, or take effect long after it was sent. */
-import { type PartitionState, RESOURCE_TYPE } from '@highwater/metadata';
+import { OFFSETS_TOPIC, type PartitionState, RESOURCE_TYPE } from '@highwater/metadata';
 import {
   AlterPartitionReassignments,
   type Api,
@@ -51,6 +51,7 @@ function reassign({ run, dice, via }: Desk, replicaCount: number | undefined): P
     MAIN_TOPIC,
     SCRATCH_TOPIC,
     ...(run.plan.compacts ? [TABLE_TOPIC] : []),
+    ...(run.plan.groupPartitionCount > 0 ? [OFFSETS_TOPIC] : []),
   ]);
   const ids = dice.shuffled(run.cluster.brokers.map(({ id }) => id));
   const replicas = replicaCount === undefined ? null : ids.slice(0, replicaCount);

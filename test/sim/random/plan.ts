@@ -1,8 +1,12 @@
 import { SimCluster } from '../cluster/cluster.ts';
 import type { Settings } from '../cluster/services.ts';
+import { GROUP_SETTINGS } from '../groups/offsets-topic.ts';
 import type { Simulation } from '../simulation.ts';
 import { show } from '../world/describe-message.ts';
 import type { Dice } from '../world/dice.ts';
+
+/** A run with groups costs about two and a half times as much as one without. */
+const GROUP_SHARE = 0.2;
 
 /** All that a seed decides before the run begins. */
 export interface Plan {
@@ -20,6 +24,8 @@ export interface Plan {
   /** Every broker may start on an empty folder at once. No partition is created then, since it would be left there. */
   readonly unmountsVolumes: boolean;
   readonly compacts: boolean;
+  /** Of the topic that a consumer group reads. 0 in a run without groups. */
+  readonly groupPartitionCount: number;
   readonly settings: Settings;
   readonly sessionTimeoutMs: number;
   readonly networkLatencyMs: number;
@@ -41,6 +47,7 @@ export function makePlan(dice: Dice): Plan {
   const sessionTimeoutMs = dice.pick([800, 1_000, 1_500, 3_000]);
   const maxLagMs = dice.pick([600, 1_000, 2_000, 30_000]);
   const settings = {
+    ...GROUP_SETTINGS,
     'auto.create.topics.enable': false,
     'auto.leader.rebalance.enable': dice.chance(0.5),
     'broker.heartbeat.interval.ms': Math.min(500, Math.floor(sessionTimeoutMs / 3)),
@@ -56,6 +63,8 @@ export function makePlan(dice: Dice): Plan {
     'log.scrub.interval.ms': dice.pick([3_000, 8_000]),
     'log.segment.bytes': dice.pick([1024, 4096, 4096, 2 ** 20, 2 ** 20]),
     'min.insync.replicas': minIsr,
+    'offsets.retention.check.interval.ms': 2_000,
+    'offsets.topic.replication.factor': replicationFactor,
     'replica.fetch.max.bytes': dice.pick([400, 2 ** 20, 2 ** 20]),
     'replica.fetch.wait.max.ms': Math.min(500, maxLagMs / 2),
     'replica.lag.time.max.ms': maxLagMs,
@@ -74,6 +83,7 @@ export function makePlan(dice: Dice): Plan {
     diskCapacityBytes: dice.chance(0.15) ? 8 * 2 ** 20 : undefined,
     unmountsVolumes: dice.chance(0.15),
     compacts: dice.chance(0.3),
+    groupPartitionCount: dice.chance(GROUP_SHARE) ? dice.int(2, 5) : 0,
     settings: Object.fromEntries(Object.entries(settings).map(([name, value]) => [name, String(value)])),
     sessionTimeoutMs,
     networkLatencyMs: dice.scale(0.1, 8),

@@ -1,4 +1,5 @@
 import { checkHistory, describeAnomalies } from '../../history/index.ts';
+import { GroupWorkload, setUpGroups } from '../groups/group-workload.ts';
 import { simulate, type Simulation, type SimulationOptions } from '../simulation.ts';
 import { Violation } from '../world/world.ts';
 import { injectFaults, supervise } from './nemesis.ts';
@@ -30,10 +31,12 @@ async function runOn(sim: Simulation): Promise<Record<string, number>> {
   const run = await setUp(sim);
   const workload = new Workload(run);
   const table = run.plan.compacts ? new TableWriter(run) : undefined;
+  const groups = run.plan.groupPartitionCount > 0 ? new GroupWorkload(run) : undefined;
   supervise(run);
   const working = Promise.all([
     workload.work(),
     table?.work(workload.clientOptions()),
+    groups?.work(),
     operate(run, workload),
   ]).catch(sim.world.fail);
   await sim.sleep(CALM_MS);
@@ -45,7 +48,7 @@ async function runOn(sim: Simulation): Promise<Record<string, number>> {
   await faults;
   await awaitRecovery(run);
   await working;
-  const history = await workload.finish();
+  const [history, groupCounts] = await Promise.all([workload.finish(), groups?.finish()]);
   await awaitRecovery(run);
   await table?.check();
 
@@ -53,6 +56,7 @@ async function runOn(sim: Simulation): Promise<Record<string, number>> {
   if (anomalies[0] !== undefined) throw new Violation(anomalies[0].type, `\n${describeAnomalies(anomalies)}`);
   return {
     ...run.counts,
+    ...groupCounts,
     'fault: lost message': sim.network.counts.lost,
     'fault: late message': sim.network.counts.late,
     'records acknowledged': sends.ok,
@@ -80,5 +84,7 @@ async function setUp(sim: Simulation): Promise<Run> {
   await cluster.createTopic(SCRATCH_TOPIC, { replicas: [place()], settings: SCRATCH_SETTINGS });
   if (plan.compacts)
     await cluster.createTopic(TABLE_TOPIC, { replicas: [place()], settings: TABLE_SETTINGS });
-  return new Run(sim, cluster, plan);
+  const run = new Run(sim, cluster, plan);
+  if (plan.groupPartitionCount > 0) await setUpGroups(run, place);
+  return run;
 }

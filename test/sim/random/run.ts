@@ -10,6 +10,9 @@ export const SCRATCH_TOPIC = 'scratch';
 /** Compacted, and judged by the last value of each key on every replica. */
 export const TABLE_TOPIC = 'table';
 
+/** Read by the members of a consumer group, and judged by what they finish and commit. */
+export const GROUP_TOPIC = 'events';
+
 /** What the parts of one random run share. */
 export class Run {
   readonly sim: Simulation;
