@@ -1,6 +1,6 @@
 import { constants, fstatSync, openSync, writeSync } from 'node:fs';
 
-/** How much may wait for a reader that is slow or has stopped. */
+/** Further lines are dropped and counted, until a reader that is slow or has stopped takes some. */
 export const MAX_PENDING_LOG_BYTES = 1024 * 1024;
 const RETRY_MS = 10;
 /** For this long after the reader last took something, waiting lines keep a process from ending. */

@@ -6,7 +6,7 @@ export const ITEM_BYTES = 384;
 /** A connection can hold a head of 64 KiB, its parsed form, and a small page of a stream. */
 const CONNECTION_BYTES = 256 * 1024;
 
-/** The bounds that follow from the gateway's memory. docs/limits.md lists them. */
+/** The bounds that follow from the gateway's memory. docs/reference/limits.md lists them. */
 export interface Bounds {
   readonly maxConnections: number;
   /** For a body as sent and decompressed, and for the records of a page. Parsing takes a few times that. */

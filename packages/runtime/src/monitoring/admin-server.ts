@@ -9,7 +9,7 @@ import type { LoginRefusal, NamedResource, Viewer, Visibility } from './audience
 import type { Family } from './family.ts';
 import { collector, METRICS_CONTENT_TYPE } from './scrape.ts';
 
-/** Far above a few Prometheus servers and probes, and far below what would starve a broker of descriptors. */
+/** A further one is closed. It is far above what scrapes and probes need, and too few to use up the descriptors. */
 export const MAX_CONNECTIONS = 256;
 const REQUEST_TIMEOUT_MS = 10_000;
 /** A connection that is silent for this long is closed. It is longer than any scrape. */

@@ -3,6 +3,7 @@ import { isUtf8 } from 'node:buffer';
 
 export const MAX_USER_NAME_BYTES = 255;
 export const MAX_PASSWORD_BYTES = 4096;
+/** A longer token gets `SASL_AUTHENTICATION_FAILED`. */
 export const MAX_TOKEN_BYTES = 8192;
 
 const NONCE = '[!-+\\--~]+';

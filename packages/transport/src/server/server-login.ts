@@ -11,8 +11,9 @@ import { SASL_MECHANISMS } from '../sasl/scram.ts';
 import { LoginError } from '../sasl/tokens.ts';
 import { CLOSE_CONNECTION, type Handler, handler, type Reply } from './handler.ts';
 
-/** The bounds on a connection that has yet to log in. */
+/** A connection that has not logged in by then is closed. */
 export const LOGIN_TIMEOUT_MS = 15_000;
+/** A longer request before the login closes its connection. */
 export const MAX_ANONYMOUS_FRAME_BYTES = 16 * 1024;
 const NO_BYTES = Buffer.alloc(0);
 

@@ -8,6 +8,7 @@ import { SocketLink } from './socket-link.ts';
 import { listenForSockets, lookup, whenConnected } from './tcp.ts';
 import { explainBadCertificate, explainTlsFailure } from './tls-errors.ts';
 
+/** A connection whose handshake takes longer is closed. */
 export const HANDSHAKE_TIMEOUT_MS = 10_000;
 
 /** In PEM form. Without `ca`, Node's own authorities are trusted. */
