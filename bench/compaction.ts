@@ -5,7 +5,6 @@
  * within the bounds below. A stall is counted in the loop's CPU time, so waiting for a core does not count.
  */
 import { readFileSync } from 'node:fs';
-import { rm } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { Admin, Consumer, Producer } from '@highwater/client';
@@ -157,6 +156,5 @@ const cluster = await startProcessCluster({
 try {
   await measure(cluster.broker(1));
 } finally {
-  await cluster.kill();
-  for (const { dataDir } of cluster.nodes) await rm(dataDir, { recursive: true, force: true });
+  await cluster.destroy();
 }

@@ -5,10 +5,8 @@
 import { loadavg } from 'node:os';
 import { parseArgs } from 'node:util';
 import { Admin, Producer } from '@highwater/client';
-import { Daemon } from '../test/support/child.ts';
 import { startProcessCluster } from '../test/support/cluster.ts';
-import { freePort } from '../test/support/helpers.ts';
-import { highwaterCli } from '../test/support/shared.ts';
+import { startService } from '../test/support/service.ts';
 import { count } from './options.ts';
 import { spread } from './report.ts';
 import { neverSync } from './workloads.ts';
@@ -77,12 +75,10 @@ async function main(): Promise<void> {
   const cluster = await startProcessCluster({ redis: false, settings: neverSync });
   const { bootstrap } = cluster;
   const [admin, producer] = [new Admin({ bootstrap }), new Producer({ bootstrap })];
-  const listen = `127.0.0.1:${await freePort()}`;
-  const args = [await highwaterCli(), 'metrics', '--listen', listen, '--bootstrap', bootstrap];
-  const metrics = await Daemon.start(process.execPath, args);
+  const metrics = await startService('metrics', { args: ['--bootstrap', bootstrap] });
   try {
     await fill(admin, producer);
-    await measure(admin, `http://${listen}/metrics`, runs);
+    await measure(admin, `${metrics.url}/metrics`, runs);
   } finally {
     await Promise.all([admin.close(), producer.close({ timeoutMs: 0 }), metrics.kill()]);
     await cluster.kill();

@@ -24,12 +24,12 @@ export const GROUPS = [
     fault(
       'alone, answers for a group in its uncommitted tail',
       [FAILOVER, 'a lone new coordinator'],
-      ['Shard', '!this.#uncommitted.has(groupId, reflection)', 'true'],
+      ['Shard', 'this.#uncommitted.has($_)', 'false'],
     ),
     fault(
       'answers while it loads',
       [FAILOVER, 'slow to load'],
-      ['Shard', 'new GroupTable()', '(this.#table = $&)'],
+      ['Shard.load', 'log.readBatches($_)', '(this.#startSoftState(), $&)'],
     ),
   ),
   rule(
@@ -37,7 +37,11 @@ export const GROUPS = [
     fault(
       'splits a commit over batches',
       [DECISIONS, 'a failover keeps all'],
-      ['Shard', 'batchBytes = Infinity', 'batchBytes = SWEEP_BATCH_BYTES'],
+      [
+        'Shard',
+        'this.#store(batch, records);',
+        'for (const record of records) this.#store(buildBatch([{ ...this.#host.machine.encode(record), timestampMs }]), [record]);',
+      ],
     ),
   ),
   rule(
@@ -63,7 +67,7 @@ export const GROUPS = [
     fault(
       'stores a commit below the minimum ISR',
       [FAILOVER, 'with too few replicas'],
-      ['commitOffsets', 'groups.shardOf(groupId)?.acceptsWrites === false', 'false'],
+      ['commitOffsets', '!context.acceptsWrites', 'false'],
     ),
   ),
   rule(
@@ -71,7 +75,7 @@ export const GROUPS = [
     fault(
       'takes an older generation',
       [FAILOVER, 'a member that wakes'],
-      ['Group', 'generationId === this.generationId', 'true'],
+      ['ClassicGroup', 'generationId === this.generationId', 'true'],
     ),
     fault(
       'takes a commit of no generation while there are members',
@@ -84,7 +88,7 @@ export const GROUPS = [
     fault(
       'expires the offsets of a topic that a member reads',
       [FAILOVER, 'outlast their retention'],
-      ['expireOffsets', 'subscribed?.has(topic) === false', 'true'],
+      ['expiredRecords', 'subscribed?.has(topic) === false', 'true'],
     ),
   ),
   rule(

@@ -2,7 +2,7 @@ import type { Edit } from './edit.ts';
 
 export type { Edit };
 
-/** One way to break a rule of replication or of groups, and the test that must then fail. */
+/** One way to break a rule of test/sim/rules/README.md, and the test that must then fail. */
 export interface Mutation {
   readonly rule: string;
   /** What the mutant does wrong. */

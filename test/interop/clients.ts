@@ -23,7 +23,7 @@ export type Ability = Codec | UnservedFeature | 'own timestamps' | 'empty values
 
 export interface Client {
   name: string;
-  /** What builds its adapter. `npm test` leaves out the clients that need one. */
+  /** What builds its adapter. */
   toolchain?: 'go' | 'python3';
   needs: Program[];
   lacks: Ability[];
@@ -114,7 +114,7 @@ export const clients: Client[] = [
   },
 ];
 
-/** main.ts names the clients in this variable. Without it, this is a run of `npm test`. */
+/** main.ts names the clients in this variable. Without it, they are those that need no toolchain. */
 export function chosenClients(): Client[] {
   const names = process.env.INTEROP_CLIENTS?.split(',');
   return clients.filter(({ name, toolchain }) => names?.includes(name) ?? !toolchain);

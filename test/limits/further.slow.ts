@@ -1,4 +1,4 @@
-/** More abuse under the cap than `npm test` has time for. */
+/** More abuse under the cap than `npm run test:all` has time for. */
 import {
   DescribeGroups,
   errorName,

@@ -7,7 +7,7 @@ import { tempDir } from '../support/janitor.ts';
 import { repoRoot } from '../support/paths.ts';
 import { freshClone, shell, userEnv } from './machine.ts';
 
-/** The default, as in the README. `freePort` could give out a port of `npm test`, which may run beside this. */
+/** The default, as in the README. `freePort` could give out a port of `npm run test:all`, which may run beside this. */
 const HTTP_URL = 'http://localhost:8080';
 
 let clone: string;
