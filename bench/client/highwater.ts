@@ -2,7 +2,7 @@
 import { batchBytesOf, Producer, type ProducerOptions, usingEnvironment } from '@highwater/client';
 import { Produce } from '@highwater/protocol';
 import { type Network, systemNetwork } from '@highwater/transport';
-import { BufferPool, Lease } from '../../packages/client/src/producer/buffer-pool.ts';
+import { BufferPool, PooledBuffer } from '../../packages/client/src/cluster/buffer-pool.ts';
 import type { Driver, Target } from './driver.ts';
 import { RECORD_BYTES } from './records.ts';
 
@@ -63,15 +63,15 @@ export function connectWithoutBatching(target: Target): Promise<Driver> {
 }
 
 // eslint-disable-next-line @typescript-eslint/unbound-method -- it is called on a pool below
-const tryPooledLease = BufferPool.prototype.tryLease;
+const tryAllocatePooled = BufferPool.prototype.tryAllocate;
 
-function tryFreshLease(this: BufferPool, minBytes: number): Lease | undefined {
-  const pooled = tryPooledLease.call(this, minBytes);
-  return pooled && new Lease(Buffer.allocUnsafeSlow(pooled.buffer.length), () => pooled.release());
+function tryAllocateFresh(this: BufferPool, minBytes: number): PooledBuffer | undefined {
+  const pooled = tryAllocatePooled.call(this, minBytes);
+  return pooled && new PooledBuffer(Buffer.allocUnsafeSlow(pooled.buffer.length), () => pooled.release());
 }
 
 /** From now on each batch in this process gets a new buffer. The pool only bounds the bytes on loan. */
 export function connectWithoutPool(target: Target): Promise<Driver> {
-  BufferPool.prototype.tryLease = tryFreshLease;
+  BufferPool.prototype.tryAllocate = tryAllocateFresh;
   return connectForSendAll(target);
 }

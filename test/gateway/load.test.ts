@@ -7,7 +7,7 @@ import { ClientConnection, parseAddresses, systemNetwork } from '@highwater/tran
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { NOMINAL_CAPACITY } from '@highwater/runtime';
 import { boundsFor } from '../../services/gateway/src/bounds.ts';
-import { Fetcher } from '../../packages/client/src/consumer/fetcher.ts';
+import { Fetcher } from '../../packages/client/src/fetch/fetcher.ts';
 import { MAX_READ_BYTES, MIB } from '../../services/gateway/src/limits.ts';
 import { clientsOf, range } from '../client/support.ts';
 import { eventually, type HighwaterProcess, startHighwater } from '../support/index.ts';

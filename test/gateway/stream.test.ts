@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { createLogger } from '@highwater/runtime';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
-import { Fetcher } from '../../packages/client/src/consumer/fetcher.ts';
+import { Fetcher } from '../../packages/client/src/fetch/fetcher.ts';
 import { Traffic } from '../../services/gateway/src/http/traffic.ts';
 import { startGateway } from '../../services/gateway/src/index.ts';
 import { MAX_STREAM_PARTITIONS } from '../../services/gateway/src/limits.ts';

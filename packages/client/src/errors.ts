@@ -1,4 +1,4 @@
-import { describeError, errorName, isRetriable } from '@highwater/protocol';
+import { describeError, ErrorCode, errorName, isRetriable } from '@highwater/protocol';
 import { ConnectionError } from '@highwater/transport';
 import type { TopicPartition } from './types.ts';
 
@@ -55,6 +55,21 @@ export class KafkaError extends Error {
 export function brokerError(errorCode: number, subject: string, brokerMessage?: string | null): KafkaError {
   const reason = brokerMessage == null || brokerMessage === '' ? describeError(errorCode) : brokerMessage;
   return new KafkaError(errorName(errorCode), `${subject}: ${reason}`, { retriable: isRetriable(errorCode) });
+}
+
+/** The part of a response, or of one of its items, that says whether it succeeded. */
+export interface BrokerResult {
+  readonly errorCode: number;
+  readonly errorMessage?: string | null;
+}
+
+/** Returns a result that succeeded. Throws for a refusal, and for a result that the broker left out. */
+export function checkResult<Result extends BrokerResult>(
+  subject: string,
+  result: Result | undefined,
+): Result {
+  if (result?.errorCode === ErrorCode.NONE) return result;
+  throw brokerError(result?.errorCode ?? ErrorCode.UNKNOWN_SERVER_ERROR, subject, result?.errorMessage);
 }
 
 /** Not retriable, unlike the broker's code of the same name: fresh metadata has confirmed it. */

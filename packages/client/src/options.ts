@@ -1,4 +1,4 @@
-import type { CallOptions, ClientOptions } from './types.ts';
+import type { CallOptions, ClientOptions } from './client-options.ts';
 
 const MAX_INT32 = 2 ** 31 - 1;
 

@@ -1,60 +1,9 @@
-import type { KafkaError } from './errors.ts';
-
-/** The options that `Producer`, `Consumer` and `Admin` share. */
-export interface ClientOptions {
-  /** Brokers to ask first, as `host:port,host:port` or a list. One that answers is enough. */
-  readonly bootstrap: string | readonly string[];
-  /** Names this client in the brokers' logs. Default `highwater`. */
-  readonly clientId?: string;
-  /**
-   * How long a connection may take to open. Until the client has reached a broker once, it is also how long any call
-   * waits before it rejects with `CONNECTION_FAILED`. Default 10,000.
-   */
-  readonly connectTimeoutMs?: number;
-  /** How long a broker may take to answer, and how long a lookup or admin call may take. Default 30,000. */
-  readonly requestTimeoutMs?: number;
-  /** How old cached metadata may grow, and so how soon new partitions are noticed. Default 30,000. */
-  readonly metadataMaxAgeMs?: number;
-  /** Connects by TLS. `true` trusts the authorities that Node does. */
-  readonly tls?: boolean | TlsOptions | undefined;
-  /** Logs in on every connection. */
-  readonly sasl?: SaslOptions | undefined;
-  /**
-   * Hears of the failures that the client is riding out, such as a broker that cannot be reached, at most once a second
-   * for each `code`. The calls go on for as long as the outage does. It must not throw.
-   */
-  readonly onRetry?: ((error: KafkaError) => void) | undefined;
-}
-
-/** Certificates and keys are the contents of PEM files, not their paths. */
-export interface TlsOptions {
-  /** The authorities to trust, in place of Node's. */
-  readonly ca?: string | Uint8Array | readonly (string | Uint8Array)[] | undefined;
-  /** For brokers that ask their clients for a certificate. */
-  readonly cert?: string | Uint8Array | undefined;
-  readonly key?: string | Uint8Array | undefined;
-  /** The name that every broker's certificate must have. Default: the host that is connected to. */
-  readonly servername?: string | undefined;
-}
-
-export interface SaslOptions {
-  /** PLAIN sends the password itself, so use it only with `tls`. */
-  readonly mechanism: 'PLAIN' | 'SCRAM-SHA-256' | 'SCRAM-SHA-512';
-  readonly username: string;
-  readonly password: string;
-}
-
-export interface CallOptions {
-  /** The deadline of this call, retries included. */
-  readonly timeoutMs?: number;
-}
-
 export interface TopicPartition {
   readonly topic: string;
   readonly partition: number;
 }
 
-/** A place in a partition. */
+/** Where a reader stands in a partition. */
 export interface Position {
   /** The offset of the next record to read. */
   readonly offset: number;
@@ -64,3 +13,71 @@ export interface Position {
 
 /** The log's start, its high watermark, or the first record at or after a time in epoch milliseconds. */
 export type OffsetQuery = 'earliest' | 'latest' | { readonly timestamp: number };
+
+export interface PartitionDescription {
+  readonly partition: number;
+  /** A broker id, or null while the partition has no leader. */
+  readonly leader: number | null;
+  readonly leaderEpoch: number;
+  readonly replicas: readonly number[];
+  readonly isr: readonly number[];
+}
+
+export interface TopicDescription {
+  readonly name: string;
+  /** Differs from that of any earlier topic with this name. 22 characters of base64url. */
+  readonly id: string;
+  readonly isInternal: boolean;
+  /** Indexed by partition number. */
+  readonly partitions: readonly PartitionDescription[];
+}
+
+export interface BrokerDescription {
+  readonly id: number;
+  readonly host: string;
+  readonly port: number;
+  readonly rack: string | null;
+}
+
+export interface ListedOffset {
+  readonly partition: number;
+  /** For a time later than every record, the high watermark. */
+  readonly offset: number;
+  /** The epoch that the leader reports for `offset`. Not that of the record before it, as in `Position`. */
+  readonly leaderEpoch: number | undefined;
+  /** The time of the record at `offset`, if a lookup by time found one. */
+  readonly timestamp: number | undefined;
+}
+
+export interface ConsumerHeader {
+  readonly key: string;
+  readonly value: Buffer | null;
+}
+
+/** Its buffers are views of a whole fetch response: copy what you keep for long. */
+export interface ConsumerRecord<Key = Buffer, Value = Buffer> {
+  readonly topic: string;
+  readonly partition: number;
+  readonly offset: number;
+  /** The epoch of the leader that stored it. */
+  readonly leaderEpoch: number;
+  /** Epoch milliseconds. */
+  readonly timestamp: number;
+  readonly key: Key | null;
+  readonly value: Value | null;
+  readonly headers: readonly ConsumerHeader[];
+}
+
+/** Where to read from: an offset, a saved position, or something to look up. */
+export type SeekTarget = number | Position | OffsetQuery;
+
+export interface Assignment {
+  readonly topic: string;
+  /** Default: every partition that the topic has now. */
+  readonly partition?: number;
+  /** Default `earliest`. */
+  readonly from?: SeekTarget;
+}
+
+/** The next record that a group will read from a partition. */
+export interface GroupOffset extends TopicPartition, Position {}

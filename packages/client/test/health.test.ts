@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { healthOf } from '../src/admin/health.ts';
-import type { Observation } from '../src/admin/observe.ts';
+import { healthOf } from '../src/monitoring/health.ts';
+import type { Observation } from '../src/monitoring/observe.ts';
 
 const WELL = { hasControllerContact: true, isDiskFull: false };
 const CUT_OFF = { report: { ...WELL, hasControllerContact: false } };

@@ -11,7 +11,7 @@ import { ErrorCode } from '@highwater/protocol';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { KafkaError } from '../src/errors.ts';
-import { BufferPool } from '../src/producer/buffer-pool.ts';
+import { BufferPool } from '../src/cluster/buffer-pool.ts';
 import { OpenCalls } from '../src/producer/open-calls.ts';
 import { type Attempt, PartitionQueue } from '../src/producer/partition-queue.ts';
 import { ProducerBatch } from '../src/producer/producer-batch.ts';
@@ -86,7 +86,7 @@ class World {
       },
     );
     if (this.queue.lastBatch?.tryAppend(call, record)) return;
-    const batch = new ProducerBatch(0, this.#nowMs, this.pool.tryLease(1)!);
+    const batch = new ProducerBatch(0, this.#nowMs, this.pool.tryAllocate(1)!);
     batch.tryAppend(call, record);
     this.queue.push(batch);
   }
@@ -168,7 +168,7 @@ class World {
     const sent = this.#wire.shift();
     if (!sent) return;
     expect(sent.attempt.bytes.equals(sent.bytes), 'bytes changed while on the socket').toBe(true);
-    sent.attempt.batch.lease.release();
+    sent.attempt.batch.pooled.release();
     settle(sent.attempt, sent.bytes);
   }
 }
@@ -192,7 +192,7 @@ function check(
       for (const step of script) world[step]();
       world.heal();
       verify(world);
-      expect(world.pool.tryLease(POOL_BYTES), 'a buffer was never released').toBeDefined();
+      expect(world.pool.tryAllocate(POOL_BYTES), 'a buffer was never released').toBeDefined();
     }),
     { seed: 1, numRuns: 1500 },
   );

@@ -1,6 +1,6 @@
 import { baseOffset, buildBatch, stampBatch } from '@highwater/log-engine/records';
 import { describe, expect, test } from 'vitest';
-import { soundBatches } from '../src/consumer/sound-batches.ts';
+import { soundBatches } from '../src/fetch/sound-batches.ts';
 
 const EPOCH = 6;
 

@@ -1,6 +1,6 @@
 import { buildBatch, stampBatch } from '@highwater/log-engine/records';
 import { expect, test } from 'vitest';
-import { TailMemory, TailWindow } from '../src/consumer/tail-window.ts';
+import { TailMemory, TailWindow } from '../src/reader/tail-window.ts';
 
 const at = { topic: 't', partition: 0 };
 

@@ -1,12 +1,13 @@
 import { createRequire } from 'node:module';
 import { measureCapacity } from '@highwater/runtime';
+import { systemClock } from '@highwater/runtime/core';
 import type Koffi from 'koffi';
 
-/** With more memory than this, what the collector leaves lying cannot matter. */
+/** With more memory than this, garbage that is not yet collected cannot matter. */
 const MAX_GUARDED_BYTES = 2048 * 1024 * 1024;
 const PIPE_MEMORY_MIB = 256;
 const CHECK_INTERVAL_MS = 50;
-const CROWDED_SHARE = 0.5;
+const RECLAIM_ABOVE_SHARE = 0.5;
 /** How much must have been added since the last collection for another to be worth it. */
 const GROWTH_SHARE = 1 / 16;
 /** Collections take no more than a fifth of the time. */
@@ -25,13 +26,16 @@ export function guardMemory(memoryMib: number | undefined): void {
   let restUntilMs = 0;
   const check = (): void => {
     const residentBytes = measureResident();
-    const startMs = performance.now();
+    const startMs = systemClock.monotonicMs();
     lowestBytes = Math.min(lowestBytes, residentBytes);
-    const thresholdBytes = Math.max(memoryBytes * CROWDED_SHARE, lowestBytes + memoryBytes * GROWTH_SHARE);
+    const thresholdBytes = Math.max(
+      memoryBytes * RECLAIM_ABOVE_SHARE,
+      lowestBytes + memoryBytes * GROWTH_SHARE,
+    );
     if (residentBytes < thresholdBytes || startMs < restUntilMs) return;
     (reclaim ??= loadReclaim())();
     lowestBytes = measureResident();
-    restUntilMs = performance.now() + REST_FACTOR * (performance.now() - startMs);
+    restUntilMs = systemClock.monotonicMs() + REST_FACTOR * (systemClock.monotonicMs() - startMs);
   };
   setInterval(check, CHECK_INTERVAL_MS).unref();
 }

@@ -10,7 +10,7 @@ export interface TlsFlags {
   readonly clusterTls?: 'on' | 'off';
 }
 
-/** What the flags come to. */
+/** The files and networks that the TLS flags ask for. */
 export interface Tls {
   /** Undefined if no file is given. */
   readonly files: TlsFiles | undefined;

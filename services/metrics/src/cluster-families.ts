@@ -1,6 +1,6 @@
-import { type Health, lacksReplica } from '@highwater/client';
+import { formatAddress, type Health, lacksReplica } from '@highwater/client';
 import { type Family, gauge } from '@highwater/runtime';
-import { addressOf, type ClusterView, type PartitionView } from './view.ts';
+import type { ClusterView, PartitionView } from './view.ts';
 
 const isLedByPreferred = ({ leader, replicas }: PartitionView): boolean => leader === replicas[0];
 
@@ -38,7 +38,7 @@ export function clusterFamilies(view: ClusterView): Family[] {
     gauge(
       'kafka_broker_info',
       '1 for each live broker.',
-      brokers.map((broker) => [{ id: broker.id, address: addressOf(broker) }, 1]),
+      brokers.map((broker) => [{ id: broker.id, address: formatAddress(broker) }, 1]),
     ),
     gauge(
       'kafka_topic_partitions',

@@ -1,5 +1,4 @@
 /** Who gets to see the names of the cluster's topics and groups on this service's port. */
-import { setTimeout as sleep } from 'node:timers/promises';
 import {
   clientAddress,
   Cluster,
@@ -19,37 +18,40 @@ import {
   type Viewer,
   type Visibility,
 } from '@highwater/runtime';
+import { type Backoff, backoffMs, Mutex, sleep, systemClock, systemRandom } from '@highwater/runtime/core';
+import { LRUCache } from 'lru-cache';
 import type { Surveyor } from './surveyor.ts';
 
 /** Short at first, since the brokers may only be starting. */
-const FIRST_PAUSE_MS = 250;
-const MAX_PAUSE_MS = 60_000;
+const EXPOSURE_CHECK_BACKOFF: Backoff = { firstMs: 250, maxMs: 60_000 };
 
-/** Brokers hold each wrong password against this service's address, once for each mechanism, so it allows fewer. */
+/** Stricter than the brokers' limits, since they charge a wrong password to this service's address for each mechanism. */
 const LOGIN_LIMITS = {
   forOneUser: { burstCount: 5, intervalMs: 3_000 },
   forAllUsers: { burstCount: 40, intervalMs: 250 },
   maxRecords: 20_000,
 };
-/** For a login's wait for its turn, and again for the brokers' verdict. */
+/** How long a login may wait behind others, and again how long the brokers may take to check it. */
 const LOGIN_TIMEOUT_MS = 3_000;
 /** A user may have either credential, and the brokers do not say which. Neither sends them the password. */
 const MECHANISMS = ['SCRAM-SHA-512', 'SCRAM-SHA-256'] as const;
+/** A user who is forgotten may cost the brokers one failed login at the next scrape. */
+const MAX_REMEMBERED_USERS = 1_000;
 
 /** Checks the logins of scrapes. It keeps no verdict, so a changed password or ACL holds from the next scrape. */
 export class ScrapeLogins {
   readonly #surveyor: Surveyor;
-  readonly #own: Environment['login'];
+  readonly #serviceLogin: Environment['login'];
   readonly #logger: Logger;
   readonly #throttle = new LoginThrottle(LOGIN_LIMITS);
   /** The mechanism that each user last logged in with, so that the brokers do not count a failure at every scrape. */
-  readonly #mechanisms = new Map<string, (typeof MECHANISMS)[number]>();
+  readonly #mechanisms = new LRUCache<string, (typeof MECHANISMS)[number]>({ max: MAX_REMEMBERED_USERS });
   readonly #isLoginRequired = inRounds(() => this.#surveyor.requiresLogin());
-  #lastTurn: Promise<unknown> = Promise.resolve();
+  readonly #checking = new Mutex();
 
-  constructor(surveyor: Surveyor, own: Environment['login'], logger: Logger) {
+  constructor(surveyor: Surveyor, serviceLogin: Environment['login'], logger: Logger) {
     this.#surveyor = surveyor;
-    this.#own = own;
+    this.#serviceLogin = serviceLogin;
     this.#logger = logger;
   }
 
@@ -64,26 +66,24 @@ export class ScrapeLogins {
       return 'wrong';
 
     const host = clientAddress(viewer.address.host);
-    const isThrottled = (): boolean => this.#throttle.waitMs(host, user, performance.now()) > 0;
+    const isThrottled = (): boolean => this.#throttle.waitMs(host, user, systemClock.monotonicMs()) > 0;
     const refuse = (): Visibility => {
-      this.#throttle.charge(host, user, performance.now());
+      this.#throttle.charge(host, user, systemClock.monotonicMs());
       // The name is left out, since it may be a password that was typed in the wrong place.
       this.#logger.info({ address: host }, 'refused a login');
       return 'wrong';
     };
     if (isThrottled()) return 'throttled';
     // The series were collected as this user. Passing on guesses at its password would slow this service's own logins.
-    if (user === this.#own?.username)
-      return this.#own.hasPassword(password) ? resources.map(() => true) : refuse();
+    if (user === this.#serviceLogin?.username)
+      return this.#serviceLogin.hasPassword(password) ? resources.map(() => true) : refuse();
 
     // One at a time, so that parallel guesses cannot pass the throttle together, or use up what brokers allow this host.
-    const deadlineMs = performance.now() + LOGIN_TIMEOUT_MS;
-    const turn = this.#lastTurn.then(async () => {
-      if (!viewer.isOpen || performance.now() > deadlineMs || isThrottled()) return 'throttled';
+    const deadlineMs = systemClock.monotonicMs() + LOGIN_TIMEOUT_MS;
+    return this.#checking.run(async (): Promise<Visibility> => {
+      if (!viewer.isOpen || systemClock.monotonicMs() > deadlineMs || isThrottled()) return 'throttled';
       return (await this.#askBrokers(credentials, resources)) ?? refuse();
     });
-    this.#lastTurn = turn.catch(() => undefined);
-    return turn;
   }
 
   /** Undefined if they refuse the login. */
@@ -118,9 +118,9 @@ export async function warnIfClusterIsOpen(
   logger: Logger,
   signal: AbortSignal,
 ): Promise<void> {
-  for (let pauseMs = FIRST_PAUSE_MS; (await surveyor.requiresLogin()) !== false;) {
-    if (!(await sleep(pauseMs, true, { signal }).catch(() => false))) return;
-    pauseMs = Math.min(pauseMs * 2, MAX_PAUSE_MS);
+  for (let tryCount = 1; (await surveyor.requiresLogin()) !== false; tryCount++) {
+    await sleep(systemClock, backoffMs(EXPOSURE_CHECK_BACKOFF, tryCount, systemRandom), signal);
+    if (signal.aborted) return;
   }
   logger.warn(
     address,

@@ -10,6 +10,7 @@ import {
   startAdminServer,
   type TlsFiles,
 } from '@highwater/runtime';
+import { systemClock } from '@highwater/runtime/core';
 import { Canary } from './canary/canary.ts';
 import { clusterFamilies, surveyFamilies } from './cluster-families.ts';
 import { ScrapeLogins, warnIfClusterIsOpen } from './exposure.ts';
@@ -45,10 +46,10 @@ export function startMetrics(options: MetricsOptions): Promise<AdminServer> {
         ? resources.add(new Canary(() => surveyor.clientOptions(), canaryIntervalMs, logger))
         : undefined;
     const metrics = async (): Promise<Family[]> => {
-      const startedAtMs = performance.now();
+      const startedAtMs = systemClock.monotonicMs();
       const view = await surveyor.look();
       return [
-        ...surveyFamilies(view, performance.now() - startedAtMs),
+        ...surveyFamilies(view, systemClock.monotonicMs() - startedAtMs),
         ...(view === undefined ? [] : [...clusterFamilies(view), ...groupFamilies(view)]),
         ...(canary?.metrics(view !== undefined) ?? []),
         ...(await Promise.all(neighbours().map(async (neighbour) => neighbour.metrics()))).flat(),

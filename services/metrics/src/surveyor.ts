@@ -1,5 +1,6 @@
 import {
   type ClientOptions,
+  formatAddress,
   healthOf,
   KafkaError,
   lagRowsOf,
@@ -9,7 +10,8 @@ import {
   type TimeQuestion,
 } from '@highwater/client';
 import type { Logger } from '@highwater/runtime';
-import { addressOf, type ClusterView, type GroupView, type PartitionView } from './view.ts';
+import { systemClock, systemRandom } from '@highwater/runtime/core';
+import type { ClusterView, GroupView, PartitionView } from './view.ts';
 
 /** Within the 10 s that Prometheus gives a scrape by default, so that it hears what went wrong. */
 const SURVEY_TIMEOUT_MS = 8_000;
@@ -21,7 +23,7 @@ const MAX_TIME_LOOKUP_BYTES = 64 * 1024 * 1024;
 /** Each partition that a group reads gives four series. Groups past this many are reported without theirs. */
 const MAX_LAG_ROWS = 250_000;
 
-/** What an operator can do about each way of being turned away. */
+/** What an operator can do about each kind of refusal. */
 const ADVICE: Readonly<Record<string, string>> = {
   LOGIN_REQUIRED: 'Give this service and the controllers the same --metrics-password',
   SASL_AUTHENTICATION_FAILED: "This service's --metrics-password must be the one that the controllers have",
@@ -35,7 +37,7 @@ export class Surveyor {
   readonly #logger: Logger;
   readonly #surveys = new Set<Survey>();
   #discovered: readonly string[] = [];
-  #turn = 0;
+  #rotation = 0;
   /** By topic id and partition, for the offsets that groups stood at. So a stalled group costs one read in all. */
   #times = new Map<string, PartitionView['times']>();
   #condition: 'complete' | 'incomplete' | 'unreachable' = 'complete';
@@ -48,10 +50,10 @@ export class Surveyor {
     this.#logger = logger;
   }
 
-  /** Every broker that is known. They take turns at being first, so one that lags is not believed for long. */
+  /** Every broker that is known. Each call starts the list with the next, so one that lags is not believed for long. */
   clientOptions(): ClientOptions {
     const addresses = [...new Set([...this.#discovered, ...this.#bootstrap])];
-    return { ...this.#access, bootstrap: rotate(addresses, this.#turn++ % addresses.length) };
+    return { ...this.#access, bootstrap: rotate(addresses, this.#rotation++ % addresses.length) };
   }
 
   async whyUnreachable(): Promise<string | undefined> {
@@ -65,7 +67,7 @@ export class Surveyor {
     return outcome instanceof KafkaError ? undefined : outcome;
   }
 
-  /** Undefined if no broker answers. Call it once at a time. */
+  /** Undefined if no broker answers. Calls must not overlap. */
   async look(): Promise<ClusterView | undefined> {
     const view = await this.#survey(SURVEY_TIMEOUT_MS, (survey) => this.#look(survey));
     if (!(view instanceof KafkaError)) return view;
@@ -109,23 +111,23 @@ export class Surveyor {
     const observation = await survey.observe();
     const { topics } = observation;
     const unfenced = observation.brokers.filter(({ isFenced }) => !isFenced);
-    this.#discovered = unfenced.map(addressOf);
-    const places = topics.flatMap(({ name: topic, id: topicId, partitions }) =>
+    this.#discovered = unfenced.map(formatAddress);
+    const described = topics.flatMap(({ name: topic, id: topicId, partitions }) =>
       partitions.map((partition) => ({ topic, topicId, ...partition })),
     );
     // Commits come before ends. Asked second, a busy group would seem to be ahead of its log.
     const surveyed = await survey.groups();
     const hasAllGroups = survey.problems.length === 0;
     const [starts, ends] = await Promise.all([
-      survey.offsets(places, 'earliest'),
-      survey.offsets(places, 'latest'),
+      survey.offsets(described, 'earliest'),
+      survey.offsets(described, 'latest'),
     ]);
-    const partitions = places.map((place): PartitionView => {
-      const key = partitionKey(place);
-      return { ...place, startOffset: starts.get(key), endOffset: ends.get(key), times: new Map() };
+    const partitions = described.map((partition): PartitionView => {
+      const key = partitionKey(partition);
+      return { ...partition, startOffset: starts.get(key), endOffset: ends.get(key), times: new Map() };
     });
     const groups = joinGroups(surveyed, partitions, survey.problems);
-    const nowMs = Date.now();
+    const nowMs = systemClock.nowMs();
     await this.#findTimes(survey, groups);
 
     const [problem] = survey.problems;
@@ -165,9 +167,9 @@ export class Surveyor {
         offsets: [...offsets].sort((a, b) => a - b),
       };
     });
-    // If there is too much to read, busy groups must not always use up the bytes before a stalled one's turn.
+    // If there is too much to read, busy groups must not always use up the bytes before a stalled one is reached.
     await survey.times(
-      rotate(questions, Math.floor(Math.random() * questions.length)),
+      rotate(questions, Math.floor(systemRandom() * questions.length)),
       MAX_TIME_LOOKUP_BYTES,
     );
   }

@@ -33,7 +33,3 @@ export interface GroupView {
   readonly memberCount: number;
   readonly rows: readonly LagRow<PartitionView>[];
 }
-
-export function addressOf({ host, port }: BrokerDescription): string {
-  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
-}

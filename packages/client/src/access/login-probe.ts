@@ -1,10 +1,11 @@
-import { AnonymousStatus, ErrorCode, Metadata } from '@highwater/protocol';
+import { AnonymousStatus } from '@highwater/protocol';
 import { type Address, type ClientConnection, formatAddress } from '@highwater/transport';
+import type { ClientOptions } from '../client-options.ts';
+import { requestMetadata } from '../cluster/cluster.ts';
 import { ControlConnections, type Question } from '../cluster/control-connections.ts';
-import { Scope } from '../cluster/scope.ts';
+import { Lifetime } from '../cluster/lifetime.ts';
 import { type ClusterSettings, clusterSettings } from '../cluster/settings.ts';
-import { brokerError, KafkaError } from '../errors.ts';
-import type { ClientOptions } from '../types.ts';
+import { checkResult } from '../errors.ts';
 
 export interface LoginAnswer {
   readonly isRequired: boolean;
@@ -17,14 +18,14 @@ export interface LoginAnswer {
 /** Asks brokers what they tell a client that has not logged in. */
 export class LoginProbe {
   readonly #settings: ClusterSettings;
-  readonly #scope: Scope;
+  readonly #lifetime: Lifetime;
   readonly #control: ControlConnections;
   #brokers: readonly Address[] = [];
 
   constructor(options: ClientOptions) {
     this.#settings = clusterSettings(options);
-    this.#scope = new Scope(this.#settings, { mayStayAnonymous: true });
-    this.#control = new ControlConnections(this.#settings, this.#scope);
+    this.#lifetime = new Lifetime(this.#settings, { mayStayAnonymous: true });
+    this.#control = new ControlConnections(this.#settings, this.#lifetime);
   }
 
   /** The brokers that it knows of, as a new client's `bootstrap`. */
@@ -53,14 +54,14 @@ export class LoginProbe {
 
   /** Resolves if the cluster has anything to serve. Only for brokers that require a login. */
   async checkReady(timeoutMs: number): Promise<void> {
-    const { errorCode, errorMessage } = await this.#askAny('Reaching a broker', timeoutMs, (connection) =>
+    const status = await this.#askAny('Reaching a broker', timeoutMs, (connection) =>
       connection.request(AnonymousStatus, {}, { timeoutMs }),
     );
-    if (errorCode !== ErrorCode.NONE) throw brokerError(errorCode, 'The cluster is not ready', errorMessage);
+    checkResult('The cluster is not ready', status);
   }
 
   close(): void {
-    this.#scope.close();
+    this.#lifetime.close();
   }
 
   get #addresses(): Address[] {
@@ -68,17 +69,12 @@ export class LoginProbe {
   }
 
   #askAny<T>(action: string, timeoutMs: number, question: Question<T>): Promise<T> {
-    return this.#scope.retry(action, timeoutMs, () => this.#control.askAny(this.#addresses, question));
+    return this.#lifetime.retry(action, timeoutMs, () => this.#control.askAny(this.#addresses, question));
   }
 
   /** A broker that knows no others has no metadata yet, and that is what says whether logins are required. */
   async #confirmOpen(connection: ClientConnection): Promise<void> {
-    const body = { topics: [], allowAutoTopicCreation: false };
-    const { brokers } = await connection.request(Metadata, body, {
-      timeoutMs: this.#settings.requestTimeoutMs,
-    });
-    if (brokers.length === 0)
-      throw new KafkaError('BROKER_NOT_AVAILABLE', 'The cluster has no broker yet', { retriable: true });
+    const { brokers } = await requestMetadata(connection, [], false, this.#settings.requestTimeoutMs);
     this.learn(brokers.map(({ host, port }) => ({ host, port })));
   }
 }

@@ -6,7 +6,7 @@ import {
   ResourceType,
 } from '@highwater/protocol';
 import type { Cluster } from '../cluster/cluster.ts';
-import { Scope } from '../cluster/scope.ts';
+import { Lifetime } from '../cluster/lifetime.ts';
 import { KafkaError } from '../errors.ts';
 
 const RESOURCE_TYPES = {
@@ -45,7 +45,7 @@ export async function describePermissions(
     resourceType: RESOURCE_TYPES[type],
     resourceName: type === 'cluster' ? CLUSTER_RESOURCE_NAME : name,
   }));
-  return new Scope(cluster.settings).retry('Asking for permissions', timeoutMs, () =>
+  return new Lifetime(cluster.settings).retry('Asking for permissions', timeoutMs, () =>
     cluster.askAny(async (connection) => {
       if (!connection.requiresLogin) {
         throw new KafkaError('SECURITY_DISABLED', 'The broker requires no login', { retriable: true });

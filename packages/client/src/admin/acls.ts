@@ -3,14 +3,13 @@ import {
   CreateAcls,
   DeleteAcls,
   DescribeAcls,
-  ErrorCode,
   type RequestInit,
   type ResponseOf,
 } from '@highwater/protocol';
-import { brokerError, KafkaError } from '../errors.ts';
+import { type BrokerResult, checkResult, KafkaError } from '../errors.ts';
 import { checkArray, checkNames, oneOf, show } from '../options.ts';
 import type { AdminCall } from './admin-call.ts';
-import type { Acl, AclFilter, AclOperation, AclResourceType, NewAcl } from './security-types.ts';
+import type { Acl, AclFilter, AclOperation, AclResourceType, NewAcl } from './types.ts';
 
 const MAX_TEXT_BYTES = 2 ** 15 - 1;
 const ANY = 1;
@@ -25,7 +24,7 @@ const FIELDS = [
 ] as const satisfies readonly (keyof Acl)[];
 
 /** Our words for one part of an ACL. Kafka numbers them in this order, from `firstCode` on. */
-class Vocabulary<const Word extends string> {
+class WireEnum<const Word extends string> {
   readonly #field: string;
   readonly #firstCode: number;
   readonly #words: readonly Word[];
@@ -54,7 +53,7 @@ class Vocabulary<const Word extends string> {
   }
 }
 
-const RESOURCE_TYPES = new Vocabulary<AclResourceType>('resourceType', 2, [
+const RESOURCE_TYPES = new WireEnum<AclResourceType>('resourceType', 2, [
   'topic',
   'group',
   'cluster',
@@ -62,7 +61,7 @@ const RESOURCE_TYPES = new Vocabulary<AclResourceType>('resourceType', 2, [
   'delegation-token',
   'user',
 ]);
-const OPERATIONS = new Vocabulary<AclOperation>('operation', 2, [
+const OPERATIONS = new WireEnum<AclOperation>('operation', 2, [
   'all',
   'read',
   'write',
@@ -78,18 +77,13 @@ const OPERATIONS = new Vocabulary<AclOperation>('operation', 2, [
   'describe-tokens',
   'two-phase-commit',
 ]);
-const PATTERN_TYPES = new Vocabulary('patternType', 3, ['literal', 'prefixed']);
-const PATTERN_FILTERS = new Vocabulary('patternType', ANY, ['any', 'match', 'literal', 'prefixed']);
-const PERMISSIONS = new Vocabulary('permission', 2, ['deny', 'allow']);
-
-interface Outcome {
-  readonly errorCode: number;
-  readonly errorMessage: string | null;
-}
+const PATTERN_TYPES = new WireEnum('patternType', 3, ['literal', 'prefixed']);
+const PATTERN_FILTERS = new WireEnum('patternType', ANY, ['any', 'match', 'literal', 'prefixed']);
+const PERMISSIONS = new WireEnum('permission', 2, ['deny', 'allow']);
 
 type WireAcl = Omit<
   ResponseOf<typeof DeleteAcls>['filterResults'][number]['matchingAcls'][number],
-  keyof Outcome
+  keyof BrokerResult
 >;
 
 export function listAcls(call: AdminCall, filter: AclFilter): Promise<Acl[]> {
@@ -104,7 +98,7 @@ export async function createAcls(call: AdminCall, acls: readonly NewAcl[]): Prom
   const creations = wire.map(({ patternType, ...acl }) => ({ ...acl, resourcePatternType: patternType }));
   await call.change('Creating ACLs', CreateAcls, { creations }, ({ results }) => {
     for (const index of creations.keys())
-      check(`Creating ACL ${index + 1} of ${acls.length}`, results[index]);
+      checkResult(`Creating ACL ${index + 1} of ${acls.length}`, results[index]);
   });
   await call.awaitBrokers(DescribeAcls, wireFilter(aclOf(last)), (response) => aclsIn(response).length > 0);
 }
@@ -118,8 +112,8 @@ export async function deleteAcls(call: AdminCall, filters: readonly AclFilter[])
   if (filters.length === 0) return [];
   const deleted = await call.change('Deleting ACLs', DeleteAcls, body, ({ filterResults }) =>
     filters
-      .flatMap((_, index) => check('Deleting ACLs', filterResults[index]).matchingAcls)
-      .map((acl) => aclOf(check('Deleting ACLs', acl))),
+      .flatMap((_, index) => checkResult('Deleting ACLs', filterResults[index]).matchingAcls)
+      .map((acl) => aclOf(checkResult('Deleting ACLs', acl))),
   );
   const last = deleted.at(-1);
   if (last !== undefined)
@@ -171,7 +165,7 @@ function aclOf(wire: WireAcl): Acl {
 }
 
 function aclsIn(response: ResponseOf<typeof DescribeAcls>): Acl[] {
-  const { resources } = check('Listing ACLs', response);
+  const { resources } = checkResult('Listing ACLs', response);
   return sorted(
     resources.flatMap(({ acls, ...resource }) => acls.map((acl) => aclOf({ ...resource, ...acl }))),
   );
@@ -181,11 +175,6 @@ function aclsIn(response: ResponseOf<typeof DescribeAcls>): Acl[] {
 function sorted(acls: readonly Acl[]): Acl[] {
   const byKey = new Map(acls.map((acl) => [FIELDS.map((field) => acl[field]).join('\0'), acl]));
   return [...byKey].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, acl]) => acl);
-}
-
-function check<Result extends Outcome>(action: string, result: Result | undefined): Result {
-  if (result?.errorCode === ErrorCode.NONE) return result;
-  throw brokerError(result?.errorCode ?? ErrorCode.UNKNOWN_SERVER_ERROR, action, result?.errorMessage);
 }
 
 function text(name: string, value: unknown): string {

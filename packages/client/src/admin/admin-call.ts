@@ -1,14 +1,15 @@
 import type { Api, RequestInit, ResponseOf } from '@highwater/protocol';
 import type { Address } from '@highwater/transport';
 import { checkTopicName, type Cluster } from '../cluster/cluster.ts';
-import { Scope } from '../cluster/scope.ts';
+import { countdown } from '../cluster/deadlines.ts';
+import { Lifetime } from '../cluster/lifetime.ts';
 import { brokerError, KafkaError, namePartition } from '../errors.ts';
 import { Coordinator } from '../group/coordinator.ts';
 import { checkGroupId } from '../group/settings.ts';
 import { checkArray, checkNames, integer } from '../options.ts';
 import type { TopicPartition } from '../types.ts';
 
-const LASTING = [
+const NOT_RETRIED = [
   'UNKNOWN_TOPIC_OR_PARTITION',
   'PREFERRED_LEADER_NOT_AVAILABLE',
   'ELIGIBLE_LEADERS_NOT_AVAILABLE',
@@ -20,18 +21,20 @@ const PROPAGATION_MS = 1000;
 /** One call of `Admin`: its deadline, and the ways in which it reaches brokers. */
 export class AdminCall {
   readonly cluster: Cluster;
-  readonly scope: Scope;
+  readonly lifetime: Lifetime;
   readonly timeoutMs: number;
   /** Never below 1. */
   readonly remainingMs: () => number;
 
-  constructor(cluster: Cluster, scope: Scope, timeoutMs: number) {
-    const { clock } = cluster.settings;
-    const deadlineMs = clock.monotonicMs() + timeoutMs;
+  constructor(
+    cluster: Cluster,
+    timeoutMs = cluster.settings.requestTimeoutMs,
+    lifetime = new Lifetime(cluster.settings),
+  ) {
     this.cluster = cluster;
-    this.scope = scope;
+    this.lifetime = lifetime;
     this.timeoutMs = timeoutMs;
-    this.remainingMs = () => Math.max(Math.ceil(deadlineMs - clock.monotonicMs()), 1);
+    this.remainingMs = countdown(cluster.settings.clock, timeoutMs);
   }
 
   /**
@@ -44,7 +47,7 @@ export class AdminCall {
     body: RequestInit<A>,
     read: (response: ResponseOf<A>) => Result,
   ): Promise<Result> {
-    return this.scope.retry(action, this.timeoutMs, async (signal) => {
+    return this.lifetime.retry(action, this.timeoutMs, async (signal) => {
       const { answeredBy } = await this.cluster.fetchMetadata([]);
       return read(await this.requestAlone(answeredBy, api, body, signal));
     });
@@ -52,7 +55,7 @@ export class AdminCall {
 
   /** For a further step, with the time that is left. */
   rest(): AdminCall {
-    return new AdminCall(this.cluster, this.scope, this.remainingMs());
+    return new AdminCall(this.cluster, this.remainingMs(), this.lifetime);
   }
 
   /** Gives every broker a moment to show a change, so that the next request is not contradicted. Never rejects. */
@@ -65,9 +68,13 @@ export class AdminCall {
     const lagging = new KafkaError('TIMED_OUT', 'A broker has not learnt of the change', { retriable: true });
     await Promise.allSettled(
       brokers.map((broker) =>
-        this.scope.retry('Waiting for a broker', Math.min(this.remainingMs(), PROPAGATION_MS), async () => {
-          if (!isCurrent(await this.ask(broker, api, body))) throw lagging;
-        }),
+        this.lifetime.retry(
+          'Waiting for a broker',
+          Math.min(this.remainingMs(), PROPAGATION_MS),
+          async () => {
+            if (!isCurrent(await this.cluster.request(broker, api, body))) throw lagging;
+          },
+        ),
       ),
     );
   }
@@ -79,7 +86,7 @@ export class AdminCall {
     body: RequestInit<A>,
     signal: AbortSignal,
   ): Promise<ResponseOf<A>> {
-    const connection = await this.scope.connect(address);
+    const connection = await this.lifetime.connect(address);
     const close = (): void => connection.close();
     signal.addEventListener('abort', close);
     try {
@@ -90,12 +97,6 @@ export class AdminCall {
       signal.removeEventListener('abort', close);
       close();
     }
-  }
-
-  /** For a request that the broker answers at once. */
-  ask<A extends Api>(address: Address, api: A, body: RequestInit<A>): Promise<ResponseOf<A>> {
-    const { requestTimeoutMs: timeoutMs } = this.cluster.settings;
-    return this.cluster.ask(address, (connection) => connection.request(api, body, { timeoutMs }));
   }
 
   async liveBroker(id: number): Promise<Address> {
@@ -111,12 +112,12 @@ export class AdminCall {
     groupId: string,
     attempt: (coordinator: Coordinator) => Promise<T>,
   ): Promise<T> {
-    const scope = new Scope(this.cluster.settings);
-    const coordinator = new Coordinator(this.cluster, scope, checkGroupId(groupId));
+    const lifetime = new Lifetime(this.cluster.settings);
+    const coordinator = new Coordinator(this.cluster, lifetime, checkGroupId(groupId));
     try {
-      return await this.scope.retry(action, this.remainingMs(), () => attempt(coordinator));
+      return await this.lifetime.retry(action, this.remainingMs(), () => attempt(coordinator));
     } finally {
-      scope.close();
+      lifetime.close();
     }
   }
 }
@@ -134,7 +135,7 @@ export function checkPartitions(
   }
 }
 
-/** A refusal for one partition. Brokers mark some as passing that no retry within a call would cure. */
+/** A refusal for one partition. Kafka calls the codes in `NOT_RETRIED` retriable, but a retry would not cure them in time. */
 export function partitionError(
   topic: string,
   partition: number,
@@ -142,5 +143,5 @@ export function partitionError(
   message?: string | null,
 ): KafkaError {
   const error = brokerError(errorCode, namePartition(topic, partition), message);
-  return LASTING.includes(error.code) ? new KafkaError(error.code, error.message) : error;
+  return NOT_RETRIED.includes(error.code) ? new KafkaError(error.code, error.message) : error;
 }

@@ -1,29 +1,19 @@
 import { CreateTopics, DeleteRecords, DeleteTopics, ZERO_UUID } from '@highwater/protocol';
+import type { CallOptions, ClientOptions } from '../client-options.ts';
 import { askLeaders } from '../cluster/ask-leaders.ts';
 import { checkTopicName, Cluster } from '../cluster/cluster.ts';
+import { Lifetime } from '../cluster/lifetime.ts';
 import { listOffsets } from '../cluster/list-offsets.ts';
 import { describeBrokers } from '../cluster/metadata-cache.ts';
-import { Scope } from '../cluster/scope.ts';
-import type { GroupOffset } from '../consumer/types.ts';
 import { clientClosed } from '../errors.ts';
-import {
-  checkArray,
-  checkNames,
-  duration,
-  integer,
-  nonNegative,
-  oneOf,
-  show,
-  timeoutOf,
-} from '../options.ts';
-import type { CallOptions, ClientOptions, OffsetQuery, TopicPartition } from '../types.ts';
+import { checkArray, checkNames, integer, nonNegative, oneOf, show, timeoutOf } from '../options.ts';
+import type { GroupOffset, ListedOffset, OffsetQuery, TopicDescription, TopicPartition } from '../types.ts';
 import { createAcls, deleteAcls, listAcls } from './acls.ts';
 import { AdminCall } from './admin-call.ts';
 import { alterConfigs, describeConfigs } from './configs.ts';
 import { alterGroupOffsets, deleteGroupOffsets, listGroupOffsets } from './group-offsets.ts';
 import { deleteGroup, describeGroup, listGroups } from './groups.ts';
 import { describeLogDirs, electLeaders, listReassignments, reassignPartitions } from './replicas.ts';
-import type { Acl, AclFilter, NewAcl, NewUser, UserDescription } from './security-types.ts';
 import {
   awaitBrokers,
   awaitLeaders,
@@ -32,6 +22,8 @@ import {
   createPartitions,
 } from './topic-changes.ts';
 import type {
+  Acl,
+  AclFilter,
   ChangeOptions,
   ClusterDescription,
   ConfigChanges,
@@ -40,13 +32,14 @@ import type {
   GroupDescription,
   GroupListing,
   GroupOffsetChange,
-  ListedOffset,
   LogDirDescription,
+  NewAcl,
   NewTopic,
+  NewUser,
   PartitionMove,
   PartitionOffset,
   Reassignment,
-  TopicDescription,
+  UserDescription,
 } from './types.ts';
 import { deleteUser, listUsers, setUser } from './users.ts';
 
@@ -54,13 +47,13 @@ import { deleteUser, listUsers, setUser } from './users.ts';
 export class Admin {
   readonly #cluster: Cluster;
   readonly #releaseCluster: () => void;
-  readonly #scope: Scope;
+  readonly #lifetime: Lifetime;
 
   constructor(options: ClientOptions) {
     const { cluster, release } = Cluster.for('Admin', options, []);
     this.#cluster = cluster;
     this.#releaseCluster = release;
-    this.#scope = new Scope(cluster.settings);
+    this.#lifetime = new Lifetime(cluster.settings);
   }
 
   /**
@@ -116,7 +109,7 @@ export class Admin {
       checkArray('names', names);
       return Promise.all(names.map((name) => this.#cluster.topic(name, { maxAgeMs: 0, timeoutMs })));
     }
-    return this.#scope.retry('Listing topics', timeoutMs, async () => {
+    return this.#lifetime.retry('Listing topics', timeoutMs, async () => {
       const { response } = await this.#cluster.fetchMetadata(null);
       return response.topics
         .flatMap(({ name }) => (name === null ? [] : (this.#cluster.cachedTopic(name) ?? [])))
@@ -125,7 +118,7 @@ export class Admin {
   }
 
   async describeCluster(options?: CallOptions): Promise<ClusterDescription> {
-    return this.#scope.retry(
+    return this.#lifetime.retry(
       'Describing the cluster',
       this.#timeout('describeCluster', options),
       async () => {
@@ -158,14 +151,13 @@ export class Admin {
     options: CallOptions & { readonly partitions?: readonly number[] } = {},
   ): Promise<ListedOffset[]> {
     checkNames('listOffsets', options, ['partitions', 'timeoutMs']);
-    const timeoutMs = duration('timeoutMs', options.timeoutMs ?? this.#timeout('listOffsets', undefined));
-    const { remainingMs } = this.#call('listOffsets', { timeoutMs });
+    const { timeoutMs, remainingMs } = this.#call('listOffsets', { timeoutMs: options.timeoutMs });
     const partitions =
       options.partitions ??
       (await this.#cluster.topic(topic, { maxAgeMs: 0, timeoutMs })).partitions.map((each) => each.partition);
     checkArray('partitions', partitions);
     for (const partition of partitions) integer('partition', partition, 0);
-    return listOffsets(this.#cluster, this.#scope, { topic, partitions, query, timeoutMs: remainingMs() });
+    return listOffsets(this.#cluster, this.#lifetime, { topic, partitions, query, timeoutMs: remainingMs() });
   }
 
   /** Deletes the records below each offset, and returns the offsets at which the partitions now start. */
@@ -181,7 +173,7 @@ export class Admin {
       partitionIndex: integer('partition', partition, 0),
       offset: nonNegative('offset', offset),
     }));
-    const answers = await askLeaders(this.#cluster, this.#scope, {
+    const answers = await askLeaders(this.#cluster, this.#lifetime, {
       action: `Deleting records of topic ${show(topic)}`,
       topic,
       partitions: cuts.map((cut) => cut.partitionIndex),
@@ -295,7 +287,7 @@ export class Admin {
 
   /** Disconnects. Calls that are still running reject with `CLIENT_CLOSED`. */
   close(): Promise<void> {
-    this.#scope.close();
+    this.#lifetime.close();
     this.#releaseCluster();
     return Promise.resolve();
   }
@@ -305,7 +297,7 @@ export class Admin {
   }
 
   #timeout(owner: string, options: CallOptions | undefined): number {
-    if (this.#scope.isClosed) throw clientClosed();
+    if (this.#lifetime.isClosed) throw clientClosed();
     return timeoutOf(owner, options, this.#cluster.settings.requestTimeoutMs);
   }
 
@@ -319,6 +311,6 @@ export class Admin {
   }
 
   #call(owner: string, options: CallOptions | undefined): AdminCall {
-    return new AdminCall(this.#cluster, this.#scope, this.#timeout(owner, options));
+    return new AdminCall(this.#cluster, this.#timeout(owner, options), this.#lifetime);
   }
 }

@@ -1,15 +1,15 @@
 import {
   DescribeConfigs,
-  ErrorCode,
   IncrementalAlterConfigs,
   type RequestInit,
   type ResponseOf,
 } from '@highwater/protocol';
 import type { Address } from '@highwater/transport';
 import { checkTopicName } from '../cluster/cluster.ts';
-import { brokerError, nameTopic, unknownTopic } from '../errors.ts';
+import { type BrokerResult, checkResult, nameTopic } from '../errors.ts';
 import { checkNames, integer, show } from '../options.ts';
 import type { AdminCall } from './admin-call.ts';
+import { checkTopicResult } from './topic-changes.ts';
 import type { ConfigChanges, ConfigEntry, ConfigResource } from './types.ts';
 
 const TOPIC_RESOURCE = 2;
@@ -42,17 +42,15 @@ export async function describeConfigs(
   resource: ConfigResource,
   { onlyClientRules = false } = {},
 ): Promise<ConfigEntry[]> {
-  const { cluster, scope, timeoutMs } = call;
+  const { cluster, lifetime, timeoutMs } = call;
   const target = targetOf('describeConfigs', resource);
   const body = { ...describing(target), onlyClientRules };
-  const { results } = await scope.retry('Describing settings', timeoutMs, async () => {
+  const { results } = await lifetime.retry('Describing settings', timeoutMs, async () => {
     const response =
       target.brokerId === undefined
-        ? await cluster.askAny((connection) =>
-            connection.request(DescribeConfigs, body, { timeoutMs: cluster.settings.requestTimeoutMs }),
-          )
-        : await call.ask(await call.liveBroker(target.brokerId), DescribeConfigs, body);
-    checkResult(target, response.results[0]);
+        ? await cluster.requestAny(DescribeConfigs, body)
+        : await cluster.request(await call.liveBroker(target.brokerId), DescribeConfigs, body);
+    checkTarget(target, response.results[0]);
     return response;
   });
   return (results[0]?.configs ?? [])
@@ -66,12 +64,12 @@ export async function alterConfigs(
   changes: ConfigChanges,
   validateOnly: boolean,
 ): Promise<void> {
-  const { cluster, scope, timeoutMs } = call;
+  const { cluster, lifetime, timeoutMs } = call;
   const target = targetOf('alterConfigs', resource);
   const { resourceType, resourceName, brokerId } = target;
   const configs = checkChanges(changes);
   const body = { resources: [{ resourceType, resourceName, configs }], validateOnly };
-  const told = await scope.retry(
+  const told = await lifetime.retry(
     'Changing settings',
     timeoutMs,
     async (signal): Promise<readonly Address[]> => {
@@ -80,7 +78,7 @@ export async function alterConfigs(
         brokerId === undefined
           ? (await cluster.fetchMetadata([])).answeredBy
           : await call.liveBroker(brokerId);
-      checkResult(target, (await call.requestAlone(via, IncrementalAlterConfigs, body, signal)).responses[0]);
+      checkTarget(target, (await call.requestAlone(via, IncrementalAlterConfigs, body, signal)).responses[0]);
       return brokerId === undefined ? cluster.cachedBrokers : [via];
     },
   );
@@ -134,15 +132,10 @@ function checkChanges(changes: unknown): { name: string; configOperation: number
   });
 }
 
-function checkResult(
-  target: Target,
-  result: { errorCode: number; errorMessage: string | null } | undefined,
+function checkTarget(
+  { resourceType, resourceName, subject }: Target,
+  result: BrokerResult | undefined,
 ): void {
-  if (result?.errorCode === ErrorCode.NONE) return;
-  if (result?.errorCode === ErrorCode.UNKNOWN_TOPIC_OR_PARTITION) throw unknownTopic(target.resourceName);
-  throw brokerError(
-    result?.errorCode ?? ErrorCode.UNKNOWN_SERVER_ERROR,
-    target.subject,
-    result?.errorMessage,
-  );
+  if (resourceType === TOPIC_RESOURCE) checkTopicResult(resourceName, result);
+  else checkResult(subject, result);
 }

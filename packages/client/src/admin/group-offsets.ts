@@ -1,12 +1,11 @@
 import { ErrorCode, OffsetDelete } from '@highwater/protocol';
-import { parseTarget, resolveAssignments } from '../consumer/start-positions.ts';
-import type { GroupOffset } from '../consumer/types.ts';
-import { brokerError, nameGroup } from '../errors.ts';
+import { brokerError, checkResult, nameGroup } from '../errors.ts';
+import { parseTarget, resolveAssignments } from '../fetch/start-positions.ts';
 import { commitOffsets, fetchOffsets, OUTSIDER, refusalsIn } from '../group/offsets.ts';
 import { checkGroupId } from '../group/settings.ts';
 import { checkArray, checkNames } from '../options.ts';
 import { byTopic, comparePartitions } from '../partitions.ts';
-import type { TopicPartition } from '../types.ts';
+import type { GroupOffset, TopicPartition } from '../types.ts';
 import { type AdminCall, checkPartitions, partitionError } from './admin-call.ts';
 import type { GroupOffsetChange } from './types.ts';
 
@@ -21,7 +20,7 @@ export async function alterGroupOffsets(
   groupId: string,
   changes: readonly GroupOffsetChange[],
 ): Promise<GroupOffset[]> {
-  const { cluster, scope, timeoutMs } = call;
+  const { cluster, lifetime, timeoutMs } = call;
   checkGroupId(groupId);
   checkArray('changes', changes);
   const targets = changes.map((change) => {
@@ -30,10 +29,10 @@ export async function alterGroupOffsets(
     return { topic: change.topic, partition: change.partition, from: change.to };
   });
   // Misuse must not pass through `retry`, which would make a `KafkaError` of it.
-  const resolving = resolveAssignments(cluster, scope, targets);
-  await scope.retry('Looking up offsets', timeoutMs, () => Promise.allSettled([resolving]));
+  const resolving = resolveAssignments(cluster, lifetime, targets);
+  await lifetime.retry('Looking up offsets', timeoutMs, () => Promise.allSettled([resolving]));
   const offsets = [...(await resolving).values()]
-    .map(({ topic, partition, position }) => ({ topic, partition, ...position }))
+    .map(({ topic, topicId, partition, position }) => ({ topic, topicId, partition, ...position }))
     .sort(comparePartitions);
   await call.withCoordinator("Changing the group's offsets", groupId, async (coordinator) => {
     const [refusal] = await commitOffsets(coordinator, OUTSIDER, offsets, timeoutMs);
@@ -45,7 +44,12 @@ export async function alterGroupOffsets(
       ? brokerError(ErrorCode.NON_EMPTY_GROUP, nameGroup(groupId))
       : partitionError(topic, partition, errorCode);
   });
-  return offsets;
+  return offsets.map(({ topic, partition, offset, leaderEpoch }) => ({
+    topic,
+    partition,
+    offset,
+    leaderEpoch,
+  }));
 }
 
 export function deleteGroupOffsets(
@@ -61,7 +65,7 @@ export function deleteGroupOffsets(
       { groupId, topics },
       { timeoutMs: call.timeoutMs, errorCodes: ({ errorCode }) => [errorCode] },
     );
-    if (response.errorCode !== ErrorCode.NONE) throw brokerError(response.errorCode, nameGroup(groupId));
+    checkResult(nameGroup(groupId), response);
     const [refusal] = refusalsIn(response.topics);
     if (refusal !== undefined) throw partitionError(refusal.topic, refusal.partition, refusal.errorCode);
   });

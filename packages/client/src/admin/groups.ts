@@ -7,8 +7,7 @@ import {
   type ResponseOf,
 } from '@highwater/protocol';
 import type { Cluster } from '../cluster/cluster.ts';
-import { Scope } from '../cluster/scope.ts';
-import { asKafkaError, brokerError, nameGroup } from '../errors.ts';
+import { asKafkaError, brokerError, checkResult, nameGroup } from '../errors.ts';
 import { decodeAssignment, decodeSubscription, PROTOCOL_TYPE } from '../group/consumer-protocol.ts';
 import { comparePartitions } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
@@ -25,15 +24,15 @@ export async function listGroups(
   call: AdminCall,
   answers = new Map<number, BrokerGroups>(),
 ): Promise<GroupListing[]> {
-  const { cluster, scope, timeoutMs } = call;
-  await scope.retry('Listing groups', timeoutMs, async () => {
+  const { cluster, lifetime, timeoutMs } = call;
+  await lifetime.retry('Listing groups', timeoutMs, async () => {
     await cluster.fetchMetadata([]);
     const asking = cluster.cachedBrokers.map(async (broker) => {
       const answer = {
-        ...(await call.ask(broker, ListGroups, { includeCoverage: true })),
+        ...(await cluster.request(broker, ListGroups, { includeCoverage: true })),
         brokerId: broker.id,
       };
-      if (answer.errorCode !== ErrorCode.NONE) throw brokerError(answer.errorCode, `Broker ${broker.id}`);
+      checkResult(`Broker ${broker.id}`, answer);
       answers.set(broker.id, answer);
       return answer;
     });
@@ -49,7 +48,7 @@ export async function listKnownGroups(
 ): Promise<{ groups: GroupListing[]; isComplete: boolean }> {
   const answers = new Map<number, BrokerGroups>();
   try {
-    const call = new AdminCall(cluster, new Scope(cluster.settings), patienceMs);
+    const call = new AdminCall(cluster, patienceMs);
     return { groups: await listGroups(call, answers), isComplete: true };
   } catch (error) {
     if (!asKafkaError(error).retriable || answers.size === 0) throw error;
@@ -91,14 +90,7 @@ export function describeGroup(call: AdminCall, groupId: string): Promise<GroupDe
       { groups: [groupId] },
       { timeoutMs: call.timeoutMs, errorCodes: (response) => response.groups.map((each) => each.errorCode) },
     );
-    const [group] = groups;
-    if (group?.errorCode !== ErrorCode.NONE) {
-      throw brokerError(
-        group?.errorCode ?? ErrorCode.UNKNOWN_SERVER_ERROR,
-        nameGroup(groupId),
-        group?.errorMessage,
-      );
-    }
+    const group = checkResult(nameGroup(groupId), groups[0]);
     const { groupState: state, protocolType, protocolData } = group;
     if (state === 'Dead') throw brokerError(ErrorCode.GROUP_ID_NOT_FOUND, nameGroup(groupId));
     const members = membersOf(group);
@@ -128,8 +120,7 @@ export function deleteGroup(call: AdminCall, groupId: string): Promise<void> {
       { groupsNames: [groupId] },
       { timeoutMs: call.timeoutMs, errorCodes: (response) => response.results.map((each) => each.errorCode) },
     );
-    const errorCode = results[0]?.errorCode ?? ErrorCode.UNKNOWN_SERVER_ERROR;
-    if (errorCode !== ErrorCode.NONE) throw brokerError(errorCode, nameGroup(groupId));
+    checkResult(nameGroup(groupId), results[0]);
   });
 }
 

@@ -1,5 +1,5 @@
 import { KafkaError } from '../errors.ts';
-import type { BrokerDescription, PartitionDescription } from './types.ts';
+import type { BrokerDescription, PartitionDescription } from '../types.ts';
 
 type Partition = Pick<PartitionDescription, 'replicas' | 'isr'>;
 type Broker = Pick<BrokerDescription, 'id' | 'rack'>;
@@ -51,7 +51,7 @@ function choiceOf({ replicas, isr }: Partition, count: number, brokers: readonly
   return { fixed: ranked.slice(0, 1), candidates: ranked.slice(1), lagging, chosen: [] };
 }
 
-class Tally {
+class ReplicaCounts {
   readonly #counts = new Map<number, number>();
 
   constructor(ids: readonly number[]) {
@@ -70,14 +70,14 @@ class Tally {
 class Placement {
   readonly #choices: readonly Choice[];
   readonly #racks: ReadonlyMap<number, string | null>;
-  readonly #inTopic: Tally;
-  readonly #elsewhere: Tally;
+  readonly #inTopic: ReplicaCounts;
+  readonly #elsewhere: ReplicaCounts;
 
   constructor(choices: readonly Choice[], brokers: readonly Broker[], elsewhere: readonly number[]) {
     this.#choices = choices;
     this.#racks = new Map(brokers.map(({ id, rack }) => [id, rack]));
-    this.#inTopic = new Tally(choices.flatMap(({ fixed }) => fixed));
-    this.#elsewhere = new Tally(elsewhere);
+    this.#inTopic = new ReplicaCounts(choices.flatMap(({ fixed }) => fixed));
+    this.#elsewhere = new ReplicaCounts(elsewhere);
   }
 
   addTo(choice: Choice): void {
@@ -98,7 +98,7 @@ class Placement {
 
   /** Choosing one partition at a time can leave the last ones only full brokers. Each pass narrows a gap. */
   level(): void {
-    for (let swaps = this.#findRelief(); swaps !== undefined; swaps = this.#findRelief()) {
+    for (let swaps = this.#findSwapChain(); swaps !== undefined; swaps = this.#findSwapChain()) {
       for (const { choice, from, to } of swaps) {
         choice.chosen[choice.chosen.indexOf(from)] = to;
         this.#inTopic.add(from, -1);
@@ -108,7 +108,7 @@ class Placement {
   }
 
   /** A chain of swaps that passes one replica from a broker to another that has at least two fewer. */
-  #findRelief(): Swap[] | undefined {
+  #findSwapChain(): Swap[] | undefined {
     for (const source of new Set(this.#choices.flatMap(({ chosen }) => chosen))) {
       // A map is iterated as it grows, which makes this a breadth-first search.
       const chains = new Map<number, Swap[]>([[source, []]]);

@@ -6,7 +6,7 @@ import {
   errorName,
   ListPartitionReassignments,
 } from '@highwater/protocol';
-import { brokerError } from '../errors.ts';
+import { checkResult } from '../errors.ts';
 import { checkArray, integer, oneOf } from '../options.ts';
 import { byTopic, comparePartitions } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
@@ -26,44 +26,30 @@ export function reassignPartitions(call: AdminCall, moves: readonly PartitionMov
     };
   });
   const action = 'Reassigning partitions';
-  return call.change(
-    action,
-    AlterPartitionReassignments,
-    { topics, timeoutMs: call.timeoutMs },
-    (response) => {
-      if (response.errorCode !== ErrorCode.NONE)
-        throw brokerError(response.errorCode, action, response.errorMessage);
-      for (const { name, partitions } of response.responses) {
-        for (const { partitionIndex, errorCode, errorMessage } of partitions) {
-          if (errorCode !== ErrorCode.NONE)
-            throw partitionError(name, partitionIndex, errorCode, errorMessage);
-        }
-      }
-    },
-  );
+  const body = { topics, timeoutMs: call.timeoutMs };
+  return call.change(action, AlterPartitionReassignments, body, (response) => {
+    for (const { name, partitions } of checkResult(action, response).responses) {
+      for (const { partitionIndex, errorCode, errorMessage } of partitions)
+        if (errorCode !== ErrorCode.NONE) throw partitionError(name, partitionIndex, errorCode, errorMessage);
+    }
+  });
 }
 
 export function listReassignments(call: AdminCall): Promise<Reassignment[]> {
   const action = 'Listing reassignments';
-  return call.change(
-    action,
-    ListPartitionReassignments,
-    { topics: null, timeoutMs: call.timeoutMs },
-    (response) => {
-      if (response.errorCode !== ErrorCode.NONE)
-        throw brokerError(response.errorCode, action, response.errorMessage);
-      return response.topics
-        .flatMap(({ name, partitions }) =>
-          partitions.map(({ partitionIndex, replicas, addingReplicas, removingReplicas }) => ({
-            topic: name,
-            partition: partitionIndex,
-            replicas,
-            adding: addingReplicas,
-            removing: removingReplicas,
-          })),
-        )
-        .sort(comparePartitions);
-    },
+  const body = { topics: null, timeoutMs: call.timeoutMs };
+  return call.change(action, ListPartitionReassignments, body, (response) =>
+    checkResult(action, response)
+      .topics.flatMap(({ name, partitions }) =>
+        partitions.map(({ partitionIndex, replicas, addingReplicas, removingReplicas }) => ({
+          topic: name,
+          partition: partitionIndex,
+          replicas,
+          adding: addingReplicas,
+          removing: removingReplicas,
+        })),
+      )
+      .sort(comparePartitions),
   );
 }
 
@@ -79,32 +65,27 @@ export function electLeaders(
     partitions: each.partitions,
   }));
   const action = 'Electing leaders';
-  return call.change(
-    action,
-    ElectLeaders,
-    { electionType, topicPartitions, timeoutMs: call.timeoutMs },
-    (response) => {
-      if (response.errorCode !== ErrorCode.NONE) throw brokerError(response.errorCode, action);
-      for (const { topic, partitionResult } of response.replicaElectionResults) {
-        for (const { partitionId, errorCode, errorMessage } of partitionResult) {
-          if (errorCode === ErrorCode.NONE || errorCode === ErrorCode.ELECTION_NOT_NEEDED) continue;
-          throw partitionError(topic, partitionId, errorCode, errorMessage);
-        }
+  const body = { electionType, topicPartitions, timeoutMs: call.timeoutMs };
+  return call.change(action, ElectLeaders, body, (response) => {
+    for (const { topic, partitionResult } of checkResult(action, response).replicaElectionResults) {
+      for (const { partitionId, errorCode, errorMessage } of partitionResult) {
+        if (errorCode === ErrorCode.NONE || errorCode === ErrorCode.ELECTION_NOT_NEEDED) continue;
+        throw partitionError(topic, partitionId, errorCode, errorMessage);
       }
-    },
-  );
+    }
+  });
 }
 
 export function describeLogDirs(call: AdminCall, broker: number): Promise<LogDirDescription[]> {
   integer('broker', broker, 0);
-  return call.scope.retry('Describing data folders', call.timeoutMs, async (signal) => {
+  return call.lifetime.retry('Describing data folders', call.timeoutMs, async (signal) => {
     const response = await call.requestAlone(
       await call.liveBroker(broker),
       DescribeLogDirs,
       { topics: null },
       signal,
     );
-    if (response.errorCode !== ErrorCode.NONE) throw brokerError(response.errorCode, `Broker ${broker}`);
+    checkResult(`Broker ${broker}`, response);
     return response.results.map(({ errorCode, logDir, totalBytes, usableBytes, topics }) => ({
       path: logDir,
       error: errorCode === ErrorCode.NONE ? null : errorName(errorCode),

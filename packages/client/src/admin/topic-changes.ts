@@ -9,10 +9,18 @@ import {
 import { checkTopicName } from '../cluster/cluster.ts';
 import { listOffsets } from '../cluster/list-offsets.ts';
 import type { MetadataResponse } from '../cluster/metadata-cache.ts';
-import { brokerError, KafkaError, nameTopic, unknownTopic } from '../errors.ts';
+import {
+  brokerError,
+  type BrokerResult,
+  checkResult,
+  KafkaError,
+  nameTopic,
+  unknownTopic,
+} from '../errors.ts';
 import { checkNames, integer, show } from '../options.ts';
+import type { TopicDescription } from '../types.ts';
 import type { AdminCall } from './admin-call.ts';
-import type { NewTopic, TopicDescription } from './types.ts';
+import type { NewTopic } from './types.ts';
 
 const CLUSTER_DEFAULT = -1;
 const MAX_INT16 = 2 ** 15 - 1;
@@ -34,16 +42,13 @@ export function creatableTopic(topic: NewTopic): CreatableTopic {
   };
 }
 
-export function checkTopicResult<
-  Result extends { readonly errorCode: number; readonly errorMessage: string | null },
->(name: string, result: Result | undefined): Result {
-  if (result?.errorCode === ErrorCode.NONE) return result;
+/** Like `checkResult`. The controller's word that a topic does not exist is final, and is not retried. */
+export function checkTopicResult<Result extends BrokerResult>(
+  name: string,
+  result: Result | undefined,
+): Result {
   if (result?.errorCode === ErrorCode.UNKNOWN_TOPIC_OR_PARTITION) throw unknownTopic(name);
-  throw brokerError(
-    result?.errorCode ?? ErrorCode.UNKNOWN_SERVER_ERROR,
-    nameTopic(name),
-    result?.errorMessage,
-  );
+  return checkResult(nameTopic(name), result);
 }
 
 export async function createPartitions(
@@ -77,12 +82,12 @@ interface NewPartitions {
 
 /** Metadata names a leader before that broker has opened the log, so each leader is asked for its offset. */
 export async function awaitLeaders(
-  { cluster, scope, remainingMs }: AdminCall,
+  { cluster, lifetime, remainingMs }: AdminCall,
   name: string,
   { topicId = ZERO_UUID, oldCount = 0, totalCount = 1 }: NewPartitions,
 ): Promise<TopicDescription> {
   const notReady = brokerError(ErrorCode.LEADER_NOT_AVAILABLE, nameTopic(name));
-  return scope.retry(`Waiting for the leaders of topic ${show(name)}`, remainingMs(), async () => {
+  return lifetime.retry(`Waiting for the leaders of topic ${show(name)}`, remainingMs(), async () => {
     const { response } = await cluster.fetchMetadata([name]);
     // The right to create a topic does not include the right to look at it.
     if (response.topics[0]?.errorCode === ErrorCode.TOPIC_AUTHORIZATION_FAILED)
@@ -92,7 +97,7 @@ export async function awaitLeaders(
     if (topic.partitions.length < totalCount) throw notReady;
     const partitions = topic.partitions.slice(oldCount).map(({ partition }) => partition);
     try {
-      await listOffsets(cluster, scope, {
+      await listOffsets(cluster, lifetime, {
         topic: name,
         partitions,
         query: 'latest',

@@ -1,6 +1,7 @@
 /** Steps of changing a topic's size that name a state to reach, so that a change which failed halfway can be repeated. */
+import type { CallOptions } from '../client-options.ts';
 import { KafkaError, unknownTopic } from '../errors.ts';
-import type { CallOptions, TopicPartition } from '../types.ts';
+import type { TopicPartition } from '../types.ts';
 import type { Admin } from './admin.ts';
 import { placeReplicas } from './replica-placement.ts';
 

@@ -1,5 +1,5 @@
-import type { SeekTarget } from '../consumer/types.ts';
-import type { CallOptions, TopicPartition } from '../types.ts';
+import type { CallOptions } from '../client-options.ts';
+import type { BrokerDescription, SeekTarget, TopicPartition } from '../types.ts';
 
 export interface ChangeOptions extends CallOptions {
   /** Rejects if the brokers would refuse the change, and makes none either way. */
@@ -14,31 +14,6 @@ export interface NewTopic {
   readonly replicationFactor?: number | undefined;
   /** Topic settings under Kafka's names, such as `retention.ms`. */
   readonly config?: Readonly<Record<string, string | number | boolean>> | undefined;
-}
-
-export interface PartitionDescription {
-  readonly partition: number;
-  /** A broker id, or null while the partition has no leader. */
-  readonly leader: number | null;
-  readonly leaderEpoch: number;
-  readonly replicas: readonly number[];
-  readonly isr: readonly number[];
-}
-
-export interface TopicDescription {
-  readonly name: string;
-  /** Differs from that of any earlier topic with this name. 22 characters of base64url. */
-  readonly id: string;
-  readonly isInternal: boolean;
-  /** Indexed by partition number. */
-  readonly partitions: readonly PartitionDescription[];
-}
-
-export interface BrokerDescription {
-  readonly id: number;
-  readonly host: string;
-  readonly port: number;
-  readonly rack: string | null;
 }
 
 export interface ClusterDescription {
@@ -60,16 +35,6 @@ export interface ConfigEntry {
   readonly value: string | null;
   /** Where the value was set. */
   readonly source: 'topic' | 'broker' | 'default' | 'unknown';
-}
-
-export interface ListedOffset {
-  readonly partition: number;
-  /** For a time later than every record, the high watermark. */
-  readonly offset: number;
-  /** The epoch that the leader reports for `offset`. Not that of the record before it, as in `Position`. */
-  readonly leaderEpoch: number | undefined;
-  /** The time of the record at `offset`, if a lookup by time found one. */
-  readonly timestamp: number | undefined;
 }
 
 export interface PartitionOffset {
@@ -129,4 +94,64 @@ export interface GroupOffsetChange {
   /** Default: every partition of the topic. */
   readonly partition?: number;
   readonly to: SeekTarget;
+}
+
+export type ScramMechanismName = 'SCRAM-SHA-256' | 'SCRAM-SHA-512';
+
+export interface NewUser {
+  readonly name: string;
+  /** Salted and hashed by the client. It is never sent. */
+  readonly password: string;
+  /** Default: both. The user's credential for any other is deleted. */
+  readonly mechanisms?: readonly ScramMechanismName[] | undefined;
+  /** From 4,096, the default, to 16,384. */
+  readonly iterations?: number | undefined;
+}
+
+export interface UserDescription {
+  readonly name: string;
+  readonly credentials: readonly { readonly mechanism: ScramMechanismName; readonly iterations: number }[];
+}
+
+/** Highwater has the first three. */
+export type AclResourceType =
+  'topic' | 'group' | 'cluster' | 'transactional-id' | 'delegation-token' | 'user';
+
+/** The last three are Apache Kafka's only. */
+export type AclOperation =
+  | 'all'
+  | 'read'
+  | 'write'
+  | 'create'
+  | 'delete'
+  | 'alter'
+  | 'describe'
+  | 'cluster-action'
+  | 'describe-configs'
+  | 'alter-configs'
+  | 'idempotent-write'
+  | 'create-tokens'
+  | 'describe-tokens'
+  | 'two-phase-commit';
+
+export interface Acl {
+  /** `User:alice`, or `User:*` for everyone. */
+  readonly principal: string;
+  readonly operation: AclOperation;
+  readonly resourceType: AclResourceType;
+  /** The literal name `*` stands for all. The cluster's is `kafka-cluster`. */
+  readonly resourceName: string;
+  readonly patternType: 'literal' | 'prefixed';
+  readonly permission: 'allow' | 'deny';
+  /** The client's IP address, or `*`. */
+  readonly host: string;
+}
+
+/** By default it is literal and allows, from any host. The cluster needs no name. */
+export type NewAcl = Pick<Acl, 'principal' | 'operation' | 'resourceType'> & Partial<Acl>;
+
+/** What is left out matches anything. What is given must be equal, so `*` finds only the ACLs that say `*`. */
+export interface AclFilter extends Partial<Omit<Acl, 'patternType'>> {
+  /** `match` finds every ACL that applies to `resourceName`: the literal ones, the wildcard and the prefixes. */
+  readonly patternType?: Acl['patternType'] | 'match' | 'any';
 }

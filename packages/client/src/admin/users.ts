@@ -14,10 +14,10 @@ import {
   type ScramMechanism,
 } from '@highwater/transport';
 import { checkPassword, checkSecretNames, checkUserName } from '../cluster/security.ts';
-import { brokerError, KafkaError } from '../errors.ts';
+import { brokerError, checkResult, KafkaError } from '../errors.ts';
 import { checkArray, integer, oneOf, show } from '../options.ts';
 import type { AdminCall } from './admin-call.ts';
-import type { NewUser, UserDescription } from './security-types.ts';
+import type { NewUser, UserDescription } from './types.ts';
 
 type Alteration = RequestInit<typeof AlterUserScramCredentials>;
 
@@ -99,12 +99,10 @@ function awaitUser(call: AdminCall, name: string, credentialCount: number): Prom
 }
 
 function usersIn(response: ResponseOf<typeof DescribeUserScramCredentials>): UserDescription[] {
-  const { errorCode, errorMessage, results } = response;
-  if (errorCode !== ErrorCode.NONE) throw brokerError(errorCode, 'Listing users', errorMessage);
+  const { results } = checkResult('Listing users', response);
   const users = results.flatMap(({ user: name, credentialInfos, ...outcome }) => {
     if (outcome.errorCode === ErrorCode.RESOURCE_NOT_FOUND) return [];
-    if (outcome.errorCode !== ErrorCode.NONE)
-      throw brokerError(outcome.errorCode, nameUser(name), outcome.errorMessage);
+    checkResult(nameUser(name), outcome);
     const credentials = SCRAM_MECHANISMS.flatMap(({ name: mechanism, code }) =>
       credentialInfos
         .filter((info) => info.mechanism === code)

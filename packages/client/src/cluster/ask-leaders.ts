@@ -1,14 +1,20 @@
 import { ErrorCode } from '@highwater/protocol';
-import { asKafkaError, brokerError, type KafkaError, namePartition, unknownPartition } from '../errors.ts';
+import type { Timer } from '@highwater/runtime/core';
+import {
+  asKafkaError,
+  brokerError,
+  type BrokerResult,
+  type KafkaError,
+  namePartition,
+  unknownPartition,
+} from '../errors.ts';
+import type { TopicPartition } from '../types.ts';
 import type { Cluster } from './cluster.ts';
-import { watchLeader } from './leader-watch.ts';
+import type { Lifetime } from './lifetime.ts';
 import type { Broker } from './metadata-cache.ts';
-import type { Scope } from './scope.ts';
 
-export interface PartitionAnswer {
+export interface PartitionAnswer extends BrokerResult {
   readonly partitionIndex: number;
-  readonly errorCode: number;
-  readonly errorMessage?: string | null;
 }
 
 export interface LedPartition {
@@ -34,7 +40,7 @@ export interface LeaderCall<Answer> {
 /** Asks each partition's leader until all have answered without an error. Answers are in the order asked. */
 export function askLeaders<Answer extends PartitionAnswer>(
   cluster: Cluster,
-  scope: Scope,
+  lifetime: Lifetime,
   call: LeaderCall<Answer>,
 ): Promise<Answer[]> {
   const { topic } = call;
@@ -84,7 +90,7 @@ export function askLeaders<Answer extends PartitionAnswer>(
       throw error ?? brokerError(ErrorCode.LEADER_NOT_AVAILABLE, namePartition(topic, partition));
     });
   };
-  return scope.retry(call.action, call.timeoutMs, attempt, call.isFinal);
+  return lifetime.retry(call.action, call.timeoutMs, attempt, call.isFinal);
 }
 
 /** Resolves with no answers if the leader changes first. */
@@ -110,4 +116,36 @@ function askWatched<Answer>(
     signal.addEventListener('abort', giveUp);
     ask(leader, partitions, signal).finally(stop).then(resolve, reject);
   });
+}
+
+/** A leader that is this late with an answer may be frozen, so metadata is refreshed at this interval. */
+export const STALL_MS = 400;
+
+/**
+ * Watches over a request to a leader, which would otherwise wait out its timeout on a frozen broker. Calls
+ * `onMoved` once if metadata shows that one of the partitions is no longer led by `leader`.
+ */
+export function watchLeader(
+  cluster: Cluster,
+  leader: Broker,
+  partitions: readonly TopicPartition[],
+  expectedWaitMs: number,
+  onMoved: () => void,
+): Timer {
+  const { clock } = cluster.settings;
+  const refresh = (): void => {
+    for (const { topic } of partitions) cluster.refresh(topic);
+    timer = clock.schedule(STALL_MS, refresh);
+  };
+  const cancel = (): void => {
+    timer.cancel();
+    stopListening();
+  };
+  let timer = clock.schedule(expectedWaitMs + STALL_MS, refresh);
+  const stopListening = cluster.onUpdate(() => {
+    if (partitions.every((at) => cluster.cachedLeader(at.topic, at.partition)?.key === leader.key)) return;
+    cancel();
+    onMoved();
+  });
+  return { cancel };
 }

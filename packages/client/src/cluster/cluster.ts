@@ -1,19 +1,23 @@
-import { ErrorCode, Metadata } from '@highwater/protocol';
-import type { Address } from '@highwater/transport';
-import type { BrokerDescription, TopicDescription } from '../admin/types.ts';
+import { type Api, ErrorCode, Metadata, type RequestInit, type ResponseOf } from '@highwater/protocol';
+import { Mutex } from '@highwater/runtime/core';
+import type { Address, ClientConnection } from '@highwater/transport';
+import type { CallOptions, ClientOptions } from '../client-options.ts';
 import { asKafkaError, brokerError, isDenial, KafkaError, nameTopic, unknownTopic } from '../errors.ts';
 import { checkNames, CLIENT_OPTION_NAMES, show } from '../options.ts';
-import { ProducerTally } from '../producer/producer-tally.ts';
-import type { CallOptions, ClientOptions } from '../types.ts';
+import type { BrokerDescription, TopicDescription } from '../types.ts';
+import { ProducerTally } from './buffer-pool.ts';
 import { ControlConnections, type Question } from './control-connections.ts';
+import { Lifetime } from './lifetime.ts';
 import { type Broker, MetadataCache, type MetadataResponse } from './metadata-cache.ts';
-import { Scope } from './scope.ts';
 import { type ClusterSettings, clusterSettings } from './settings.ts';
 
 /** Kafka says "unknown topic" both while it creates one and when it never will. Only time tells them apart. */
 export const CREATION_GRACE_MS = 5000;
 const TOPIC_NAME = /^(?!\.\.?$)[\w.-]{1,249}$/;
 const SHARED = Symbol('shared cluster');
+
+/** Sends one request to one broker, once. */
+export type Ask = <A extends Api>(api: A, body: RequestInit<A>) => Promise<ResponseOf<A>>;
 
 export interface LookupOptions extends CallOptions {
   /** Asks the brokers to create the topic if it does not exist. */
@@ -26,7 +30,7 @@ export interface LookupOptions extends CallOptions {
 type UpdateListener = (denials?: ReadonlyMap<string, KafkaError>) => void;
 
 /** The topics that the next Metadata request will ask about. */
-interface Round {
+interface PendingRefresh {
   readonly names: Set<string>;
   /** Each topic's error, or one error for all if no broker answered. Never rejects. */
   readonly errors: Promise<ReadonlyMap<string, KafkaError> | KafkaError>;
@@ -45,13 +49,13 @@ export class Cluster {
   readonly settings: ClusterSettings;
   readonly producers: ProducerTally;
   readonly #options: ClientOptions;
-  readonly #scope: Scope;
+  readonly #lifetime: Lifetime;
   readonly #control: ControlConnections;
   readonly #cache = new MetadataCache();
   readonly #listeners = new Set<UpdateListener>();
-  /** Keyed by whether the round may create topics. */
-  readonly #nextRounds = new Map<boolean, Round>();
-  #lastRound: Promise<unknown> = Promise.resolve();
+  /** Keyed by whether the refresh may create topics. */
+  readonly #pending = new Map<boolean, PendingRefresh>();
+  readonly #refreshing = new Mutex();
   #lastError: KafkaError | undefined;
 
   /** The cluster behind a client's options, and what the client calls when it closes. */
@@ -71,8 +75,8 @@ export class Cluster {
     this.producers = producers;
     this.settings = clusterSettings(options);
     this.#options = { bootstrap: options.bootstrap };
-    this.#scope = new Scope(this.settings);
-    this.#control = new ControlConnections(this.settings, this.#scope);
+    this.#lifetime = new Lifetime(this.settings);
+    this.#control = new ControlConnections(this.settings, this.#lifetime);
   }
 
   /** Options that make a client use this cluster, with its settings. */
@@ -112,8 +116,8 @@ export class Cluster {
     if (cached !== undefined && this.#cache.ageMs(name, clock.monotonicMs()) < maxAgeMs) return cached;
     checkTopicName(name);
     let firstMissedAtMs: number | undefined;
-    return this.#scope.retry(`Looking up topic ${show(name)}`, timeoutMs, async () => {
-      const errors = await this.#join(name, create).errors;
+    return this.#lifetime.retry(`Looking up topic ${show(name)}`, timeoutMs, async () => {
+      const errors = await this.#enqueue(name, create).errors;
       if (errors instanceof KafkaError) throw errors;
       const error = errors.get(name);
       const topic = this.#cache.topic(name);
@@ -128,7 +132,7 @@ export class Cluster {
 
   /** Asks again in the background. Callers pace themselves; what they ask together shares one request. */
   refresh(name: string, create = false): void {
-    this.#join(name, create);
+    this.#enqueue(name, create);
   }
 
   refreshIfOld(name: string, nowMs: number): void {
@@ -150,17 +154,10 @@ export class Cluster {
     names: readonly string[] | null,
     create = false,
   ): Promise<{ response: MetadataResponse; answeredBy: Address }> {
-    const body = { topics: names?.map((name) => ({ name })) ?? null, allowAutoTopicCreation: create };
-    const answer = await this.askAny(async (connection) => {
-      const response = await connection.request(Metadata, body, {
-        timeoutMs: this.settings.requestTimeoutMs,
-      });
-      // A broker that has only just started knows nobody, and no topic either.
-      if (response.brokers.length === 0) {
-        throw new KafkaError('BROKER_NOT_AVAILABLE', 'The cluster has no broker yet', { retriable: true });
-      }
-      return { response, answeredBy: connection.address };
-    });
+    const answer = await this.askAny(async (connection) => ({
+      response: await requestMetadata(connection, names, create, this.settings.requestTimeoutMs),
+      answeredBy: connection.address,
+    }));
     this.#cache.update(answer.response, this.settings.clock.monotonicMs());
     for (const listener of [...this.#listeners]) listener();
     return answer;
@@ -176,25 +173,40 @@ export class Cluster {
     return this.#control.ask(address, question);
   }
 
+  /** One such request to whichever broker answers first. */
+  requestAny<A extends Api>(api: A, body: RequestInit<A>): Promise<ResponseOf<A>> {
+    return this.askAny((connection) =>
+      connection.request(api, body, { timeoutMs: this.settings.requestTimeoutMs }),
+    );
+  }
+
+  /** One such request to one broker. */
+  request<A extends Api>(address: Address, api: A, body: RequestInit<A>): Promise<ResponseOf<A>> {
+    return this.ask(address, (connection) =>
+      connection.request(api, body, { timeoutMs: this.settings.requestTimeoutMs }),
+    );
+  }
+
   close(): void {
-    this.#scope.close();
+    this.#lifetime.close();
   }
 
-  /** Rounds run one at a time, and each is sent after all its callers joined, so its answer is fresh. */
-  #join(name: string, create: boolean): Round {
-    let round = this.#nextRounds.get(create);
-    if (round === undefined) {
+  /** Refreshes run one at a time, and each is sent after all its callers have joined it, so its answer is fresh. */
+  #enqueue(name: string, create: boolean): PendingRefresh {
+    let refresh = this.#pending.get(create);
+    if (refresh === undefined) {
       const names = new Set<string>();
-      round = { names, errors: this.#lastRound.then(() => this.#runRound(names, create)) };
-      this.#nextRounds.set(create, round);
-      this.#lastRound = round.errors;
+      refresh = { names, errors: this.#refreshing.run(() => this.#runRefresh(names, create)) };
+      this.#pending.set(create, refresh);
     }
-    round.names.add(name);
-    return round;
+    refresh.names.add(name);
+    return refresh;
   }
 
-  async #runRound(names: ReadonlySet<string>, create: boolean): Round['errors'] {
-    this.#nextRounds.delete(create);
+  async #runRefresh(names: ReadonlySet<string>, create: boolean): PendingRefresh['errors'] {
+    // Callers in the same turn of the event loop still join.
+    await Promise.resolve();
+    this.#pending.delete(create);
     try {
       const { response } = await this.fetchMetadata([...names], create);
       const errors = new Map<string, KafkaError>();
@@ -218,7 +230,20 @@ export class Cluster {
   }
 }
 
-/** Checked here as well as by the broker, because a name that cannot be encoded would fail its whole round. */
+/** Rejects the answer of a broker that has only just started, and knows neither brokers nor topics. */
+export async function requestMetadata(
+  connection: ClientConnection,
+  names: readonly string[] | null,
+  create: boolean,
+  timeoutMs: number,
+): Promise<MetadataResponse> {
+  const body = { topics: names?.map((name) => ({ name })) ?? null, allowAutoTopicCreation: create };
+  const response = await connection.request(Metadata, body, { timeoutMs });
+  if (response.brokers.length > 0) return response;
+  throw new KafkaError('BROKER_NOT_AVAILABLE', 'The cluster has no broker yet', { retriable: true });
+}
+
+/** Checked here as well as by the broker, because a name that cannot be encoded would fail the whole Metadata request. */
 export function checkTopicName(name: unknown): void {
   if (typeof name !== 'string') throw new TypeError(`A topic's name must be a string, not ${show(name)}`);
   if (TOPIC_NAME.test(name)) return;

@@ -1,7 +1,7 @@
 import type { Timer } from '@highwater/runtime/core';
 import { type Address, type ClientConnection, formatAddress } from '@highwater/transport';
 import { asKafkaError, clientClosed, isDenial, type KafkaError } from '../errors.ts';
-import type { Scope } from './scope.ts';
+import type { Lifetime } from './lifetime.ts';
 import type { ClusterSettings } from './settings.ts';
 
 /** How long one broker may stay silent before the next is asked as well. */
@@ -14,38 +14,38 @@ const DENIAL_GRACE_MS = 2000;
 export type Question<T> = (connection: ClientConnection) => Promise<T>;
 
 interface Peer {
-  connection: Promise<ClientConnection> | undefined;
   unanswered: number;
-  /** When it last answered, or was asked after a time of rest. */
+  /** When it last answered, or was asked while it had nothing to answer. */
   heardAtMs: number;
   failedAtMs: number;
-  turn: number;
+  /** The number of the latest request that `askAny` gave it. */
+  lastAsked: number;
 }
 
-/** One connection per broker for requests that are answered at once: nothing here waits behind data. */
+/** One connection per broker for requests that are answered at once: they never wait behind a fetch or a produce. */
 export class ControlConnections {
   readonly #settings: ClusterSettings;
-  readonly #scope: Scope;
+  readonly #lifetime: Lifetime;
   readonly #peers = new Map<string, Peer>();
-  #turns = 0;
+  #askedCount = 0;
 
-  constructor(settings: ClusterSettings, scope: Scope) {
+  constructor(settings: ClusterSettings, lifetime: Lifetime) {
     this.#settings = settings;
-    this.#scope = scope;
+    this.#lifetime = lifetime;
   }
 
   async ask<T>(address: Address, question: Question<T>): Promise<T> {
-    const { clock, contact } = this.#settings;
+    const { clock, reachability } = this.#settings;
     const peer = this.#peer(address);
     if (peer.unanswered++ === 0) peer.heardAtMs = clock.monotonicMs();
     try {
-      const answer = await question(await this.#connection(peer, address));
+      const answer = await question(await this.#lifetime.sharedConnection(address));
       peer.heardAtMs = clock.monotonicMs();
       return answer;
     } catch (cause) {
       const error = asKafkaError(cause);
       peer.failedAtMs = clock.monotonicMs();
-      if (!this.#scope.isClosed) contact.noteRetry(error);
+      if (!this.#lifetime.isClosed) reachability.noteRetry(error);
       throw error;
     } finally {
       peer.unanswered--;
@@ -54,11 +54,11 @@ export class ControlConnections {
 
   /**
    * Resolves with the first answer, and rejects once every broker has failed. A silent broker costs
-   * `HEDGE_MS` at most. Brokers take turns, so one that lags behind the cluster is not believed for long.
+   * `HEDGE_MS` at most. The broker that was asked longest ago comes first, so one that lags behind the cluster is not believed for long.
    * A denial is reported before any other failure, and the broker that gave it is not asked again.
    */
   askAny<T>(addresses: readonly Address[], question: Question<T>): Promise<T> {
-    if (this.#scope.isClosed) return Promise.reject(clientClosed());
+    if (this.#lifetime.isClosed) return Promise.reject(clientClosed());
     return new Promise((resolve, reject) => {
       const untried = this.#rank(addresses);
       const failed: Address[] = [];
@@ -87,7 +87,7 @@ export class ControlConnections {
         const address = untried.shift() ?? failed.shift();
         if (address === undefined) return;
         pending++;
-        this.#peer(address).turn = ++this.#turns;
+        this.#peer(address).lastAsked = ++this.#askedCount;
         this.ask(address, question).then(succeed, (cause: unknown) => {
           pending--;
           if (isOver) return;
@@ -98,7 +98,7 @@ export class ControlConnections {
           else if (pending === 0) fail(denial?.error ?? error);
         });
       };
-      const forget = this.#scope.onClose(() => fail(clientClosed()));
+      const forget = this.#lifetime.onClose(() => fail(clientClosed()));
       askNext();
     });
   }
@@ -110,7 +110,7 @@ export class ControlConnections {
       return nowMs - failedAtMs < SUSPECT_MS ? 1 : 0;
     };
     return [...new Map(addresses.map((address) => [this.#peer(address), address]))]
-      .sort(([a], [b]) => suspicion(a) - suspicion(b) || a.turn - b.turn)
+      .sort(([a], [b]) => suspicion(a) - suspicion(b) || a.lastAsked - b.lastAsked)
       .map(([, address]) => address);
   }
 
@@ -118,20 +118,9 @@ export class ControlConnections {
     const key = formatAddress(address);
     let peer = this.#peers.get(key);
     if (peer === undefined) {
-      peer = { connection: undefined, unanswered: 0, heardAtMs: 0, failedAtMs: -Infinity, turn: 0 };
+      peer = { unanswered: 0, heardAtMs: 0, failedAtMs: -Infinity, lastAsked: 0 };
       this.#peers.set(key, peer);
     }
     return peer;
-  }
-
-  #connection(peer: Peer, address: Address): Promise<ClientConnection> {
-    const drop = (): void => {
-      peer.connection = undefined;
-    };
-    peer.connection ??= this.#scope.connect(address, drop).catch((error: unknown) => {
-      drop();
-      throw error;
-    });
-    return peer.connection;
   }
 }

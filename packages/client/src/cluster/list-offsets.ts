@@ -1,15 +1,16 @@
-import { ErrorCode, ListOffsets } from '@highwater/protocol';
-import type { ListedOffset } from '../admin/types.ts';
+import { ErrorCode, ListOffsets, type ResponseOf } from '@highwater/protocol';
 import { asKafkaError, KafkaError, namePartition } from '../errors.ts';
 import { nonNegative, show } from '../options.ts';
-import type { OffsetQuery } from '../types.ts';
+import { byTopic } from '../partitions.ts';
+import type { ListedOffset, OffsetQuery, TopicPartition } from '../types.ts';
 import { askLeaders } from './ask-leaders.ts';
-import type { Cluster } from './cluster.ts';
-import { Scope } from './scope.ts';
+import type { Ask, Cluster } from './cluster.ts';
+import { countdown } from './deadlines.ts';
+import { Lifetime } from './lifetime.ts';
 
 export const LATEST = -1;
 export const EARLIEST = -2;
-export const CONSUMER_REPLICA_ID = -1;
+const CONSUMER_REPLICA_ID = -1;
 
 export interface OffsetLookup {
   readonly topic: string;
@@ -26,7 +27,7 @@ export interface ReadableOffset extends ListedOffset {
   readonly isLowerBound: boolean;
 }
 
-interface Asking {
+interface AskOptions {
   readonly timestamp: number;
   /** Otherwise such an answer counts as a failure, and the leader is asked again. */
   readonly acceptsLowerBound: boolean;
@@ -34,13 +35,35 @@ interface Asking {
   readonly soFar?: Map<number, ReadableOffset>;
 }
 
+export type OffsetAnswer = ResponseOf<typeof ListOffsets>['topics'][number]['partitions'][number] &
+  TopicPartition;
+
+/** One ListOffsets request through `send`. An answer may be an error, or only a lower bound. */
+export async function requestOffsets(
+  send: Ask,
+  partitions: readonly (TopicPartition & { readonly leaderEpoch?: number })[],
+  timestamp: number,
+  replicaId = CONSUMER_REPLICA_ID,
+): Promise<OffsetAnswer[]> {
+  const topics = byTopic(partitions, (at) => ({
+    partitionIndex: at.partition,
+    currentLeaderEpoch: at.leaderEpoch,
+    timestamp,
+  }));
+  // A caller that has no use for a lower bound still learns from one why it has to wait.
+  const response = await send(ListOffsets, { replicaId, topics, acceptsLowerBound: true });
+  return response.topics.flatMap(({ name: topic, partitions: answers }) =>
+    answers.map((answer) => ({ ...answer, topic, partition: answer.partitionIndex })),
+  );
+}
+
 /** Answers are exact, and in the order of `partitions`. */
 export async function listOffsets(
   cluster: Cluster,
-  scope: Scope,
+  lifetime: Lifetime,
   lookup: OffsetLookup,
 ): Promise<ListedOffset[]> {
-  const found = await find(cluster, scope, lookup, false);
+  const found = await find(cluster, lifetime, lookup, false);
   return found.map(({ partition, offset, leaderEpoch, timestamp }) => ({
     partition,
     offset,
@@ -53,9 +76,9 @@ export async function listOffsets(
 export function listReadableOffsets(
   cluster: Cluster,
   lookup: OffsetLookup,
-  scope = new Scope(cluster.settings),
+  lifetime = new Lifetime(cluster.settings),
 ): Promise<ReadableOffset[]> {
-  return find(cluster, scope, lookup, true);
+  return find(cluster, lifetime, lookup, true);
 }
 
 /** By partition, what the leaders say within the time. One that does not answer is left out, and fails no other. */
@@ -66,7 +89,7 @@ export async function peekReadableOffsets(
   const soFar = new Map<number, ReadableOffset>();
   const asking = { timestamp: wireTimestamp(lookup.query), acceptsLowerBound: true, soFar };
   try {
-    await ask(cluster, new Scope(cluster.settings), lookup, asking);
+    await ask(cluster, new Lifetime(cluster.settings), lookup, asking);
   } catch (error) {
     if (!asKafkaError(error).retriable) throw error;
   }
@@ -95,56 +118,43 @@ export function wireTimestamp(query: unknown): number {
 
 async function find(
   cluster: Cluster,
-  scope: Scope,
+  lifetime: Lifetime,
   lookup: OffsetLookup,
   acceptsLowerBound: boolean,
 ): Promise<ReadableOffset[]> {
-  const { clock } = cluster.settings;
   const timestamp = wireTimestamp(lookup.query);
-  if (timestamp < 0) return ask(cluster, scope, lookup, { timestamp, acceptsLowerBound });
+  if (timestamp < 0) return ask(cluster, lifetime, lookup, { timestamp, acceptsLowerBound });
 
-  const deadlineMs = clock.monotonicMs() + lookup.timeoutMs;
-  const inTimeLeft = (): OffsetLookup => ({
-    ...lookup,
-    timeoutMs: Math.max(Math.ceil(deadlineMs - clock.monotonicMs()), 1),
-  });
+  const remainingMs = countdown(cluster.settings.clock, lookup.timeoutMs);
+  const inTimeLeft = (): OffsetLookup => ({ ...lookup, timeoutMs: remainingMs() });
   // The end is asked for first. Asked second, it could lie past a matching record that arrived in between.
   // It need not be exact for a partition that has a match.
-  const ends = await ask(cluster, scope, lookup, { timestamp: LATEST, acceptsLowerBound: true });
-  const matches = await ask(cluster, scope, inTimeLeft(), { timestamp, acceptsLowerBound });
+  const ends = await ask(cluster, lifetime, lookup, { timestamp: LATEST, acceptsLowerBound: true });
+  const matches = await ask(cluster, lifetime, inTimeLeft(), { timestamp, acceptsLowerBound });
   const found = matches.map((match, index) => (match.offset < 0 ? (ends[index] ?? match) : match));
   // Only a leader that has learnt its end between the two questions leaves a lower bound here.
   const isInexact = !acceptsLowerBound && found.some(({ isLowerBound }) => isLowerBound);
-  return isInexact ? find(cluster, scope, inTimeLeft(), acceptsLowerBound) : found;
+  return isInexact ? find(cluster, lifetime, inTimeLeft(), acceptsLowerBound) : found;
 }
 
 async function ask(
   cluster: Cluster,
-  scope: Scope,
+  lifetime: Lifetime,
   { topic, partitions, timeoutMs }: OffsetLookup,
-  { timestamp, acceptsLowerBound, soFar }: Asking,
+  { timestamp, acceptsLowerBound, soFar }: AskOptions,
 ): Promise<ReadableOffset[]> {
-  const answers = await askLeaders(cluster, scope, {
+  const answers = await askLeaders(cluster, lifetime, {
     action: `Listing the offsets of topic ${show(topic)}`,
     topic,
     partitions,
     timeoutMs,
     async ask(leader, led) {
-      const asked = led.map(({ partition, leaderEpoch }) => ({
-        partitionIndex: partition,
-        currentLeaderEpoch: leaderEpoch,
+      const asked = led.map((at) => ({ topic, ...at }));
+      const answers = await requestOffsets(
+        (api, body) => cluster.request(leader, api, body),
+        asked,
         timestamp,
-      }));
-      // A caller that has no use for a lower bound still learns from one why it has to wait.
-      const body = {
-        replicaId: CONSUMER_REPLICA_ID,
-        topics: [{ name: topic, partitions: asked }],
-        acceptsLowerBound: true,
-      };
-      const response = await cluster.ask(leader, (connection) =>
-        connection.request(ListOffsets, body, { timeoutMs: cluster.settings.requestTimeoutMs }),
       );
-      const answers = response.topics.flatMap((answered) => answered.partitions);
       return answers.map(({ partitionIndex, errorCode, offset, leaderEpoch, timestamp, isLowerBound }) => {
         if (isLowerBound && !acceptsLowerBound) throw unknownEnd(topic, partitionIndex);
         const found = {

@@ -1,6 +1,6 @@
 import { ErrorCode, type Metadata, type ResponseOf } from '@highwater/protocol';
 import { type Address, formatAddress } from '@highwater/transport';
-import type { BrokerDescription, PartitionDescription, TopicDescription } from '../admin/types.ts';
+import type { BrokerDescription, PartitionDescription, TopicDescription } from '../types.ts';
 
 /** How long the epochs of a topic that seems deleted are kept, in case only a lagging broker said so. */
 const REMEMBER_MISSING_MS = 60_000;
@@ -20,7 +20,7 @@ interface Entry {
   readonly isMissing: boolean;
 }
 
-/** The newest that any broker has said. Answers come from brokers that lag by different amounts. */
+/** Keeps the newest state of each partition that any broker has reported. Answers come from brokers that lag by different amounts. */
 export class MetadataCache {
   readonly #topics = new Map<string, Entry>();
   /** Never shrinks: a lagging broker may leave out a leader that a newer answer named. */
@@ -76,13 +76,16 @@ export class MetadataCache {
   }
 }
 
-export function describeBrokers({ brokers }: MetadataResponse): BrokerDescription[] {
+export function describeBrokers({ brokers }: Pick<MetadataResponse, 'brokers'>): BrokerDescription[] {
   return brokers
     .map(({ nodeId, host, port, rack }) => ({ id: nodeId, host, port, rack }))
     .sort((a, b) => a.id - b.id);
 }
 
-function describeTopic(name: string, { topicId, isInternal, partitions }: TopicMetadata): TopicDescription {
+export function describeTopic(
+  name: string,
+  { topicId, isInternal, partitions }: TopicMetadata,
+): TopicDescription {
   const described = partitions.map((partition): PartitionDescription => ({
     partition: partition.partitionIndex,
     leader: partition.leaderId < 0 ? null : partition.leaderId,

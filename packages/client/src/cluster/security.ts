@@ -8,8 +8,8 @@ import {
   SASL_MECHANISMS,
   TlsNetwork,
 } from '@highwater/transport';
+import type { ClientOptions } from '../client-options.ts';
 import { checkNames, oneOf, show } from '../options.ts';
-import type { ClientOptions } from '../types.ts';
 
 export function tlsNetworkOf(tls: ClientOptions['tls']): TlsNetwork | undefined {
   if (tls === undefined || tls === false) return undefined;

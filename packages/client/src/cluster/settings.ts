@@ -1,12 +1,17 @@
-import { type Clock, type Random, systemClock, systemRandom } from '@highwater/runtime/core';
+import { type Backoff, type Clock, type Random, systemClock, systemRandom } from '@highwater/runtime/core';
 import { type Address, type Login, type Network, parseAddresses, systemNetwork } from '@highwater/transport';
+import type { ClientOptions } from '../client-options.ts';
 import { messageOf } from '../errors.ts';
 import { integer, optionalFunction, show } from '../options.ts';
-import type { ClientOptions } from '../types.ts';
-import { Contact } from './contact.ts';
+import { Reachability } from './reachability.ts';
 import { loginOf, tlsNetworkOf } from './security.ts';
 
 const MAX_CLIENT_ID_LENGTH = 1000;
+
+/** Between any two attempts. The maximum is short, because it adds to every failover. */
+export const RETRY_BACKOFF: Backoff = { firstMs: 20, maxMs: 250 };
+/** The pause before something that was denied is tried again. A login costs a broker far more than a request. */
+export const DENIAL_PAUSE_MS = 500;
 
 export interface Environment {
   readonly clock: Clock;
@@ -29,7 +34,7 @@ export interface ClusterSettings extends Environment {
   readonly metadataMaxAgeMs: number;
   /** By address, for the brokers that denied the latest connection: when the next may be tried. */
   readonly deniedUntilMs: Map<string, number>;
-  readonly contact: Contact;
+  readonly reachability: Reachability;
 }
 
 /** A symbol keeps the option out of the public types. */
@@ -60,7 +65,7 @@ export function clusterSettings(
     login: loginOf(options.sasl, random) ?? login,
     failsFastOnFullDisk,
     deniedUntilMs: new Map(),
-    contact: new Contact({ clock, bootstrap, connectTimeoutMs, onRetry }),
+    reachability: new Reachability({ clock, bootstrap, connectTimeoutMs, onRetry }),
     bootstrap,
     clientId: checkClientId(options.clientId ?? 'highwater'),
     connectTimeoutMs,

@@ -1,24 +1,25 @@
 import { Notifier } from '@highwater/runtime/core';
+import type { CallOptions } from '../client-options.ts';
 import { Cluster } from '../cluster/cluster.ts';
 import { clientClosed, isDenial, KafkaError, namePartition, noCommittedOffset } from '../errors.ts';
+import { type AssignedPartition, NO_POSITION } from '../fetch/assigned-partition.ts';
+import { Fetcher } from '../fetch/fetcher.ts';
+import { Prefetcher } from '../fetch/prefetcher.ts';
+import { parseTarget, resolveAssignments } from '../fetch/start-positions.ts';
 import { GroupMember } from '../group/group-member.ts';
 import { GROUP_OPTION_NAMES, groupSettings } from '../group/settings.ts';
 import { checkNames, duration, integer, oneOf, timeoutOf } from '../options.ts';
 import { partitionKey } from '../partitions.ts';
-import type { CallOptions, Position, TopicPartition } from '../types.ts';
-import { type AssignedPartition, NO_POSITION } from './assigned-partition.ts';
-import { recordDeserializer } from './deserialize.ts';
-import { Fetcher } from './fetcher.ts';
-import { Prefetcher } from './prefetcher.ts';
-import { parseTarget, resolveAssignments } from './start-positions.ts';
 import type {
   Assignment,
-  ConsumerOptions,
   ConsumerRecord,
   GroupOffset,
-  PollOptions,
+  Position,
   SeekTarget,
-} from './types.ts';
+  TopicPartition,
+} from '../types.ts';
+import { recordDeserializer } from './deserialize.ts';
+import type { ConsumerOptions, PollOptions } from './types.ts';
 
 const MIB = 1024 * 1024;
 /** Two lanes for each broker, and room for the connections that replace theirs. */
@@ -38,8 +39,9 @@ const OPTION_NAMES = [
 
 /**
  * Reads the partitions that you or its group assign, each in order, by `poll` or `for await`. It rides out
- * broker failures by itself, once it has reached a broker, and tells `onRetry` of them. What it cannot read past is reported whenever that partition's turn comes, until
- * you seek, pause or assign. A refused login or permission is reported too, and then tried again.
+ * broker failures by itself, once it has reached a broker, and tells `onRetry` of them. What it cannot read past is
+ * reported whenever that partition is next, until you seek, pause or assign. A refused login or permission is
+ * reported too, and then tried again.
  *
  * In a group, asking for more records says that you have finished with those you were given. Only then does
  * it commit them by itself, or change its partitions.
@@ -83,7 +85,7 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
     this.#checkOpen();
     if (this.#group) throw new TypeError('A consumer with a groupId gets its partitions by subscribe');
     const call = ++this.#assignCalls;
-    const assigned = await resolveAssignments(this.#fetcher.cluster, this.#fetcher.scope, assignments);
+    const assigned = await resolveAssignments(this.#fetcher.cluster, this.#fetcher.lifetime, assignments);
     this.#checkOpen();
     if (call !== this.#assignCalls) return;
     this.#assigned.clear();
@@ -155,7 +157,7 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
     const { clock } = this.#fetcher.cluster.settings;
     const deadlineMs = clock.monotonicMs() + duration('waitMs', options.waitMs ?? 1000);
     if (!this.#isReading()) throw clientClosed();
-    this.#group?.turns.begin();
+    this.#group?.polls.begin();
     try {
       let isTimeUp = false;
       while (this.#isReading()) {
@@ -172,7 +174,7 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
       }
       return [];
     } finally {
-      this.#group?.turns.end();
+      this.#group?.polls.end();
     }
   }
 
@@ -180,7 +182,7 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
   async *[Symbol.asyncIterator](): AsyncGenerator<ConsumerRecord<Key, Value>, void> {
     while (this.#isReading()) {
       let record: ConsumerRecord<Key, Value> | undefined;
-      this.#group?.turns.begin();
+      this.#group?.polls.begin();
       try {
         while (record === undefined && this.#isReading()) {
           const records = this.#take(1);
@@ -189,7 +191,7 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
           else await this.#changed.next(Infinity);
         }
       } finally {
-        this.#group?.turns.end();
+        this.#group?.polls.end();
       }
       if (record !== undefined) yield record;
     }
@@ -216,12 +218,12 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
       if (this.#group) await this.#group.close(timeoutMs);
     } finally {
       this.#prefetcher.stop();
-      this.#fetcher.scope.close();
+      this.#fetcher.lifetime.close();
       this.#releaseCluster();
     }
   }
 
-  /** Partitions take turns by the batch. An error is thrown only if no record would be lost with it. */
+  /** Partitions are served round-robin, a batch at a time. An error is thrown only if no record would be lost with it. */
   #take(maxRecords: number): ConsumerRecord<Key, Value>[] | 'undecoded' {
     const records: ConsumerRecord<Key, Value>[] = [];
     if (this.#group?.mayDeliver() === false) return records;
@@ -231,7 +233,7 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
       const { position } = state;
       const countBefore = records.length;
       const error = state.hasBatches ? this.#takeFromBatch(state, records, maxRecords) : state.problem;
-      if (records.length > countBefore) this.#group?.turns.hold(state, position);
+      if (records.length > countBefore) this.#group?.polls.hold(state, position);
       if (error !== undefined && records.length > 0) break;
       if (error === 'undecoded') return error;
       if (error !== undefined && this.#group?.takesOver(state, error)) break;
@@ -260,7 +262,7 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
     return undefined;
   }
 
-  /** Decodes about as many records as are wanted, from the partitions whose turn is next. */
+  /** Decodes about as many records as are wanted, from the partitions that are next. */
   async #decode(wanted: number): Promise<void> {
     const states = [...this.#prefetcher.ready];
     const share = Math.ceil(wanted / states.length);
@@ -290,6 +292,6 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
   }
 
   #checkOpen(): void {
-    if (this.#fetcher.scope.isClosed) throw clientClosed();
+    if (this.#fetcher.lifetime.isClosed) throw clientClosed();
   }
 }

@@ -1,6 +1,7 @@
 import { KafkaError, messageOf, namePartition } from '../errors.ts';
 import { optionalFunction } from '../options.ts';
-import type { ConsumerOptions, ConsumerRecord, Deserializer } from './types.ts';
+import type { ConsumerRecord } from '../types.ts';
+import type { ConsumerOptions, Deserializer } from './types.ts';
 
 /** The returned function never throws: if a deserializer does, it returns an error that locates the record. */
 export function recordDeserializer<Key, Value>(

@@ -1,27 +1,42 @@
-import { type AssignedPartition, NO_POSITION } from '../consumer/assigned-partition.ts';
-import type { GroupOffset } from '../consumer/types.ts';
-import { asKafkaError, type KafkaError, partitionLost } from '../errors.ts';
+import { ErrorCode } from '@highwater/protocol';
+import { backoffMs, type Timer } from '@highwater/runtime/core';
+import type { Cluster } from '../cluster/cluster.ts';
+import type { Lifetime } from '../cluster/lifetime.ts';
+import { RETRY_BACKOFF } from '../cluster/settings.ts';
+import {
+  asKafkaError,
+  brokerError,
+  clientClosed,
+  type KafkaError,
+  namePartition,
+  partitionLost,
+  rethrow,
+  timedOut,
+  unknownTopic,
+} from '../errors.ts';
+import { type AssignedPartition, NO_POSITION } from '../fetch/assigned-partition.ts';
 import { partitionKey } from '../partitions.ts';
-import type { Position } from '../types.ts';
-import { CommitQueue, type CommitQueueParts } from './commit-queue.ts';
-import { checkOffsets } from './offsets.ts';
-import type { Turns } from './turns.ts';
+import type { GroupOffset, Position } from '../types.ts';
+import type { Coordinator } from './coordinator.ts';
+import type { Membership } from './membership.ts';
+import { checkOffsets, commitOffsets, type OffsetToCommit } from './offsets.ts';
+import type { PollTracker } from './poll-tracker.ts';
 
-/** An automatic commit that ends in one of these is no news: the records are delivered again, as promised. */
-const EXPECTED = ['PARTITION_LOST', 'UNKNOWN_TOPIC_OR_PARTITION', 'TIMED_OUT', 'CLIENT_CLOSED'];
+/** An automatic commit that ends in one of these is not reported: its records are only delivered again. */
+const UNREPORTED_ERRORS = ['PARTITION_LOST', 'UNKNOWN_TOPIC_OR_PARTITION', 'TIMED_OUT', 'CLIENT_CLOSED'];
 
 /** Chooses the offsets that a member commits, at the application's call or by itself. */
 export class Commits {
-  readonly #parts: CommitQueueParts;
-  readonly #turns: Turns;
+  readonly #parts: MemberParts;
+  readonly #polls: PollTracker;
   readonly #queue: CommitQueue;
   /** The finished offset at the latest automatic commit, which spares a request while nothing moves. */
   readonly #automatic = new WeakMap<AssignedPartition, number>();
   #refusal: KafkaError | undefined;
 
-  constructor(parts: CommitQueueParts, turns: Turns) {
+  constructor(parts: MemberParts, polls: PollTracker) {
     this.#parts = parts;
-    this.#turns = turns;
+    this.#polls = polls;
     this.#queue = new CommitQueue(parts);
   }
 
@@ -37,7 +52,7 @@ export class Commits {
     const offsets = new Map<AssignedPartition, Position>();
     if (typeof what === 'string') {
       for (const state of this.#parts.active.values()) {
-        const position = what === 'delivered' ? state.position : this.#turns.finished(state);
+        const position = what === 'delivered' ? state.position : this.#polls.finished(state);
         if (position !== undefined && position !== NO_POSITION) offsets.set(state, position);
       }
     } else {
@@ -47,7 +62,7 @@ export class Commits {
         offsets.set(state, given);
       }
     }
-    for (const [state, position] of offsets) this.#turns.vouchFor(state, position);
+    for (const [state, position] of offsets) this.#polls.markFinished(state, position);
     return this.#queue.commit(offsets, timeoutMs);
   }
 
@@ -56,7 +71,7 @@ export class Commits {
     const offsets = new Map<AssignedPartition, Position>();
     for (const state of partitions) {
       if (!this.#queue.owns(state)) continue;
-      const position = this.#turns.finished(state);
+      const position = this.#polls.finished(state);
       if (position !== undefined && position.offset !== this.#automatic.get(state))
         offsets.set(state, position);
     }
@@ -67,9 +82,138 @@ export class Commits {
       for (const [state, { offset }] of offsets) this.#automatic.set(state, offset);
     } catch (cause) {
       const error = asKafkaError(cause);
-      if (EXPECTED.includes(error.code)) return;
+      if (UNREPORTED_ERRORS.includes(error.code)) return;
       this.#refusal = error;
       this.#parts.onChange();
     }
+  }
+}
+
+/** Refusals that concern the membership, not the offsets. Whether its commits can still succeed is for `Membership` to say. */
+const MEMBERSHIP_ERRORS: readonly number[] = [
+  ErrorCode.ILLEGAL_GENERATION,
+  ErrorCode.UNKNOWN_MEMBER_ID,
+  ErrorCode.REBALANCE_IN_PROGRESS,
+  ErrorCode.FENCED_INSTANCE_ID,
+];
+
+type Offsets = ReadonlyMap<AssignedPartition, Position>;
+
+interface Call {
+  readonly offsets: Offsets;
+  readonly deadline: Timer;
+  readonly resolve: () => void;
+  readonly reject: (error: KafkaError) => void;
+}
+
+export interface MemberParts {
+  readonly cluster: Cluster;
+  readonly lifetime: Lifetime;
+  readonly coordinator: Coordinator;
+  readonly membership: Membership;
+  readonly active: ReadonlyMap<string, AssignedPartition>;
+  readonly onChange: () => void;
+}
+
+/**
+ * Sends a member's commits, one request at a time so that a retry never overtakes a later commit. Calls that
+ * wait share the next request, and the latest offset of each partition wins.
+ */
+class CommitQueue {
+  readonly #parts: MemberParts;
+  readonly #calls = new Set<Call>();
+  #isSending = false;
+  #lastError: KafkaError | undefined;
+
+  constructor(parts: MemberParts) {
+    this.#parts = parts;
+    parts.lifetime.onClose(() => {
+      for (const call of this.#calls) this.#settle(call, clientClosed());
+    });
+  }
+
+  /** With no offsets, it waits for the commits before it. */
+  commit(offsets: Offsets, timeoutMs: number): Promise<void> {
+    if (this.#parts.lifetime.isClosed) return Promise.reject(clientClosed());
+    return new Promise((resolve, reject) => {
+      const deadline = this.#parts.cluster.settings.clock.schedule(timeoutMs, () =>
+        this.#settle(call, timedOut('Committing offsets', timeoutMs, this.#lastError)),
+      );
+      const call = { offsets, deadline, resolve, reject };
+      this.#calls.add(call);
+      if (!this.#isSending) this.#drain().catch(rethrow);
+    });
+  }
+
+  /** Not once its topic is gone: that offset would skip records of a new topic with the same name. */
+  owns(state: AssignedPartition): boolean {
+    const { membership, active, cluster } = this.#parts;
+    if (membership.isLost || active.get(partitionKey(state)) !== state) return false;
+    if (cluster.cachedTopic(state.topic)?.id === state.topicId) return true;
+    cluster.refresh(state.topic);
+    return false;
+  }
+
+  async #drain(): Promise<void> {
+    const { lifetime, cluster } = this.#parts;
+    this.#isSending = true;
+    for (let failures = 0; this.#calls.size > 0;) {
+      this.#lastError = await this.#send();
+      if (this.#lastError !== undefined) cluster.settings.reachability.noteRetry(this.#lastError);
+      failures = this.#lastError === undefined ? 0 : failures + 1;
+      if (failures > 0) await lifetime.sleep(backoffMs(RETRY_BACKOFF, failures, cluster.settings.random));
+    }
+    this.#isSending = false;
+  }
+
+  /** Settles the calls that it can, and returns why others need another try. */
+  async #send(): Promise<KafkaError | undefined> {
+    const { cluster, coordinator, membership, onChange } = this.#parts;
+    const offsets = new Map<AssignedPartition, OffsetToCommit>();
+    for (const call of this.#calls) {
+      const lost = [...call.offsets.keys()].find((state) => !this.owns(state));
+      if (lost !== undefined) this.#settle(call, partitionLost(lost));
+      else {
+        for (const [state, position] of call.offsets) {
+          offsets.set(state, {
+            topic: state.topic,
+            topicId: state.topicId,
+            partition: state.partition,
+            ...position,
+          });
+        }
+      }
+    }
+    const calls = [...this.#calls];
+    const { generation } = membership;
+    let failure: KafkaError | undefined;
+    try {
+      const { requestTimeoutMs } = cluster.settings;
+      const refusals =
+        generation && offsets.size > 0
+          ? await commitOffsets(coordinator, generation, [...offsets.values()], requestTimeoutMs)
+          : [];
+      for (const { topic, partition, errorCode } of refusals) {
+        // A retry might reach a new topic with that name.
+        if (errorCode === ErrorCode.UNKNOWN_TOPIC_OR_PARTITION) throw unknownTopic(topic);
+        failure = brokerError(errorCode, namePartition(topic, partition));
+        if (generation === undefined || !MEMBERSHIP_ERRORS.includes(errorCode)) throw failure;
+        membership.refused(generation, errorCode);
+        onChange();
+        return failure;
+      }
+    } catch (error) {
+      failure = asKafkaError(error);
+      if (failure.retriable) return failure;
+    }
+    for (const call of calls) this.#settle(call, failure);
+    return undefined;
+  }
+
+  #settle(call: Call, error: KafkaError | undefined): void {
+    this.#calls.delete(call);
+    call.deadline.cancel();
+    if (error === undefined) call.resolve();
+    else call.reject(error);
   }
 }

@@ -1,10 +1,17 @@
 import { type Api, ErrorCode, FindCoordinator, type RequestInit, type ResponseOf } from '@highwater/protocol';
 import type { Timer } from '@highwater/runtime/core';
 import { type Address, type ClientConnection, formatAddress } from '@highwater/transport';
+import { STALL_MS } from '../cluster/ask-leaders.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { STALL_MS } from '../cluster/leader-watch.ts';
-import { Scope } from '../cluster/scope.ts';
-import { asKafkaError, brokerError, clientClosed, type KafkaError, nameGroup } from '../errors.ts';
+import { Lifetime } from '../cluster/lifetime.ts';
+import {
+  asKafkaError,
+  brokerError,
+  checkResult,
+  clientClosed,
+  type KafkaError,
+  nameGroup,
+} from '../errors.ts';
 
 /** A join may rightly wait for minutes, so the search for a new coordinator slows to this pace. */
 const MAX_RECHECK_MS = 1000;
@@ -18,10 +25,10 @@ export interface CoordinatorCall<A extends Api> {
   readonly errorCodes: (response: ResponseOf<A>) => readonly number[];
 }
 
-/** The broker that is believed to coordinate the group. Closing `scope` ends all that is under way with it. */
+/** The broker that is believed to coordinate the group. Closing `lifetime` ends all that is under way with it. */
 interface Session {
   readonly address: Address;
-  readonly scope: Scope;
+  readonly lifetime: Lifetime;
   readonly connections: Map<boolean, Promise<ClientConnection>>;
 }
 
@@ -29,18 +36,18 @@ interface Session {
 export class Coordinator {
   readonly groupId: string;
   readonly #cluster: Cluster;
-  readonly #scope: Scope;
+  readonly #lifetime: Lifetime;
   #session: Session | undefined;
   #search: Promise<Address> | undefined;
   /** What the latest search said of the group's partition of the offsets topic. */
   #isBelowMinIsr = false;
 
-  /** It works until `scope` closes. */
-  constructor(cluster: Cluster, scope: Scope, groupId: string) {
+  /** It works until `lifetime` closes. */
+  constructor(cluster: Cluster, lifetime: Lifetime, groupId: string) {
     this.groupId = groupId;
     this.#cluster = cluster;
-    this.#scope = scope;
-    scope.onClose(() => this.disconnect());
+    this.#lifetime = lifetime;
+    lifetime.onClose(() => this.disconnect());
   }
 
   /** One attempt. Errors of the coordinator as such reject and are retriable; those of the group are returned. */
@@ -57,7 +64,7 @@ export class Coordinator {
       response = await (await this.#connection(session, isSlow)).request(api, body, { timeoutMs });
     } catch (cause) {
       const error = asKafkaError(cause);
-      const wasDropped = error.code === 'CLIENT_CLOSED' && !this.#scope.isClosed;
+      const wasDropped = error.code === 'CLIENT_CLOSED' && !this.#lifetime.isClosed;
       this.#drop(session);
       throw wasDropped ? brokerError(ErrorCode.NOT_COORDINATOR, nameGroup(this.groupId)) : error;
     } finally {
@@ -87,16 +94,16 @@ export class Coordinator {
   }
 
   #open(address: Address, isSlow: boolean): Session {
-    if (this.#scope.isClosed) throw clientClosed();
-    this.#session ??= { address, scope: new Scope(this.#cluster.settings), connections: new Map() };
+    if (this.#lifetime.isClosed) throw clientClosed();
+    this.#session ??= { address, lifetime: new Lifetime(this.#cluster.settings), connections: new Map() };
     // Offsets are fetched right after a join, and should not have to wait for a connection then.
     if (isSlow) this.#connection(this.#session, false).catch(() => undefined);
     return this.#session;
   }
 
   #connection(session: Session, isSlow: boolean): Promise<ClientConnection> {
-    const { address, scope, connections } = session;
-    const connection = connections.get(isSlow) ?? scope.connect(address, () => this.#drop(session));
+    const { address, lifetime, connections } = session;
+    const connection = connections.get(isSlow) ?? lifetime.connect(address, () => this.#drop(session));
     connections.set(isSlow, connection);
     return connection;
   }
@@ -104,10 +111,10 @@ export class Coordinator {
   #drop(session: Session): void {
     if (this.#session !== session) return;
     this.#session = undefined;
-    session.scope.close();
+    session.lifetime.close();
   }
 
-  /** A frozen coordinator says nothing, so while an answer is late, other brokers are asked who has the job. */
+  /** A frozen coordinator says nothing, so while an answer is late, other brokers are asked who the coordinator is. */
   #watch(session: Session): Timer {
     const { clock } = this.#cluster.settings;
     let isOver = false;
@@ -130,18 +137,10 @@ export class Coordinator {
 
   #find(): Promise<Address> {
     const key = this.groupId;
-    const { requestTimeoutMs: timeoutMs } = this.#cluster.settings;
     this.#search ??= this.#cluster
-      .askAny((connection) =>
-        connection.request(
-          FindCoordinator,
-          { key, coordinatorKeys: [key], includeIsrState: true },
-          { timeoutMs },
-        ),
-      )
+      .requestAny(FindCoordinator, { key, coordinatorKeys: [key], includeIsrState: true })
       .then((response) => {
-        const { errorCode, errorMessage, host, port } = response.coordinators[0] ?? response;
-        if (errorCode !== ErrorCode.NONE) throw brokerError(errorCode, nameGroup(key), errorMessage);
+        const { host, port } = checkResult(nameGroup(key), response.coordinators[0] ?? response);
         this.#isBelowMinIsr = response.coordinators[0]?.isBelowMinIsr ?? false;
         return { host, port };
       })

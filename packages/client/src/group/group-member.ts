@@ -1,26 +1,24 @@
-import { Notifier } from '@highwater/runtime/core';
-import { Alarm } from '../cluster/alarm.ts';
-import { backoffMs, DENIAL_PAUSE_MS } from '../cluster/backoff.ts';
+import { backoffMs, Notifier } from '@highwater/runtime/core';
 import { checkTopicName, type Cluster } from '../cluster/cluster.ts';
-import { Scope } from '../cluster/scope.ts';
-import type { AssignedPartition } from '../consumer/assigned-partition.ts';
-import type { Prefetcher } from '../consumer/prefetcher.ts';
-import type { GroupOffset } from '../consumer/types.ts';
+import { DeadlineTimer } from '../cluster/deadlines.ts';
+import { Lifetime } from '../cluster/lifetime.ts';
+import { DENIAL_PAUSE_MS, RETRY_BACKOFF } from '../cluster/settings.ts';
 import { isDenial, KafkaError, messageOf, rethrow } from '../errors.ts';
+import type { AssignedPartition } from '../fetch/assigned-partition.ts';
+import type { Prefetcher } from '../fetch/prefetcher.ts';
 import { checkArray } from '../options.ts';
 import { partitionKey } from '../partitions.ts';
-import type { TopicPartition } from '../types.ts';
-import type { CommitQueueParts } from './commit-queue.ts';
-import { Commits } from './commits.ts';
+import type { GroupOffset, TopicPartition } from '../types.ts';
+import { Commits, type MemberParts } from './commits.ts';
 import { Coordinator } from './coordinator.ts';
 import { GroupProtocol } from './group-protocol.ts';
-import { Membership, type Step } from './membership.ts';
+import { type MemberAction, Membership } from './membership.ts';
+import { PollTracker } from './poll-tracker.ts';
+import { PositionResolver } from './position-resolver.ts';
 import type { CallbackName, GroupSettings } from './settings.ts';
-import { Starter } from './starter.ts';
 import { watchTopics } from './topic-watch.ts';
-import { Turns } from './turns.ts';
 
-/** Buffered records need no I/O, so a busy loop over them would keep heartbeats from running for longer. */
+/** How long buffered records are delivered without yielding to the event loop, where heartbeats need to run. */
 const MAX_UNBROKEN_MS = 50;
 const TOPIC_GONE = ['TOPIC_RECREATED', 'UNKNOWN_TOPIC_OR_PARTITION'];
 
@@ -29,26 +27,26 @@ const TOPIC_GONE = ['TOPIC_RECREATED', 'UNKNOWN_TOPIC_OR_PARTITION'];
  * application holds no records. Two others send heartbeats and automatic commits, whatever it is doing.
  */
 export class GroupMember {
-  readonly turns: Turns;
+  readonly polls: PollTracker;
   readonly #settings: GroupSettings;
-  readonly #parts: CommitQueueParts;
+  readonly #parts: MemberParts;
   readonly #membership: Membership;
   readonly #protocol: GroupProtocol;
   readonly #commits: Commits;
   readonly #active: Map<string, AssignedPartition>;
   readonly #prefetcher: Prefetcher;
   readonly #changed: Notifier;
-  readonly #breather: Alarm;
+  readonly #yieldTimer: DeadlineTimer;
   /** Partitions of a topic that was deleted. They are started afresh if it comes back. */
   readonly #gone = new Set<AssignedPartition>();
   #running: Promise<void> | undefined;
-  #starter: Starter | undefined;
-  #topicWatch: Scope | undefined;
+  #resolver: PositionResolver | undefined;
+  #topicWatch: Lifetime | undefined;
   #joinFailures = 0;
   #isJoining = false;
   /** The application has heard of a denial, and the member has not yet looked whether it still holds. */
   #wasDenied = false;
-  /** Waits for the current step. Leaving in mid-join would abandon a member id that the group then waits for. */
+  /** A denial that is acted on after the current action. Leaving in mid-join would abandon a member id that the group then waits for. */
   #topicDenial: KafkaError | undefined;
   /** Holds back delivery while the partitions are changing, or are about to. */
   #isChanging = false;
@@ -57,7 +55,7 @@ export class GroupMember {
   #callbackError: KafkaError | undefined;
   /** The application is yet to hear that no broker has ever been reached. */
   #isUnreached = false;
-  #breathedAtMs = -Infinity;
+  #yieldedAtMs = -Infinity;
 
   /** It keeps `active` and `prefetcher` up to date, and calls `wake` whenever `mayDeliver` may have changed. */
   constructor(
@@ -68,9 +66,9 @@ export class GroupMember {
     wake: () => void,
   ) {
     const { clock } = cluster.settings;
-    const scope = new Scope(cluster.settings);
+    const lifetime = new Lifetime(cluster.settings);
     const membership = (this.#membership = new Membership(settings));
-    const coordinator = new Coordinator(cluster, scope, settings.groupId);
+    const coordinator = new Coordinator(cluster, lifetime, settings.groupId);
     const onChange = (): void => {
       this.#changed.notify();
       wake();
@@ -79,17 +77,17 @@ export class GroupMember {
     this.#active = active;
     this.#prefetcher = prefetcher;
     this.#changed = new Notifier(clock);
-    this.#parts = { cluster, scope, coordinator, membership, active, onChange };
+    this.#parts = { cluster, lifetime, coordinator, membership, active, onChange };
     this.#protocol = new GroupProtocol(this.#parts, settings);
-    this.turns = new Turns(clock, () => {
+    this.polls = new PollTracker(clock, () => {
       if (membership.comeBack() || this.#isChanging) this.#changed.notify();
     });
-    this.#commits = new Commits(this.#parts, this.turns);
-    this.#breather = new Alarm(clock, () => {
-      this.#breathedAtMs = clock.monotonicMs();
+    this.#commits = new Commits(this.#parts, this.polls);
+    this.#yieldTimer = new DeadlineTimer(clock, () => {
+      this.#yieldedAtMs = clock.monotonicMs();
       wake();
     });
-    scope.onClose(cluster.onUpdate((denials) => denials && this.#checkSubscription(denials)));
+    lifetime.onClose(cluster.onUpdate((denials) => denials && this.#checkSubscription(denials)));
   }
 
   subscribe(topics: readonly string[]): void {
@@ -101,10 +99,10 @@ export class GroupMember {
     this.#membership.subscribe(topics);
     this.#topicDenial = undefined;
     this.#membership.comeBack();
-    this.turns.resetAbsence();
+    this.polls.resetAbsence();
     this.#changed.notify();
     if (this.#running !== undefined) return;
-    // No step runs inside this call, so neither does a callback.
+    // No action runs inside this call, so neither does a callback.
     this.#running = Promise.resolve()
       .then(() => this.#run())
       .catch(rethrow);
@@ -122,8 +120,8 @@ export class GroupMember {
     if (this.#prefetcher.ready.size === 0) return false;
     const nowMs = this.#nowMs();
     if (!this.#membership.mayRead(nowMs)) return false;
-    if (nowMs - this.#breathedAtMs < MAX_UNBROKEN_MS) return true;
-    this.#breather.setSoon();
+    if (nowMs - this.#yieldedAtMs < MAX_UNBROKEN_MS) return true;
+    this.#yieldTimer.setSoon();
     return false;
   }
 
@@ -142,15 +140,15 @@ export class GroupMember {
   }
 
   async close(timeoutMs: number): Promise<void> {
-    const { scope } = this.#parts;
+    const { lifetime } = this.#parts;
     this.#isClosing = true;
     this.#callbackError = undefined;
     this.#changed.notify();
-    await Promise.race([this.#depart(), scope.sleep(timeoutMs)]);
-    scope.close();
-    this.#stopStarting();
+    await Promise.race([this.#depart(), lifetime.sleep(timeoutMs)]);
+    lifetime.close();
+    this.#stopResolving();
     this.#topicWatch?.close();
-    this.#breather.cancel();
+    this.#yieldTimer.cancel();
     this.#throwCallbackError();
   }
 
@@ -165,20 +163,22 @@ export class GroupMember {
     while (!this.#isClosing) {
       if (this.#topicDenial !== undefined) this.#fail(this.#topicDenial);
       this.#topicDenial = undefined;
-      const step = this.#nextStep();
-      if (step.kind !== 'start') this.#stopStarting();
-      else if (this.#start(step.partitions) === 'failed') continue;
-      const isChange = step.kind === 'lose' || step.kind === 'revoke' || this.#starter?.hasReady === true;
+      const action = this.#nextAction();
+      if (action.kind !== 'start') this.#stopResolving();
+      else if (this.#start(action.partitions) === 'failed') continue;
+      const isChange =
+        action.kind === 'lose' || action.kind === 'revoke' || this.#resolver?.hasReady === true;
       if (this.#isChanging && !isChange) this.#parts.onChange();
       this.#isChanging = isChange;
-      if (step.kind === 'join') await (this.#wasDenied ? this.#awaitAccess() : this.#join());
-      else if (!isChange || this.turns.isHolding) await this.#changed.next(Infinity);
-      else if (step.kind === 'lose' || step.kind === 'revoke') await this.#giveUp(step.partitions, step.kind);
-      else await this.#takeOn(this.#starter?.takeReady() ?? []);
+      if (action.kind === 'join') await (this.#wasDenied ? this.#awaitAccess() : this.#join());
+      else if (!isChange || this.polls.isHolding) await this.#changed.next(Infinity);
+      else if (action.kind === 'lose' || action.kind === 'revoke')
+        await this.#giveUp(action.partitions, action.kind);
+      else await this.#takeOn(this.#resolver?.takeReady() ?? []);
     }
   }
 
-  #nextStep(): Step<AssignedPartition> {
+  #nextAction(): MemberAction<AssignedPartition> {
     if (this.#gone.size > 0) return { kind: 'lose', partitions: [...this.#gone] };
     return this.#membership.next(this.#active);
   }
@@ -195,10 +195,10 @@ export class GroupMember {
 
   /** Joining has no deadline, so without this a wrong address would look like a quiet topic. */
   async #awaitFirstContact(): Promise<void> {
-    const { cluster, scope, onChange } = this.#parts;
-    const { contact, connectTimeoutMs } = cluster.settings;
-    while (!contact.hasReachedBroker && !scope.isClosed) {
-      await scope.sleep(connectTimeoutMs);
+    const { cluster, lifetime, onChange } = this.#parts;
+    const { reachability, connectTimeoutMs } = cluster.settings;
+    while (!reachability.hasReachedBroker && !lifetime.isClosed) {
+      await lifetime.sleep(connectTimeoutMs);
       this.#isUnreached = true;
       onChange();
     }
@@ -206,9 +206,9 @@ export class GroupMember {
 
   /** The member goes on trying, so a program that expects its brokers to start late may poll again. */
   #reportUnreached(): void {
-    const { contact } = this.#parts.cluster.settings;
+    const { reachability } = this.#parts.cluster.settings;
     this.#isUnreached = false;
-    if (!contact.hasReachedBroker) throw contact.unreachedError();
+    if (!reachability.hasReachedBroker) throw reachability.unreachedError();
   }
 
   /** A group would treat a topic that its leader may not see as missing, and the member would wait in silence. */
@@ -220,42 +220,43 @@ export class GroupMember {
 
   /** Looks the topics up for `#checkSubscription`, so that a member that is still denied causes no rebalance. */
   async #awaitAccess(): Promise<void> {
-    const { cluster, scope } = this.#parts;
+    const { cluster, lifetime } = this.#parts;
     this.#topicWatch?.close();
     this.#wasDenied = false;
     this.#isJoining = true;
-    await scope.sleep(DENIAL_PAUSE_MS);
+    await lifetime.sleep(DENIAL_PAUSE_MS);
     const topics = this.#isClosing ? [] : this.#membership.topics;
     await Promise.allSettled(topics.map((topic) => cluster.topic(topic, { maxAgeMs: 0 })));
     this.#isJoining = false;
   }
 
   async #join(): Promise<void> {
-    const { cluster, scope, onChange } = this.#parts;
+    const { cluster, lifetime, onChange } = this.#parts;
     this.#topicWatch?.close();
     this.#isJoining = true;
     const outcome = await this.#protocol.join();
     onChange();
     this.#joinFailures = outcome.status === 'failed' ? this.#joinFailures + 1 : 0;
-    if (this.#joinFailures > 0) await scope.sleep(backoffMs(this.#joinFailures, cluster.settings.random));
+    if (this.#joinFailures > 0)
+      await lifetime.sleep(backoffMs(RETRY_BACKOFF, this.#joinFailures, cluster.settings.random));
     this.#isJoining = false;
-    if (outcome.status !== 'member' || outcome.shared === undefined || this.#isClosing) return;
-    this.#topicWatch = watchTopics(cluster, outcome.shared.topics, outcome.shared.counts, () => {
+    if (outcome.status !== 'member' || outcome.assigned === undefined || this.#isClosing) return;
+    this.#topicWatch = watchTopics(cluster, outcome.assigned.topics, outcome.assigned.counts, () => {
       this.#membership.requestRebalance();
       onChange();
     });
   }
 
   #start(partitions: readonly TopicPartition[]): 'failed' | 'under way' {
-    this.#starter ??= new Starter(this.#parts, this.#settings.onNoOffset, partitions);
-    if (this.#starter.failure === undefined) return 'under way';
-    this.#fail(this.#starter.failure);
+    this.#resolver ??= new PositionResolver(this.#parts, this.#settings.onNoOffset, partitions);
+    if (this.#resolver.failure === undefined) return 'under way';
+    this.#fail(this.#resolver.failure);
     return 'failed';
   }
 
-  #stopStarting(): void {
-    this.#starter?.stop();
-    this.#starter = undefined;
+  #stopResolving(): void {
+    this.#resolver?.stop();
+    this.#resolver = undefined;
   }
 
   async #takeOn(partitions: readonly AssignedPartition[]): Promise<void> {
@@ -280,7 +281,7 @@ export class GroupMember {
 
   /** After a callback has thrown, positions cannot be trusted, so nothing more is read or committed. */
   async #call(name: CallbackName, states: readonly AssignedPartition[]): Promise<void> {
-    if (states.length === 0 || this.#parts.scope.isClosed) return;
+    if (states.length === 0 || this.#parts.lifetime.isClosed) return;
     this.#callbackSinceMs = this.#nowMs();
     try {
       await this.#settings[name]?.(states.map(({ topic, partition }) => ({ topic, partition })));
@@ -292,7 +293,7 @@ export class GroupMember {
     }
     this.#callbackSinceMs = undefined;
     // If it was the callback that took too long, no further poll may come to end the absence.
-    if (this.turns.absentMs === 0) this.#membership.comeBack();
+    if (this.polls.absentMs === 0) this.#membership.comeBack();
   }
 
   #throwCallbackError(): void {
@@ -307,23 +308,23 @@ export class GroupMember {
     this.#parts.onChange();
   }
 
-  /** It tries for a session at most, after which the coordinator has drawn its own conclusion. Never rejects. */
+  /** It tries for a session at most, after which the coordinator has removed the member anyway. Never rejects. */
   async #leave(reason: string): Promise<void> {
     const memberId = this.#membership.leave();
     if (memberId === undefined) return;
     const leave = (): Promise<void> => this.#protocol.leave(memberId, reason);
-    await Promise.allSettled([this.#parts.scope.retry('Leaving', this.#settings.sessionTimeoutMs, leave)]);
+    await Promise.allSettled([this.#parts.lifetime.retry('Leaving', this.#settings.sessionTimeoutMs, leave)]);
   }
 
   async #keepAlive(): Promise<void> {
-    const { cluster, scope, onChange } = this.#parts;
+    const { cluster, lifetime, onChange } = this.#parts;
     const { heartbeatIntervalMs, maxPollIntervalMs } = this.#settings;
     for (let failures = 0; ;) {
-      const backoff = failures > 0 ? backoffMs(failures, cluster.settings.random) : Infinity;
-      await scope.sleep(Math.min(backoff, heartbeatIntervalMs));
-      if (scope.isClosed) return;
+      const backoff = failures > 0 ? backoffMs(RETRY_BACKOFF, failures, cluster.settings.random) : Infinity;
+      await lifetime.sleep(Math.min(backoff, heartbeatIntervalMs));
+      if (lifetime.isClosed) return;
       const inCallbackMs = this.#nowMs() - (this.#callbackSinceMs ?? Infinity);
-      if (Math.max(this.turns.absentMs, inCallbackMs) > maxPollIntervalMs) {
+      if (Math.max(this.polls.absentMs, inCallbackMs) > maxPollIntervalMs) {
         this.#leave('the application has not polled within maxPollIntervalMs').catch(rethrow);
       }
       const { generation } = this.#membership;
@@ -335,7 +336,7 @@ export class GroupMember {
   async #keepCommitting(): Promise<void> {
     const { autoCommitIntervalMs } = this.#settings;
     while (autoCommitIntervalMs !== undefined) {
-      await this.#parts.scope.sleep(autoCommitIntervalMs);
+      await this.#parts.lifetime.sleep(autoCommitIntervalMs);
       if (this.#isClosing) return;
       // What `onAssigned` or `onRevoked` is in the middle of is not known to be finished.
       if (this.#callbackSinceMs === undefined) await this.#commits.commitAutomatically(this.#active.values());

@@ -23,14 +23,14 @@ import type { Attempt, Generation, Membership } from './membership.ts';
 import type { GroupSettings } from './settings.ts';
 import { countPartitions } from './topic-watch.ts';
 
-/** What a leader shared out. */
-export interface Shared {
+/** The topics and partition counts from which a leader made the assignment. */
+export interface AssignedTopics {
   readonly topics: readonly string[];
   readonly counts: PartitionCounts;
 }
 
 export type JoinOutcome =
-  | { readonly status: 'member'; readonly shared: Shared | undefined }
+  | { readonly status: 'member'; readonly assigned: AssignedTopics | undefined }
   /** `again`: the group is alive and expects another join at once. */
   | { readonly status: 'again' | 'failed' };
 
@@ -65,7 +65,7 @@ export class GroupProtocol {
       return await this.#join(attempt);
     } catch (cause) {
       const error = asKafkaError(cause);
-      this.#parts.cluster.settings.contact.noteRetry(error);
+      this.#parts.cluster.settings.reachability.noteRetry(error);
       this.#parts.membership.joinFailed(attempt, error);
       return { status: 'failed' };
     }
@@ -85,7 +85,7 @@ export class GroupProtocol {
       return true;
     } catch (cause) {
       const error = asKafkaError(cause);
-      if (error.retriable) cluster.settings.contact.noteRetry(error);
+      if (error.retriable) cluster.settings.reachability.noteRetry(error);
       else membership.fail(error);
       return false;
     }
@@ -120,30 +120,30 @@ export class GroupProtocol {
     if (joined.errorCode !== ErrorCode.NONE) return refused(joined.errorCode, memberId);
     if (!membership.joined(attempt, memberId, generationId)) return { status: 'again' };
 
-    const { shared, assignments = [] } = joined.leader === memberId ? await this.#lead(joined) : {};
+    const { assigned, assignments = [] } = joined.leader === memberId ? await this.#lead(joined) : {};
     const syncBody = { ...common, memberId, generationId, protocolName, assignments };
     const synced = await coordinator.request(SyncGroup, syncBody, call);
     if (synced.errorCode !== ErrorCode.NONE) return refused(synced.errorCode);
     const nowMs = cluster.settings.clock.monotonicMs();
     membership.synced(attempt, generationId, this.#readAssignment(synced.assignment), nowMs);
-    return { status: 'member', shared };
+    return { status: 'member', assigned };
   }
 
   async #lead(
     joined: ResponseOf<typeof JoinGroup>,
-  ): Promise<{ shared?: Shared; assignments?: { memberId: string; assignment: Buffer }[] }> {
+  ): Promise<{ assigned?: AssignedTopics; assignments?: { memberId: string; assignment: Buffer }[] }> {
     const name = this.#settings.assignors.find((offered) => offered === joined.protocolName);
     if (name === undefined) throw this.#badResponse('the coordinator chose an assignor that was not offered');
     const members = joined.members.map((member) => ({ ...member, ...decodeSubscription(member.metadata) }));
     const topics = [...new Set(members.flatMap((member) => member.topics))];
     const counts = await countPartitions(this.#parts.cluster, topics);
-    // A static leader that has restarted takes up the watch, and the assignment stands (KIP-814).
-    if (joined.skipAssignment) return { shared: { topics, counts } };
+    // A static leader that has restarted watches the topics again, and the assignment stands (KIP-814).
+    if (joined.skipAssignment) return { assigned: { topics, counts } };
     const assignments = [...assign(name, members, counts)].map(([memberId, partitions]) => ({
       memberId,
       assignment: encodeAssignment(partitions),
     }));
-    return { shared: { topics, counts }, assignments };
+    return { assigned: { topics, counts }, assignments };
   }
 
   #readAssignment(bytes: Buffer): TopicPartition[] {

@@ -15,7 +15,7 @@ export interface Attempt {
   readonly subscription: Subscription;
 }
 
-export type Step<Active> =
+export type MemberAction<Active> =
   /** `lose`: another member may have them already. `revoke`: they are ours until we join again. */
   | { readonly kind: 'lose' | 'revoke'; readonly partitions: readonly Active[] }
   | { readonly kind: 'start'; readonly partitions: readonly TopicPartition[] }
@@ -24,7 +24,7 @@ export type Step<Active> =
 type Settings = Pick<GroupSettings, 'groupId' | 'groupInstanceId' | 'isCooperative' | 'sessionTimeoutMs'>;
 
 /**
- * One member's standing in its group, and what it must do next. It does no I/O and reads no clock.
+ * One member's state in its group, and what it must do next. It does no I/O and reads no clock.
  *
  * A member joins only after it has stopped reading every partition that it does not claim in that join, and
  * once it may have missed a generation it claims none. That is what keeps a partition from having two readers.
@@ -73,8 +73,8 @@ export class Membership {
     return !this.#isLost && nowMs - this.#heardAtMs < this.#settings.sessionTimeoutMs;
   }
 
-  /** `active` is what the consumer reads now. Ask again after each step and each event. */
-  next<Active extends TopicPartition>(active: ReadonlyMap<string, Active>): Step<Active> {
+  /** `active` is what the consumer reads now. Ask again after each action and each event. */
+  next<Active extends TopicPartition>(active: ReadonlyMap<string, Active>): MemberAction<Active> {
     if (this.#isLost && active.size > 0) return { kind: 'lose', partitions: [...active.values()] };
     this.#isLost = false;
     if (this.#isAway || this.#failure !== undefined) return { kind: 'rest' };
@@ -156,7 +156,7 @@ export class Membership {
     if (errorCode !== ErrorCode.NONE) this.refused(generation, errorCode);
   }
 
-  /** A heartbeat or commit was refused for the member's standing. During a join, that join will tell more. */
+  /** A heartbeat or commit was refused for a reason that concerns the membership. During a join, that join will tell more. */
   refused(generation: Generation, errorCode: number): void {
     if (generation !== this.#generation || this.#attempt !== undefined) return;
     if (errorCode === ErrorCode.REBALANCE_IN_PROGRESS) this.#wantsJoin = true;
@@ -178,7 +178,7 @@ export class Membership {
     const memberId = this.#memberId;
     this.#isAway = true;
     this.#lose();
-    // A static member's place is kept for it until its session ends.
+    // A static member keeps its id and partitions until its session ends.
     if (this.#settings.groupInstanceId !== null || memberId === '') return undefined;
     this.#memberId = '';
     return memberId;

@@ -1,10 +1,9 @@
 import { ErrorCode, OffsetCommit, OffsetFetch } from '@highwater/protocol';
 import { checkTopicName } from '../cluster/cluster.ts';
-import type { GroupOffset } from '../consumer/types.ts';
-import { brokerError, nameGroup, namePartition } from '../errors.ts';
+import { brokerError, checkResult, nameGroup, namePartition } from '../errors.ts';
 import { checkArray, checkNames, integer, nonNegative } from '../options.ts';
 import { byTopic } from '../partitions.ts';
-import type { TopicPartition } from '../types.ts';
+import type { GroupOffset, TopicPartition } from '../types.ts';
 import type { Coordinator } from './coordinator.ts';
 
 const NO_EPOCH = -1;
@@ -17,6 +16,11 @@ export interface Committer {
 
 /** May commit only while the group has no members. */
 export const OUTSIDER: Committer = { generationId: -1, memberId: '', groupInstanceId: null };
+
+export interface OffsetToCommit extends GroupOffset {
+  /** Of the topic that the offset is from. Highwater refuses the commit if the name now belongs to another. */
+  readonly topicId: string;
+}
 
 export interface Refusal extends TopicPartition {
   readonly errorCode: number;
@@ -41,7 +45,7 @@ export async function fetchOffsets(
     errorCodes: (answer) => [(answer.groups[0] ?? answer).errorCode],
   });
   const group = response.groups[0] ?? response;
-  if (group.errorCode !== ErrorCode.NONE) throw brokerError(group.errorCode, nameGroup(groupId));
+  checkResult(nameGroup(groupId), group);
   return group.topics.flatMap(({ name: topic, partitions: answers }) =>
     answers.flatMap(
       ({ partitionIndex: partition, committedOffset: offset, committedLeaderEpoch, errorCode }) => {
@@ -57,15 +61,16 @@ export async function fetchOffsets(
 export async function commitOffsets(
   coordinator: Coordinator,
   { generationId, memberId, groupInstanceId }: Committer,
-  offsets: Iterable<GroupOffset>,
+  offsets: readonly OffsetToCommit[],
   timeoutMs: number,
 ): Promise<Refusal[]> {
+  const topicIds = new Map(offsets.map(({ topic, topicId }) => [topic, topicId]));
   const topics = byTopic(offsets, ({ partition, offset, leaderEpoch }) => ({
     partitionIndex: partition,
     committedOffset: offset,
     committedLeaderEpoch: leaderEpoch ?? NO_EPOCH,
     committedMetadata: '',
-  }));
+  })).map((topic) => ({ ...topic, topicId: topicIds.get(topic.name) }));
   const { groupId } = coordinator;
   const body = { groupId, generationIdOrMemberEpoch: generationId, memberId, groupInstanceId, topics };
   const response = await coordinator.request(OffsetCommit, body, {

@@ -1,5 +1,5 @@
-import type { AssignorName, GroupOptions, RebalanceCallback } from '../consumer/types.ts';
 import { checkArray, integer, oneOf, optionalFunction, show } from '../options.ts';
+import type { AssignorName, GroupOptions, RebalanceCallback } from './types.ts';
 
 /** The longest string that the protocol carries. */
 const MAX_GROUP_ID_BYTES = 32_767;

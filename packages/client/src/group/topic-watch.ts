@@ -1,5 +1,5 @@
 import type { Cluster } from '../cluster/cluster.ts';
-import { Scope } from '../cluster/scope.ts';
+import { Lifetime } from '../cluster/lifetime.ts';
 import { asKafkaError, isDenial, rethrow } from '../errors.ts';
 import type { PartitionCounts } from './assignors.ts';
 
@@ -23,23 +23,23 @@ export async function countPartitions(cluster: Cluster, topics: readonly string[
 }
 
 /**
- * The duty of a group's leader, as nobody else knows every member's topics: calls `onChange` once if they no
- * longer have the partitions that were shared out. Closing the returned scope ends it.
+ * Run by a group's leader, which alone knows every member's topics. Calls `onChange` once if they no
+ * longer have the partitions that were shared out. Closing the returned lifetime ends it.
  */
 export function watchTopics(
   cluster: Cluster,
   topics: readonly string[],
   assigned: PartitionCounts,
   onChange: () => void,
-): Scope {
-  const scope = new Scope(cluster.settings);
+): Lifetime {
+  const lifetime = new Lifetime(cluster.settings);
   const { metadataMaxAgeMs } = cluster.settings;
-  const isClosed = (): boolean => scope.isClosed;
+  const isClosed = (): boolean => lifetime.isClosed;
   const watch = async (): Promise<void> => {
     let hadShrunk = false;
     while (true) {
       const isHurried = hadShrunk || assigned.size < topics.length;
-      await scope.sleep(Math.min(metadataMaxAgeMs, isHurried ? MISSING_TOPIC_MS : Infinity));
+      await lifetime.sleep(Math.min(metadataMaxAgeMs, isHurried ? MISSING_TOPIC_MS : Infinity));
       if (isClosed()) return;
       const counts = await countPartitions(cluster, topics).catch(() => assigned);
       if (isClosed()) return;
@@ -52,5 +52,5 @@ export function watchTopics(
     onChange();
   };
   watch().catch(rethrow);
-  return scope;
+  return lifetime;
 }

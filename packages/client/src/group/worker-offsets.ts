@@ -1,7 +1,7 @@
-import { CommitWorkerOffsets, ErrorCode, randomUuid, type ResponseOf, ZERO_UUID } from '@highwater/protocol';
+import { CommitWorkerOffsets, randomUuid, type ResponseOf, ZERO_UUID } from '@highwater/protocol';
 import type { Cluster } from '../cluster/cluster.ts';
-import { Scope } from '../cluster/scope.ts';
-import { brokerError, type KafkaError, nameGroup } from '../errors.ts';
+import { Lifetime } from '../cluster/lifetime.ts';
+import { checkResult, type KafkaError, nameGroup } from '../errors.ts';
 import type { Position, TopicPartition } from '../types.ts';
 import { Coordinator } from './coordinator.ts';
 import { checkGroupId } from './settings.ts';
@@ -9,7 +9,7 @@ import { checkGroupId } from './settings.ts';
 const NO_EPOCH = -1;
 /** Each group has a connection of its own, since a commit holds up whatever follows it. */
 const MAX_IDLE_CONNECTIONS = 256;
-/** Replicas that have only restarted are back in sync within this. Otherwise the worker is better told why it waits. */
+/** Replicas that have only restarted are back in sync within this. After it, the call fails with the reason. */
 const REPLICA_PATIENCE_MS = 1_000;
 
 export interface WorkerOffset extends TopicPartition, Position {
@@ -39,8 +39,8 @@ export interface WorkerCall {
   readonly revision?: string | undefined;
 }
 
-interface Link {
-  readonly scope: Scope;
+interface GroupConnection {
+  readonly lifetime: Lifetime;
   readonly coordinator: Coordinator;
   callCount: number;
 }
@@ -53,15 +53,15 @@ interface Link {
  */
 export class WorkerOffsets {
   readonly #cluster: Cluster;
-  readonly #scope: Scope;
+  readonly #lifetime: Lifetime;
   /** The least recently used first. */
-  readonly #links = new Map<string, Link>();
+  readonly #connections = new Map<string, GroupConnection>();
   readonly #maxIdleConnections: number;
 
   constructor(cluster: Cluster, maxIdleConnections = MAX_IDLE_CONNECTIONS) {
     this.#maxIdleConnections = maxIdleConnections;
     this.#cluster = cluster;
-    this.#scope = new Scope(cluster.settings);
+    this.#lifetime = new Lifetime(cluster.settings);
   }
 
   newRevision(): string {
@@ -97,10 +97,9 @@ export class WorkerOffsets {
           errorCodes: ({ errorCode }) => [errorCode],
         }),
       );
-      if (response.errorCode === ErrorCode.NONE) return response;
-      throw brokerError(response.errorCode, nameGroup(groupId), response.errorMessage);
+      return checkResult(nameGroup(groupId), response);
     };
-    const { offsets } = await this.#scope.retry(
+    const { offsets } = await this.#lifetime.retry(
       "Reaching the group's coordinator",
       timeoutMs,
       attempt,
@@ -113,35 +112,35 @@ export class WorkerOffsets {
   }
 
   close(): void {
-    this.#scope.close();
-    for (const { scope } of this.#links.values()) scope.close();
-    this.#links.clear();
+    this.#lifetime.close();
+    for (const { lifetime } of this.#connections.values()) lifetime.close();
+    this.#connections.clear();
   }
 
   async #withCoordinator<T>(groupId: string, use: (coordinator: Coordinator) => Promise<T>): Promise<T> {
-    const link = this.#links.get(groupId) ?? this.#open(groupId);
-    this.#links.delete(groupId);
-    this.#links.set(groupId, link);
-    link.callCount++;
+    const connection = this.#connections.get(groupId) ?? this.#open(groupId);
+    this.#connections.delete(groupId);
+    this.#connections.set(groupId, connection);
+    connection.callCount++;
     try {
-      return await use(link.coordinator);
+      return await use(connection.coordinator);
     } finally {
-      link.callCount--;
-      this.#closeSpareLinks();
+      connection.callCount--;
+      this.#closeIdle();
     }
   }
 
-  #open(groupId: string): Link {
-    const scope = new Scope(this.#cluster.settings);
-    return { scope, coordinator: new Coordinator(this.#cluster, scope, groupId), callCount: 0 };
+  #open(groupId: string): GroupConnection {
+    const lifetime = new Lifetime(this.#cluster.settings);
+    return { lifetime, coordinator: new Coordinator(this.#cluster, lifetime, groupId), callCount: 0 };
   }
 
-  #closeSpareLinks(): void {
-    for (const [groupId, { scope, callCount }] of this.#links) {
-      if (this.#links.size <= this.#maxIdleConnections) return;
+  #closeIdle(): void {
+    for (const [groupId, { lifetime, callCount }] of this.#connections) {
+      if (this.#connections.size <= this.#maxIdleConnections) return;
       if (callCount > 0) continue;
-      scope.close();
-      this.#links.delete(groupId);
+      lifetime.close();
+      this.#connections.delete(groupId);
     }
   }
 }

@@ -1,8 +1,8 @@
-import type { TopicDescription } from '../admin/types.ts';
-import { Alarm } from '../cluster/alarm.ts';
 import type { Cluster } from '../cluster/cluster.ts';
+import { DeadlineTimer } from '../cluster/deadlines.ts';
 import { asKafkaError, KafkaError, timedOut } from '../errors.ts';
 import { show } from '../options.ts';
+import type { TopicDescription } from '../types.ts';
 import type { PartitionQueue } from './partition-queue.ts';
 import type { SendCall } from './send-call.ts';
 import type { ProducerSettings } from './settings.ts';
@@ -25,7 +25,7 @@ export class Accumulator {
   readonly #awaitingTopic = new Map<string, Set<SendCall>>();
   /** A map is a queue from which any entry can leave. */
   readonly #awaitingPool = new Map<SendCall, TopicWriter>();
-  readonly #sweep: Alarm;
+  readonly #sweep: DeadlineTimer;
 
   /** `wake` says that there may be something new to send, or room in the pool for `resume`. */
   constructor(cluster: Cluster, settings: ProducerSettings, wake: () => void) {
@@ -33,8 +33,8 @@ export class Accumulator {
     this.#settings = settings;
     const pool = cluster.producers.openPool(settings.bufferBytes, settings.batchBytes, wake);
     const refresh = (topic: string): void => cluster.refresh(topic);
-    const { random, contact, failsFastOnFullDisk } = cluster.settings;
-    const onRetry = (error: KafkaError): void => contact.noteRetry(error);
+    const { random, reachability, failsFastOnFullDisk } = cluster.settings;
+    const onRetry = (error: KafkaError): void => reachability.noteRetry(error);
     this.#context = {
       settings,
       wake,
@@ -45,7 +45,7 @@ export class Accumulator {
       onRetry,
       failsFastOnFullDisk,
     };
-    this.#sweep = new Alarm(cluster.settings.clock, () => this.#expire());
+    this.#sweep = new DeadlineTimer(cluster.settings.clock, () => this.#expire());
   }
 
   get isPoolDry(): boolean {

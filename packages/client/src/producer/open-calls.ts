@@ -1,5 +1,3 @@
-import type { CallLedger } from './send-call.ts';
-
 interface Flush {
   /** It waits for the calls numbered up to this. */
   readonly lastCall: number;
@@ -8,7 +6,7 @@ interface Flush {
 }
 
 /** Counts a producer's calls, so that a flush waits for the earlier ones and for no later one. */
-export class OpenCalls implements CallLedger {
+export class OpenCalls {
   readonly #flushes = new Set<Flush>();
   readonly #onFlushing: (isFlushing: boolean) => void;
   #calls = 0;
@@ -19,6 +17,7 @@ export class OpenCalls implements CallLedger {
     this.#onFlushing = onFlushing;
   }
 
+  /** Returns the number to end the call with. */
   begin(): number {
     this.#openCalls++;
     return ++this.#calls;

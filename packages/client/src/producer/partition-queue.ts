@@ -1,13 +1,13 @@
 import { ErrorCode } from '@highwater/protocol';
-import type { Random } from '@highwater/runtime/core';
-import { backoffMs } from '../cluster/backoff.ts';
+import { backoffMs, type Random } from '@highwater/runtime/core';
+import { RETRY_BACKOFF } from '../cluster/settings.ts';
 import { asKafkaError, brokerError, type KafkaError, namePartition } from '../errors.ts';
 import { isRefusedBeforeAppend, OUT_OF_SEQUENCE, type ProduceRefusal, SPLITTABLE } from './produce-errors.ts';
 import type { ProducerBatch } from './producer-batch.ts';
 import { type ProducerIdentity, Sequencer } from './sequencer.ts';
 import { DEDUPLICATED_BATCHES, type ProducerSettings } from './settings.ts';
 
-/** One trip of a batch to a broker. */
+/** One attempt to send a batch to a broker. */
 export interface Attempt {
   readonly queue: PartitionQueue;
   readonly batch: ProducerBatch;
@@ -129,11 +129,11 @@ export class PartitionQueue {
     return candidate;
   }
 
-  /** The caller releases the batch's lease once the socket has let go of the bytes. */
+  /** The caller releases the batch's pooled buffer once the socket has let go of the bytes. */
   begin(batch: ProducerBatch): Attempt {
     if (this.#context.settings.idempotent) batch.stamp ??= this.#sequencer.stamp(batch.recordCount);
     batch.isInFlight = true;
-    batch.lease.retain();
+    batch.pooled.retain();
     return {
       queue: this,
       batch,
@@ -145,7 +145,7 @@ export class PartitionQueue {
 
   /** `baseOffset` is undefined at acks=0. */
   acknowledged(attempt: Attempt, baseOffset: number | undefined): void {
-    if (!this.#land(attempt)) return;
+    if (!this.#endAttempt(attempt)) return;
     const { batch } = attempt;
     this.#largestAcceptedBytes = Math.max(this.#largestAcceptedBytes, batch.sizeBytes);
     if (batch === this.#batches[0]) {
@@ -158,7 +158,7 @@ export class PartitionQueue {
   }
 
   refused(attempt: Attempt, refusal: ProduceRefusal, nowMs: number): void {
-    if (!this.#land(attempt)) return;
+    if (!this.#endAttempt(attempt)) return;
     const { batch } = attempt;
     const { errorCode, errorMessage, isShortOfRoom = false } = refusal;
     const error = brokerError(errorCode, this.#name, errorMessage);
@@ -176,7 +176,7 @@ export class PartitionQueue {
 
   /** The request got no answer. One that the connection would not even send is not retriable. */
   lost(attempt: Attempt, error: KafkaError, nowMs: number): void {
-    if (!this.#land(attempt)) return;
+    if (!this.#endAttempt(attempt)) return;
     attempt.batch.mayBeStored ||= error.code !== 'UNSUPPORTED_VERSION';
     this.#mayPipeline = false;
     if (error.retriable) this.backOff(error, nowMs);
@@ -188,7 +188,8 @@ export class PartitionQueue {
     this.#lastError = error;
     this.#context.onRetry(error);
     // Five batches that fail together are one failure.
-    if (nowMs >= this.retryAtMs) this.retryAtMs = nowMs + backoffMs(++this.#failures, this.#context.random);
+    if (nowMs >= this.retryAtMs)
+      this.retryAtMs = nowMs + backoffMs(RETRY_BACKOFF, ++this.#failures, this.#context.random);
   }
 
   /** Fails the records that have run out of time, and returns the next deadline. */
@@ -200,7 +201,7 @@ export class PartitionQueue {
         batch.earliestDeadlineMs > nowMs ? [batch] : batch.expire(nowMs, this.#name, this.#lastError);
       if (rest[0] !== batch && batch.stamp !== undefined) this.#sequencer.markGap();
       nextDeadlineMs = Math.min(nextDeadlineMs, rest[0]?.earliestDeadlineMs ?? Infinity);
-      // One that was sent keeps its place among the five, since the broker may count it.
+      // One that was sent still counts among the five batches that may be in flight, since the broker may count it.
       return rest.length === 0 && batch.stamp !== undefined ? batch : rest;
     });
     this.#dropDone();
@@ -227,7 +228,7 @@ export class PartitionQueue {
   };
 
   /** False if the attempt no longer matters. */
-  #land({ batch, route }: Attempt): boolean {
+  #endAttempt({ batch, route }: Attempt): boolean {
     if (batch.isDone || route !== this.#route) return false;
     batch.isInFlight = false;
     return true;

@@ -1,4 +1,5 @@
 import { ErrorCode } from '@highwater/protocol';
+import type { BrokerResult } from '../errors.ts';
 
 /** The fault of one record, or of their number, so a part of the batch may well be accepted. */
 export const SPLITTABLE: ReadonlySet<number> = new Set([
@@ -35,9 +36,7 @@ const REFUSED_BEFORE_APPEND: ReadonlySet<number> = new Set([
 ]);
 
 /** The part of a partition's Produce response that says why it was refused. Only Highwater sets the two flags. */
-export interface ProduceRefusal {
-  readonly errorCode: number;
-  readonly errorMessage?: string | null;
+export interface ProduceRefusal extends BrokerResult {
   readonly isDiskFull?: boolean;
   readonly isShortOfRoom?: boolean;
 }

@@ -34,7 +34,7 @@ export async function produce(
   const nowMs = clock.monotonicMs();
   for (const attempt of attempts) {
     const { queue } = attempt;
-    attempt.batch.lease.release();
+    attempt.batch.pooled.release();
     if (answers === undefined) {
       queue.acknowledged(attempt, undefined);
       continue;
@@ -49,7 +49,7 @@ export async function produce(
       accepted.delete(queue);
       queue.refused(attempt, answer, nowMs);
     }
-    // A pause is the sign of an error that another leader might not give.
+    // The queue is backing off, so the error is one that another leader might not give.
     if (queue.retryAtMs > nowMs) cluster.refresh(queue.topic, settings.autoCreateTopics);
   }
 }

@@ -8,8 +8,8 @@ import {
   RecordCursor,
   restampProducer,
 } from '@highwater/log-engine/records';
+import type { PooledBuffer } from '../cluster/buffer-pool.ts';
 import { type KafkaError, timedOut, withOutcome } from '../errors.ts';
-import type { Lease } from './buffer-pool.ts';
 import { NO_HEADERS } from './check-record.ts';
 import type { SendCall } from './send-call.ts';
 import type { ProducerRecord, SendOutcome } from './types.ts';
@@ -21,7 +21,7 @@ const REBASE_GROWTH_BYTES = 10;
 export class ProducerBatch {
   readonly partition: number;
   readonly createdAtMs: number;
-  readonly lease: Lease;
+  readonly pooled: PooledBuffer;
   /** Set when it is first sent, and changed only while no attempt can have stored it. */
   stamp: ProducerStamp | undefined;
   /** True once an attempt has ended without proof that the batch was refused. Never false again. */
@@ -38,11 +38,11 @@ export class ProducerBatch {
   #isDone = false;
   #compressed: Buffer | 'pending' | undefined;
 
-  /** Takes over one reference to `lease`. The pieces of a batch count against its lease, in buffers of their own. */
-  constructor(partition: number, createdAtMs: number, lease: Lease, buffer = lease.buffer) {
+  /** Takes over one reference to `pooled`. The pieces of a batch count against its pooled buffer, in buffers of their own. */
+  constructor(partition: number, createdAtMs: number, pooled: PooledBuffer, buffer = pooled.buffer) {
     this.partition = partition;
     this.createdAtMs = createdAtMs;
-    this.lease = lease;
+    this.pooled = pooled;
     this.#builder = new BatchBuilder(buffer);
   }
 
@@ -72,9 +72,9 @@ export class ProducerBatch {
     if (compression === 'none') return true;
     if (this.#compressed !== undefined) return this.#compressed !== 'pending';
     this.#compressed = 'pending';
-    this.lease.retain();
+    this.pooled.retain();
     compressBatch(this.#builder.finish(), compression)
-      .finally(() => this.lease.release())
+      .finally(() => this.pooled.release())
       .then(
         (compressed) => {
           this.#compressed = compressed;
@@ -149,7 +149,7 @@ export class ProducerBatch {
   #copy(from: number, to: number, keep: 'all' | 'waiting'): ProducerBatch {
     const plain = this.#builder.finish(this.stamp);
     const buffer = Buffer.allocUnsafe(plain.length + (to - from) * REBASE_GROWTH_BYTES);
-    const copy = new ProducerBatch(this.partition, this.createdAtMs, this.lease.retain(), buffer);
+    const copy = new ProducerBatch(this.partition, this.createdAtMs, this.pooled.retain(), buffer);
     copy.isOpen = false;
     copy.mayBeStored = this.mayBeStored;
     copy.stamp = this.stamp && { ...this.stamp, baseSequence: addSequence(this.stamp.baseSequence, from) };
@@ -191,7 +191,7 @@ export class ProducerBatch {
     this.#isDone = true;
     this.isOpen = false;
     this.isInFlight = false;
-    this.lease.release();
+    this.pooled.release();
   }
 }
 

@@ -1,7 +1,7 @@
+import type { CallOptions } from '../client-options.ts';
 import { Cluster } from '../cluster/cluster.ts';
 import { clientClosed } from '../errors.ts';
 import { checkArray, optionalFunction, show, timeoutOf } from '../options.ts';
-import type { CallOptions } from '../types.ts';
 import { serialize } from './check-record.ts';
 import { OpenCalls } from './open-calls.ts';
 import { ListCall, type SendCall, type SendTimes, SingleCall } from './send-call.ts';

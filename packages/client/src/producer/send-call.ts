@@ -1,4 +1,5 @@
 import { type KafkaError, withOutcome } from '../errors.ts';
+import { OpenCalls } from './open-calls.ts';
 import type { SendOutcome, SendResult } from './types.ts';
 
 export interface SendTimes {
@@ -7,13 +8,6 @@ export interface SendTimes {
   /** Monotonic. */
   readonly startedAtMs: number;
   readonly timeoutMs: number;
-}
-
-/** Knows which calls are open. */
-export interface CallLedger {
-  /** Returns the number to end the call with. */
-  begin(): number;
-  end(number: number): void;
 }
 
 /**
@@ -68,7 +62,7 @@ export abstract class SendCall {
 /** A `send`. Thousands are open at once and each collection copies them all, so it has no array or closure of its own. */
 export class SingleCall extends SendCall {
   #record: unknown;
-  readonly #ledger: CallLedger;
+  readonly #openCalls: OpenCalls;
   readonly #number: number;
   readonly #resolve: (result: SendResult) => void;
   readonly #reject: (error: KafkaError) => void;
@@ -77,14 +71,14 @@ export class SingleCall extends SendCall {
     topic: string,
     record: unknown,
     times: SendTimes,
-    ledger: CallLedger,
+    openCalls: OpenCalls,
     resolve: (result: SendResult) => void,
     reject: (error: KafkaError) => void,
   ) {
     super(topic, times);
     this.#record = record;
-    this.#ledger = ledger;
-    this.#number = ledger.begin();
+    this.#openCalls = openCalls;
+    this.#number = openCalls.begin();
     this.#resolve = resolve;
     this.#reject = reject;
   }
@@ -106,7 +100,7 @@ export class SingleCall extends SendCall {
     if (outcome.status === 'stored') this.#resolve({ partition: outcome.partition, offset: outcome.offset });
     else if (outcome.status === 'sent') this.#resolve({ partition: outcome.partition, offset: null });
     else this.#reject(outcome.error);
-    this.#ledger.end(this.#number);
+    this.#openCalls.end(this.#number);
   }
 }
 
@@ -114,7 +108,7 @@ export class SingleCall extends SendCall {
 export class ListCall extends SendCall {
   #records: readonly unknown[];
   readonly #outcomes: SendOutcome[];
-  readonly #ledger: CallLedger;
+  readonly #openCalls: OpenCalls;
   readonly #number: number;
   readonly #resolve: (outcomes: SendOutcome[]) => void;
   #unsettled: number;
@@ -123,15 +117,15 @@ export class ListCall extends SendCall {
     topic: string,
     records: readonly unknown[],
     times: SendTimes,
-    ledger: CallLedger,
+    openCalls: OpenCalls,
     resolve: (outcomes: SendOutcome[]) => void,
   ) {
     super(topic, times);
     this.#records = records;
     this.#outcomes = new Array<SendOutcome>(records.length);
     this.#unsettled = records.length;
-    this.#ledger = ledger;
-    this.#number = ledger.begin();
+    this.#openCalls = openCalls;
+    this.#number = openCalls.begin();
     this.#resolve = resolve;
   }
 
@@ -152,6 +146,6 @@ export class ListCall extends SendCall {
     this.#outcomes[index] = outcome;
     if (--this.#unsettled > 0) return;
     this.#resolve(this.#outcomes);
-    this.#ledger.end(this.#number);
+    this.#openCalls.end(this.#number);
   }
 }

@@ -1,10 +1,10 @@
 import { ErrorCode } from '@highwater/protocol';
 import type { ClientConnection } from '@highwater/transport';
-import { Alarm } from '../cluster/alarm.ts';
+import { STALL_MS } from '../cluster/ask-leaders.ts';
 import { type Cluster, CREATION_GRACE_MS } from '../cluster/cluster.ts';
-import { STALL_MS } from '../cluster/leader-watch.ts';
+import { DeadlineTimer } from '../cluster/deadlines.ts';
+import { Lifetime } from '../cluster/lifetime.ts';
 import type { Broker } from '../cluster/metadata-cache.ts';
-import { Scope } from '../cluster/scope.ts';
 import {
   asKafkaError,
   brokerError,
@@ -16,10 +16,10 @@ import {
   unknownTopic,
 } from '../errors.ts';
 import { Accumulator } from './accumulator.ts';
-import { IdentitySource } from './identity-source.ts';
 import type { Attempt, PartitionQueue } from './partition-queue.ts';
 import { produce } from './produce-request.ts';
 import type { SendCall } from './send-call.ts';
+import { IdentitySource } from './sequencer.ts';
 import type { ProducerSettings } from './settings.ts';
 
 /** The producer's connection to one broker. */
@@ -29,7 +29,7 @@ interface Channel {
   /** At acks=0, the partitions for which the broker has accepted a batch on this connection. */
   readonly accepted: Set<PartitionQueue>;
   inFlight: number;
-  /** When the broker last answered, was given work after a rest, or was suspected. */
+  /** When the broker last answered, got a request while it had none, or caused a refresh by its silence. */
   heardAtMs: number;
 }
 
@@ -41,24 +41,24 @@ export class Sender {
   readonly #settings: ProducerSettings;
   readonly #accumulator: Accumulator;
   readonly #identities: IdentitySource;
-  readonly #scope: Scope;
+  readonly #lifetime: Lifetime;
   readonly #channels = new Map<string, Channel>();
-  /** Apart, so that the timer is not made anew at each turn of a busy producer. */
-  readonly #soon: Alarm;
-  readonly #later: Alarm;
+  /** Two timers, so that a busy producer does not set the later one anew in each turn of the event loop. */
+  readonly #soon: DeadlineTimer;
+  readonly #later: DeadlineTimer;
 
   constructor(cluster: Cluster, settings: ProducerSettings) {
     this.#cluster = cluster;
     this.#settings = settings;
-    this.#scope = new Scope(cluster.settings);
-    this.#soon = new Alarm(cluster.settings.clock, () => this.#drain());
-    this.#later = new Alarm(cluster.settings.clock, () => this.#drain());
+    this.#lifetime = new Lifetime(cluster.settings);
+    this.#soon = new DeadlineTimer(cluster.settings.clock, () => this.#drain());
+    this.#later = new DeadlineTimer(cluster.settings.clock, () => this.#drain());
     this.#accumulator = new Accumulator(cluster, settings, this.wake);
     this.#identities = new IdentitySource(cluster, (error) => {
       if (error === undefined) this.wake();
-      else this.#setBack([...this.#accumulator.active], error);
+      else this.#backOffOrFail([...this.#accumulator.active], error);
     });
-    this.#scope.onClose(
+    this.#lifetime.onClose(
       cluster.onUpdate((denials) => {
         if (denials !== undefined) this.#failStuck(denials);
         this.wake();
@@ -72,13 +72,13 @@ export class Sender {
 
   /** Drains once this turn of the event loop is over, so that all its sends share batches. */
   readonly wake = (): void => {
-    if (!this.#scope.isClosed) this.#soon.setSoon();
+    if (!this.#lifetime.isClosed) this.#soon.setSoon();
   };
 
   /** Ends every send that is still open. */
   close(): void {
     this.#accumulator.abort(clientClosed());
-    this.#scope.close();
+    this.#lifetime.close();
     this.#soon.cancel();
     this.#later.cancel();
   }
@@ -147,7 +147,7 @@ export class Sender {
         if (batch === undefined) continue;
         sizeBytes += batch.sizeBytes;
         if (sizeBytes > maxRequestBytes && attempts.length > 0) {
-          // Those that got a place go to the back, so that none is left out every time.
+          // The queues that fitted go to the back, so that none is left out every time.
           for (const served of attempts) if (active.delete(served.queue)) active.add(served.queue);
           break;
         }
@@ -190,7 +190,7 @@ export class Sender {
       this.#channels.delete(broker.key);
       this.wake();
     };
-    this.#scope.connect(broker, onClose).then(
+    this.#lifetime.connect(broker, onClose).then(
       (connection) => {
         channel.connection = connection;
         this.wake();
@@ -198,14 +198,14 @@ export class Sender {
       (error: unknown) => {
         this.#channels.delete(broker.key);
         const queues = [...this.#accumulator.active].filter((queue) => queue.leaderKey === broker.key);
-        this.#setBack(queues, asKafkaError(error));
+        this.#backOffOrFail(queues, asKafkaError(error));
       },
     );
     return channel;
   }
 
-  #setBack(queues: readonly PartitionQueue[], error: KafkaError): void {
-    if (this.#scope.isClosed) return;
+  #backOffOrFail(queues: readonly PartitionQueue[], error: KafkaError): void {
+    if (this.#lifetime.isClosed) return;
     for (const queue of queues) {
       if (error.retriable) queue.backOff(error, this.#nowMs());
       else queue.failAll(error);
@@ -214,7 +214,7 @@ export class Sender {
     this.wake();
   }
 
-  /** These wait for metadata that will not come. The others have a leader, which speaks for itself. */
+  /** Fails what waits for metadata that has been denied. Whatever still has a leader gets its refusal from that. */
   #failStuck(denials: ReadonlyMap<string, KafkaError>): void {
     for (const queue of this.#accumulator.active) {
       const denial = denials.get(queue.topic);

@@ -1,4 +1,7 @@
 import type { ProducerStamp } from '@highwater/log-engine/records';
+import { InitProducerId } from '@highwater/protocol';
+import type { Cluster } from '../cluster/cluster.ts';
+import { asKafkaError, checkResult, type KafkaError } from '../errors.ts';
 import { addSequence } from './producer-batch.ts';
 
 const MAX_EPOCH = 2 ** 15 - 1;
@@ -51,4 +54,54 @@ export class Sequencer {
     this.#nextSequence = addSequence(baseSequence, recordCount);
     return { producerId: this.#identity.producerId, producerEpoch: this.#epoch, baseSequence };
   }
+}
+
+/** Not used without a transactional id. */
+const TRANSACTION_TIMEOUT_MS = 60_000;
+
+/** Gets an idempotent producer its id, and another if that one is spent or came from another cluster. */
+export class IdentitySource {
+  readonly #cluster: Cluster;
+  readonly #onAnswer: (error?: KafkaError) => void;
+  #identity: ProducerIdentity | undefined;
+  #clusterId: string | null = null;
+  #isAsking = false;
+
+  constructor(cluster: Cluster, onAnswer: (error?: KafkaError) => void) {
+    this.#cluster = cluster;
+    this.#onAnswer = onAnswer;
+  }
+
+  /** If there is none, it makes one attempt to get one, after which `onAnswer` runs. */
+  get(): ProducerIdentity | undefined {
+    // A cluster that was wiped gives the same ids out again, and would take two producers for one.
+    if (this.#identity?.isSpent === false && this.#clusterId === this.#cluster.id) return this.#identity;
+    if (!this.#isAsking) {
+      this.#ask().then(
+        () => this.#onAnswer(),
+        (error: unknown) => this.#onAnswer(asKafkaError(error)),
+      );
+    }
+    return undefined;
+  }
+
+  async #ask(): Promise<void> {
+    const clusterId = this.#cluster.id;
+    this.#isAsking = true;
+    try {
+      const { producerId, producerEpoch } = await askForProducerId(this.#cluster);
+      this.#identity = { producerId, producerEpoch, isSpent: false };
+      this.#clusterId = clusterId;
+    } finally {
+      this.#isAsking = false;
+    }
+  }
+}
+
+/** One attempt. */
+export async function askForProducerId(
+  cluster: Cluster,
+): Promise<{ producerId: number; producerEpoch: number }> {
+  const body = { transactionalId: null, transactionTimeoutMs: TRANSACTION_TIMEOUT_MS };
+  return checkResult('Asking for a producer id', await cluster.requestAny(InitProducerId, body));
 }

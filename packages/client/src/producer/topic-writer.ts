@@ -1,7 +1,7 @@
-import type { TopicDescription } from '../admin/types.ts';
+import type { BufferPool } from '../cluster/buffer-pool.ts';
 import { KafkaError, messageOf, nameTopic, unknownPartition } from '../errors.ts';
 import { show } from '../options.ts';
-import type { BufferPool } from './buffer-pool.ts';
+import type { TopicDescription } from '../types.ts';
 import { batchBytesOf, faultOf, invalidRecord, isCount } from './check-record.ts';
 import { partitionForKey } from './murmur2.ts';
 import { PartitionQueue, type QueueContext } from './partition-queue.ts';
@@ -82,9 +82,9 @@ export class TopicWriter {
       call.refuseNext(new KafkaError('MESSAGE_TOO_LARGE', `${nameTopic(call.topic)}: ${reason}`));
       return true;
     }
-    const lease = pool.tryLease(sizeBytes);
-    if (lease === undefined) return false;
-    const batch = new ProducerBatch(partition, nowMs, lease);
+    const pooled = pool.tryAllocate(sizeBytes);
+    if (pooled === undefined) return false;
+    const batch = new ProducerBatch(partition, nowMs, pooled);
     if (!batch.tryAppend(call, record))
       throw new Error('A record does not fit the buffer that was made for it');
     const queue = (this.#queues[partition] ??= new PartitionQueue(call.topic, partition, this.#context));

@@ -1,5 +1,5 @@
+import type { ClientOptions } from '../client-options.ts';
 import type { KafkaError } from '../errors.ts';
-import type { ClientOptions } from '../types.ts';
 
 /** What can be sent without a serializer. Strings are stored as UTF-8. */
 export type Bytes = string | Uint8Array | null;

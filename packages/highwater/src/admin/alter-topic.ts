@@ -3,7 +3,7 @@ import type { ClientFlags } from '../terminal/connection.ts';
 import { CommandError, explainFailure, needing, usageError } from '../failure.ts';
 import { printable } from '../terminal/output.ts';
 import { plural } from '../terminal/units.ts';
-import { cannotMove, type MoveFlags, Mover } from './mover.ts';
+import { cannotMove, type MoveFlags, Reassigner } from './reassigner.ts';
 import { ALTER_CLUSTER, report, type Session, withSession } from './session.ts';
 import { type Assignment, isInternal } from './topics.ts';
 
@@ -16,10 +16,10 @@ export interface AlterFlags extends ClientFlags, MoveFlags {
 }
 
 /** A part of the change that has passed its checks. */
-interface Step {
+interface TopicChange {
   readonly part: 'config' | 'partitions' | 'replicationFactor';
   readonly summary: string;
-  readonly take: () => Promise<void>;
+  readonly apply: () => Promise<void>;
 }
 
 /** Checks every part, and then makes them one by one. Each names a state to reach, so the command can be repeated. */
@@ -28,32 +28,32 @@ export async function alterTopic(name: string, flags: AlterFlags): Promise<void>
   if ([partitions, replicationFactor, set, unset].every((given) => given === undefined))
     throw usageError('Say what to change: --partitions, --replication-factor, --set or --unset');
   const config = configOf(flags);
-  const steps = await withSession(flags, [{ operation: 'describe', topic: name }], async (session) => {
+  const changes = await withSession(flags, [{ operation: 'describe', topic: name }], async (session) => {
     const checked = [
       await checkConfig(session, name, config),
       await checkPartitions(session, name, partitions),
       await checkReplicas(session, name, flags),
-    ].filter((step) => step !== undefined);
-    if (!dryRun) await takeSteps(checked, flags);
+    ].filter((change) => change !== undefined);
+    if (!dryRun) await applyChanges(checked, flags);
     return checked;
   });
-  await report(flags, { name, dryRun, changed: steps.map(({ part }) => part) }, () =>
-    steps.length === 0
+  await report(flags, { name, dryRun, changed: changes.map(({ part }) => part) }, () =>
+    changes.length === 0
       ? [`Topic ${name} is like that already.`]
-      : steps.map(({ summary }) =>
+      : changes.map(({ summary }) =>
           printable(`Topic ${name} ${dryRun ? 'would have' : 'now has'} ${summary}.`),
         ),
   );
 }
 
-async function takeSteps(steps: readonly Step[], flags: AlterFlags): Promise<void> {
-  for (const [index, { take }] of steps.entries()) {
+async function applyChanges(changes: readonly TopicChange[], flags: AlterFlags): Promise<void> {
+  for (const [index, { apply }] of changes.entries()) {
     try {
-      await take();
+      await apply();
     } catch (error) {
       const failure = index === 0 ? undefined : explainFailure(error, flags);
       if (failure === undefined) throw error;
-      const done = steps.slice(0, index).map(({ summary }) => summary);
+      const done = changes.slice(0, index).map(({ summary }) => summary);
       throw new CommandError(
         failure.code,
         `${failure.message}. The topic now has ${done.join(' and ')}`,
@@ -76,7 +76,7 @@ async function checkConfig(
   { admin }: Session,
   topic: string,
   config: ConfigChanges,
-): Promise<Step | undefined> {
+): Promise<TopicChange | undefined> {
   const words = Object.entries(config).map(([name, value]) =>
     value === null ? `the default ${name}` : `${name}=${String(value)}`,
   );
@@ -84,14 +84,14 @@ async function checkConfig(
   await needing([{ operation: 'alter-configs', topic }], () =>
     admin.alterConfigs({ topic }, config, { validateOnly: true }),
   );
-  return { part: 'config', summary: words.join(', '), take: () => admin.alterConfigs({ topic }, config) };
+  return { part: 'config', summary: words.join(', '), apply: () => admin.alterConfigs({ topic }, config) };
 }
 
 async function checkPartitions(
   session: Session,
   topic: string,
   count: number | undefined,
-): Promise<Step | undefined> {
+): Promise<TopicChange | undefined> {
   if (count === undefined) return undefined;
   const { admin, cluster } = session;
   const { length } = (await cluster.topic(topic)).partitions;
@@ -112,7 +112,7 @@ async function checkPartitions(
   return {
     part: 'partitions',
     summary: plural(count, 'partition'),
-    take: () => reachPartitionCount(admin, topic, count),
+    apply: () => reachPartitionCount(admin, topic, count),
   };
 }
 
@@ -120,7 +120,7 @@ async function checkReplicas(
   { admin, cluster }: Session,
   topic: string,
   flags: AlterFlags,
-): Promise<Step | undefined> {
+): Promise<TopicChange | undefined> {
   const { replicationFactor: count } = flags;
   if (count === undefined) return undefined;
   const { partitions } = await cluster.topic(topic);
@@ -140,13 +140,13 @@ async function checkReplicas(
   const offline = partitions.findIndex(({ leader }) => leader === null);
   if (offline >= 0) throw cannotMove({ topic, partition: offline }, 'it has no leader');
   const move = async (): Promise<void> => {
-    const mover = new Mover(admin, flags);
-    await mover.awaitEarlierMoves(topic);
-    await mover.move(await planReplicaCount(admin, topic, count));
+    const reassigner = new Reassigner(admin, flags);
+    await reassigner.awaitEarlierMoves(topic);
+    await reassigner.move(await planReplicaCount(admin, topic, count));
   };
   return {
     part: 'replicationFactor',
     summary: `${plural(count, 'replica')} of each partition`,
-    take: () => needing([ALTER_CLUSTER], move),
+    apply: () => needing([ALTER_CLUSTER], move),
   };
 }

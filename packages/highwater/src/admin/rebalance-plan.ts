@@ -1,5 +1,5 @@
 import type { BrokerDescription, TopicPartition } from '@highwater/client';
-import { type Holding, level } from './level.ts';
+import { type Placement, balance } from './balance.ts';
 
 type Broker = Pick<BrokerDescription, 'id' | 'rack'>;
 type Partition = TopicPartition & { readonly replicas: readonly number[] };
@@ -20,33 +20,33 @@ export function planRebalance(partitions: readonly Partition[], brokers: readonl
   const rackOf: RackOf = (id) => racks.get(id) ?? id;
 
   const placed = partitions.map((partition) => {
-    const holding: Holding = {
+    const placement: Placement = {
       topic: partition.topic,
       original: partition.replicas,
       holders: spreadOverRacks(partition.replicas, ids, rackOf),
-      heirsOf: (from) =>
+      candidatesFor: (from) =>
         ids.filter(
-          (to) => !holding.holders.includes(to) && rackGain(holding.holders, from, to, rackOf) === 0,
+          (to) => !placement.holders.includes(to) && rackGain(placement.holders, from, to, rackOf) === 0,
         ),
     };
-    return { partition, holding };
+    return { partition, placement };
   });
-  level(
-    placed.map(({ holding }) => holding),
+  balance(
+    placed.map(({ placement }) => placement),
     ids,
   );
 
-  const led = placed.map(({ partition, holding }) => {
-    const replicas = inOldOrder(partition.replicas, holding.holders);
-    const leadership: Holding = {
+  const led = placed.map(({ partition, placement }) => {
+    const replicas = inOldOrder(partition.replicas, placement.holders);
+    const leadership: Placement = {
       topic: partition.topic,
       original: partition.replicas.slice(0, 1),
       holders: replicas.slice(0, 1),
-      heirsOf: (from) => replicas.filter((to) => to !== from),
+      candidatesFor: (from) => replicas.filter((to) => to !== from),
     };
     return { partition, replicas, leadership };
   });
-  level(
+  balance(
     led.map(({ leadership }) => leadership),
     ids,
   );
@@ -65,7 +65,7 @@ function rackGain(replicas: readonly number[], from: number, to: number, rackOf:
   return mates(from) - mates(to);
 }
 
-/** Takes from the fullest rack for the emptiest, so no replica moves twice. Which brokers is left for `level` to improve. */
+/** Takes from the fullest rack for the emptiest, so no replica moves twice. Which brokers is left for `balance` to improve. */
 function spreadOverRacks(replicas: readonly number[], ids: readonly number[], rackOf: RackOf): number[] {
   const holders = [...replicas];
   while (new Set(holders.map(rackOf)).size < holders.length) {

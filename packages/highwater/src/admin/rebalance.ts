@@ -11,7 +11,7 @@ import { CommandError } from '../failure.ts';
 import { note } from '../terminal/output.ts';
 import { table } from '../terminal/table.ts';
 import { plural } from '../terminal/units.ts';
-import { type MoveFlags, Mover, targetOf } from './mover.ts';
+import { type MoveFlags, Reassigner, targetOf } from './reassigner.ts';
 import { type PlannedMove, planRebalance } from './rebalance-plan.ts';
 import { ALTER_CLUSTER, DESCRIBE_CLUSTER, report, withSession } from './session.ts';
 
@@ -28,11 +28,11 @@ interface Layout {
 export async function rebalance(flags: RebalanceFlags): Promise<void> {
   const { dryRun = false } = flags;
   const result = await withSession(flags, [dryRun ? DESCRIBE_CLUSTER : ALTER_CLUSTER], async ({ admin }) => {
-    const mover = new Mover(admin, flags);
+    const reassigner = new Reassigner(admin, flags);
     let layout = await readLayout(admin);
     if (!dryRun) {
       // They may be a retirement's, whose broker must get nothing and is then gone.
-      await mover.awaitEarlierMoves();
+      await reassigner.awaitEarlierMoves();
       layout = await readLayout(admin);
     } else if (flags.json !== true && layout.isMoving) {
       note('Partitions are being moved. A real run waits for them first, and its plan may then differ.');
@@ -44,7 +44,7 @@ export async function rebalance(flags: RebalanceFlags): Promise<void> {
       replicas: planned.get(partitionKey(state)) ?? state.replicas,
     }));
     if (!dryRun) {
-      await mover.move(moves);
+      await reassigner.move(moves);
       await electPreferred(admin);
     }
     const brokers = layout.brokers.map(({ id, rack }) => ({

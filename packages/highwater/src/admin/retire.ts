@@ -56,7 +56,7 @@ async function follow(
   ask: () => Promise<number>,
   isKnown = false,
 ): Promise<number> {
-  const deadlineMs = performance.now() + flags.waitMs;
+  const deadlineMs = systemClock.monotonicMs() + flags.waitMs;
   const progress = new Progress({ label: `Retiring broker ${brokerId}`, unit: 'replicas' });
   try {
     for (;;) {
@@ -68,7 +68,7 @@ async function follow(
       progress.totalCount ??= leftCount;
       progress.count = progress.totalCount - leftCount;
       if (leftCount === 0) return progress.totalCount;
-      if (performance.now() >= deadlineMs) {
+      if (systemClock.monotonicMs() >= deadlineMs) {
         const message = `Broker ${brokerId} still had ${plural(leftCount, 'replica')} when --wait-ms ran out`;
         throw new CommandError(
           'TIMED_OUT',

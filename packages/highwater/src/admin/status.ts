@@ -54,16 +54,17 @@ export async function showStatus(flags: StatusFlags): Promise<void> {
 /** The first status that is healthy, or the last. A cluster that cannot be reached is waited for too. */
 async function awaitHealth(session: Session, waitMs: number): Promise<ClusterStatus> {
   if (waitMs === 0) return statusOf(session);
-  const deadlineMs = performance.now() + waitMs;
+  const deadlineMs = systemClock.monotonicMs() + waitMs;
   const progress = new Progress({ label: 'Waiting', unit: 'partitions in sync' });
   try {
     for (;;) {
       const status = await statusOf(session).catch((error: unknown) => {
-        if (isKafkaError(error) && error.retriable && performance.now() < deadlineMs) return undefined;
+        if (isKafkaError(error) && error.retriable && systemClock.monotonicMs() < deadlineMs)
+          return undefined;
         throw error;
       });
       if (status !== undefined) {
-        if (status.isHealthy || performance.now() >= deadlineMs) return status;
+        if (status.isHealthy || systemClock.monotonicMs() >= deadlineMs) return status;
         progress.totalCount = status.partitionCount;
         progress.count = status.partitionCount - status.unhealthyPartitions.length;
       }

@@ -35,7 +35,7 @@ export function repeatedFlag(flags: string, description: string, parse: (text: s
   );
 }
 
-/** A variable would pass for protection from the commands that have no dry run. */
+/** It has no variable, which would seem to protect against the commands that have no dry run too. */
 export function dryRunFlag(): Option {
   return targetFlag('--dry-run', 'show what would change, and change nothing');
 }

@@ -1,3 +1,4 @@
+import { systemClock } from '@highwater/runtime/core';
 import { printable, writeError } from './output.ts';
 import { formatBytes, formatCount } from './units.ts';
 
@@ -27,7 +28,7 @@ export class Progress {
   totalCount: number | undefined;
   totalBytes: number | undefined;
   readonly #options: ProgressOptions;
-  readonly #startMs = performance.now();
+  readonly #startMs = systemClock.monotonicMs();
   readonly #timer: NodeJS.Timeout | undefined;
   #isShown = false;
 
@@ -51,7 +52,7 @@ export class Progress {
   }
 
   #draw(): void {
-    const elapsedMs = performance.now() - this.#startMs;
+    const elapsedMs = systemClock.monotonicMs() - this.#startMs;
     if (elapsedMs < DELAY_MS) return;
     const { count, bytes, totalCount, totalBytes } = this;
     const line = describeProgress({ ...this.#options, count, bytes, totalCount, totalBytes }, elapsedMs);

@@ -1,24 +1,26 @@
 import { type ClusterView, NO_LEADER } from '@highwater/metadata';
 import { OperatorError } from '@highwater/runtime';
 import type { DevCluster } from '../dev/dev-cluster.ts';
-import type { Cable } from './cable.ts';
-import { SETTLE_TIMEOUT_MS } from './limits.ts';
+import type { IsolatableNetwork } from './isolatable-network.ts';
 import type { BrokerRequest } from './messages.ts';
+
+/** How long a broker may take to leave the cluster, or to be in sync again. */
+const SETTLE_TIMEOUT_MS = 60_000;
 
 /** Does to a broker what a test asks, and waits until the cluster has taken it in. */
 export async function act(
   { brokers, metadata }: DevCluster,
-  cables: ReadonlyMap<number, Cable>,
+  networks: ReadonlyMap<number, IsolatableNetwork>,
   { action, brokerId }: BrokerRequest,
 ): Promise<void> {
-  const cable = cables.get(brokerId);
-  if (action === 'isolate') cable?.unplug();
-  if (action === 'reconnect') cable?.plug();
+  const network = networks.get(brokerId);
+  if (action === 'isolate') network?.isolate();
+  if (action === 'reconnect') network?.reconnect();
   if (action === 'stop' || action === 'restart') await brokers.stop(brokerId);
   if ((action === 'start' || action === 'restart') && !brokers.running.has(brokerId))
     await brokers.start(brokerId);
 
-  const reachable = [...brokers.running].filter(([id]) => cables.get(id)?.isPlugged);
+  const reachable = [...brokers.running].filter(([id]) => networks.get(id)?.isConnected);
   const own = new Map(reachable).get(brokerId);
   const isDecided = (): boolean =>
     own === undefined

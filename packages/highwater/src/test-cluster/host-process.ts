@@ -3,8 +3,11 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { REPLY_TIMEOUT_MS } from './limits.ts';
+import { Mutex } from '@highwater/runtime/core';
 import type { Endpoints, HostMessage, HostRequest } from './messages.ts';
+
+/** How long the cluster's process may take over a request, starting included, before it is taken for stuck and ended. */
+const REPLY_TIMEOUT_MS = 90_000;
 
 /** Taken before a test can fake them, so that advancing its clock does not use up the deadline. */
 const { setTimeout, clearTimeout } = globalThis;
@@ -14,7 +17,7 @@ export class HostProcess {
   readonly #child: ChildProcess;
   readonly #dataDir: string;
   readonly #exited: Promise<unknown>;
-  #lastCall: Promise<unknown> = Promise.resolve();
+  readonly #calls = new Mutex();
   #onReply: ((reply: HostMessage) => void) | undefined;
   /** Why it takes no more requests. */
   #end: string | undefined;
@@ -42,9 +45,7 @@ export class HostProcess {
 
   /** Waits for the calls before it. */
   call(request: HostRequest): Promise<Endpoints> {
-    const result = this.#lastCall.then(() => this.#send(request));
-    this.#lastCall = result.catch(() => undefined);
-    return result;
+    return this.#calls.run(() => this.#send(request));
   }
 
   /** The data is about to be deleted, so there is nothing to shut down in order. */

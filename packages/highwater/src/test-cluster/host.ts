@@ -1,5 +1,5 @@
 /**
- * The process in which a `startCluster` cluster runs. Apart from the test, it is untouched by fake timers, mocked modules
+ * The process in which a `startCluster` cluster runs. Being separate from the test, it is untouched by fake timers, mocked modules
  * and synchronous calls. Its argument is the data folder, which it deletes if the test's process ends first.
  */
 import { on } from 'node:events';
@@ -9,14 +9,14 @@ import type { Network } from '@highwater/transport';
 import { type DevCluster, startDevCluster } from '../dev/dev-cluster.ts';
 import { describeFailure } from '../failure.ts';
 import { act } from './broker-actions.ts';
-import { Cable } from './cable.ts';
+import { IsolatableNetwork } from './isolatable-network.ts';
 import type { HostMessage, HostRequest, OpenRequest } from './messages.ts';
 
 /** Kafka's "never", Long.MAX_VALUE. The folder is temporary, so waiting for the disk would only slow the test down. */
 const NEVER_SYNC = ['log.flush.interval.messages', '9223372036854775807'] as const;
 
 const [dataDir = ''] = process.argv.slice(2);
-const cables = new Map<number, Cable>();
+const networks = new Map<number, IsolatableNetwork>();
 
 function leave(): never {
   rmSync(dataDir, { recursive: true, force: true, maxRetries: 3 });
@@ -32,10 +32,10 @@ function fail(error: unknown): void {
   tell({ kind: 'failed', reason: describeFailure(error) }, leave);
 }
 
-function cableOf(brokerId: number, real: Network): Cable {
-  const cable = cables.get(brokerId) ?? new Cable(real);
-  cables.set(brokerId, cable);
-  return cable;
+function networkOf(brokerId: number, real: Network): IsolatableNetwork {
+  const network = networks.get(brokerId) ?? new IsolatableNetwork(real);
+  networks.set(brokerId, network);
+  return network;
 }
 
 async function open({ brokers, settings, adminPassword, logLevel }: OpenRequest): Promise<DevCluster> {
@@ -47,7 +47,7 @@ async function open({ brokers, settings, adminPassword, logLevel }: OpenRequest)
       canaryIntervalMs: 0,
       io: 'zero-copy',
       settings: new Map([NEVER_SYNC, ...settings]),
-      networkOf: cableOf,
+      networkOf,
       logger: createLogger({ level: logLevel }),
     },
     fail,
@@ -62,7 +62,7 @@ async function serve(): Promise<void> {
     try {
       if (request.action === 'open') cluster = await open(request);
       if (cluster === undefined) throw new Error('The cluster has not been opened');
-      if (request.action !== 'open') await act(cluster, cables, request);
+      if (request.action !== 'open') await act(cluster, networks, request);
       const { bootstrap, httpUrl, metricsUrl } = cluster;
       tell({ kind: 'done', endpoints: { bootstrap, httpUrl, metricsUrl } });
     } catch (error) {

@@ -10,6 +10,7 @@ import {
   Reader,
   type TopicDescription,
 } from '@highwater/client';
+import { systemClock } from '@highwater/runtime/core';
 import { planRepairs, type Repair } from './plan.ts';
 
 /** Brokers know this name, and mark the topic as internal so that listings leave it out. */
@@ -29,7 +30,7 @@ export interface Probe {
   readonly problem?: string;
 }
 
-/** The canary's dealings with the brokers. It joins no group, takes no producer id and touches no other topic. */
+/** Makes the canary's requests. It joins no group, takes no producer id and touches no other topic. */
 export class CanaryClient {
   readonly #cluster: Cluster;
   readonly #admin: Admin;
@@ -79,19 +80,19 @@ export class CanaryClient {
   /** Writes a record to a partition that the broker leads, and reads it back. */
   async probe(brokerId: number, topicId: string, partition: number): Promise<Probe> {
     const value = randomUUID();
-    const startedAtMs = performance.now();
+    const startedAtMs = systemClock.monotonicMs();
     let produceMs: number | undefined;
     try {
       const { offset } = await this.#producer.send(TOPIC, { partition, value });
       if (offset === null || this.#cluster.cachedLeader(TOPIC, partition)?.id !== brokerId)
         return { result: 'produce_failed', problem: 'Another broker took over the partition' };
-      produceMs = performance.now() - startedAtMs;
+      produceMs = systemClock.monotonicMs() - startedAtMs;
       const { partitions } = await this.#reader.read({
         ...{ topic: TOPIC, topicId, partitions: [{ partition, offset }] },
         ...{ maxBytes: BATCH_BYTES, maxRecords: 1, waitMs: TIMEOUT_MS / 2, timeoutMs: TIMEOUT_MS / 2 },
       });
       const verdict = judgeRead(partitions[0], offset, value);
-      const roundtripMs = verdict.result === 'ok' ? performance.now() - startedAtMs : undefined;
+      const roundtripMs = verdict.result === 'ok' ? systemClock.monotonicMs() - startedAtMs : undefined;
       return { ...verdict, produceMs, roundtripMs };
     } catch (error) {
       if (!(error instanceof KafkaError)) throw error;
@@ -108,10 +109,10 @@ export class CanaryClient {
 
   #apply(repair: Repair): Promise<unknown> {
     if (repair.kind === 'grow') return this.#admin.createPartitions(TOPIC, repair.totalCount);
-    const place = { topic: TOPIC, partition: repair.partition };
+    const at = { topic: TOPIC, partition: repair.partition };
     return repair.kind === 'elect'
-      ? this.#admin.electLeaders('preferred', [place])
-      : this.#admin.reassignPartitions([{ ...place, replicas: repair.replicas }]);
+      ? this.#admin.electLeaders('preferred', [at])
+      : this.#admin.reassignPartitions([{ ...at, replicas: repair.replicas }]);
   }
 }
 

@@ -1,16 +1,16 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { type ClientOptions, KafkaError } from '@highwater/client';
 import { counter, type Family, gauge, Histogram, histogram, type Logger } from '@highwater/runtime';
+import { sleep, systemClock } from '@highwater/runtime/core';
 import { CanaryClient, type Probe, PROBE_RESULTS } from './canary-client.ts';
 import { ownPartitions } from './plan.ts';
 
-/** The first round leaves the brokers of the same process their start-up. */
+/** The first round waits up to this long, so that it does not slow the start of brokers in the same process. */
 const MAX_FIRST_WAIT_MS = 1_000;
 /** Fewer failed rounds in a row are ordinary, at start-up and while a broker restarts. */
 const QUIET_FAILURES = 3;
 
 /** What the probes through one broker have shown. */
-class Score {
+class ProbeStats {
   isUp = false;
   readonly counts = { ok: 0, produce_failed: 0, consume_failed: 0, lost: 0 };
   readonly produceSeconds = new Histogram();
@@ -29,7 +29,7 @@ export class Canary {
   readonly #clientOptions: () => ClientOptions;
   readonly #logger: Logger;
   /** By broker id. A broker that is down stays here, and one that is retired does not. */
-  readonly #scores = new Map<number, Score>();
+  readonly #stats = new Map<number, ProbeStats>();
   readonly #closing = new AbortController();
   readonly #running: Promise<void>;
   #client: CanaryClient | undefined;
@@ -41,31 +41,31 @@ export class Canary {
     this.#running = this.#run(intervalMs);
   }
 
-  /** A scrape that reached no broker knows better than the latest round. */
+  /** If this scrape reached no broker, none counts as up, whatever the latest round found. */
   metrics(isReachable: boolean): Family[] {
-    const scores = [...this.#scores].map(([broker, score]) => ({ labels: { broker }, score }));
+    const brokers = [...this.#stats].map(([broker, stats]) => ({ labels: { broker }, stats }));
     return [
       gauge(
         'highwater_canary_up',
         'Whether the latest record sent through the broker came back.',
-        scores.map(({ labels, score }) => [labels, isReachable && score.isUp]),
+        brokers.map(({ labels, stats }) => [labels, isReachable && stats.isUp]),
       ),
       counter(
         'highwater_canary_probes_total',
         'Probes by result: ok, produce_failed, consume_failed, or lost (acknowledged, but not in the log).',
-        scores.flatMap(({ labels, score }) =>
-          PROBE_RESULTS.map((result) => [{ ...labels, result }, score.counts[result]] as const),
+        brokers.flatMap(({ labels, stats }) =>
+          PROBE_RESULTS.map((result) => [{ ...labels, result }, stats.counts[result]] as const),
         ),
       ),
       histogram(
         'highwater_canary_produce_duration_seconds',
         'From sending a record to its acknowledgement by all in-sync replicas.',
-        scores.map(({ labels, score }) => [labels, score.produceSeconds]),
+        brokers.map(({ labels, stats }) => [labels, stats.produceSeconds]),
       ),
       histogram(
         'highwater_canary_roundtrip_duration_seconds',
         'From sending a record to reading it back.',
-        scores.map(({ labels, score }) => [labels, score.roundtripSeconds]),
+        brokers.map(({ labels, stats }) => [labels, stats.roundtripSeconds]),
       ),
     ];
   }
@@ -78,14 +78,14 @@ export class Canary {
 
   async #run(intervalMs: number): Promise<void> {
     const { signal } = this.#closing;
-    const wait = (delayMs: number): Promise<boolean> => sleep(delayMs, true, { signal }).catch(() => false);
-    for (let delayMs = Math.min(intervalMs, MAX_FIRST_WAIT_MS); await wait(delayMs); delayMs = intervalMs) {
+    for (let delayMs = Math.min(intervalMs, MAX_FIRST_WAIT_MS); ; delayMs = intervalMs) {
+      await sleep(systemClock, delayMs, signal);
       if (signal.aborted) return;
       const client = (this.#client ??= new CanaryClient(this.#clientOptions()));
       const problem = await this.#round(client).catch(async (err: unknown) => {
         if (!(err instanceof KafkaError)) this.#logger.error({ err }, 'a round of the canary failed');
-        for (const score of this.#scores.values()) score.isUp = false;
-        // What it knows of the cluster may be the cause, and what it has asked may never be answered.
+        for (const stats of this.#stats.values()) stats.isUp = false;
+        // The next round gets a new client: stale metadata or a hung request may be the cause.
         await client.close();
         this.#client = undefined;
         return String(err instanceof Error ? err.message : err);
@@ -99,21 +99,21 @@ export class Canary {
     let topic = await client.topic();
     if (topic !== undefined && (await client.repair(topic))) topic = await client.topic();
     if (topic === undefined) {
-      for (const score of this.#scores.values()) score.isUp = false;
+      for (const stats of this.#stats.values()) stats.isUp = false;
       return 'Fewer brokers are live than default.replication.factor';
     }
     const { id: topicId, partitions } = topic;
     const own = ownPartitions(partitions);
-    for (const id of this.#scores.keys()) if (!own.has(id)) this.#scores.delete(id);
+    for (const id of this.#stats.keys()) if (!own.has(id)) this.#stats.delete(id);
     const problems = await Promise.all(
       [...own].map(async ([id, { partition, leader }]) => {
         const probe: Probe =
           leader === id
             ? await client.probe(id, topicId, partition)
             : { result: 'produce_failed', problem: 'It is down, or not yet in sync' };
-        const score = this.#scores.get(id) ?? new Score();
-        this.#scores.set(id, score);
-        score.add(probe);
+        const stats = this.#stats.get(id) ?? new ProbeStats();
+        this.#stats.set(id, stats);
+        stats.add(probe);
         if (probe.result === 'lost')
           this.#logger.error({ brokerId: id, problem: probe.problem }, 'the canary lost a record');
         return probe.problem && `Broker ${id}: ${probe.problem}`;

@@ -1,0 +1,172 @@
+import { backoffMs, type Timer } from '@highwater/runtime/core';
+import { type Address, ClientConnection, formatAddress, type Link, type Network } from '@highwater/transport';
+import { asKafkaError, clientClosed, isDenial, type KafkaError, timedOut } from '../errors.ts';
+import { type ClusterSettings, DENIAL_PAUSE_MS, RETRY_BACKOFF } from './settings.ts';
+
+/** The connections, retry loops and sleeps of one owner. One `close` ends them all, so that nothing keeps the process alive. */
+export class Lifetime {
+  readonly #settings: ClusterSettings;
+  readonly #closers = new Set<() => void>();
+  readonly #shared = new Map<string, Promise<ClientConnection>>();
+  readonly #mayStayAnonymous: boolean;
+  #isClosed = false;
+
+  constructor(settings: ClusterSettings, { mayStayAnonymous = false } = {}) {
+    this.#mayStayAnonymous = mayStayAnonymous;
+    this.#settings = settings;
+  }
+
+  get isClosed(): boolean {
+    return this.#isClosed;
+  }
+
+  /** Runs `closer` when the lifetime closes, unless the returned function was called before. */
+  onClose(closer: () => void): () => void {
+    this.#closers.add(closer);
+    return () => this.#closers.delete(closer);
+  }
+
+  /** After a denial it first waits a little, so that a caller who tries again at once causes no storm of logins. */
+  async connect(address: Address, onClose?: () => void): Promise<ClientConnection> {
+    const { clock, reachability, deniedUntilMs } = this.#settings;
+    const key = formatAddress(address);
+    const pauseMs = (deniedUntilMs.get(key) ?? -Infinity) - clock.monotonicMs();
+    if (pauseMs > 0) await this.sleep(pauseMs);
+    else deniedUntilMs.delete(key);
+    try {
+      const connection = await this.#open(address, onClose);
+      reachability.noteConnected();
+      return connection;
+    } catch (cause) {
+      const error = asKafkaError(cause);
+      if (isDenial(error)) deniedUntilMs.set(key, clock.monotonicMs() + DENIAL_PAUSE_MS);
+      if (!this.#isClosed) reachability.noteConnectFailure(error);
+      throw error;
+    }
+  }
+
+  /** The one connection to `address` that callers of this method share. It is opened anew after it has closed. */
+  sharedConnection(address: Address): Promise<ClientConnection> {
+    const key = formatAddress(address);
+    const drop = (): boolean => this.#shared.delete(key);
+    const connection = this.#shared.get(key) ?? this.connect(address, drop);
+    if (!this.#shared.has(key)) connection.catch(drop);
+    this.#shared.set(key, connection);
+    return connection;
+  }
+
+  async #open(address: Address, onClose: (() => void) | undefined): Promise<ClientConnection> {
+    if (this.#isClosed) throw clientClosed();
+    const { clock, clientId, connectTimeoutMs, login } = this.#settings;
+    let link: Link | undefined;
+    const connecting = new AbortController();
+    const forget = this.onClose(() => {
+      connecting.abort();
+      link?.close();
+    });
+    // The link is kept from the moment it opens, so that `close` can end it, since a frozen broker accepts it and then never answers ApiVersions.
+    const network: Network = {
+      listen: (...args) => this.#settings.network.listen(...args),
+      connect: async (target, options, timeoutMs) => {
+        link = await this.#settings.network.connect(target, options, timeoutMs, connecting.signal);
+        if (!this.#isClosed) return link;
+        link.close();
+        throw clientClosed();
+      },
+    };
+    const closed = (): void => {
+      forget();
+      onClose?.();
+    };
+    try {
+      return await ClientConnection.open({
+        network,
+        clock,
+        address,
+        clientId,
+        connectTimeoutMs,
+        login,
+        mayStayAnonymous: this.#mayStayAnonymous,
+        onClose: closed,
+      });
+    } catch (error) {
+      forget();
+      throw error;
+    }
+  }
+
+  /**
+   * Repeats `attempt` while it fails with a retriable error. The deadline, which may be Infinity, holds even
+   * while an attempt hangs; `signal` then tells it to let go of what it holds. `isFinal` may end the retries early.
+   */
+  retry<T>(
+    action: string,
+    timeoutMs: number,
+    attempt: (signal: AbortSignal) => Promise<T>,
+    isFinal?: (error: KafkaError) => boolean,
+  ): Promise<T> {
+    if (this.#isClosed) return Promise.reject(clientClosed());
+    const { clock, random, reachability, connectTimeoutMs } = this.#settings;
+    return new Promise((resolve, reject) => {
+      const over = new AbortController();
+      let pause: Timer | undefined;
+      let lastError: KafkaError | undefined;
+      let failures = 0;
+      const finish = (): void => {
+        deadline?.cancel();
+        unreachedTimer?.cancel();
+        pause?.cancel();
+        forget();
+        over.abort();
+      };
+      const fail = (error: KafkaError): void => {
+        finish();
+        reject(error);
+      };
+      const succeed = (value: T): void => {
+        finish();
+        resolve(value);
+      };
+      const run = (): void => {
+        attempt(over.signal).then(succeed, (error: unknown) => {
+          if (over.signal.aborted) return;
+          lastError = asKafkaError(error);
+          if (!lastError.retriable || isFinal?.(lastError) === true) return fail(lastError);
+          reachability.noteRetry(lastError);
+          pause = clock.schedule(backoffMs(RETRY_BACKOFF, ++failures, random), run);
+        });
+      };
+      const expire = (): void => fail(timedOut(action, timeoutMs, lastError));
+      const deadline = timeoutMs === Infinity ? undefined : clock.schedule(timeoutMs, expire);
+      const failIfUnreached = (): void => {
+        if (!reachability.hasReachedBroker) fail(reachability.unreachedError());
+      };
+      const unreachedTimer =
+        reachability.hasReachedBroker || timeoutMs <= connectTimeoutMs
+          ? undefined
+          : clock.schedule(connectTimeoutMs, failIfUnreached);
+      const forget = this.onClose(() => fail(clientClosed()));
+      run();
+    });
+  }
+
+  /** Ends early if the lifetime closes. */
+  sleep(delayMs: number): Promise<void> {
+    if (this.#isClosed) return Promise.resolve();
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        timer.cancel();
+        forget();
+        resolve();
+      };
+      const timer = this.#settings.clock.schedule(delayMs, wake);
+      const forget = this.onClose(wake);
+    });
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    for (const closer of this.#closers) closer();
+    this.#closers.clear();
+  }
+}

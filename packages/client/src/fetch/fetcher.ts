@@ -1,0 +1,225 @@
+import { CorruptBatchError } from '@highwater/log-engine/records';
+import { ErrorCode, Fetch, type RequestInit, type ResponseOf } from '@highwater/protocol';
+import { sleep } from '@highwater/runtime/core';
+import type { ClientConnection } from '@highwater/transport';
+import type { Cluster } from '../cluster/cluster.ts';
+import { Lifetime } from '../cluster/lifetime.ts';
+import { listOffsets, listReadableOffsets } from '../cluster/list-offsets.ts';
+import type { Broker } from '../cluster/metadata-cache.ts';
+import { asKafkaError, brokerError, checkResult, KafkaError, namePartition } from '../errors.ts';
+import type { Position, TopicPartition } from '../types.ts';
+import { unreadable } from './decode-batch.ts';
+import { FetchPool } from './fetch-pool.ts';
+import { soundBatches } from './sound-batches.ts';
+
+/** The pace of a fetch that would wait at the broker, but finds that too many wait there already. */
+const POLL_MS = 100;
+const FIRST_VERSION_WITH_TOPIC_IDS = 13;
+const NO_EPOCH = -1;
+
+export interface FetchTarget extends TopicPartition, Position {
+  readonly topicId: string;
+  /** Whether the last answer showed that there is nothing more to read. Only then does a fetch wait. */
+  readonly isCaughtUp: boolean;
+}
+
+export interface FetchLimits {
+  readonly maxBytes: number;
+  readonly maxPartitionBytes: number;
+  readonly waitMs: number;
+}
+
+/** Why a partition cannot be read from a position, however often it is tried. */
+export type ReadProblem =
+  | { readonly status: 'out-of-range'; readonly logStartOffset: number; readonly highWatermark: number }
+  /** The log no longer holds what was read before the position. The two agree below `endOffset`. */
+  | { readonly status: 'diverged'; readonly endOffset: number; readonly leaderEpoch: number }
+  /** The name now belongs to a topic with another id. */
+  | { readonly status: 'recreated' }
+  /** Such as `UNKNOWN_TOPIC_OR_PARTITION`, `CORRUPT_MESSAGE`, or `TIMED_OUT` if no leader answered. */
+  | { readonly status: 'error'; readonly error: KafkaError };
+
+export type FetchAnswer =
+  /** Whole batches that have passed their checks. The first may start below the target's offset. */
+  | { readonly status: 'ok'; readonly batches: readonly Buffer[]; readonly highWatermark: number }
+  | ReadProblem;
+
+/** A `KafkaError` is a failure that fresh metadata and another try may cure. */
+export type FetchResult = FetchAnswer | KafkaError;
+
+type FetchedPartition = ResponseOf<typeof Fetch>['responses'][number]['partitions'][number];
+type FetchTopic = NonNullable<RequestInit<typeof Fetch>['topics']>[number];
+type FetchPartition = NonNullable<FetchTopic['partitions']>[number];
+
+interface Exchange {
+  readonly fetched: (target: FetchTarget) => FetchedPartition | undefined;
+  /** The leader epochs that the request named. A broker sends records only if its own is the same. */
+  readonly leaderEpochs: ReadonlyMap<FetchTarget, number | undefined>;
+}
+
+/** Makes single fetches over pooled connections, and says what each partition's answer means. */
+export class Fetcher {
+  readonly cluster: Cluster;
+  /** Closing it ends every fetch. */
+  readonly lifetime: Lifetime;
+  readonly #maxConnectionsPerBroker: number;
+  readonly #pools = new Map<string, FetchPool>();
+
+  constructor(cluster: Cluster, maxConnectionsPerBroker: number) {
+    this.cluster = cluster;
+    this.lifetime = new Lifetime(cluster.settings);
+    this.#maxConnectionsPerBroker = maxConnectionsPerBroker;
+  }
+
+  /**
+   * Never rejects. A target whose first batch comes damaged is asked for once more, as a suspect. That makes a
+   * Highwater broker check its copy and, if the damage is there, hand the partition to another replica.
+   */
+  async fetch(
+    leader: Broker,
+    targets: readonly FetchTarget[],
+    limits: FetchLimits,
+    signal: AbortSignal,
+    isSuspect = false,
+  ): Promise<Map<FetchTarget, FetchResult>> {
+    const pool = this.#pool(leader);
+    const isParked = limits.waitMs > 0 && pool.tryPark();
+    const results = new Map<FetchTarget, FetchResult>();
+    const suspects: FetchTarget[] = [];
+    try {
+      if (limits.waitMs > 0 && !isParked) {
+        await sleep(this.cluster.settings.clock, Math.min(limits.waitMs, POLL_MS), signal);
+      }
+      const { fetched, leaderEpochs } = await pool.withConnection(signal, (connection) =>
+        this.#request(connection, targets, isParked ? limits : { ...limits, waitMs: 0 }, isSuspect),
+      );
+      const outOfRange: FetchTarget[] = [];
+      for (const target of targets) {
+        const partition = fetched(target);
+        if (partition?.errorCode === ErrorCode.OFFSET_OUT_OF_RANGE) outOfRange.push(target);
+        else {
+          const result = interpret(target, partition, leaderEpochs.get(target));
+          if (typeof result !== 'string') results.set(target, result);
+          else if (isSuspect) results.set(target, damaged(target, result));
+          else suspects.push(target);
+        }
+      }
+      await Promise.all(outOfRange.map(async (target) => results.set(target, await this.#findRange(target))));
+    } catch (error) {
+      return new Map(targets.map((target) => [target, resultOf(asKafkaError(error))]));
+    } finally {
+      if (isParked) pool.unpark();
+    }
+    // One at a time, since only a response's first partition is sure to get its batch.
+    for (const suspect of suspects) {
+      const again = await this.fetch(leader, [suspect], { ...limits, waitMs: 0 }, signal, true);
+      for (const [target, result] of again) results.set(target, result);
+    }
+    return results;
+  }
+
+  async #request(
+    connection: ClientConnection,
+    targets: readonly FetchTarget[],
+    { maxBytes, maxPartitionBytes, waitMs }: FetchLimits,
+    isSuspect: boolean,
+  ): Promise<Exchange> {
+    const leaderEpochs = new Map<FetchTarget, number | undefined>();
+    const topics = new Map<string, FetchTopic & { partitions: FetchPartition[] }>();
+    for (const target of targets) {
+      const { topic, topicId, partition, offset, leaderEpoch } = target;
+      const currentLeaderEpoch = this.cluster.cachedTopic(topic)?.partitions[partition]?.leaderEpoch;
+      leaderEpochs.set(target, currentLeaderEpoch);
+      const entry = topics.get(topic) ?? { topic, topicId, partitions: [] };
+      topics.set(topic, entry);
+      entry.partitions.push({
+        partition,
+        currentLeaderEpoch: currentLeaderEpoch ?? NO_EPOCH,
+        fetchOffset: offset,
+        lastFetchedEpoch: leaderEpoch ?? NO_EPOCH,
+        partitionMaxBytes: maxPartitionBytes,
+        isSuspect,
+      });
+    }
+    const body = {
+      maxWaitMs: waitMs,
+      minBytes: 1,
+      maxBytes,
+      topics: [...topics.values()],
+      wantsFirstBatch: true,
+    };
+    const timeoutMs = waitMs + this.cluster.settings.requestTimeoutMs;
+    const response = await connection.request(Fetch, body, { timeoutMs });
+    checkResult('Fetching', response);
+
+    const field = connection.version(Fetch) >= FIRST_VERSION_WITH_TOPIC_IDS ? 'topicId' : 'topic';
+    const fetched = new Map<string, FetchedPartition>();
+    for (const topic of response.responses) {
+      for (const partition of topic.partitions)
+        fetched.set(`${topic[field]}/${partition.partitionIndex}`, partition);
+    }
+    return { fetched: (target) => fetched.get(`${target[field]}/${target.partition}`), leaderEpochs };
+  }
+
+  /** Kafka's refusal does not say where the log starts and ends. */
+  async #findRange({ topic, partition, offset }: FetchTarget): Promise<FetchResult> {
+    const lookup = { topic, partitions: [partition], timeoutMs: this.cluster.settings.requestTimeoutMs };
+    try {
+      const [[start], [end]] = await Promise.all([
+        listOffsets(this.cluster, this.lifetime, { ...lookup, query: 'earliest' }),
+        listReadableOffsets(this.cluster, { ...lookup, query: 'latest' }, this.lifetime),
+      ]);
+      if (start !== undefined && end !== undefined && (offset < start.offset || offset > end.offset)) {
+        return { status: 'out-of-range', logStartOffset: start.offset, highWatermark: end.offset };
+      }
+      const reason = `offset ${offset} was out of range a moment ago`;
+      return new KafkaError('OFFSET_OUT_OF_RANGE', `${namePartition(topic, partition)}: ${reason}`, {
+        retriable: true,
+      });
+    } catch (error) {
+      return resultOf(asKafkaError(error));
+    }
+  }
+
+  #pool(broker: Broker): FetchPool {
+    let pool = this.#pools.get(broker.key);
+    if (pool === undefined) {
+      pool = new FetchPool(broker, this.lifetime, this.cluster.settings.clock, this.#maxConnectionsPerBroker);
+      this.#pools.set(broker.key, pool);
+    }
+    return pool;
+  }
+}
+
+function resultOf(error: KafkaError): FetchResult {
+  return error.retriable ? error : { status: 'error', error };
+}
+
+function damaged(target: FetchTarget, problem: string): FetchResult {
+  return { status: 'error', error: unreadable(target, new CorruptBatchError(problem)) };
+}
+
+/** A string says what is wrong with the first batch. */
+function interpret(
+  target: FetchTarget,
+  fetched: FetchedPartition | undefined,
+  leaderEpoch: number | undefined,
+): FetchResult | string {
+  if (fetched === undefined) {
+    return new KafkaError('BAD_RESPONSE', 'The broker left a partition out of its answer', {
+      retriable: true,
+    });
+  }
+  const { errorCode, divergingEpoch, highWatermark } = fetched;
+  if (errorCode === ErrorCode.CORRUPT_MESSAGE)
+    return damaged(target, "The broker's copy is damaged there, and no other replica has taken over");
+  if (errorCode !== ErrorCode.NONE) {
+    return resultOf(brokerError(errorCode, namePartition(target.topic, target.partition)));
+  }
+  if (divergingEpoch.endOffset >= 0) {
+    const endOffset = Math.min(divergingEpoch.endOffset, target.offset);
+    return { status: 'diverged', endOffset, leaderEpoch: divergingEpoch.epoch };
+  }
+  const batches = soundBatches(fetched, target.offset, leaderEpoch);
+  return typeof batches === 'string' ? batches : { status: 'ok', batches, highWatermark };
+}

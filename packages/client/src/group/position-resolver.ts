@@ -1,0 +1,115 @@
+import { ErrorCode } from '@highwater/protocol';
+import type { Cluster } from '../cluster/cluster.ts';
+import { Lifetime } from '../cluster/lifetime.ts';
+import { listOffsets } from '../cluster/list-offsets.ts';
+import { asKafkaError, brokerError, type KafkaError, nameTopic, rethrow } from '../errors.ts';
+import { AssignedPartition, NO_POSITION } from '../fetch/assigned-partition.ts';
+import { byTopic, comparePartitions } from '../partitions.ts';
+import type { Position, TopicPartition } from '../types.ts';
+import type { Coordinator } from './coordinator.ts';
+import { fetchOffsets } from './offsets.ts';
+import type { GroupSettings } from './settings.ts';
+
+/** How long partitions that are ready wait for the others, so that `onAssigned` mostly runs once. */
+const GATHER_MS = 1000;
+
+/**
+ * Finds where newly assigned partitions start, for as long as that takes. A partition whose topic or leader is
+ * missing does not keep the others from being read.
+ */
+export class PositionResolver {
+  readonly #cluster: Cluster;
+  readonly #coordinator: Coordinator;
+  readonly #onNoOffset: GroupSettings['onNoOffset'];
+  readonly #onChange: () => void;
+  readonly #lifetime: Lifetime;
+  readonly #ready: AssignedPartition[] = [];
+  #unreadyCount: number;
+  #isGathering = true;
+  #failure: KafkaError | undefined;
+
+  constructor(
+    parts: { readonly cluster: Cluster; readonly coordinator: Coordinator; readonly onChange: () => void },
+    onNoOffset: GroupSettings['onNoOffset'],
+    partitions: readonly TopicPartition[],
+  ) {
+    this.#cluster = parts.cluster;
+    this.#coordinator = parts.coordinator;
+    this.#onChange = parts.onChange;
+    this.#onNoOffset = onNoOffset;
+    this.#lifetime = new Lifetime(parts.cluster.settings);
+    this.#unreadyCount = partitions.length;
+    this.#lifetime.sleep(GATHER_MS).then(() => {
+      this.#isGathering = false;
+      this.#onChange();
+    }, rethrow);
+    for (const { name, partitions: indexes } of byTopic(partitions, (at) => at.partition)) {
+      this.#startTopic(name, indexes).catch((error: unknown) => {
+        this.#failure ??= asKafkaError(error);
+        this.#onChange();
+      });
+    }
+  }
+
+  /** A refusal that no retry would cure. */
+  get failure(): KafkaError | undefined {
+    return this.#failure;
+  }
+
+  get hasReady(): boolean {
+    return this.#ready.length > 0 && (this.#unreadyCount === 0 || !this.#isGathering);
+  }
+
+  takeReady(): AssignedPartition[] {
+    return this.#ready.splice(0).sort(comparePartitions);
+  }
+
+  stop(): void {
+    this.#lifetime.close();
+  }
+
+  async #startTopic(topic: string, indexes: readonly number[]): Promise<void> {
+    const timeoutMs = this.#cluster.settings.requestTimeoutMs;
+    const partitions = indexes.map((partition) => ({ topic, partition }));
+    const [{ id }, committed] = await this.#persist(topic, () =>
+      Promise.all([
+        this.#cluster.topic(topic, { maxAgeMs: 0 }),
+        fetchOffsets(this.#coordinator, partitions, timeoutMs),
+      ]),
+    );
+    const add = (partition: number, position: Position): void => {
+      this.#ready.push(new AssignedPartition({ topic, partition }, id, position));
+      if (--this.#unreadyCount === 0 || !this.#isGathering) this.#onChange();
+    };
+    const unknown = new Set(indexes);
+    for (const { partition, offset, leaderEpoch } of committed) {
+      if (unknown.delete(partition)) add(partition, { offset, leaderEpoch });
+    }
+    const query = this.#onNoOffset;
+    if (query === 'error') {
+      for (const partition of unknown) add(partition, NO_POSITION);
+      return;
+    }
+    const byLeader = new Map<string | undefined, number[]>();
+    for (const partition of unknown) {
+      const leader = this.#cluster.cachedLeader(topic, partition)?.key;
+      byLeader.set(leader, [...(byLeader.get(leader) ?? []), partition]);
+    }
+    const lookUp = async (led: number[]): Promise<void> => {
+      const lookup = { topic, partitions: led, query, timeoutMs };
+      const listed = await this.#persist(topic, () => listOffsets(this.#cluster, this.#lifetime, lookup));
+      for (const { partition, offset } of listed) add(partition, { offset, leaderEpoch: undefined });
+    };
+    await Promise.all([...byLeader.values()].map(lookUp));
+  }
+
+  /** The leader of the group has seen these partitions, so a broker that denies them may only be lagging. */
+  #persist<T>(topic: string, attempt: () => Promise<T>): Promise<T> {
+    return this.#lifetime.retry('Finding start offsets', Infinity, () =>
+      attempt().catch((error: unknown) => {
+        if (asKafkaError(error).code !== 'UNKNOWN_TOPIC_OR_PARTITION') throw error;
+        throw brokerError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, nameTopic(topic));
+      }),
+    );
+  }
+}
