@@ -12,7 +12,7 @@ const CONNECTION_BYTES = 64 * 1024;
 const MAX_DEFAULT_CONNECTIONS = 50_000;
 const MAX_DEFAULT_GROUP_BYTES = 1024 * MIB;
 
-/** The bounds that follow from the broker's capacity, unless its settings give them. docs/limits.md lists them. */
+/** The bounds that follow from the broker's capacity, unless its settings give them. */
 export interface BrokerLimits {
   readonly memory: RequestMemory;
   readonly maxConnections: number;

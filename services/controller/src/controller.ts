@@ -30,11 +30,12 @@ import { LocalStore } from './store/local-store.ts';
 import type { MetadataStore } from './store/metadata-store.ts';
 import { ControllerElection } from './term/controller-election.ts';
 
-/** Above a snapshot of the largest cluster, which a broker sends when the store must be restored. */
+/** A longer request closes its connection. A broker's snapshot of the largest cluster, sent to restore it, fits. */
 export const MAX_REQUEST_BYTES = 64 * 1024 * 1024;
 export const MAX_CONNECTIONS = 10_000;
 /** Above what an idle TLS connection takes. */
 const CONNECTION_BYTES = 64 * 1024;
+/** A connection that is idle for this long is closed. */
 export const MAX_IDLE_MS = 600_000;
 
 export interface ControllerOptions {

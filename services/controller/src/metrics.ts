@@ -8,7 +8,7 @@ export class ControllerStats {
   readonly commitSeconds = new Histogram();
 }
 
-/** docs/monitoring.md lists these. */
+/** docs/reference/metrics.md lists these. */
 export function controllerFamilies(
   { controllerId, copy, stats }: { controllerId: number; copy: MetadataCopy; stats: ControllerStats },
   { isActive, isReady }: { readonly isActive: boolean; readonly isReady: boolean },

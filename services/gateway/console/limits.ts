@@ -1,4 +1,4 @@
-/** The console's bounds and paces. docs/console.md lists them. */
+/** The console's bounds and paces. docs/reference/limits.md lists them. */
 
 export const HEALTH_INTERVAL_MS = 2_000;
 export const LIST_INTERVAL_MS = 3_000;

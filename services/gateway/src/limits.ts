@@ -1,4 +1,4 @@
-/** The gateway's fixed bounds. Those that follow from its memory are in bounds.ts, and docs/limits.md lists both. */
+/** The fixed bounds. Those that follow from memory are in bounds.ts, and docs/reference/limits.md lists both. */
 
 export const MIB = 1024 * 1024;
 

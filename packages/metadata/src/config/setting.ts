@@ -29,7 +29,7 @@ export const INT_MAX = 2 ** 31 - 1;
 export const INT_MIN = -(2 ** 31);
 export const LONG_MIN = -(2n ** 63n);
 const MAX_QUOTED_CHARS = 100;
-/** More than a topic has settings, and few enough for one error message. */
+/** Further problems are left out. It is more than a topic has settings, and few enough for one error message. */
 export const MAX_LISTED_PROBLEMS = 40;
 
 /** Users' text, cut short and escaped, for a message. */

@@ -1,5 +1,6 @@
 import { quote } from '../config/setting.ts';
 
+/** A longer name gets `INVALID_TOPIC_EXCEPTION`. */
 const MAX_TOPIC_NAME_CHARS = 249;
 
 /** Why Kafka would refuse this name, or undefined if it would not. */

@@ -4,6 +4,7 @@ export class DecodeError extends Error {
   readonly code = 'MALFORMED_MESSAGE';
 }
 
+/** A request with a longer string closes its connection. */
 export const MAX_STRING_BYTES = 0x7fff;
 /** About what an array element takes on the heap, with what a handler makes of it and its part of the reply. */
 export const ELEMENT_BYTES = 512;

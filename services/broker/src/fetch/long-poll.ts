@@ -3,6 +3,7 @@ import type { RequestContext } from '@highwater/transport';
 import type { Services } from '../requests/services.ts';
 import type { PartitionRead } from './partition-read.ts';
 
+/** A fetch that asks to wait longer is answered after this time. */
 export const MAX_WAIT_MS = 300_000;
 
 export interface FetchLimits {

@@ -7,7 +7,7 @@ import { describeTopicSettings } from './describe-configs.ts';
 import type { Services } from '../requests/services.ts';
 
 const USE_DEFAULT = -1;
-/** The controller creates no more partitions than this at once. */
+/** A request for more gets `POLICY_VIOLATION`. The controller creates no more partitions than this at once. */
 export const MAX_TOPICS = 10_000;
 const UNDESCRIBED = {
   topicConfigErrorCode: ErrorCode.TOPIC_AUTHORIZATION_FAILED,

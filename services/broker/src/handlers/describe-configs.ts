@@ -24,7 +24,7 @@ type Source = Described['synonyms'][number];
 
 const SOURCE = { topic: 1, dynamicBroker: 2, allBrokers: 3, staticBroker: 4, default: 5 } as const;
 const TYPE = { boolean: 1, string: 2, int: 3, long: 5, double: 6, list: 7 } as const;
-/** A description takes kilobytes, so a request gets one for each resource and only this many more. */
+/** Further ones get `INVALID_REQUEST`. Each takes kilobytes, so a request gets one a resource and this many more. */
 export const MAX_EXTRA_DESCRIPTIONS = 100;
 /** The settings that a producer has to obey, and could learn from its refusals anyway. */
 const CLIENT_RULES = new Set([

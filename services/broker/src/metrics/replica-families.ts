@@ -36,8 +36,8 @@ export function replicaFamilies(context: BrokerContext, replicas: readonly Repli
     perTopic('highwater_broker_consumed_bytes_total', 'Bytes of records sent to consumers.', 'consumedBytes'),
     perTopic('highwater_broker_replicated_bytes_total', 'Bytes sent to followers.', 'replicatedBytes'),
     perReplica('highwater_replica_log_end_offset', "The replica's log end.", (it) => it.log?.logEndOffset),
-    perReplica('highwater_replica_high_watermark', 'Its high watermark.', (it) => it.log?.highWatermark),
-    perReplica('highwater_replica_log_size_bytes', 'The size of its segments.', (it) => it.log?.sizeBytes),
+    perReplica('highwater_replica_high_watermark', 'The high watermark.', (it) => it.log?.highWatermark),
+    perReplica('highwater_replica_log_size_bytes', 'The size on disk.', (it) => it.log?.sizeBytes),
     perReplica('highwater_replica_leader', 'Whether this broker leads.', (it) => it.leadership !== undefined),
     perReplica('highwater_replica_in_sync', 'Whether this broker is in the ISR.', ({ state }) =>
       state.isr.includes(context.brokerId),

@@ -1,7 +1,7 @@
 import { baseSequence, producerEpoch, producerId } from '@highwater/log-engine';
 import type { Leadership } from '../partition/leadership.ts';
 
-/** For each partition, as many as its log remembers producers. Beyond it, the oldest is refused once more. */
+/** Beyond this many, the oldest is refused once more. A partition's log remembers as many producers. */
 export const MAX_REFUSED_PRODUCERS = 10_000;
 
 interface Refused {

@@ -24,11 +24,12 @@ import { mayBeFirst } from './first-batch.ts';
 const MAX_COMPRESSED_BATCHES_ON_LOOP = 32;
 /** In Kafka a request's timeout bounds only the wait for followers, so one of 0 still leaves time to append. */
 const MIN_APPEND_TIMEOUT_MS = 5_000;
+/** A produce that asks to wait longer gets `REQUEST_TIMED_OUT` after this time. */
 export const MAX_TIMEOUT_MS = 300_000;
 /** A postponed request checks its timeout no more often than this, however short the timeout is. */
 const MIN_RECHECK_MS = 100;
 
-/** For a whole request. It is as many records as librdkafka puts in a batch. Each further batch lists one. */
+/** Each further batch of the request lists one. It is as many records as librdkafka puts in a batch. */
 export const MAX_RECORD_ERRORS = 10_000;
 
 /** One partition of a request, in the shape of its response. */

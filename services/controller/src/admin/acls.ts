@@ -13,9 +13,11 @@ import {
 } from '@highwater/protocol';
 import { type Decision, GRANTED, refuse, type Situation } from '../decisions/decision.ts';
 
+/** A further ACL gets `POLICY_VIOLATION`. */
 export const MAX_ACLS = 50_000;
+/** An ACL with a longer name gets `INVALID_REQUEST`. */
 export const MAX_NAME_BYTES = 255;
-/** Each filter is compared with every ACL, while the controller does nothing else. */
+/** More get `POLICY_VIOLATION`. Each filter is compared with every ACL, while the controller does nothing else. */
 export const MAX_FILTERS = 256;
 
 const RESOURCE_TYPES: readonly number[] = [ResourceType.TOPIC, ResourceType.GROUP, ResourceType.CLUSTER];

@@ -7,7 +7,7 @@ export const SET = 0;
 export const DELETE = 1;
 const APPEND = 2;
 const SUBTRACT = 3;
-/** For one value. It holds a list of throttled replicas for thousands of partitions. */
+/** A longer value gets `INVALID_CONFIG`. This holds a list of throttled replicas for thousands of partitions. */
 export const MAX_VALUE_CHARS = 32_767;
 
 export type Edits = RequestOf<typeof IncrementalAlterConfigs>['resources'][number]['configs'];

@@ -5,8 +5,9 @@ import { isActive, minInsyncReplicasOf, outlookOf } from '../decisions/next-part
 import { Placer } from '../decisions/placement.ts';
 import { assignmentProblem } from '../decisions/reassignment.ts';
 
-/** Kafka's bound too. It keeps one change, and the work that it causes, of a manageable size. */
+/** A request for more gets `POLICY_VIOLATION`. As in Kafka, it keeps one change and its work to a manageable size. */
 export const MAX_PARTITIONS_PER_REQUEST = 10_000;
+/** A request that would exceed it gets `POLICY_VIOLATION`. */
 export const MAX_PARTITIONS_PER_CLUSTER = 100_000;
 
 export interface PartitionsWanted {

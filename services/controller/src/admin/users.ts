@@ -27,7 +27,9 @@ type Request = RequestOf<typeof AlterUserScramCredentials>;
 type Upsertion = Request['upsertions'][number];
 type Edit = Request['deletions'][number] | Upsertion;
 
+/** A further user gets `POLICY_VIOLATION`. */
 export const MAX_USERS = 10_000;
+/** A longer salt gets `UNACCEPTABLE_CREDENTIAL`. */
 export const MAX_SALT_BYTES = 128;
 
 /**

@@ -11,6 +11,7 @@ import { formatAddress } from '@highwater/transport';
 import { type Decision, nextUnique, type Refusal, refuse, type Situation } from './decision.ts';
 import { nextPartitions, outlookOf } from './next-partition.ts';
 
+/** A further broker is refused with `POLICY_VIOLATION`. */
 export const MAX_BROKERS = 1_000;
 
 /** The broker that sent a request, unless its registration has been replaced or removed since. */

@@ -1,4 +1,4 @@
-/** The bounds and times of authentication. docs/limits.md and docs/http-authentication.md list them. */
+/** The bounds and times of authentication. docs/reference/limits.md lists them. */
 
 /** How long the brokers' word on a login, a permission or the need for either is acted on. */
 export const ANSWER_MAX_AGE_MS = 1_000;

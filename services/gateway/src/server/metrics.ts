@@ -36,7 +36,7 @@ interface RouteStats {
 }
 
 /**
- * Counts requests and batches, and serves them on /metrics. docs/monitoring.md lists the series. They need no
+ * Counts requests and batches, and serves them on /metrics. docs/reference/metrics.md lists the series. They need no
  * login, so none may name a topic, a group or a user.
  */
 export class GatewayMetrics {

@@ -1,4 +1,4 @@
-/** The bounds and times of the REST Proxy interface. docs/limits.md lists the bounds. */
+/** The bounds and times of the REST Proxy interface. docs/reference/limits.md lists the bounds. */
 import { MIB } from '../limits.ts';
 
 /** Keys, values and headers in one poll. */

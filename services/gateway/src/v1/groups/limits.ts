@@ -1,4 +1,4 @@
-/** The bounds of groups. docs/limits.md lists them. */
+/** The bounds of groups. docs/reference/limits.md lists them. */
 
 export const MAX_GROUP_NAME_CHARS = 255;
 export const MAX_POLL_TOPICS = 100;
