@@ -47,9 +47,11 @@ export class CoordinatorRuntime<M extends MachineTypes> {
     const shard = new Shard(this.#host, leadership, name);
     this.#shards.set(index, shard);
     leadership.commitWatchers.add(() => {
-      if (leadership.hasEnded && this.#shards.get(index) === shard) this.#shards.delete(index);
+      if (!leadership.hasEnded) return;
+      shard.dropState();
+      if (this.#shards.get(index) === shard) this.#shards.delete(index);
     });
-    shard.open();
+    shard.load();
   }
 
   /** Kafka's choice: Java's `hashCode` of the key. */

@@ -84,11 +84,8 @@ export class Shard<M extends MachineTypes> {
     return this.#state;
   }
 
-  open(): void {
-    this.leadership.commitWatchers.add(() => {
-      if (this.leadership.hasEnded) this.#dropState();
-    });
-    this.#load().catch(this.#fail);
+  load(): void {
+    this.#readLog().catch(this.#fail);
   }
 
   /** Runs a decision, and resolves once its reply may be given. */
@@ -242,7 +239,7 @@ export class Shard<M extends MachineTypes> {
     this.#timers.set(key, timer);
   };
 
-  async #load(): Promise<void> {
+  async #readLog(): Promise<void> {
     const { clock, config, logger, machine } = this.#host;
     const { log } = this.leadership;
     const startOffset = log.logStartOffset;
@@ -255,18 +252,17 @@ export class Shard<M extends MachineTypes> {
         this.#replay(records, lastOffset(batch) + 1);
       }
     } catch (err) {
+      // The log may have been truncated or closed under the read.
+      if (this.leadership.hasEnded) return;
       const isUnknownRecord = err instanceof DecodeError;
       const hasStartMoved = err instanceof RangeError && log.logStartOffset > startOffset;
       if (!isUnknownRecord && !hasStartMoved) ignoreLogError(err);
       this.#durable = machine.emptyState();
       this.#uncommitted = new UncommittedKeys(log);
-      if (this.leadership.hasEnded) return;
       logger.error({ err, partition: this.name }, 'a coordinator cannot load its partition');
       // The batch of an unknown record has passed its checksum, so reading it again would give the same.
       if (isUnknownRecord) return;
-      this.#loadRetry = clock.schedule(LOAD_RETRY_DELAY_MS, () => {
-        this.#load().catch(this.#fail);
-      });
+      this.#loadRetry = clock.schedule(LOAD_RETRY_DELAY_MS, () => this.load());
       return;
     }
     this.#startSoftState();
@@ -276,7 +272,7 @@ export class Shard<M extends MachineTypes> {
   #startSoftState(): void {
     const { machine, memory } = this.#host;
     const durable = this.#durable as ReadOnly<M['durable']>;
-    this.#dropState();
+    this.dropState();
     if (this.leadership.hasEnded) return;
     try {
       this.#state = { durable, soft: machine.start(durable, this.#newContext()) };
@@ -286,7 +282,8 @@ export class Shard<M extends MachineTypes> {
     }
   }
 
-  #dropState(): void {
+  /** Cancels the timers, and fails the requests that wait for a later decision. */
+  dropState(): void {
     this.#state = undefined;
     this.#loadRetry?.cancel();
     for (const timer of this.#timers.values()) timer.cancel();
@@ -299,7 +296,7 @@ export class Shard<M extends MachineTypes> {
 
   /** The state may no longer be what the log says, or the same bug would strike again at once. */
   readonly #fail = (error: unknown): void => {
-    this.#dropState();
+    this.dropState();
     this.#host.onFailure(error);
   };
 }

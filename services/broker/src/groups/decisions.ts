@@ -16,7 +16,7 @@ import { commitError, heartbeat, leave, sync } from './classic/membership.ts';
 import {
   type Commit,
   commit,
-  commitRefusal,
+  refusedCommit,
   type CommitReply,
   fitsOneBatch,
   isCommitTooLarge,
@@ -98,7 +98,7 @@ export const commitOffsets: GroupDecide<Commit & { version: number }, CommitRepl
 ) => {
   const { groupId, generationIdOrMemberEpoch: generationId, version } = request;
   const refuse = (errorCode: number): { reply: CommitReply } => ({
-    reply: commitRefusal(request, errorCode, context.cluster),
+    reply: refusedCommit(request, errorCode, context.cluster),
   });
   if (!context.acceptsWrites) return refuse(ErrorCode.COORDINATOR_NOT_AVAILABLE);
   if (generationId >= 0 && !hasGroup(state, groupId))

@@ -2,7 +2,7 @@
 import { OffsetCommit } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { commitOffsets } from '../groups/decisions.ts';
-import { commitRefusal } from '../groups/offsets/offsets.ts';
+import { refusedCommit } from '../groups/offsets/offsets.ts';
 import { splitByRefusal } from '../security/access.ts';
 import { refusePartitions } from '../requests/refuse-partitions.ts';
 import type { Services } from '../requests/services.ts';
@@ -20,7 +20,7 @@ export function offsetCommitHandler({ groups, metadata, authorizer }: Services):
     const commit = { ...request, topics: allowed, version };
     const outcome = await groups.decide(commitOffsets, commit);
     const committed =
-      'reply' in outcome ? outcome.reply : commitRefusal(commit, outcome.errorCode, metadata.cluster);
+      'reply' in outcome ? outcome.reply : refusedCommit(commit, outcome.errorCode, metadata.cluster);
     return { topics: [...topics, ...committed] };
   });
 }

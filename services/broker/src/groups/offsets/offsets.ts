@@ -81,7 +81,7 @@ export function commit(
   return { records, reply };
 }
 
-export function commitRefusal({ topics }: Commit, errorCode: number, cluster: ClusterView): CommitReply {
+export function refusedCommit({ topics }: Commit, errorCode: number, cluster: ClusterView): CommitReply {
   return topics.map(({ name, partitions }) => ({
     name,
     partitions: partitions.map(({ partitionIndex }) => {
