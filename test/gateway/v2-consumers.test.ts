@@ -2,14 +2,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Admin } from '@highwater/client';
 import { createLogger } from '@highwater/runtime';
+import { systemClock } from '@highwater/runtime/core';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { openSharedStore } from '../../services/gateway/src/store/open-store.ts';
 import { countConsumerInstances } from '../../services/gateway/src/v2/consumers/registry.ts';
 import {
   describeWith,
   eventually,
-  type GatewayCluster,
-  startGatewayCluster,
+  type ProcessCluster,
+  startProcessCluster,
   uniqueName,
 } from '../support/index.ts';
 import { Api } from './api.ts';
@@ -22,17 +23,21 @@ const sorted = (numbers: number[]) => numbers.toSorted((a, b) => a - b);
 const upTo = (count: number) => Array.from({ length: count }, (_, index) => index);
 
 describeWith(['redis'], 'REST Proxy v2 consumers', () => {
-  let stack: GatewayCluster;
+  let cluster: ProcessCluster;
   let admin: Admin;
-  const v1 = new Api(() => stack.nextUrl());
-  const v2 = new V2(() => stack.nextUrl());
+  const v1 = new Api(() => cluster.nextGatewayUrl());
+  const v2 = new V2(() => cluster.nextGatewayUrl());
   beforeAll(async () => {
-    stack = await startGatewayCluster({ settings: { 'offsets.topic.num.partitions': 1 } });
-    admin = new Admin({ bootstrap: stack.cluster.bootstrap });
+    cluster = await startProcessCluster({
+      controllers: 1,
+      gateways: 2,
+      settings: { 'offsets.topic.num.partitions': 1 },
+    });
+    admin = new Admin({ bootstrap: cluster.bootstrap });
   });
   afterAll(async () => {
     await admin.close();
-    await stack.kill();
+    await cluster.kill();
   });
 
   async function topicOf(count: number, partitions = 1) {
@@ -291,7 +296,11 @@ describeWith(['redis'], 'REST Proxy v2 consumers', () => {
   });
 
   test('live instances are counted', async () => {
-    const store = openSharedStore({ redisUrl: stack.cluster.redis.url }, createLogger({ level: 'error' }));
+    const store = openSharedStore(
+      { redisUrl: cluster.redis.url },
+      systemClock,
+      createLogger({ level: 'error' }),
+    );
     onTestFinished(() => store.close());
     const before = await countConsumerInstances(store);
     const first = await v2.consumer();

@@ -6,19 +6,23 @@ import { WorkerOffsets } from '@highwater/client';
 import { createLogger } from '@highwater/runtime';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { startGateway } from '../../services/gateway/src/index.ts';
-import { describeWith, eventually, type GatewayCluster, startGatewayCluster } from '../support/index.ts';
+import { describeWith, eventually, type ProcessCluster, startProcessCluster } from '../support/index.ts';
 import { Api } from './api.ts';
 import { groupOf } from './group-api.ts';
 import { refusal, V2 } from './v2-api.ts';
 
 describeWith(['redis'], 'REST Proxy v2 consumers under faults', () => {
-  let stack: GatewayCluster;
-  const v1 = new Api(() => stack.nextUrl());
-  const v2 = new V2(() => stack.nextUrl());
+  let cluster: ProcessCluster;
+  const v1 = new Api(() => cluster.nextGatewayUrl());
+  const v2 = new V2(() => cluster.nextGatewayUrl());
   beforeAll(async () => {
-    stack = await startGatewayCluster({ settings: { 'offsets.topic.num.partitions': 1 } });
+    cluster = await startProcessCluster({
+      controllers: 1,
+      gateways: 2,
+      settings: { 'offsets.topic.num.partitions': 1 },
+    });
   });
-  afterAll(() => stack.kill());
+  afterAll(() => cluster.kill());
 
   test.each([
     ['a commit of given offsets', 'POST', '/offsets', true, 409],
@@ -33,8 +37,8 @@ describeWith(['redis'], 'REST Proxy v2 consumers under faults', () => {
 
     const gateway = await startGateway({
       listen: { host: '127.0.0.1', port: 0 },
-      bootstrap: stack.cluster.bootstrap,
-      redisUrl: stack.cluster.redis.url,
+      bootstrap: cluster.bootstrap,
+      redisUrl: cluster.redis.url,
       logger: createLogger({ level: 'error' }),
     });
     onTestFinished(() => gateway.close());
@@ -72,7 +76,7 @@ describeWith(['redis'], 'REST Proxy v2 consumers under faults', () => {
       Array.from({ length: 24 }, () => ({ value: 'x'.repeat(1_000_000) })),
     );
     const consumer = await v2.consumer([topic], { 'auto.commit.enable': true });
-    const socket = connect(Number(new URL(stack.gateways[0].url).port), '127.0.0.1').on(
+    const socket = connect(Number(new URL(cluster.gateways[0].url).port), '127.0.0.1').on(
       'error',
       () => undefined,
     );
@@ -91,8 +95,8 @@ describeWith(['redis'], 'REST Proxy v2 consumers under faults', () => {
 
   test('or if the gateway is killed, unless the client has them and commits', async () => {
     const [{ consumer }, { consumer: committer, topic }] = [await halfDelivered(), await halfDelivered()];
-    await stack.gateways[0].kill();
-    await stack.gateways[0].start();
+    await cluster.gateways[0].kill();
+    await cluster.gateways[0].start();
     expect((await consumer.poll('max_bytes=1')).map(({ offset }) => offset)).toEqual([0]);
     await committer.ok('POST', '/offsets', { offsets: [{ topic, partition: 0, offset: 9 }] });
     expect((await committer.poll('max_bytes=1')).map(({ offset }) => offset)).toEqual([10]);
@@ -133,8 +137,8 @@ describeWith(['redis'], 'REST Proxy v2 consumers under faults', () => {
     };
     const killGateway = async () => {
       await eventually(() => sum(committedTo) > total / 4);
-      await stack.gateways[1].kill();
-      await stack.gateways[1].start();
+      await cluster.gateways[1].kill();
+      await cluster.gateways[1].start();
     };
     await Promise.all([killGateway(), ...consumers.map(work)]);
     expect(faults).toEqual([]);
@@ -145,7 +149,7 @@ describeWith(['redis'], 'REST Proxy v2 consumers under faults', () => {
   test('with Redis down, produce and metadata work, and consumers get 503', async () => {
     const topic = await v1.createTopic();
     const consumer = await v2.consumer([topic]);
-    await stack.cluster.redis.kill();
+    await cluster.redis.kill();
     await v2.storeNumbers(topic, 1);
     expect(await v2.ok('GET', '/topics')).toContain(topic);
     expect(await consumer.call('GET', '/records')).toMatchObject({

@@ -5,7 +5,7 @@ import type { FastifyInstance } from 'fastify';
 import { AnonymousCaller } from './auth/anonymous-caller.ts';
 import { Authenticator } from './auth/authenticator.ts';
 import { CALLER } from './auth/caller.ts';
-import { Exposure } from './auth/exposure.ts';
+import { ExposureWarnings } from './auth/exposure-warnings.ts';
 import { LoginRequirement } from './auth/login-requirement.ts';
 import { Logins } from './auth/logins.ts';
 import { type SessionOptions, Sessions } from './auth/sessions.ts';
@@ -51,32 +51,32 @@ export interface GatewayApp {
 /** Assembles the gateway without listening or connecting. */
 export function buildApp(options: AppOptions): GatewayApp {
   const { logger, tls } = options;
-  const policy = new SitePolicy(options);
-  const store = openSharedStore(options, logger);
-  const bounds = boundsFor(options.capacity ?? NOMINAL_CAPACITY);
-  const clients = new Clients(options, bounds.maxFetchesPerBroker);
   const clock = systemClock;
+  const policy = new SitePolicy(options);
+  const store = openSharedStore(options, clock, logger);
+  const bounds = boundsFor(options.capacity ?? NOMINAL_CAPACITY);
+  const clients = new Clients(options, bounds.maxFetchesPerBroker, clock);
   const traffic = new Traffic(bounds, clock);
 
-  const exposure = new Exposure(tls?.hasCertificate === true, logger);
-  const requirement = new LoginRequirement(clients.probe, (isRequired) => exposure.note(isRequired));
-  const sessions = new Sessions((login) => clients.forUser(login), options, logger);
+  const exposure = new ExposureWarnings(tls?.hasCertificate === true, logger);
+  const requirement = new LoginRequirement(clients.probe, clock, (isRequired) => exposure.note(isRequired));
+  const sessions = new Sessions((login) => clients.forUser(login), options, clock, logger);
   const anonymous = new AnonymousCaller({ brokers: clients.anonymous, store, traffic }, requirement);
-  const logins = new Logins(sessions, logger);
+  const logins = new Logins(sessions, clock, logger);
   const authenticator = new Authenticator({ requirement, logins, anonymous, policy });
 
-  const server = createServer(logger, tls, options.keepAliveMs);
+  const server = createServer(clock, logger, tls, options.keepAliveMs);
   server.decorateRequest(CALLER, undefined);
   server.server.once('listening', () =>
-    exposure.watch((server.server.address() as AddressInfo).address, requirement),
+    exposure.watch((server.server.address() as AddressInfo).address, requirement, clock),
   );
-  const metrics = new GatewayMetrics(server, clients.producers);
+  const metrics = new GatewayMetrics(server, clients.producers, clock);
   server.addHook('onRequest', admitRequests(server.server, policy, traffic, authenticator));
   server.addHook('onSend', countListings(traffic));
   Connections.bound(server.server, traffic, clock);
   metrics.addRoute(server, { store, traffic });
   addConsoleRoutes(server);
-  addDocsRoutes(server, logger);
+  addDocsRoutes(server, () => createServer(clock, logger));
   const context = {
     options,
     traffic,

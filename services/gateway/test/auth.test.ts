@@ -1,10 +1,11 @@
 /** The parts of authentication that decide without a broker. test/gateway/auth*.test.ts run the whole. */
 import { setImmediate as settle } from 'node:timers/promises';
 import { clientAddress, LoginThrottle, type Resource } from '@highwater/client';
+import { systemClock } from '@highwater/runtime/core';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { parseBasic } from '../src/auth/basic.ts';
-import { Exposure } from '../src/auth/exposure.ts';
-import { GuessLines } from '../src/auth/guess-lines.ts';
+import { ExposureWarnings } from '../src/auth/exposure-warnings.ts';
+import { GuessQueues } from '../src/auth/guess-queues.ts';
 import {
   ANSWER_MAX_AGE_MS,
   LOGIN_LIMITS,
@@ -19,7 +20,7 @@ import { LoginQueue } from '../src/auth/login-queue.ts';
 import { onTopic } from '../src/auth/needs.ts';
 import { Permissions } from '../src/auth/permissions.ts';
 import { Sessions } from '../src/auth/sessions.ts';
-import { Shares } from '../src/shares.ts';
+import { UserQuota } from '../src/user-quota.ts';
 import { refusalOf } from './support.ts';
 
 const basic = (text: string | Buffer) => `Basic ${Buffer.from(text).toString('base64')}`;
@@ -95,28 +96,28 @@ describe('the throttle', () => {
 });
 
 test('a wrong guess holds up its own line only, and a full line is not looked at', async () => {
-  const lines = new GuessLines();
+  const lines = new GuessQueues(systemClock);
   const right = vi.fn(() => 'in');
-  const waiting = [lines.inTurn('a', () => undefined)];
-  while (waiting.length < MAX_WAITING_GUESSES) waiting.push(lines.inTurn('a', right));
-  expect(await lines.inTurn('a', right)).toBeUndefined();
-  expect(await lines.inTurn('b', () => 'other')).toBe('other');
+  const waiting = [lines.run('a', () => undefined)];
+  while (waiting.length < MAX_WAITING_GUESSES) waiting.push(lines.run('a', right));
+  expect(await lines.run('a', right)).toBeUndefined();
+  expect(await lines.run('b', () => 'other')).toBe('other');
   expect(right).not.toHaveBeenCalled();
   expect((await Promise.all(waiting)).filter(Boolean)).toHaveLength(MAX_WAITING_GUESSES - 1);
 });
 
 test('all lines together are bounded too', async () => {
-  const lines = new GuessLines();
+  const lines = new GuessQueues(systemClock);
   const wrong = Array.from({ length: MAX_ALL_WAITING_GUESSES }, (_, key) =>
-    lines.inTurn(String(key), () => undefined),
+    lines.run(String(key), () => undefined),
   );
-  expect(await lines.inTurn('late', () => 'in')).toBeUndefined();
+  expect(await lines.run('late', () => 'in')).toBeUndefined();
   await Promise.all(wrong);
-  expect(await lines.inTurn('late', () => 'in')).toBe('in');
+  expect(await lines.run('late', () => 'in')).toBe('in');
 });
 
 test('addresses that fill the queue of logins make way for another', async () => {
-  const queue = new LoginQueue();
+  const queue = new LoginQueue(systemClock);
   const started = [];
   let finish;
   const finished = new Promise((resolve) => (finish = resolve));
@@ -133,7 +134,7 @@ test('addresses that fill the queue of logins make way for another', async () =>
 });
 
 test('logins run a few at a time, one for each user, from a bounded queue', async () => {
-  const queue = new LoginQueue();
+  const queue = new LoginQueue(systemClock);
   const started: string[] = [];
   let finish = () => undefined as void;
   const finished = new Promise<void>((resolve) => (finish = resolve));
@@ -153,7 +154,7 @@ describe('cached permissions', () => {
   function setUp() {
     const world = { nowMs: 0, operations: ~0 };
     const ask = vi.fn(async (resources: readonly Resource[]) => resources.map(() => world.operations));
-    return { world, ask, permissions: new Permissions(ask, () => world.nowMs) };
+    return { world, ask, permissions: new Permissions(ask, { monotonicMs: () => world.nowMs }) };
   }
 
   test('concurrent checks share a question, and later ones need none', async () => {
@@ -190,15 +191,18 @@ describe('cached permissions', () => {
 });
 
 test("an idle user's client is closed, and a busy one's is not", async () => {
-  vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval', 'performance'] });
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
   onTestFinished(() => void vi.useRealTimers());
   const closed: string[] = [];
-  const settings = { clock: { schedule: () => ({ cancel: vi.fn() }) }, contact: { hasReachedBroker: true } };
+  const settings = {
+    clock: { schedule: () => ({ cancel: vi.fn() }) },
+    reachability: { hasReachedBroker: true },
+  };
   const connect = ({ username }) => ({
     cluster: { settings, askAny: async () => [0] },
     close: async () => closed.push(username),
   });
-  const sessions = new Sessions(connect, {}, { error: vi.fn() });
+  const sessions = new Sessions(connect, {}, systemClock, { error: vi.fn() });
   await sessions.open({ user: 'idle', password: 'p' }, Buffer.alloc(32));
   (await sessions.open({ user: 'busy', password: 'p' }, Buffer.alloc(32)))!.beginRequest();
   vi.advanceTimersByTime(SESSION_IDLE_MS - 1);
@@ -210,10 +214,10 @@ test("an idle user's client is closed, and a busy one's is not", async () => {
 });
 
 test('each user can take half of what the others left', () => {
-  const shares = new Shares(1000);
+  const shares = new UserQuota(1000);
   const fill = (user: string | null) => {
     let count = 0;
-    for (; shares.roomFor(user) >= 1; count++) shares.add(user, 1);
+    for (; shares.availableTo(user) >= 1; count++) shares.add(user, 1);
     return count;
   };
   expect(['a', 'b', 'c'].map(fill)).toEqual([500, 250, 125]);
@@ -230,8 +234,8 @@ test.each([
   'on %s, with HTTPS %s and logins required %j, the warnings are %s',
   (address, isHttps, answers, warnings) => {
     const warn = vi.fn();
-    const exposure = new Exposure(isHttps, { warn });
-    exposure.watch(address, { current: () => undefined });
+    const exposure = new ExposureWarnings(isHttps, { warn });
+    exposure.watch(address, { current: () => undefined }, systemClock);
     for (const answer of answers) exposure.note(answer);
     exposure.close();
     expect(warn.mock.calls.map(([, message]) => message)).toEqual(

@@ -1,7 +1,7 @@
 import { KafkaError, type ProducerRecord } from '@highwater/client';
 import { describe, expect, test } from 'vitest';
 import { type KeyedWorld, KeyedWrite } from '../src/v1/idempotency/keyed-write.ts';
-import type { Place } from '../src/v1/idempotency/outcome.ts';
+import type { RecordMetadata } from '../src/v1/idempotency/outcome.ts';
 import { Problem } from '../src/problem.ts';
 import { StoreUnavailable } from '../src/store/backend.ts';
 import { ModelWorld } from './keyed-world.ts';
@@ -13,7 +13,7 @@ interface Job {
   readonly key: string;
   readonly body: string;
   readonly records: ProducerRecord[];
-  readonly answers: (Place[] | Problem)[];
+  readonly answers: (RecordMetadata[] | Problem)[];
 }
 
 function jobOf(key: string, recordCount: number, body = key): Job {
@@ -25,7 +25,7 @@ function jobOf(key: string, recordCount: number, body = key): Job {
 }
 
 /** The topic's terms differ each time that they are asked for, and a batch holds one to four records. */
-async function send(world: ModelWorld, gateway: KeyedWorld, job: Job): Promise<Place[] | Problem> {
+async function send(world: ModelWorld, gateway: KeyedWorld, job: Job): Promise<RecordMetadata[] | Problem> {
   const admit = () => {
     const partitionCount = world.dice.int(1, 4);
     const keylessPartition = world.dice.int(0, partitionCount - 1);
@@ -73,7 +73,7 @@ const copiesOf = (world: ModelWorld, { body }: Job) =>
 /** Wherever an answer gives an offset, in a 200 or a 424, that very record is there. */
 function expectTruthful(world: ModelWorld, job: Job): void {
   for (const answer of job.answers) {
-    const places = answer instanceof Problem ? ((answer.toJSON().records ?? []) as Place[]) : answer;
+    const places = answer instanceof Problem ? ((answer.toJSON().records ?? []) as RecordMetadata[]) : answer;
     const found = places.map(({ partition, offset }, index) =>
       offset === undefined && answer instanceof Problem
         ? job.records[index].value
@@ -88,7 +88,7 @@ function expectStoredOnce(world: ModelWorld, job: Job): void {
   expectTruthful(world, job);
   expect(job.answers.at(-1)).toBeInstanceOf(Array);
   expect(copiesOf(world, job)).toHaveLength(job.records.length);
-  const places = job.answers.at(-1) as Place[];
+  const places = job.answers.at(-1) as RecordMetadata[];
   for (const partition of world.partitions.keys()) {
     const offsets = places.filter((place) => place.partition === partition).map(({ offset }) => offset ?? -1);
     expect(offsets).toEqual(offsets.toSorted((a, b) => a - b));

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Leases, PASSER_BY } from '../src/v1/groups/leases.ts';
+import { Leases, ANY_NON_WAITING_POLL } from '../src/v1/groups/leases.ts';
 import { MAX_UNACKNOWLEDGED_LEASES } from '../src/v1/groups/limits.ts';
 import { decodeReceipt, encodeReceipt } from '../src/v1/groups/receipt.ts';
 import { deliveryCountOf, Retries } from '../src/v1/groups/retries.ts';
@@ -114,8 +114,8 @@ test('a partition that finds room only when it comes first gets to come first', 
 
 test('a worker that never waits is left a share by another that never does', () => {
   const scene = new Scene();
-  scene.change((leases) => leases.wait(PASSER_BY, 500));
-  expect(scene.poll(candidates('t', 4), { waiterId: PASSER_BY }).names).toEqual(['t0', 't1']);
+  scene.change((leases) => leases.wait(ANY_NON_WAITING_POLL, 500));
+  expect(scene.poll(candidates('t', 4), { waiterId: ANY_NON_WAITING_POLL }).names).toEqual(['t0', 't1']);
 });
 
 test('waiting workers split a burst evenly, and one that has gone stops counting', () => {

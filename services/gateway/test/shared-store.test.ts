@@ -1,4 +1,5 @@
 import { createLogger } from '@highwater/runtime';
+import { systemClock } from '@highwater/runtime/core';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { describeWith, eventually, startRedis, uniqueName } from '../../../test/support/index.ts';
 import { openSharedStore } from '../src/store/open-store.ts';
@@ -6,7 +7,11 @@ import { openSharedStore } from '../src/store/open-store.ts';
 const HOUR = { ttlMs: 3_600_000 };
 
 function open(options) {
-  const store = openSharedStore({ sharedStateMib: 1, ...options }, createLogger({ level: 'silent' }));
+  const store = openSharedStore(
+    { sharedStateMib: 1, ...options },
+    systemClock,
+    createLogger({ level: 'silent' }),
+  );
   onTestFinished(() => store.close());
   return store;
 }

@@ -1,17 +1,18 @@
 import { EventEmitter } from 'node:events';
 import type { ServerResponse } from 'node:http';
 import { setImmediate as settle } from 'node:timers/promises';
-import { createLogger } from '@highwater/runtime';
 import type { ReadRequest } from '@highwater/client';
+import { createLogger } from '@highwater/runtime';
+import { systemClock } from '@highwater/runtime/core';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import type { Brokers } from '../src/brokers/brokers.ts';
 import { prefersEvents } from '../src/http/media-type.ts';
 import { MAX_STREAM_PARTITIONS, MIB, SMALL_STREAM_PAGE_BYTES } from '../src/limits.ts';
-import { Shares } from '../src/shares.ts';
-import { Cohorts } from '../src/v1/stream/cohorts.ts';
+import { UserQuota } from '../src/user-quota.ts';
+import { EventReader } from '../src/v1/stream/event-reader.ts';
 import { EventStream } from '../src/v1/stream/event-stream.ts';
 import { eventId } from '../src/v1/stream/events.ts';
-import { Steps } from '../src/v1/stream/steps.ts';
+import { SharedReads } from '../src/v1/stream/shared-reads.ts';
 
 const MAX_STREAM_BUFFERED_BYTES = 128 * MIB;
 const logger = createLogger({ level: 'error' });
@@ -36,11 +37,11 @@ function streamsOf(valueBytes: number) {
     return { partitions: [{ partition: 0, status: 'ok', records, ...next }] };
   });
   const topic = async () => ({ id: topicId, partitions: [{ partition: 0 }] });
-  const steps = new Steps(
+  const reader = new EventReader(
     { user: null, reader: { read }, cluster: { topic } } as unknown as Brokers,
-    new Shares(MAX_STREAM_BUFFERED_BYTES),
+    new UserQuota(MAX_STREAM_BUFFERED_BYTES),
   );
-  const cohorts = new Cohorts(steps);
+  const sharedReads = new SharedReads(reader);
 
   async function open(offset = 0) {
     const written: (Buffer | string)[] = [];
@@ -49,12 +50,12 @@ function streamsOf(valueBytes: number) {
     const connection = new AbortController();
     onTestFinished(() => connection.abort());
     const options = { topic: 't', format: 'auto', waitMs: 1000 } as const;
-    const { events, to } = await steps.first(
+    const { events, to } = await reader.first(
       options,
       { kind: 'offset', partition: 0, offset },
       connection.signal,
     );
-    new EventStream(response as unknown as ServerResponse, to, cohorts, logger).start(
+    new EventStream(response as unknown as ServerResponse, to, sharedReads, systemClock, logger).start(
       events,
       connection.signal,
     );
@@ -68,7 +69,7 @@ function streamsOf(valueBytes: number) {
   return { open, read };
 }
 
-test('streams at one place share a read and its bytes, and none waits for a slow one', async () => {
+test('streams at one position share a read and its bytes, and none waits for a slow one', async () => {
   const { open, read } = streamsOf(1000);
   const [fast, other, slow] = [await open(), await open(), await open()];
   read.mockClear();

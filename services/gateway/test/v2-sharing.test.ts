@@ -15,7 +15,7 @@ import {
   IDLE_MS,
   INSTANCE_EXPIRY_MS,
   MAX_INSTANCES_PER_GROUP,
-  TURN_MS,
+  INSTANCE_LOCK_MS,
   UNCOMMITTED_IDLE_MS,
 } from '../src/v2/limits.ts';
 import { seeded } from './support.ts';
@@ -86,8 +86,8 @@ test('or when it has been silent for longer', () => {
 
 test('a delivery that has not finished counts as uncommitted records', () => {
   const { group, a, b, loads } = pair(COMMITTED);
-  a.turn = { id: 'delivery', untilMs: T0 + TURN_MS };
-  join(group, b, ORDERS, T0 + TURN_MS - 1);
+  a.turn = { id: 'delivery', untilMs: T0 + INSTANCE_LOCK_MS };
+  join(group, b, ORDERS, T0 + INSTANCE_LOCK_MS - 1);
   expect(loads()).toEqual([4, 0]);
   join(group, b, ORDERS, T0 + UNCOMMITTED_IDLE_MS - 1);
   expect(loads()).toEqual([4, 0]);

@@ -1,7 +1,7 @@
 import { type Admin, type OffsetQuery, partitionKey, type PartitionOffset } from '@highwater/client';
 import { parseOffsetQuery, TimeError } from '@highwater/record-formats';
-import type { ClientFlags } from '../commands/client-command.ts';
 import { CommandError, type Need, needing, usageError } from '../failure.ts';
+import type { ClientFlags } from '../terminal/connection.ts';
 import { table } from '../terminal/table.ts';
 import { ignoring, mapInRounds, remark, report, withSession } from './session.ts';
 

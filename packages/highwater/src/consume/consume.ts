@@ -1,4 +1,3 @@
-import type { ConsumeFlags } from '../commands/consume.ts';
 import { CommandError, isKafkaError, type Need, needing } from '../failure.ts';
 import { guardPipeMemory } from '../memory-guard.ts';
 import { clientOptionsOf } from '../terminal/connection.ts';
@@ -7,7 +6,7 @@ import { isOutputFile, shellWord, writeOut } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { isReaderGone } from './output-watch.ts';
 import { renderer } from './render.ts';
-import { startOf } from './start.ts';
+import { type ConsumeFlags, startOf } from './start.ts';
 import { TopicReader } from './topic-reader.ts';
 
 /** About how much is written at a time. Records are taken by count, so that follows the size of the last ones. */

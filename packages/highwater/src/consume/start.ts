@@ -1,7 +1,18 @@
 import type { OffsetQuery } from '@highwater/client';
 import { parseOffsetQuery, TimeError } from '@highwater/record-formats';
-import type { ConsumeFlags } from '../commands/consume.ts';
 import { usageError } from '../failure.ts';
+import type { JsonFlags } from '../flags.ts';
+import type { ConnectionFlags } from '../terminal/connection.ts';
+
+export interface ConsumeFlags extends ConnectionFlags, JsonFlags {
+  readonly from?: string;
+  readonly partition?: number;
+  readonly offset?: number;
+  readonly group?: string;
+  readonly maxRecords?: number;
+  readonly follow?: boolean;
+  readonly keySeparator?: string;
+}
 
 /** Where the flags say to start. Those that contradict each other, or could print nothing, are refused. */
 export function startOf({

@@ -10,12 +10,13 @@ import {
   type OffsetQuery,
 } from '@highwater/client';
 import { describeMissingPartition } from '@highwater/record-formats';
-import type { ConsumeFlags } from '../commands/consume.ts';
 import { CommandError, isKafkaError } from '../failure.ts';
 import { note } from '../terminal/output.ts';
 import { FinishLine } from './finish-line.ts';
+import type { ConsumeFlags } from './start.ts';
 
 const MIB = 1024 * 1024;
+/** Fetching waits while this much has yet to be printed. */
 export const MAX_FETCH_BYTES = 4 * MIB;
 /** How soon a quiet reader notices that it should end. */
 const POLL_WAIT_MS = 200;

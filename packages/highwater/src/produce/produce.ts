@@ -1,18 +1,24 @@
-import { Cluster } from '@highwater/client';
-import type { ProduceFlags } from '../commands/produce.ts';
+import { Cluster, type ProducerOptions } from '@highwater/client';
 import { CommandError, explainFailure, isKafkaError, needing, usageError } from '../failure.ts';
+import type { JsonFlags } from '../flags.ts';
 import { guardPipeMemory } from '../memory-guard.ts';
-import { clientOptionsOf } from '../terminal/connection.ts';
+import { clientOptionsOf, type ConnectionFlags } from '../terminal/connection.ts';
 import { Interruption } from '../terminal/interruption.ts';
 import { exitAfterOutput, note, OutputClosedError, printJson } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
-import { BINARY, encodingNamed } from './line-reader.ts';
+import { BINARY, encodingNamed, type ReadOptions } from './line-reader.ts';
 import { describeResumption, summarize, summarizeAsJson } from './report.ts';
 import { openSource, type Source } from './source.ts';
 import { Transfer, type TransferResult } from './transfer.ts';
 
 /** How long after Ctrl-C it says what it is waiting for. */
 const PATIENCE_MS = 2_000;
+
+export interface ProduceFlags extends ReadOptions, ConnectionFlags, JsonFlags {
+  readonly acks: 'all' | '1' | '0';
+  readonly compression: NonNullable<ProducerOptions['compression']>;
+  readonly deliveryTimeoutMs: number;
+}
 
 export async function produce(topic: string, file: string, flags: ProduceFlags): Promise<void> {
   checkFlags(flags);

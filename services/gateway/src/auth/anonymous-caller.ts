@@ -7,8 +7,8 @@ import type { Caller } from './caller.ts';
 import type { LoginRequirement } from './login-requirement.ts';
 
 /**
- * Everybody, while authentication is off. Its waits need no watching: each has a fetch at a broker, which ends it
- * as soon as logins are required.
+ * The caller of every request while authentication is off. Its waiting reads need no revoking: each has a fetch at a
+ * broker, which ends it as soon as logins are required.
  */
 export class AnonymousCaller implements Caller {
   readonly user = null;

@@ -1,12 +1,12 @@
 import type { FastifyReply } from 'fastify';
 import type { SitePolicy } from '../http/site-policy.ts';
 import { MAX_READS_IN_PROGRESS, MAX_STREAMS } from '../limits.ts';
-import { Shares } from '../shares.ts';
+import { UserQuota } from '../user-quota.ts';
 import type { Caller } from './caller.ts';
 import type { LoginRequirement } from './login-requirement.ts';
 import type { Logins } from './logins.ts';
 import { accessOf, needsOf, type RouteAccess } from './route-access.ts';
-import { type Commons, UserCaller } from './user-caller.ts';
+import { type SharedByUsers, UserCaller } from './user-caller.ts';
 
 export interface AuthenticatorParts {
   readonly requirement: LoginRequirement;
@@ -21,7 +21,7 @@ export class Authenticator {
   readonly #logins: Logins;
   readonly #anonymous: Caller;
   readonly #policy: SitePolicy;
-  readonly #commons: Commons;
+  readonly #shared: SharedByUsers;
 
   constructor({ requirement, logins, anonymous, policy }: AuthenticatorParts) {
     this.#requirement = requirement;
@@ -29,13 +29,13 @@ export class Authenticator {
     this.#anonymous = anonymous;
     this.#policy = policy;
     const { store, traffic } = anonymous;
-    // Each takes a connection, and a small gateway has fewer of those than it has places.
+    // Each takes a connection, and a small gateway has fewer of those than these limits allow.
     const { maxConnections } = traffic.bounds;
-    this.#commons = {
+    this.#shared = {
       store,
       traffic,
-      reads: new Shares(Math.min(MAX_READS_IN_PROGRESS, maxConnections / 2)),
-      streams: new Shares(Math.min(MAX_STREAMS, maxConnections)),
+      reads: new UserQuota(Math.min(MAX_READS_IN_PROGRESS, maxConnections / 2)),
+      streams: new UserQuota(Math.min(MAX_STREAMS, maxConnections)),
     };
   }
 
@@ -48,7 +48,7 @@ export class Authenticator {
     if (access.isPublic === true) return this.#checkPublicHost(reply);
     if (isRequired === true) return this.#asUser(reply, access);
 
-    // The last answer is too old to let anyone in by. It will do for these two, since the brokers check them.
+    // The last answer is too old to rely on. It will do in these two cases, where the brokers check the request anyway.
     const { last } = this.#requirement;
     const hasHeader = request.headers.authorization !== undefined;
     if (last === false && !hasHeader && access.isLeftToBrokers === true) return this.#asAnonymous(reply);
@@ -67,7 +67,7 @@ export class Authenticator {
     const { request } = reply;
     try {
       const session = await this.#logins.find(request.raw.socket, request.headers.authorization);
-      const caller = new UserCaller(session, this.#commons, reply.raw);
+      const caller = new UserCaller(session, this.#shared, reply.raw);
       await caller.require(needsOf(access, request));
       return caller;
     } catch (error) {

@@ -12,7 +12,7 @@ export interface Caller {
   readonly user: string | null;
   /** Logged in as the user, so the brokers decide whatever is asked of them. */
   readonly brokers: Brokers;
-  /** What is written here counts against the user's share of the room. */
+  /** What is written here counts against the user's share of the store. */
   readonly store: SharedStore;
   readonly traffic: Traffic;
   /**

@@ -1,6 +1,6 @@
 /** The bounds and times of authentication. docs/reference/limits.md lists them. */
 
-/** How long the brokers' word on a login, a permission or the need for either is acted on. */
+/** How long the gateway relies on what the brokers said about a login, a permission, or whether logins are required. */
 export const ANSWER_MAX_AGE_MS = 1_000;
 /** An answer that is in use is renewed at this age, so that no request has to wait for it. */
 export const RENEWAL_AGE_MS = 500;
@@ -30,5 +30,5 @@ export const REFUSAL_MS = 400;
 /** While an address is throttled for a user, the time after each wrong password before the next is looked at. */
 export const GUESS_SPACING_MS = 100;
 export const MAX_WAITING_GUESSES = 50;
-/** In all lines. Each keeps a connection that cannot make way for another. */
+/** Of all addresses and users. Each keeps a connection that cannot be closed to admit another. */
 export const MAX_ALL_WAITING_GUESSES = 256;

@@ -1,13 +1,14 @@
+import type { Clock } from '@highwater/runtime/core';
 import { BROKER_TIMEOUT_MS } from '../limits.ts';
 import { Problem } from '../problem.ts';
 import { LOGINS_AT_ONCE, MAX_LOGINS_IN_PROGRESS } from './limits.ts';
 
-interface Applicant {
+interface LoginSource {
   readonly user: string;
   readonly address: string;
 }
 
-interface Waiter extends Applicant {
+interface Waiter extends LoginSource {
   readonly start: () => void;
   readonly refuse: () => void;
 }
@@ -15,16 +16,21 @@ interface Waiter extends Applicant {
 /**
  * Runs a few logins at a time, and one for each user name. That bounds the hashing in the thread pool, and how
  * fast the gateway can fail in the eyes of the brokers, who would then slow down the logins of all its users.
- * The address with the fewest waiting goes first, and the one with the most loses a place when there are too many.
+ * The address with the fewest waiting goes first, and when too many wait, one of the address with the most is refused.
  */
 export class LoginQueue {
   readonly #running = new Set<string>();
   readonly #waiting = new Set<Waiter>();
+  readonly #clock: Clock;
 
-  async run<Result>({ user, address }: Applicant, login: () => Promise<Result>): Promise<Result> {
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  async run<Result>({ user, address }: LoginSource, login: () => Promise<Result>): Promise<Result> {
     await new Promise<void>((resolve, reject) => {
       const leave = (): void => {
-        clearTimeout(timer);
+        timer.cancel();
         this.#waiting.delete(waiter);
       };
       const start = (): void => {
@@ -36,7 +42,7 @@ export class LoginQueue {
         leave();
         reject(new Problem('gateway_busy', 'Too many logins are in progress. Try again shortly.'));
       };
-      const timer = setTimeout(refuse, BROKER_TIMEOUT_MS);
+      const timer = this.#clock.schedule(BROKER_TIMEOUT_MS, refuse);
       const waiter = { user, address, start, refuse };
       this.#waiting.add(waiter);
       if (this.#running.size + this.#waiting.size > MAX_LOGINS_IN_PROGRESS) this.#inOrder().at(-1)?.refuse();

@@ -1,4 +1,5 @@
 import { KafkaError, type LoginAnswer, type LoginProbe } from '@highwater/client';
+import type { Clock } from '@highwater/runtime/core';
 import { unavailable } from '../brokers/kafka-problem.ts';
 import { ANSWER_MAX_AGE_MS, RENEWAL_AGE_MS } from './limits.ts';
 
@@ -6,11 +7,13 @@ import { ANSWER_MAX_AGE_MS, RENEWAL_AGE_MS } from './limits.ts';
 export class LoginRequirement {
   readonly #probe: Pick<LoginProbe, 'ask'>;
   readonly #onAnswer: (isRequired: boolean) => void;
+  readonly #clock: Clock;
   #answer: LoginAnswer | undefined;
   #asking: Promise<boolean> | undefined;
 
-  constructor(probe: Pick<LoginProbe, 'ask'>, onAnswer: (isRequired: boolean) => void) {
+  constructor(probe: Pick<LoginProbe, 'ask'>, clock: Clock, onAnswer: (isRequired: boolean) => void) {
     this.#probe = probe;
+    this.#clock = clock;
     this.#onAnswer = onAnswer;
   }
 
@@ -25,7 +28,7 @@ export class LoginRequirement {
    */
   current(): boolean | undefined {
     const answer = this.#answer;
-    const ageMs = answer?.isConnected() === true ? performance.now() - answer.askedAtMs : Infinity;
+    const ageMs = answer?.isConnected() === true ? this.#clock.monotonicMs() - answer.askedAtMs : Infinity;
     // Whoever needs the answer calls `ask`, and hears of its failure.
     if (ageMs >= RENEWAL_AGE_MS && this.#asking === undefined) this.ask().catch(() => undefined);
     return ageMs < ANSWER_MAX_AGE_MS ? answer?.isRequired : undefined;

@@ -1,11 +1,11 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import type { Socket } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { clientAddress, LoginThrottle } from '@highwater/client';
 import type { Credentials, Logger } from '@highwater/runtime';
+import { type Clock, sleep } from '@highwater/runtime/core';
 import { loginRefused, Problem } from '../problem.ts';
 import { parseBasic } from './basic.ts';
-import { GuessLines } from './guess-lines.ts';
+import { GuessQueues } from './guess-queues.ts';
 import { LOGIN_LIMITS, REFUSAL_MS } from './limits.ts';
 import { LoginQueue } from './login-queue.ts';
 import type { Session } from './session.ts';
@@ -19,20 +19,24 @@ interface Attempt extends Credentials {
 /** Finds the session behind an Authorization header. Only a password that it has not seen goes to the brokers. */
 export class Logins {
   readonly #sessions: Sessions;
+  readonly #clock: Clock;
   readonly #logger: Logger;
   readonly #digestKey = randomBytes(32);
   /** An attempt is charged as it begins, since its verdict takes a while. */
   readonly #throttle = new LoginThrottle(LOGIN_LIMITS);
-  readonly #guesses = new GuessLines();
-  readonly #queue = new LoginQueue();
+  readonly #guesses: GuessQueues;
+  readonly #queue: LoginQueue;
   /** Connections whose last request had the right password. The throttle does not touch them. */
   readonly #proven = new WeakMap<Socket, Session>();
   /** A client's first requests often come together, and count as one login. The throttle bounds these. */
   readonly #inProgress = new Map<string, Promise<Session>>();
 
-  constructor(sessions: Sessions, logger: Logger) {
+  constructor(sessions: Sessions, clock: Clock, logger: Logger) {
     this.#sessions = sessions;
+    this.#clock = clock;
     this.#logger = logger;
+    this.#guesses = new GuessQueues(clock);
+    this.#queue = new LoginQueue(clock);
   }
 
   /** Throws or rejects with a `Problem`. The brokers may have stopped accepting a session since its last use. */
@@ -43,7 +47,7 @@ export class Logins {
     if (known !== undefined && this.#proven.get(socket) === known) return known;
     this.#proven.delete(socket);
     const attempt = { user, password, digest, address: clientAddress(socket.remoteAddress) };
-    return this.#judge(attempt).then((session) => {
+    return this.#verify(attempt).then((session) => {
       session.noteAddress(attempt.address);
       this.#proven.set(socket, session);
       return session;
@@ -55,24 +59,25 @@ export class Logins {
     return session?.hasPassword(digest) === true ? session : undefined;
   }
 
-  async #judge(attempt: Attempt): Promise<Session> {
+  async #verify(attempt: Attempt): Promise<Session> {
     const { user, digest, address } = attempt;
     const key = `${address} ${digest.toString('base64')}`;
     const joined = this.#inProgress.get(key);
     if (joined !== undefined) return joined;
-    if (this.#throttle.waitMs(address, user, performance.now()) > 0) return this.#judgeThrottled(attempt);
+    if (this.#throttle.waitMs(address, user, this.#clock.monotonicMs()) > 0)
+      return this.#verifyThrottled(attempt);
     const known = this.#known(user, digest);
     if (known !== undefined) return known;
 
-    this.#throttle.charge(address, user, performance.now());
+    this.#throttle.charge(address, user, this.#clock.monotonicMs());
     const login = this.#logIn(attempt).finally(() => this.#inProgress.delete(key));
     this.#inProgress.set(key, login);
     return login;
   }
 
   /** Lets in only a user who has already logged in from this address. */
-  async #judgeThrottled({ user, digest, address }: Attempt): Promise<Session> {
-    const session = await this.#guesses.inTurn(`${address} ${user}`, () => {
+  async #verifyThrottled({ user, digest, address }: Attempt): Promise<Session> {
+    const session = await this.#guesses.run(`${address} ${user}`, () => {
       const known = this.#known(user, digest);
       return known?.knowsAddress(address) === true ? known : undefined;
     });
@@ -85,9 +90,9 @@ export class Logins {
 
   async #logIn(attempt: Attempt): Promise<Session> {
     const { user, digest, address } = attempt;
-    const refusalAtMs = performance.now() + REFUSAL_MS;
+    const refusalAtMs = this.#clock.monotonicMs() + REFUSAL_MS;
     // If the password has just been changed, this is time for the session's broker to hear of it.
-    if (this.#sessions.of(user) !== undefined) await sleep(REFUSAL_MS / 2);
+    if (this.#sessions.of(user) !== undefined) await sleep(this.#clock, REFUSAL_MS / 2);
     const session = await this.#queue.run({ user, address }, async () =>
       (await this.#isLoggedIn(user)) ? this.#known(user, digest) : this.#sessions.open(attempt, digest),
     );
@@ -97,7 +102,7 @@ export class Logins {
     }
     // The name is left out, since it may be a password that was typed in the wrong place.
     this.#logger.info({ address }, 'refused a login');
-    await sleep(Math.max(0, refusalAtMs - performance.now()));
+    await sleep(this.#clock, Math.max(0, refusalAtMs - this.#clock.monotonicMs()));
     throw loginRefused();
   }
 

@@ -1,4 +1,7 @@
 import { permits, type Resource } from '@highwater/client';
+import { type Clock, Mutex } from '@highwater/runtime/core';
+import type { LRUCache } from 'lru-cache';
+import { expiringCache } from '../cache.ts';
 import { ANSWER_MAX_AGE_MS, RENEWAL_AGE_MS } from './limits.ts';
 import { LOGIN, type Need } from './needs.ts';
 
@@ -23,22 +26,22 @@ interface Round {
 /** What one user may do, as the brokers said within the last second. Only a fresh answer may refuse. */
 export class Permissions {
   readonly #ask: AskPermissions;
-  readonly #nowMs: () => number;
-  /** Oldest first. */
-  readonly #answers = new Map<string, Answer>();
+  readonly #clock: Clock;
+  readonly #answers: LRUCache<string, Answer>;
+  readonly #asking = new Mutex();
   #nextRound: Round | undefined;
-  #lastRound: Promise<unknown> = Promise.resolve();
 
-  constructor(ask: AskPermissions, nowMs: () => number) {
+  constructor(ask: AskPermissions, clock: Clock) {
     this.#ask = ask;
-    this.#nowMs = nowMs;
+    this.#clock = clock;
+    this.#answers = expiringCache(clock, MAX_ANSWERS, ANSWER_MAX_AGE_MS);
   }
 
   /** False means only that the brokers must be asked. */
   isKnownToAllow(need: Need): boolean {
     const answer = this.#answers.get(keyOf(need));
     if (answer === undefined || !allows(answer, need)) return false;
-    const ageMs = this.#nowMs() - answer.askedAtMs;
+    const ageMs = this.#clock.monotonicMs() - answer.askedAtMs;
     if (ageMs >= ANSWER_MAX_AGE_MS) return false;
     if (ageMs >= RENEWAL_AGE_MS) this.#join([need]);
     return true;
@@ -59,9 +62,11 @@ export class Permissions {
   #join(needs: readonly Need[]): Round {
     if (this.#nextRound === undefined) {
       const resources = new Map<string, Resource>([[keyOf(LOGIN), LOGIN]]);
-      this.#nextRound = { resources, answers: this.#lastRound.then(() => this.#run(resources)) };
+      // Waiting for a microtask lets the checks that begin together share the round.
+      const answers = Promise.resolve().then(() => this.#asking.run(() => this.#run(resources)));
+      this.#nextRound = { resources, answers };
       // Whoever waits for the round hears of its failure. A renewal that fails leaves an answer to grow old.
-      this.#lastRound = this.#nextRound.answers.catch(() => undefined);
+      answers.catch(() => undefined);
     }
     for (const need of needs) {
       if (need.name.length <= MAX_NAME_CHARS) this.#nextRound.resources.set(keyOf(need), need);
@@ -71,19 +76,13 @@ export class Permissions {
 
   async #run(resources: ReadonlyMap<string, Resource>): Promise<ReadonlyMap<string, Answer>> {
     this.#nextRound = undefined;
-    const askedAtMs = this.#nowMs();
+    const askedAtMs = this.#clock.monotonicMs();
     const told = await this.#ask([...resources.values()]);
     const answers = new Map(
       [...resources.keys()].map((key, index) => [key, { operations: told[index] ?? 0, askedAtMs }]),
     );
-    for (const [key, answer] of answers) {
-      this.#answers.delete(key);
-      this.#answers.set(key, answer);
-    }
-    for (const [key, oldest] of this.#answers) {
-      if (this.#answers.size <= MAX_ANSWERS && askedAtMs - oldest.askedAtMs < ANSWER_MAX_AGE_MS) break;
-      this.#answers.delete(key);
-    }
+    this.#answers.purgeStale();
+    for (const [key, answer] of answers) this.#answers.set(key, answer);
     return answers;
   }
 }

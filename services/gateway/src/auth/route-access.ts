@@ -9,7 +9,7 @@ export interface RouteAccess {
   /** On the topic or group in the route's path. */
   readonly topic?: Operation;
   readonly group?: Operation;
-  /** It changes and gives out nothing but what a broker has just accepted, so it need not know about logins. */
+  /** A broker authorizes all that the route does, so the gateway need not first ask whether logins are required. */
   readonly isLeftToBrokers?: boolean;
 }
 

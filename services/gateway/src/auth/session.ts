@@ -1,5 +1,7 @@
 import { timingSafeEqual } from 'node:crypto';
 import { describePermissions, KafkaError } from '@highwater/client';
+import type { Clock, Timer } from '@highwater/runtime/core';
+import { LRUCache } from 'lru-cache';
 import type { Brokers } from '../brokers/brokers.ts';
 import { BROKER_TIMEOUT_MS } from '../limits.ts';
 import { loginRefused, type Problem } from '../problem.ts';
@@ -11,7 +13,7 @@ import { Permissions } from './permissions.ts';
 const QUESTION_TIMEOUT_MS = BROKER_TIMEOUT_MS / 2;
 
 /** A request that stays open, such as a stream. */
-export interface Wait {
+export interface OpenRequest {
   /** By `needKey`. */
   readonly needs: ReadonlyMap<string, Need>;
   revoke(reason: Problem): void;
@@ -30,32 +32,35 @@ export class Session {
   readonly brokers: Brokers;
   readonly permissions: Permissions;
   readonly #digest: Buffer;
+  readonly #clock: Clock;
   readonly #onRefused: () => void;
-  /** Where the right password has come from. The one that was first is first. */
-  readonly #addresses = new Set<string>();
-  readonly #waits = new Set<Wait>();
-  #review: NodeJS.Timeout | undefined;
+  /** Where the right password has come from. */
+  readonly #addresses = new LRUCache<string, true>({ max: MAX_ADDRESSES_PER_SESSION });
+  readonly #waits = new Set<OpenRequest>();
+  #review: Timer | undefined;
   #requestCount = 0;
-  #usedAtMs = performance.now();
+  #usedAtMs: number;
   #isRefused = false;
 
-  constructor(user: string, digest: Buffer, brokers: Brokers, onRefused: () => void) {
+  constructor(user: string, digest: Buffer, brokers: Brokers, clock: Clock, onRefused: () => void) {
     this.user = user;
     this.brokers = brokers;
     this.#digest = digest;
+    this.#clock = clock;
+    this.#usedAtMs = clock.monotonicMs();
     this.#onRefused = onRefused;
     this.permissions = new Permissions(
       (resources) =>
         this.#isRefused
           ? Promise.reject(loginRefused())
           : describePermissions(brokers.cluster, resources, QUESTION_TIMEOUT_MS).catch(this.#noteFailure),
-      () => performance.now(),
+      clock,
     );
   }
 
   /** Undefined while it has a request in progress. */
   get idleMs(): number | undefined {
-    return this.#requestCount > 0 ? undefined : performance.now() - this.#usedAtMs;
+    return this.#requestCount > 0 ? undefined : this.#clock.monotonicMs() - this.#usedAtMs;
   }
 
   hasPassword(digest: Buffer): boolean {
@@ -67,11 +72,7 @@ export class Session {
   }
 
   noteAddress(address: string): void {
-    this.#addresses.add(address);
-    for (const oldest of this.#addresses) {
-      if (this.#addresses.size <= MAX_ADDRESSES_PER_SESSION) break;
-      this.#addresses.delete(oldest);
-    }
+    this.#addresses.set(address, true);
   }
 
   beginRequest(): void {
@@ -80,16 +81,16 @@ export class Session {
 
   endRequest(): void {
     this.#requestCount--;
-    this.#usedAtMs = performance.now();
+    this.#usedAtMs = this.#clock.monotonicMs();
   }
 
   /** Revokes `wait` if the login or one of its needs is taken away, even while nothing else happens. */
-  watch(wait: Wait): void {
+  watch(wait: OpenRequest): void {
     this.#waits.add(wait);
     this.#reviewSoon();
   }
 
-  unwatch(wait: Wait): void {
+  unwatch(wait: OpenRequest): void {
     this.#waits.delete(wait);
   }
 
@@ -100,10 +101,10 @@ export class Session {
       this.#reviewSoon();
     };
     // While no broker answers the waits go on, since no broker gives them a record either.
-    this.#review = setTimeout(
-      () => void this.#reviewWaits().then(reviewed, reviewed),
+    this.#review = this.#clock.schedule(
       RENEWAL_AGE_MS,
-    ).unref();
+      () => void this.#reviewWaits().then(reviewed, reviewed),
+    );
   }
 
   async #reviewWaits(): Promise<void> {

@@ -1,5 +1,6 @@
 import { describePermissions } from '@highwater/client';
 import type { Credentials, Logger } from '@highwater/runtime';
+import { type Clock, repeat, type Timer } from '@highwater/runtime/core';
 import type { Brokers } from '../brokers/brokers.ts';
 import type { Login } from '../brokers/clients.ts';
 import { BROKER_TIMEOUT_MS } from '../limits.ts';
@@ -17,21 +18,23 @@ export interface SessionOptions {
   readonly maxSessions?: number | undefined;
 }
 
-/** The users who are logged in, each with one Kafka client. */
+/** The users who are logged in, each with one Kafka client. It is no plain cache: a session in use is never evicted. */
 export class Sessions {
   readonly #connect: (login: Login) => Brokers;
   readonly #maxSessions: number;
+  readonly #clock: Clock;
   readonly #logger: Logger;
   readonly #byUser = new Map<string, Session>();
   /** The brokers refuse these now. Each is closed once its requests have been answered. */
   readonly #refused = new Set<Session>();
   readonly #loggingIn = new Set<Brokers>();
-  #sweeper: NodeJS.Timeout | undefined;
+  #sweeper: Timer | undefined;
   #isClosed = false;
 
-  constructor(connect: (login: Login) => Brokers, options: SessionOptions, logger: Logger) {
+  constructor(connect: (login: Login) => Brokers, options: SessionOptions, clock: Clock, logger: Logger) {
     this.#connect = connect;
     this.#maxSessions = options.maxSessions ?? MAX_SESSIONS;
+    this.#clock = clock;
     this.#logger = logger;
   }
 
@@ -51,7 +54,7 @@ export class Sessions {
       this.#loggingIn.add(brokers);
       try {
         await describePermissions(brokers.cluster, [LOGIN], BROKER_TIMEOUT_MS);
-        this.#makeRoom();
+        this.#evictIfFull();
         return this.#add(user, digest, brokers);
       } catch (error) {
         await brokers.close();
@@ -65,7 +68,7 @@ export class Sessions {
 
   async close(): Promise<void> {
     this.#isClosed = true;
-    clearInterval(this.#sweeper);
+    this.#sweeper?.cancel();
     const clients = [...this.#loggingIn, ...this.#all().map(({ brokers }) => brokers)];
     this.#byUser.clear();
     this.#refused.clear();
@@ -77,17 +80,17 @@ export class Sessions {
   }
 
   #add(user: string, digest: Buffer, brokers: Brokers): Session {
-    const session: Session = new Session(user, digest, brokers, () => {
+    const session: Session = new Session(user, digest, brokers, this.#clock, () => {
       if (this.#byUser.get(user) !== session) return;
       this.#byUser.delete(user);
       this.#refused.add(session);
     });
     this.#byUser.set(user, session);
-    this.#sweeper ??= setInterval(() => this.#sweep(), SWEEP_INTERVAL_MS).unref();
+    if (!this.#isClosed) this.#sweeper ??= repeat(this.#clock, SWEEP_INTERVAL_MS, () => this.#sweep());
     return session;
   }
 
-  #makeRoom(): void {
+  #evictIfFull(): void {
     if (this.size >= this.#maxSessions) this.#sweep();
     if (this.size < this.#maxSessions) return;
     const [idlest] = this.#all().sort((a, b) => (b.idleMs ?? -1) - (a.idleMs ?? -1));

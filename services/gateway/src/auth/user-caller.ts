@@ -2,35 +2,35 @@ import type { ServerResponse } from 'node:http';
 import type { Brokers } from '../brokers/brokers.ts';
 import type { Traffic } from '../http/traffic.ts';
 import { Problem } from '../problem.ts';
-import type { Shares } from '../shares.ts';
 import type { SharedStore } from '../store/shared-store.ts';
+import type { UserQuota } from '../user-quota.ts';
 import type { Caller } from './caller.ts';
 import { denial, LOGIN, type Need, needKey } from './needs.ts';
-import type { Session, Wait } from './session.ts';
+import type { OpenRequest, Session } from './session.ts';
 
 /** What all users of one gateway draw on. */
-export interface Commons extends Pick<Caller, 'store' | 'traffic'> {
-  readonly reads: Shares;
-  readonly streams: Shares;
+export interface SharedByUsers extends Pick<Caller, 'store' | 'traffic'> {
+  readonly reads: UserQuota;
+  readonly streams: UserQuota;
 }
 
 /** One request of a user who has logged in. */
-export class UserCaller implements Caller, Wait {
+export class UserCaller implements Caller, OpenRequest {
   readonly user: string;
   readonly brokers: Brokers;
   readonly traffic: Traffic;
   readonly needs = new Map([[needKey(LOGIN), LOGIN]]);
   readonly #session: Session;
-  readonly #commons: Commons;
-  #wait: { readonly end: AbortController; readonly places: Shares } | undefined;
+  readonly #shared: SharedByUsers;
+  #wait: { readonly end: AbortController; readonly quota: UserQuota } | undefined;
   #isOver = false;
 
-  constructor(session: Session, commons: Commons, response: ServerResponse) {
+  constructor(session: Session, shared: SharedByUsers, response: ServerResponse) {
     this.user = session.user;
     this.brokers = session.brokers;
-    this.traffic = commons.traffic;
+    this.traffic = shared.traffic;
     this.#session = session;
-    this.#commons = commons;
+    this.#shared = shared;
     session.beginRequest();
     const { socket } = response.req;
     const end = (): void => {
@@ -38,13 +38,13 @@ export class UserCaller implements Caller, Wait {
       this.#end();
     };
     if (socket.destroyed) end();
-    // A pipelined request hears nothing from its response if the connection closes before its turn.
+    // A pipelined request hears nothing from its response if the connection closes while it waits behind another.
     else if (response.socket === null) socket.once('close', end);
     response.once('close', end);
   }
 
   get store(): SharedStore {
-    return this.#commons.store.of(this.user);
+    return this.#shared.store.of(this.user);
   }
 
   async require(needs: readonly Need[] = []): Promise<void> {
@@ -59,19 +59,19 @@ export class UserCaller implements Caller, Wait {
   }
 
   beginRead(response: ServerResponse): AbortSignal {
-    return this.#begin(this.#commons.reads, 'reads in progress', () => this.traffic.beginRead(response));
+    return this.#begin(this.#shared.reads, 'reads in progress', () => this.traffic.beginRead(response));
   }
 
   beginStream(response: ServerResponse): AbortSignal {
-    return this.#begin(this.#commons.streams, 'open streams', () => this.traffic.beginStream(response));
+    return this.#begin(this.#shared.streams, 'open streams', () => this.traffic.beginStream(response));
   }
 
   revoke(reason: Problem): void {
     this.#wait?.end.abort(reason);
   }
 
-  #begin(places: Shares, what: string, begin: () => AbortSignal): AbortSignal {
-    if (places.roomFor(this.user) < 1) {
+  #begin(quota: UserQuota, what: string, begin: () => AbortSignal): AbortSignal {
+    if (quota.availableTo(this.user) < 1) {
       throw new Problem(
         'gateway_busy',
         `This user has a full share of the gateway's ${what}. End some first.`,
@@ -81,8 +81,8 @@ export class UserCaller implements Caller, Wait {
     if (signal.aborted || this.#isOver) return AbortSignal.abort();
     const end = new AbortController();
     signal.addEventListener('abort', () => end.abort());
-    places.add(this.user, 1);
-    this.#wait = { end, places };
+    quota.add(this.user, 1);
+    this.#wait = { end, quota };
     this.#session.watch(this);
     return end.signal;
   }
@@ -92,6 +92,6 @@ export class UserCaller implements Caller, Wait {
     this.#isOver = true;
     this.#session.endRequest();
     this.#session.unwatch(this);
-    this.#wait?.places.add(this.user, -1);
+    this.#wait?.quota.add(this.user, -1);
   }
 }

@@ -8,6 +8,7 @@ import {
   WorkerOffsets,
 } from '@highwater/client';
 import { MAX_RECORD_BYTES } from '@highwater/record-formats';
+import type { Clock } from '@highwater/runtime/core';
 import { TopicRulesCache } from './topic-rules-cache.ts';
 
 export type Acks = 0 | 1 | 'all';
@@ -16,7 +17,7 @@ export type Acks = 0 | 1 | 'all';
 export const BATCH_BYTES = 128 * 1024;
 
 /** What one `Brokers` may hold. */
-export interface ClientRoom {
+export interface ClientLimits {
   /** For each of its producers. */
   readonly poolBytes: number;
   readonly maxFetchesPerBroker: number;
@@ -29,6 +30,8 @@ export class Brokers {
   /** Null for those that serve everybody while authentication is off. */
   readonly user: string | null;
   readonly cluster: Cluster;
+  /** The gateway's one clock, which these clients run on too. */
+  readonly clock: Clock;
   readonly admin: Admin;
   readonly reader: Reader;
   readonly writer: BatchWriter;
@@ -38,15 +41,20 @@ export class Brokers {
   readonly #producers = new Map<Acks, Producer>();
 
   /** It closes `cluster` with the rest. */
-  constructor(user: string | null, cluster: Cluster, room: ClientRoom) {
+  constructor(user: string | null, cluster: Cluster, limits: ClientLimits) {
     this.user = user;
     this.cluster = cluster;
+    this.clock = cluster.settings.clock;
     this.admin = new Admin(cluster.share());
-    this.reader = new Reader(cluster, { maxConnectionsPerBroker: room.maxFetchesPerBroker }, room.tailMemory);
-    this.workers = new WorkerOffsets(cluster, room.maxIdleGroupConnections);
+    this.reader = new Reader(
+      cluster,
+      { maxConnectionsPerBroker: limits.maxFetchesPerBroker },
+      limits.tailMemory,
+    );
+    this.workers = new WorkerOffsets(cluster, limits.maxIdleGroupConnections);
     this.writer = new BatchWriter(cluster);
     this.rules = new TopicRulesCache(cluster);
-    this.#poolBytes = room.poolBytes;
+    this.#poolBytes = limits.poolBytes;
   }
 
   producer(acks: Acks): Producer {

@@ -7,6 +7,7 @@ import {
   ProducerTally,
   usingEnvironment,
 } from '@highwater/client';
+import type { Clock } from '@highwater/runtime/core';
 import {
   ALL_USERS_POOL_BYTES,
   BROKER_TIMEOUT_MS,
@@ -28,7 +29,7 @@ export interface ClusterOptions {
 
 export type Login = NonNullable<ClientOptions['sasl']>;
 
-/** Makes the gateway's Kafka clients. However many users there are, they draw on one room for records. */
+/** Makes the gateway's Kafka clients. However many users there are, their unsent records share one bound. */
 export class Clients {
   readonly probe: LoginProbe;
   readonly anonymous: Brokers;
@@ -40,9 +41,13 @@ export class Clients {
     batchBytes: BATCH_BYTES,
   });
 
-  constructor({ bootstrap, clusterNetwork: network }: ClusterOptions, maxFetchesPerBroker: number) {
+  constructor(
+    { bootstrap, clusterNetwork: network }: ClusterOptions,
+    maxFetchesPerBroker: number,
+    clock: Clock,
+  ) {
     this.#options = {
-      ...usingEnvironment({ network }),
+      ...usingEnvironment({ clock, network }),
       bootstrap,
       clientId: 'highwater-gateway',
       connectTimeoutMs: BROKER_TIMEOUT_MS / 2,

@@ -1,5 +1,7 @@
 import { type Cluster, describeClientRules, KafkaError, type TopicDescription } from '@highwater/client';
 import { rulesOf, type TopicRules } from '@highwater/record-formats';
+import type { LRUCache } from 'lru-cache';
+import { expiringCache } from '../cache.ts';
 import { CHANGE_TIMEOUT_MS } from '../limits.ts';
 import { Problem } from '../problem.ts';
 import { brokerSetting } from './broker-setting.ts';
@@ -10,17 +12,16 @@ const MAX_TOPICS = 10_000;
 /** Spares each produce two questions to the brokers. */
 export class TopicRulesCache {
   readonly #cluster: Cluster;
-  /** Oldest first. */
-  readonly #entries = new Map<string, { rules: TopicRules; expiresAtMs: number }>();
+  readonly #rules: LRUCache<string, TopicRules>;
   readonly #loading = new Map<string, Promise<TopicRules>>();
 
   constructor(cluster: Cluster) {
     this.#cluster = cluster;
+    this.#rules = expiringCache(cluster.settings.clock, MAX_TOPICS, MAX_AGE_MS);
   }
 
   cached(topic: string): TopicRules | undefined {
-    const entry = this.#entries.get(topic);
-    return entry !== undefined && performance.now() < entry.expiresAtMs ? entry.rules : undefined;
+    return this.#rules.get(topic);
   }
 
   /** Asks the brokers, who create the topic if it is missing and they may. Concurrent calls share the answer. */
@@ -34,18 +35,13 @@ export class TopicRulesCache {
   }
 
   forget(topic: string): void {
-    this.#entries.delete(topic);
+    this.#rules.delete(topic);
   }
 
   async #fetch(topic: string): Promise<TopicRules> {
     const description = await this.#findOrCreate(topic);
     const rules = rulesOf(description, await describeClientRules(this.#cluster, { topic }));
-    this.forget(topic);
-    for (const oldest of this.#entries.keys()) {
-      if (this.#entries.size < MAX_TOPICS) break;
-      this.forget(oldest);
-    }
-    this.#entries.set(topic, { rules, expiresAtMs: performance.now() + MAX_AGE_MS });
+    this.#rules.set(topic, rules);
     return rules;
   }
 

@@ -1,4 +1,5 @@
 import type { Logger, TlsFiles } from '@highwater/runtime';
+import type { Clock } from '@highwater/runtime/core';
 import Fastify, { type FastifyInstance, type FastifyServerOptions } from 'fastify';
 import { httpsOptions, tendHttps } from '../http/https.ts';
 import { parseQueryString } from '../http/query-string.ts';
@@ -32,6 +33,7 @@ const HTTP_OPTIONS = {
 
 /** Fastify with the gateway's bounds, validation and error answers, and no routes. It speaks HTTPS if `tls` has a certificate. */
 export function createServer(
+  clock: Clock,
   logger: Logger,
   tls?: TlsFiles,
   keepAliveMs = DEFAULT_IDLE_CONNECTION_MS,
@@ -61,6 +63,6 @@ export function createServer(
   // Routes read their own bodies, once they have checked all that comes before.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', (_request, _payload, done) => done(null));
-  answerErrors(app, logger);
+  answerErrors(app, clock, logger);
   return app;
 }

@@ -1,7 +1,5 @@
-import type { Logger } from '@highwater/runtime';
 import type { FastifyInstance, RouteOptions } from 'fastify';
 import { PUBLIC } from '../auth/route-access.ts';
-import { createServer } from './create-server.ts';
 
 /** Swagger UI sets inline styles and draws its icons from data URLs. Nothing may come from another host. */
 const CONTENT_SECURITY_POLICY =
@@ -55,10 +53,10 @@ interface Operation {
  * Most gateways are never asked for either, and plugins cannot join a running Fastify. So the first
  * request builds a second instance, which never listens, from the same route definitions.
  */
-export function addDocsRoutes(app: FastifyInstance, logger: Logger): void {
+export function addDocsRoutes(app: FastifyInstance, createServer: () => FastifyInstance): void {
   const routes: RouteOptions[] = [];
   let building: Promise<FastifyInstance> | undefined;
-  const docs = (): Promise<FastifyInstance> => (building ??= buildDocs(routes, logger));
+  const docs = (): Promise<FastifyInstance> => (building ??= buildDocs(createServer(), routes));
 
   app.get('/openapi.json', { config: PUBLIC }, async () => (await docs()).swagger());
   for (const url of ['/docs', '/docs/*']) {
@@ -73,9 +71,8 @@ export function addDocsRoutes(app: FastifyInstance, logger: Logger): void {
   });
 }
 
-async function buildDocs(routes: readonly RouteOptions[], logger: Logger): Promise<FastifyInstance> {
+async function buildDocs(docs: FastifyInstance, routes: readonly RouteOptions[]): Promise<FastifyInstance> {
   const [swagger, swaggerUi] = await Promise.all([import('@fastify/swagger'), import('@fastify/swagger-ui')]);
-  const docs = createServer(logger);
   await docs.register(swagger.default, { openapi: OPENAPI });
   await docs.register(swaggerUi.default, {
     routePrefix: '/docs',

@@ -3,6 +3,7 @@ import type { Socket } from 'node:net';
 import { finished } from 'node:stream/promises';
 import { KafkaError } from '@highwater/client';
 import { BASIC_CHALLENGE, type Logger } from '@highwater/runtime';
+import type { Clock } from '@highwater/runtime/core';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { THROTTLE_SECONDS } from '../auth/limits.ts';
 import { kafkaProblem } from '../brokers/kafka-problem.ts';
@@ -17,7 +18,7 @@ const RETRY_AFTER_SECONDS = 1;
 const DISCARD_TIMEOUT_MS = 5_000;
 
 /** Makes every failure of `app`, Fastify's own included, an answer in problem details. */
-export function answerErrors(app: FastifyInstance, logger: Logger): void {
+export function answerErrors(app: FastifyInstance, clock: Clock, logger: Logger): void {
   app.setErrorHandler(async (error, request, reply) => {
     const problem = error instanceof V2Error ? error : toProblem(error, request);
     if (problem instanceof Problem && problem.status === 500) {
@@ -26,7 +27,7 @@ export function answerErrors(app: FastifyInstance, logger: Logger): void {
         'A request failed',
       );
     }
-    if (!reply.raw.shouldKeepAlive) await discardBody(request.raw);
+    if (!reply.raw.shouldKeepAlive) await discardBody(request.raw, clock);
     return sendProblem(reply, problem);
   });
   app.setNotFoundHandler((request, reply) => {
@@ -124,10 +125,11 @@ function parserProblem(code: string | undefined): Problem {
 }
 
 /** Closing a connection in mid-upload resets it, and the client would see that instead of the refusal. */
-async function discardBody(request: IncomingMessage): Promise<void> {
+async function discardBody(request: IncomingMessage, clock: Clock): Promise<void> {
   if (request.complete) return;
+  const giveUp = new AbortController();
+  const timer = clock.schedule(DISCARD_TIMEOUT_MS, () => giveUp.abort());
   // If the client stalls or goes, there is nothing better to do than to answer anyway.
-  await finished(request.resume(), { signal: AbortSignal.timeout(DISCARD_TIMEOUT_MS) }).catch(
-    () => undefined,
-  );
+  await finished(request.resume(), { signal: giveUp.signal }).catch(() => undefined);
+  timer.cancel();
 }

@@ -10,12 +10,13 @@ import {
   METRICS_CONTENT_TYPE,
   scraper,
 } from '@highwater/runtime';
+import type { Clock } from '@highwater/runtime/core';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { PUBLIC } from '../auth/route-access.ts';
 import type { Traffic } from '../http/traffic.ts';
 import { Problem } from '../problem.ts';
 import type { SharedStore } from '../store/shared-store.ts';
-import { WorkerCounters } from '../v1/groups/counters.ts';
+import { WorkerCounters } from '../v1/groups/worker-group.ts';
 import { wantsStream } from '../v1/stream/stream-http.ts';
 import { countConsumerInstances } from '../v2/consumers/registry.ts';
 
@@ -45,10 +46,12 @@ export class GatewayMetrics {
   readonly #routes = new Map<string, Map<string, RouteStats>>();
   readonly #batchBytes = new Histogram(BATCH_BOUNDS_BYTES);
   readonly #producers: readonly ProducerTally[];
+  readonly #clock: Clock;
   #recordCount = 0;
 
   /** Call it before any other hook is added, so that requests which those refuse are counted too. */
-  constructor(app: FastifyInstance, producers: readonly ProducerTally[]) {
+  constructor(app: FastifyInstance, producers: readonly ProducerTally[], clock: Clock) {
+    this.#clock = clock;
     this.#producers = producers;
     const onBatch = (sizeBytes: number, recordCount: number): void => {
       this.#batchBytes.observe(sizeBytes);
@@ -78,13 +81,13 @@ export class GatewayMetrics {
       request.routeOptions.url ?? 'unmatched',
       request.method,
     );
-    const startedAtMs = performance.now();
+    const startedAtMs = this.#clock.monotonicMs();
     response.on('close', () => {
       const status = response.headersSent ? response.statusCode : CLIENT_LEFT;
       countsByStatus.set(status, (countsByStatus.get(status) ?? 0) + 1);
       // How long a stream stayed open says nothing of the gateway's speed.
       if (wantsStream(request)) return;
-      seconds.observe((performance.now() - startedAtMs) / 1000);
+      seconds.observe((this.#clock.monotonicMs() - startedAtMs) / 1000);
     });
   }
 

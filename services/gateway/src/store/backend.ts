@@ -1,12 +1,12 @@
 import { MIB } from '../limits.ts';
 import { Problem } from '../problem.ts';
 
-/** Each use of the store has its own keys and its own share of the room, so that none crowds out another. */
-export const SHARE_OF_ROOM = { idempotency: 0.78, groups: 0.1, consumers: 0.1, instances: 0.02 } as const;
-export type Space = keyof typeof SHARE_OF_ROOM;
+/** Each use of the store has its own keys and its own share of its capacity, so that none crowds out another. */
+export const SHARE_OF_CAPACITY = { idempotency: 0.78, groups: 0.1, consumers: 0.1, instances: 0.02 } as const;
+export type Space = keyof typeof SHARE_OF_CAPACITY;
 
 export const MAX_VALUE_BYTES = 8 * MIB;
-/** What Redis spends on a key besides its name and value, its lines in the ledger included. */
+/** What Redis spends on a key besides its name and value, its entries in the ledger included. */
 const OVERHEAD_BYTES = 320;
 const OWNER_OVERHEAD_BYTES = 64;
 /** New keys stop short of the limit, so that work already begun has room to finish. */
@@ -58,9 +58,9 @@ export function costOf({ key, user }: Swap, text: string): number {
 }
 
 /** The size that the space may not pass by this swap. */
-export function ceilingOf({ space, expectedStamp }: Swap, roomBytes: number): number {
+export function ceilingOf({ space, expectedStamp }: Swap, capacityBytes: number): number {
   return Math.floor(
-    roomBytes * SHARE_OF_ROOM[space] * (expectedStamp === undefined ? SHARE_FOR_NEW_KEYS : 1),
+    capacityBytes * SHARE_OF_CAPACITY[space] * (expectedStamp === undefined ? SHARE_FOR_NEW_KEYS : 1),
   );
 }
 

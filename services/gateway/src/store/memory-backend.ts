@@ -1,3 +1,5 @@
+import type { Clock } from '@highwater/runtime/core';
+import { LRUCache } from 'lru-cache';
 import {
   type Announcer,
   type Backend,
@@ -14,45 +16,39 @@ const FULL_SWEEP_INTERVAL_MS = 100;
 const SWEEP_INTERVAL_MS = 60_000;
 
 interface Entry extends Stored {
-  readonly expiresAtMs: number;
   readonly costBytes: number;
   readonly user: string | null;
 }
 
-/** The keys of one space. */
-class Shelf {
-  readonly entries = new Map<string, Entry>();
+/** The keys of one space. They expire and are never evicted: a swap that would overfill the space is refused. */
+class Keyspace {
+  readonly entries: LRUCache<string, Entry>;
   readonly bytesByUser = new Map<string, number>();
-  sizeBytes = 0;
+  readonly #clock: Clock;
   #sweptAtMs = 0;
 
-  get(key: string): Entry | undefined {
-    const entry = this.entries.get(key);
-    if (entry === undefined || entry.expiresAtMs > performance.now()) return entry;
-    this.set(key, undefined);
-    return undefined;
-  }
-
-  set(key: string, entry: Entry | undefined): void {
-    this.#charge(this.entries.get(key), -1);
-    this.#charge(entry, 1);
-    if (entry === undefined) this.entries.delete(key);
-    else this.entries.set(key, entry);
+  constructor(clock: Clock) {
+    this.#clock = clock;
+    this.entries = new LRUCache({
+      maxSize: Number.MAX_SAFE_INTEGER,
+      sizeCalculation: ({ costBytes }) => costBytes,
+      ttlResolution: 0,
+      perf: { now: () => clock.monotonicMs() },
+      onInsert: ({ user, costBytes }) => this.#charge(user, costBytes),
+      dispose: ({ user, costBytes }) => this.#charge(user, -costBytes),
+    });
   }
 
   sweep(intervalMs: number): void {
-    const nowMs = performance.now();
+    const nowMs = this.#clock.monotonicMs();
     if (nowMs - this.#sweptAtMs < intervalMs) return;
     this.#sweptAtMs = nowMs;
-    for (const [key, { expiresAtMs }] of this.entries) if (expiresAtMs <= nowMs) this.set(key, undefined);
+    this.entries.purgeStale();
   }
 
-  #charge(entry: Entry | undefined, sign: 1 | -1): void {
-    if (entry === undefined) return;
-    const { user, costBytes } = entry;
-    this.sizeBytes += sign * costBytes;
+  #charge(user: string | null, costBytes: number): void {
     if (user === null) return;
-    const heldBytes = (this.bytesByUser.get(user) ?? 0) + sign * costBytes;
+    const heldBytes = (this.bytesByUser.get(user) ?? 0) + costBytes;
     if (heldBytes === 0) this.bytesByUser.delete(user);
     else this.bytesByUser.set(user, heldBytes);
   }
@@ -60,64 +56,54 @@ class Shelf {
 
 /** For a gateway that stands alone. What it holds ends with the process. */
 export class MemoryBackend implements Backend {
-  readonly #roomBytes: number;
+  readonly #capacityBytes: number;
   readonly #announce: Announcer;
-  readonly #shelves: Record<Space, Shelf> = {
-    idempotency: new Shelf(),
-    groups: new Shelf(),
-    consumers: new Shelf(),
-    instances: new Shelf(),
-  };
+  readonly #spaces: Record<Space, Keyspace>;
 
-  constructor(roomBytes: number, announce: Announcer) {
-    this.#roomBytes = roomBytes;
+  constructor(capacityBytes: number, announce: Announcer, clock: Clock) {
+    const space = (): Keyspace => new Keyspace(clock);
+    this.#spaces = { idempotency: space(), groups: space(), consumers: space(), instances: space() };
+    this.#capacityBytes = capacityBytes;
     this.#announce = announce;
   }
 
   get(space: Space, key: string): Promise<Stored | undefined> {
-    const entry = this.#shelves[space].get(key);
+    const entry = this.#spaces[space].entries.get(key);
     return Promise.resolve(entry && { text: entry.text, stamp: entry.stamp });
   }
 
   swap(swap: Swap): Promise<SwapOutcome> {
     const { space, key, expectedStamp, next, user } = swap;
-    const shelf = this.#shelves[space];
-    const current = shelf.get(key);
+    const keyspace = this.#spaces[space];
+    const current = keyspace.entries.get(key);
     if (current?.stamp !== expectedStamp) return Promise.resolve('changed');
 
     const costBytes = next === undefined ? 0 : costOf(swap, next.text);
     const growthBytes = costBytes - (current?.costBytes ?? 0);
-    const ceilingBytes = ceilingOf(swap, this.#roomBytes);
+    const ceilingBytes = ceilingOf(swap, this.#capacityBytes);
     const findRefusal = (): SwapOutcome | undefined => {
       if (growthBytes <= 0) return undefined;
-      const freeBytes = ceilingBytes - shelf.sizeBytes - growthBytes;
+      const freeBytes = ceilingBytes - keyspace.entries.calculatedSize - growthBytes;
       if (freeBytes < 0) return 'full';
       if (user === null) return undefined;
       const ownBytes =
-        (shelf.bytesByUser.get(user) ?? 0) + (current?.user === user ? growthBytes : costBytes);
+        (keyspace.bytesByUser.get(user) ?? 0) + (current?.user === user ? growthBytes : costBytes);
       return ownBytes > (current === undefined ? freeBytes : ceilingBytes / 2) ? 'over-share' : undefined;
     };
-    shelf.sweep(findRefusal() === undefined ? SWEEP_INTERVAL_MS : FULL_SWEEP_INTERVAL_MS);
+    keyspace.sweep(findRefusal() === undefined ? SWEEP_INTERVAL_MS : FULL_SWEEP_INTERVAL_MS);
     const refusal = findRefusal();
     if (refusal !== undefined) return Promise.resolve(refusal);
 
-    shelf.set(
-      key,
-      next && {
-        text: next.text,
-        stamp: next.stamp,
-        costBytes,
-        user,
-        expiresAtMs: performance.now() + next.ttlMs,
-      },
-    );
+    if (next === undefined) keyspace.entries.delete(key);
+    else
+      keyspace.entries.set(key, { text: next.text, stamp: next.stamp, costBytes, user }, { ttl: next.ttlMs });
     if (swap.announce) this.#announce(`${space}:${key}`);
     return Promise.resolve('swapped');
   }
 
   count(space: Space): Promise<number> {
-    this.#shelves[space].sweep(0);
-    return Promise.resolve(this.#shelves[space].entries.size);
+    this.#spaces[space].sweep(0);
+    return Promise.resolve(this.#spaces[space].entries.size);
   }
 
   listen(): Promise<void> {
@@ -125,6 +111,6 @@ export class MemoryBackend implements Backend {
   }
 
   close(): void {
-    for (const { entries } of Object.values(this.#shelves)) entries.clear();
+    for (const { entries } of Object.values(this.#spaces)) entries.clear();
   }
 }

@@ -1,4 +1,5 @@
 import { type Logger, parseRedisUrl, type TlsFiles } from '@highwater/runtime';
+import type { Clock } from '@highwater/runtime/core';
 import { MIB } from '../limits.ts';
 import { MemoryBackend } from './memory-backend.ts';
 import { RedisBackend } from './redis-backend.ts';
@@ -16,16 +17,16 @@ export interface StoreOptions {
   readonly sharedStateMib?: number | undefined;
 }
 
-export function openSharedStore(options: StoreOptions, logger: Logger): SharedStore {
+export function openSharedStore(options: StoreOptions, clock: Clock, logger: Logger): SharedStore {
   const { redisUrl, redisPrefix: keyPrefix = 'highwater', sharedStateMib = DEFAULT_ROOM_MIB } = options;
-  const roomBytes = sharedStateMib * MIB;
-  return SharedStore.open((announce) =>
+  const capacityBytes = sharedStateMib * MIB;
+  return SharedStore.open(clock, (announce) =>
     redisUrl === undefined
-      ? new MemoryBackend(roomBytes, announce)
+      ? new MemoryBackend(capacityBytes, announce, clock)
       : new RedisBackend({
           target: parseRedisUrl(redisUrl, options.tls),
           keyPrefix,
-          roomBytes,
+          capacityBytes,
           announce,
           logger,
         }),

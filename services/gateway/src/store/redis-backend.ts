@@ -18,19 +18,19 @@ import { COUNT, STAMP_CHARS, SWAP } from './redis-scripts.ts';
 const FORMAT = 'v1';
 /** Of a Redis with `maxmemory`, the rest is left for the controllers' metadata and Redis's own needs. */
 const SHARE_OF_MAXMEMORY = 0.5;
-/** Redis serves its clients in turn, so this also bounds how long a controller waits behind one gateway. */
+/** Redis serves its clients one after another, so this also bounds how long a controller waits behind one gateway. */
 const MAX_COMMANDS_IN_FLIGHT = 2_000;
 
 export interface RedisBackendOptions {
   readonly target: RedisTarget;
   readonly keyPrefix: string;
-  readonly roomBytes: number;
+  readonly capacityBytes: number;
   readonly announce: Announcer;
   readonly logger: Logger;
 }
 
 /** A connection that is opened by whoever needs it, and again after each failure. */
-class Line {
+class LazyConnection {
   readonly #target: RedisTarget;
   readonly #prepare: (connection: RedisConnection) => Promise<void>;
   #connection: RedisConnection | undefined;
@@ -65,20 +65,23 @@ class Line {
 export class RedisBackend implements Backend {
   readonly #prefix: string;
   readonly #logger: Logger;
-  readonly #commands: Line;
-  readonly #announcements: Line;
-  #roomBytes: number;
+  readonly #commands: LazyConnection;
+  readonly #announcements: LazyConnection;
+  #capacityBytes: number;
   #inFlight = 0;
   #isFailing = false;
 
-  constructor({ target, keyPrefix, roomBytes, announce, logger }: RedisBackendOptions) {
+  constructor({ target, keyPrefix, capacityBytes, announce, logger }: RedisBackendOptions) {
     this.#prefix = `${keyPrefix}:gateway:${FORMAT}`;
     this.#logger = logger;
-    this.#roomBytes = roomBytes;
-    this.#announcements = new Line(target, (connection) => connection.subscribe(this.#prefix, announce));
-    this.#commands = new Line(target, async (connection) => {
+    this.#capacityBytes = capacityBytes;
+    this.#announcements = new LazyConnection(target, (connection) =>
+      connection.subscribe(this.#prefix, announce),
+    );
+    this.#commands = new LazyConnection(target, async (connection) => {
       const maxBytes = Number(/^maxmemory:(\d+)/m.exec(String(await connection.call('INFO', 'memory')))?.[1]);
-      this.#roomBytes = maxBytes > 0 ? Math.min(roomBytes, maxBytes * SHARE_OF_MAXMEMORY) : roomBytes;
+      this.#capacityBytes =
+        maxBytes > 0 ? Math.min(capacityBytes, maxBytes * SHARE_OF_MAXMEMORY) : capacityBytes;
     });
   }
 
@@ -95,7 +98,7 @@ export class RedisBackend implements Backend {
     const write = next ? [next.stamp + next.text, next.ttlMs, costOf(swap, next.text)] : ['', 0, 0];
     const announcement = [prefix, swap.announce ? `${space}:${key}` : ''];
     const outcome = await this.#run((redis) => {
-      const ceilingBytes = ceilingOf(swap, this.#roomBytes);
+      const ceilingBytes = ceilingOf(swap, this.#capacityBytes);
       // The ledger's empty name is taken by the sum, so no key's name there may be empty.
       const args = [`:${key}`, expectedStamp, ...write, ceilingBytes, ...announcement, swap.user ?? ''];
       return redis.call('EVAL', SWAP, keys.length, ...keys, ...args);

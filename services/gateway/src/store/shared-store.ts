@@ -1,9 +1,17 @@
 import { randomBytes } from 'node:crypto';
+import { type Clock, KeyedMutex } from '@highwater/runtime/core';
 import { Problem } from '../problem.ts';
-import { type Announcer, type Backend, MAX_VALUE_BYTES, type Space, type Stored } from './backend.ts';
+import {
+  type Announcer,
+  type Backend,
+  MAX_VALUE_BYTES,
+  type Space,
+  type Stored,
+  StoreUnavailable,
+} from './backend.ts';
 import { STAMP_CHARS } from './redis-scripts.ts';
 
-/** For an update to get its turn in this gateway and then to win against the other gateways. */
+/** For an update to get the key's mutex in this gateway, and then to win against the other gateways. */
 const UPDATE_TIMEOUT_MS = 5_000;
 
 export interface Write {
@@ -21,8 +29,15 @@ export interface Decision<Result> {
   readonly result: Result;
 }
 
-type Watchers = Map<string, Set<() => void>>;
-type Queues = Map<string, Promise<unknown>>;
+/** What the stores of all users have in common. */
+interface Parts {
+  readonly backend: Backend;
+  readonly clock: Clock;
+  readonly watchers: Map<string, Set<() => void>>;
+  readonly updates: KeyedMutex<string>;
+  /** The latest failure of an update to reach the store. */
+  outage?: StoreUnavailable;
+}
 
 /**
  * The state that outlives a request: text under keys, changed only by compare-and-swap.
@@ -31,38 +46,33 @@ type Queues = Map<string, Promise<unknown>>;
  * The store may also lose anything at any time, so nothing that keeps a record safe may depend on it.
  */
 export class SharedStore {
-  readonly #backend: Backend;
-  readonly #watchers: Watchers;
-  /** The last update in line for each key. */
-  readonly #queues: Queues;
+  readonly #parts: Parts;
   readonly #user: string | null;
 
-  static open(openBackend: (announce: Announcer) => Backend): SharedStore {
-    const watchers: Watchers = new Map();
+  static open(clock: Clock, openBackend: (announce: Announcer) => Backend): SharedStore {
+    const watchers: Parts['watchers'] = new Map();
     const backend = openBackend((name) => {
       for (const watcher of [...(watchers.get(name) ?? [])]) watcher();
     });
-    return new SharedStore(backend, watchers, new Map(), null);
+    return new SharedStore({ backend, clock, watchers, updates: new KeyedMutex() }, null);
   }
 
-  private constructor(backend: Backend, watchers: Watchers, queues: Queues, user: string | null) {
-    this.#backend = backend;
-    this.#watchers = watchers;
-    this.#queues = queues;
+  private constructor(parts: Parts, user: string | null) {
+    this.#parts = parts;
     this.#user = user;
   }
 
-  /** The same keys, with writes that count against `user`'s share of the room. */
+  /** The same keys, with writes that count against `user`'s share of the store. */
   of(user: string): SharedStore {
-    return new SharedStore(this.#backend, this.#watchers, this.#queues, user);
+    return new SharedStore(this.#parts, user);
   }
 
   get(space: Space, key: string): Promise<Stored | undefined> {
-    return this.#backend.get(space, key);
+    return this.#parts.backend.get(space, key);
   }
 
   count(space: Space): Promise<number> {
-    return this.#backend.count(space);
+    return this.#parts.backend.count(space);
   }
 
   /** Writes only if the key still holds `expected`. Returns what it then holds, or false if it had changed. */
@@ -82,7 +92,7 @@ export class SharedStore {
     const stored = text === undefined ? undefined : { text, stamp: newStamp() };
     const next = stored && { ...stored, ttlMs: Math.max(1, Math.ceil(ttlMs)) };
     const swap = { space, key, expectedStamp: expected?.stamp, next, announce, user: this.#user };
-    const outcome = await this.#backend.swap(swap);
+    const outcome = await this.#parts.backend.swap(swap);
     if (outcome === 'swapped' || outcome === 'changed') return outcome === 'swapped' && stored;
     const room = outcome === 'full' ? 'The room' : "This user's share of the room";
     throw new Problem(
@@ -92,33 +102,30 @@ export class SharedStore {
   }
 
   /** Reads, decides and swaps until no one else came between. `decide` may run several times, and may throw. */
-  async update<Result>(
+  update<Result>(
     space: Space,
     key: string,
     decide: (text: string | undefined) => Decision<Result>,
   ): Promise<Result> {
-    const deadlineMs = performance.now() + UPDATE_TIMEOUT_MS;
-    const attempts = async (): Promise<Result> => {
-      while (performance.now() < deadlineMs) {
-        const current = await this.get(space, key);
-        const { write, result } = decide(current?.text);
-        if (write === undefined || (await this.swap(space, key, current, write)) !== false) return result;
+    const { clock, updates, outage: earlierOutage } = this.#parts;
+    const deadlineMs = clock.monotonicMs() + UPDATE_TIMEOUT_MS;
+    // The mutex leaves only the gateways to compete for a key, however many requests each has.
+    return updates.run(`${space}:${key}`, async () => {
+      // Otherwise each update in the queue would wait for its own failure.
+      const { outage } = this.#parts;
+      if (outage !== undefined && outage !== earlierOutage) throw outage;
+      try {
+        while (clock.monotonicMs() < deadlineMs) {
+          const current = await this.get(space, key);
+          const { write, result } = decide(current?.text);
+          if (write === undefined || (await this.swap(space, key, current, write)) !== false) return result;
+        }
+      } catch (error) {
+        if (error instanceof StoreUnavailable) this.#parts.outage = error;
+        throw error;
       }
       throw new Problem('gateway_busy', 'Too many requests are changing the same state. Try again shortly.');
-    };
-    // Taking turns here leaves only the gateways to compete, however many requests each has.
-    const name = `${space}:${key}`;
-    const earlier = this.#queues.get(name) ?? Promise.resolve();
-    const turn = earlier.then(attempts, (error: unknown) => {
-      if (error instanceof Problem && error.code === 'shared_state_unavailable') throw error;
-      return attempts();
     });
-    this.#queues.set(name, turn);
-    try {
-      return await turn;
-    } finally {
-      if (this.#queues.get(name) === turn) this.#queues.delete(name);
-    }
   }
 
   /**
@@ -126,17 +133,17 @@ export class SharedStore {
    * An announcement can be missed, so whoever waits for one must also look again at intervals.
    */
   async watch(space: Space, key: string, watcher: () => void): Promise<() => void> {
-    await this.#backend.listen();
+    await this.#parts.backend.listen();
     const name = `${space}:${key}`;
-    const watchers = this.#watchers.get(name) ?? new Set();
-    this.#watchers.set(name, watchers.add(watcher));
+    const watchers = this.#parts.watchers.get(name) ?? new Set();
+    this.#parts.watchers.set(name, watchers.add(watcher));
     return () => {
-      if (watchers.delete(watcher) && watchers.size === 0) this.#watchers.delete(name);
+      if (watchers.delete(watcher) && watchers.size === 0) this.#parts.watchers.delete(name);
     };
   }
 
   close(): void {
-    this.#backend.close();
+    this.#parts.backend.close();
   }
 }
 

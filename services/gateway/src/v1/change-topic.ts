@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import {
   type ConfigChanges,
   KafkaError,
@@ -6,6 +5,7 @@ import {
   reachPartitionCount,
   type TopicDescription,
 } from '@highwater/client';
+import { sleep } from '@highwater/runtime/core';
 import { type Caller, may } from '../auth/caller.ts';
 import { type Need, onCluster, onTopic } from '../auth/needs.ts';
 import type { Brokers } from '../brokers/brokers.ts';
@@ -110,20 +110,20 @@ function checkCounts(topic: TopicDescription, change: TopicChange, liveBrokerCou
 }
 
 async function setReplicaCount(brokers: Brokers, name: string, count: number): Promise<TopicDescription> {
-  const { admin, cluster } = brokers;
+  const { admin, clock, cluster } = brokers;
   const moves = await planReplicaCount(admin, name, count, CHANGE);
   let topic = await cluster.topic(name, { maxAgeMs: 0 });
   if (moves.length === 0) return topic;
   await admin.reassignPartitions(moves, CHANGE);
 
-  const deadlineMs = performance.now() + SETTLE_MS;
+  const deadlineMs = clock.monotonicMs() + SETTLE_MS;
   const hasArrived = ({ partition, replicas }: (typeof moves)[number]): boolean => {
     const now = topic.partitions[partition];
     return now?.replicas.length === count && replicas.every((id) => now.isr.includes(id));
   };
   do {
-    await sleep(SETTLE_POLL_MS);
+    await sleep(clock, SETTLE_POLL_MS);
     topic = await cluster.topic(name, { maxAgeMs: 0 });
-  } while (!moves.every(hasArrived) && performance.now() < deadlineMs);
+  } while (!moves.every(hasArrived) && clock.monotonicMs() < deadlineMs);
   return topic;
 }

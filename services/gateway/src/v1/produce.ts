@@ -14,10 +14,10 @@ export async function produce(
   if (posted.records.length === 0) return describeOutcomes([]);
   const cached = brokers.rules.cached(topic);
   // Cached rules may accept a request, but only fresh ones may refuse it.
-  if (cached === undefined || posted.findRefusal(cached, Date.now()) !== undefined) {
+  if (cached === undefined || posted.findRefusal(cached, brokers.clock.nowMs()) !== undefined) {
     const refusal = posted.findRefusal(
       await brokers.rules.load(topic).catch(blameMissingBrokers),
-      Date.now(),
+      brokers.clock.nowMs(),
     );
     if (refusal !== undefined) throw refusal;
   }

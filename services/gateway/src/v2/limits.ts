@@ -28,6 +28,6 @@ export const IDLE_MS = 5_000;
 /** The same for a partition whose records it has not committed, since moving that one repeats them. */
 export const UNCOMMITTED_IDLE_MS = 15_000;
 /** After this, a call that began to deliver or commit, and has not finished, is taken to have died. */
-export const TURN_MS = 7_000;
+export const INSTANCE_LOCK_MS = 7_000;
 /** After a call, Kafka's members and /v1's workers are kept out of the group. */
 export const GROUP_HOLD_MS = UNCOMMITTED_IDLE_MS;

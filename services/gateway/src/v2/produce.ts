@@ -42,12 +42,12 @@ export function statusOf(results: readonly RecordResult[]): number {
 }
 
 async function findRefusals(
-  { rules }: Brokers,
+  { clock, rules }: Brokers,
   topic: string,
   records: readonly ProducerRecord[],
 ): Promise<(RecordResult | undefined)[]> {
   const judge = (given: TopicRules): (RecordResult | undefined)[] => {
-    const nowMs = Date.now();
+    const nowMs = clock.nowMs();
     return records.map((record) => refusalOf(record, given, nowMs));
   };
   const cached = rules.cached(topic);
@@ -89,7 +89,7 @@ function resultOf(outcome: SendOutcome | undefined): RecordResult {
 }
 
 /** Codes that the client does not retry by itself, but that a later request may not meet. */
-const PASSING = [
+const TRANSIENT = [
   'UNKNOWN_TOPIC_OR_PARTITION',
   'INVALID_REPLICATION_FACTOR',
   'BUFFER_FULL',
@@ -100,7 +100,7 @@ const PASSING = [
 function errorCodeOf({ code, retriable }: KafkaError): number {
   if (code === 'LOGIN_REQUIRED' || code === 'SASL_AUTHENTICATION_FAILED') return ErrorCode.notAuthenticated;
   if (code.endsWith('_AUTHORIZATION_FAILED')) return ErrorCode.notAuthorized;
-  return retriable || PASSING.includes(code) ? ErrorCode.kafkaRetriable : ErrorCode.kafkaError;
+  return retriable || TRANSIENT.includes(code) ? ErrorCode.kafkaRetriable : ErrorCode.kafkaError;
 }
 
 function failure(errorCode: number, error: string): RecordResult {

@@ -2,7 +2,7 @@
 import { KafkaError, LagMeter, type MeasuredGroup, type TopicPartition } from '@highwater/client';
 import type { Caller } from '../../auth/caller.ts';
 import { onTopic } from '../../auth/needs.ts';
-import { PATIENCE_MS } from './survey.ts';
+import { PATIENCE_MS } from './backlog.ts';
 import { WorkerGroup } from './worker-group.ts';
 
 const GROUPS_AT_ONCE = 16;

@@ -9,32 +9,32 @@ export interface Candidate extends TopicPartition {
 }
 
 /** Topics with the partition to serve next in each, the topic that was served longest ago first. */
-export type Turns = readonly (readonly [topic: string, nextPartition: number])[];
+export type Rotation = readonly (readonly [topic: string, nextPartition: number])[];
 
-export interface Appetite {
+export interface PollCapacity {
   readonly maxRecords: number;
   readonly maxPartitions: number;
 }
 
-/** Who else is at work or wants to be. */
-export interface Others {
+/** The other workers that hold a lease or wait for one, and the partitions that they hold. */
+export interface Competition {
   readonly workerCount: number;
   readonly partitionCount: number;
 }
 
-/** Takes those whose turn it is, until they would fill the page or the rest is due to the other workers. */
+/** Takes partitions in the rotation's order, until they would fill the page or the rest is due to the other workers. */
 export function chooseShare<C extends Candidate>(
   free: readonly C[],
-  turns: Turns,
-  appetite: Appetite,
-  others: Others,
+  rotation: Rotation,
+  capacity: PollCapacity,
+  others: Competition,
 ): C[] {
   const share = Math.ceil((free.length + others.partitionCount) / (others.workerCount + 1));
   const chosen: C[] = [];
   let recordCount = 0;
-  for (const candidate of inTurn(free, turns)) {
-    if (chosen.length >= Math.min(share, appetite.maxPartitions) || recordCount >= appetite.maxRecords) break;
-    // Stopping here, rather than passing over it, gives it the next turn.
+  for (const candidate of inRotationOrder(free, rotation)) {
+    if (chosen.length >= Math.min(share, capacity.maxPartitions) || recordCount >= capacity.maxRecords) break;
+    // Stopping here, rather than passing over it, puts it first for the next poll.
     if (candidate.repeatSize !== undefined) return chosen.length === 0 ? [candidate] : chosen;
     chosen.push(candidate);
     recordCount += candidate.lag;
@@ -43,14 +43,14 @@ export function chooseShare<C extends Candidate>(
 }
 
 /**
- * Sends the served topics to the back. In each, the turn passes to the first chosen partition that gave nothing,
- * as it may only have found no room. One that gave nothing though it came first has had its turn.
+ * Sends the served topics to the back. In each, the first chosen partition that gave nothing comes next,
+ * since the page may only have been full. One that gave nothing though it came first is passed over.
  */
 export function afterServing(
-  turns: Turns,
+  rotation: Rotation,
   chosen: readonly TopicPartition[],
   served: readonly TopicPartition[],
-): Turns {
+): Rotation {
   const servedNames = new Set(served.map(({ topic, partition }) => `${topic}:${partition}`));
   const servedTopics = new Set((served.length > 0 ? served : chosen).map(({ topic }) => topic));
   const next = new Map<string, number>();
@@ -59,14 +59,14 @@ export function afterServing(
     if (servedNames.has(`${topic}:${partition}`) || !next.has(topic)) next.set(topic, partition + 1);
     else servedTopics.delete(topic);
   }
-  return [...turns.filter(([topic]) => !next.has(topic)), ...next];
+  return [...rotation.filter(([topic]) => !next.has(topic)), ...next];
 }
 
-function inTurn<C extends Candidate>(candidates: readonly C[], turns: Turns): C[] {
-  const places = new Map(turns.map(([topic, nextPartition], rank) => [topic, { rank, nextPartition }]));
-  const rankOf = ({ topic }: C): number => places.get(topic)?.rank ?? -1;
+function inRotationOrder<C extends Candidate>(candidates: readonly C[], rotation: Rotation): C[] {
+  const ranks = new Map(rotation.map(([topic, nextPartition], rank) => [topic, { rank, nextPartition }]));
+  const rankOf = ({ topic }: C): number => ranks.get(topic)?.rank ?? -1;
   const wasServed = ({ topic, partition }: C): number =>
-    Number(partition < (places.get(topic)?.nextPartition ?? 0));
+    Number(partition < (ranks.get(topic)?.nextPartition ?? 0));
   return candidates.toSorted(
     (a, b) =>
       rankOf(a) - rankOf(b) ||

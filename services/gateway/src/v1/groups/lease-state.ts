@@ -1,8 +1,8 @@
 /** A group's leases as they are stored. Gateways pass on the fields that they do not know, so fields can be added. */
 import type { TopicPartition } from '@highwater/client';
-import type { Workload } from '../../pace.ts';
+import type { Workload } from '../../batch-pacing.ts';
 import { Problem } from '../../problem.ts';
-import type { Turns } from './fair-share.ts';
+import type { Rotation } from './fair-share.ts';
 import type { StoredRetries } from './retries.ts';
 
 export interface Partition extends TopicPartition {
@@ -42,7 +42,7 @@ export interface Overrun extends Workload {
 }
 
 /** `lost`: it passed to another worker, or its offsets were changed, or nothing is known of it. */
-export type Ending = 'acknowledged' | 'released' | 'lost';
+export type LeaseOutcome = 'acknowledged' | 'released' | 'lost';
 
 /** The first character of a stored state. JSON follows it. */
 const VERSION = '1';
@@ -52,11 +52,12 @@ export interface State extends StoredRetries {
   nextSerial: number;
   leases: Lease[];
   /** Acknowledged leases, which are most, leave no trace. These are the others, oldest first. */
-  unacknowledged: [serial: number, ending: Ending, overrun?: Overrun][];
+  unacknowledged: [serial: number, ending: LeaseOutcome, overrun?: Overrun][];
   forgottenThroughSerial: number;
   /** For polls with no `limit`. */
   batchSize?: number;
-  turns: Turns;
+  /** Stored under this name. */
+  turns: Rotation;
   /** Polls that want records and have none. */
   waiters: [id: string, untilMs: number][];
 }

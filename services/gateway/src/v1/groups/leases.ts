@@ -1,13 +1,13 @@
 import type { ConsumerRecord } from '@highwater/client';
+import { nextBatchSize, type Workload } from '../../batch-pacing.ts';
 import { DEFAULT_READ_RECORDS } from '../../limits.ts';
-import { nextBatchSize, type Workload } from '../../pace.ts';
 import { afterServing, type Candidate, chooseShare } from './fair-share.ts';
 import {
   decodeState,
   type Delivery,
   encodeState,
-  type Ending,
   type Lease,
+  type LeaseOutcome,
   type Overrun,
   type Partition,
   type State,
@@ -26,7 +26,7 @@ import { type DeliveryCounts, Retries } from './retries.ts';
 
 export type { Partition };
 
-export interface Wants {
+export interface LeaseRequest {
   /** Without it, a poll gets as many records as the group's workers have shown that they finish in time. */
   readonly limit: number | undefined;
   readonly maxPartitions: number;
@@ -48,7 +48,7 @@ export interface Page {
 }
 
 /** All polls that were turned away and do not wait count as this one worker, since they cannot be told apart. */
-export const PASSER_BY = '';
+export const ANY_NON_WAITING_POLL = '';
 
 export function keyOf({ topicId, partition }: Omit<Partition, 'topic'>): string {
   return `${topicId}:${partition}`;
@@ -57,7 +57,7 @@ export function keyOf({ topicId, partition }: Omit<Partition, 'topic'>): string 
 /**
  * Who works on which partition of one group, at one moment. It decides and does no I/O.
  *
- * Leases keep workers out of each other's way. They do not guard the offsets: the coordinator does that, by
+ * Leases keep workers out of each other's way. They do not protect the offsets: the coordinator does that, by
  * revision, so this state can be lost or set back at the cost of some records being delivered again.
  */
 export class Leases {
@@ -116,7 +116,7 @@ export class Leases {
     return this.#retries.countsOf(keyOf(partition));
   }
 
-  find({ era, serial, token }: Receipt): Lease | Ending {
+  find({ era, serial, token }: Receipt): Lease | LeaseOutcome {
     const state = this.#state;
     if (era !== state.era || serial >= state.nextSerial) return 'lost';
     const lease = state.leases.find((each) => each.serial === serial);
@@ -128,7 +128,7 @@ export class Leases {
   /** Sets a fair share of `ready` aside for a poll, if any of it is free. That poll then waits no longer. */
   reserve<C extends Candidate & Partition & { readonly offset: number }>(
     ready: readonly C[],
-    { limit, maxPartitions, leaseMs }: Wants,
+    { limit, maxPartitions, leaseMs }: LeaseRequest,
     { token, waiterId }: { token: string; waiterId: string },
   ): Reservation<C> | undefined {
     const state = this.#state;
@@ -137,7 +137,7 @@ export class Leases {
       .filter((each) => !leased.has(keyOf(each)))
       .map((each) => ({ ...each, repeatSize: this.#retries.batchSizeAt(keyOf(each), each.offset) }));
     if (free.length === 0) return undefined;
-    const waiting = state.waiters.filter(([id]) => id === PASSER_BY || id !== waiterId);
+    const waiting = state.waiters.filter(([id]) => id === ANY_NON_WAITING_POLL || id !== waiterId);
     this.stopWaiting(waiterId);
     const others = { workerCount: this.live.length + waiting.length, partitionCount: leased.size };
     const maxRecords = limit ?? state.batchSize ?? FIRST_BATCH_RECORDS;
@@ -234,7 +234,7 @@ export class Leases {
   }
 
   /** Call it for a worker that is done with a receipt. Returns how the lease has ended, now or before. */
-  end(receipt: Receipt, ending: Exclude<Ending, 'acknowledged'>): Ending {
+  end(receipt: Receipt, ending: Exclude<LeaseOutcome, 'acknowledged'>): LeaseOutcome {
     const state = this.#state;
     const lease = this.find(receipt);
     if (typeof lease !== 'string') {
@@ -277,7 +277,7 @@ export class Leases {
     this.#state.batchSize = Math.min(next, DEFAULT_READ_RECORDS);
   }
 
-  #endUnacknowledged(lease: Lease, ending: Ending, overrun?: Overrun): void {
+  #endUnacknowledged(lease: Lease, ending: LeaseOutcome, overrun?: Overrun): void {
     const state = this.#state;
     this.#remove(lease);
     state.unacknowledged.push(overrun ? [lease.serial, ending, overrun] : [lease.serial, ending]);

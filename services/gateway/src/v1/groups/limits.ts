@@ -12,7 +12,7 @@ export const FIRST_BATCH_RECORDS = 100;
 export const RESERVATION_MS = 6_000;
 /** How long Kafka-protocol members stay locked out after the last call, if no lease lasts longer. */
 export const IDLE_HOLD_MS = 10_000;
-/** A waiting poll looks again this often even if nothing wakes it, and so renews its hold and its place. */
+/** A waiting poll looks again this often even if nothing wakes it, and so renews its hold and its entry among the waiters. */
 export const RECHECK_MS = 3_000;
 /** An unused group's leases and delivery counts are forgotten after this. Its offsets are not. */
 export const STATE_TTL_MS = 24 * 3_600_000;

@@ -1,27 +1,26 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConsumerRecord, OffsetQuery, WorkerOffset } from '@highwater/client';
+import { sleep } from '@highwater/runtime/core';
 import { byTopic } from '../../by-topic.ts';
 import { DEFAULT_READ_BYTES } from '../../limits.ts';
-import type { WorkerCounters } from './counters.ts';
+import { findBacklogs, type PartitionBacklog } from './backlog.ts';
 import type { Partition } from './lease-state.ts';
-import { keyOf, PASSER_BY, type Reservation, type Wants } from './leases.ts';
+import { ANY_NON_WAITING_POLL, keyOf, type LeaseRequest, type Reservation } from './leases.ts';
 import { RECHECK_MS } from './limits.ts';
-import { type Gap, type PageLimits, type Reading, readReserved } from './read-reserved.ts';
+import { type Gap, type PageLimits, readReserved, type ReservedRead } from './read-reserved.ts';
 import type { Receipt } from './receipt.ts';
 import { deliveryCountOf } from './retries.ts';
-import { type Standing, survey } from './survey.ts';
-import type { WorkerGroup } from './worker-group.ts';
+import type { WorkerCounters, WorkerGroup } from './worker-group.ts';
 
 /** Attempts that found records and then lost them to a race. After these, only a poll with time left goes on. */
 const FREE_ATTEMPTS = 4;
 const RETRY_PAUSE_MS = 50;
 
-export interface PollRequest extends Wants, Omit<PageLimits, 'maxRecords'> {
+export interface PollRequest extends LeaseRequest, Omit<PageLimits, 'maxRecords'> {
   readonly topics: readonly string[];
   readonly from: OffsetQuery;
   readonly waitMs: number;
   readonly counters: WorkerCounters;
-  /** Whether the gateway has set aside room for a page of this size. 0 gives the room back. */
+  /** Whether the gateway has reserved memory for a page of this size. 0 releases it. */
   readonly reserve: (sizeBytes: number) => boolean;
 }
 
@@ -37,7 +36,7 @@ export interface Batch {
 
 /** What there is to wait for when no partition is both free and behind. */
 interface Idle {
-  readonly tails: readonly Standing[];
+  readonly tails: readonly PartitionBacklog[];
   readonly nextExpiryMs: number;
 }
 
@@ -56,13 +55,14 @@ export class Poll {
   constructor(group: WorkerGroup, request: PollRequest) {
     this.#group = group;
     this.#request = request;
-    this.#id = request.waitMs > 0 ? group.brokers.workers.newRevision() : PASSER_BY;
+    this.#id = request.waitMs > 0 ? group.brokers.workers.newRevision() : ANY_NON_WAITING_POLL;
   }
 
   /** Resolves to nothing once the wait is over or the request's signal aborts. */
   async run(): Promise<Batch | undefined> {
     const { waitMs, signal } = this.#request;
-    const deadlineMs = performance.now() + waitMs;
+    const { clock } = this.#group.brokers;
+    const deadlineMs = clock.monotonicMs() + waitMs;
     const wake = (): void => this.#wake.abort();
     const unwatch = waitMs > 0 ? await this.#group.watch(wake) : undefined;
     signal.addEventListener('abort', wake);
@@ -72,9 +72,9 @@ export class Poll {
         const outcome = await this.#attempt();
         if (outcome !== 'missed' && 'receipt' in outcome) return outcome;
         if (outcome === 'missed' && ++misses < FREE_ATTEMPTS) continue;
-        const remainingMs = deadlineMs - performance.now();
+        const remainingMs = deadlineMs - clock.monotonicMs();
         if (remainingMs <= 0) break;
-        if (outcome === 'missed') await sleep(RETRY_PAUSE_MS);
+        if (outcome === 'missed') await sleep(clock, RETRY_PAUSE_MS);
         else await this.#wait(outcome, remainingMs);
       }
       if (this.#isListedAsWaiting) await this.#group.changeLeases((leases) => leases.stopWaiting(this.#id));
@@ -93,32 +93,32 @@ export class Poll {
     const group = this.#group;
     const { topics, from } = this.#request;
     const holdMs = (await group.leases()).holdMs();
-    const standings = await survey(group, { topics, holdMs }, from);
-    const ready = standings
+    const backlogs = await findBacklogs(group, { topics, holdMs }, from);
+    const ready = backlogs
       .filter(({ offset, highWatermark }) => offset !== highWatermark)
       .map((each) => ({ ...each, lag: Math.max(1, each.highWatermark - each.offset) }));
 
     const identity = { token: group.brokers.workers.newRevision(), waiterId: this.#id };
     const { reservation, leases } = await group.changeLeases((leases) => {
       const reservation = leases.reserve(ready, this.#request, identity);
-      const wantsPlace = this.#id !== PASSER_BY || ready.length > 0;
-      if (reservation === undefined && wantsPlace) leases.wait(this.#id, 2 * RECHECK_MS);
+      const isWaiter = this.#id !== ANY_NON_WAITING_POLL || ready.length > 0;
+      if (reservation === undefined && isWaiter) leases.wait(this.#id, 2 * RECHECK_MS);
       return { reservation, leases };
     });
-    this.#isListedAsWaiting = reservation === undefined && this.#id !== PASSER_BY;
+    this.#isListedAsWaiting = reservation === undefined && this.#id !== ANY_NON_WAITING_POLL;
     if (reservation === undefined) {
       const expiries = leases.expiries();
-      const nextExpiryMs = standings.reduce(
+      const nextExpiryMs = backlogs.reduce(
         (min, each) => Math.min(min, expiries.get(keyOf(each)) ?? min),
         Infinity,
       );
-      return { tails: standings.filter((each) => !expiries.has(keyOf(each))), nextExpiryMs };
+      return { tails: backlogs.filter((each) => !expiries.has(keyOf(each))), nextExpiryMs };
     }
 
     const { receipt, chosen, lostLeaseCount } = reservation;
     this.#request.counters.lostLeaseCount += lostLeaseCount;
     const unsettled = chosen.filter((each) => leases.countsOf(each).length > 0);
-    let pages: Reading['pages'] = [];
+    let pages: ReservedRead['pages'] = [];
     let batch: Batch | undefined;
     try {
       pages = await this.#read(reservation, unsettled, leases.holdMs());
@@ -133,7 +133,7 @@ export class Poll {
     { chosen, maxRecords }: Reservation<Partition>,
     unsettled: readonly Partition[],
     holdMs: number,
-  ): Promise<Reading['pages']> {
+  ): Promise<ReservedRead['pages']> {
     const group = this.#group;
     const call = { topics: [...byTopic(chosen).keys()], holdMs };
     let stored: WorkerOffset[] | undefined = await group.offsets(call);
@@ -160,7 +160,7 @@ export class Poll {
     return pages;
   }
 
-  async #deliver(receipt: Receipt, pages: Reading['pages']): Promise<Batch | undefined> {
+  async #deliver(receipt: Receipt, pages: ReservedRead['pages']): Promise<Batch | undefined> {
     const isAlone = pages.length === 1 && pages[0]?.records.length === 1;
     const batch = await this.#group.changeLeases((leases) => {
       const counted = pages.map(({ delivery, records }) => {
@@ -183,9 +183,8 @@ export class Poll {
   async #wait({ tails, nextExpiryMs }: Idle, remainingMs: number): Promise<void> {
     const { signal } = this.#wake;
     if (signal.aborted) return;
-    const waitMs = Math.max(1, Math.ceil(Math.min(remainingMs, RECHECK_MS, nextExpiryMs - Date.now())));
-    const pause = (delayMs: number): Promise<void> =>
-      sleep(delayMs, undefined, { signal }).catch(() => undefined);
+    const { clock, reader } = this.#group.brokers;
+    const waitMs = Math.max(1, Math.ceil(Math.min(remainingMs, RECHECK_MS, nextExpiryMs - clock.nowMs())));
     const arrivals = [...byTopic(tails)].map(async ([topic, partitions]) => {
       const request = {
         topic,
@@ -197,11 +196,11 @@ export class Poll {
         signal,
       };
       // The next attempt meets any failure again, and reports it.
-      const result = await this.#group.brokers.reader.read(request).catch(() => undefined);
+      const result = await reader.read(request).catch(() => undefined);
       const hasRecord = result?.partitions.some((read) => read.status === 'ok' && read.records.length > 0);
-      if (hasRecord !== true) await pause(RETRY_PAUSE_MS);
+      if (hasRecord !== true) await sleep(clock, RETRY_PAUSE_MS, signal);
     });
-    await Promise.race([pause(waitMs), ...arrivals]);
+    await Promise.race([sleep(clock, waitMs, signal), ...arrivals]);
     this.#wake.abort();
   }
 }

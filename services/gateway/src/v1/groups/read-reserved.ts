@@ -26,7 +26,7 @@ export interface Gap {
   readonly resumeOffset: number;
 }
 
-export interface Reading {
+export interface ReservedRead {
   readonly pages: Page[];
   /** Offsets that must move though there is nothing to deliver. */
   readonly moves: WorkerCommit[];
@@ -38,8 +38,8 @@ export async function readReserved(
   { reader }: Brokers,
   offsets: readonly WorkerOffset[],
   limits: PageLimits,
-): Promise<Reading> {
-  const reading: Reading = { pages: [], moves: [], gaps: [], failure: undefined };
+): Promise<ReservedRead> {
+  const reading: ReservedRead = { pages: [], moves: [], gaps: [], failure: undefined };
   let { maxRecords, maxBytes } = limits;
   for (const [topic, partitions] of byTopic(offsets)) {
     if (maxRecords <= 0 || maxBytes <= 0) break;
@@ -64,7 +64,7 @@ export async function readReserved(
   return reading;
 }
 
-function add(reading: Reading, from: WorkerOffset, read: PartitionRead): void {
+function add(reading: ReservedRead, from: WorkerOffset, read: PartitionRead): void {
   const { topic, topicId, partition, offset, revision } = from;
   const moveTo = (to: number, leaderEpoch?: number): void => {
     reading.moves.push({ topic, topicId, partition, offset: to, leaderEpoch, expectedRevision: revision });
@@ -98,7 +98,7 @@ function add(reading: Reading, from: WorkerOffset, read: PartitionRead): void {
       reading.failure ??= read.error;
       return;
     case 'recreated':
-      // The next survey finds the new topic.
+      // The next attempt finds the new topic.
       return;
   }
 }

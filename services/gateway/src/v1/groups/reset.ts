@@ -4,17 +4,17 @@ import { onTopic } from '../../auth/needs.ts';
 import type { Brokers } from '../../brokers/brokers.ts';
 import { byTopic } from '../../by-topic.ts';
 import { Problem, quote } from '../../problem.ts';
-import type { RecordPlace } from './settle.ts';
-import { describeTopics, lookUp } from './survey.ts';
+import { describeTopics, lookUp } from './backlog.ts';
+import type { RecordOffset } from './settle.ts';
 import type { WorkerGroup } from './worker-group.ts';
 
 export type ResetTarget =
-  | { readonly offsets: readonly RecordPlace[] }
+  | { readonly offsets: readonly RecordOffset[] }
   /** Without `topics`: those that the group has offsets for. */
   | { readonly to: OffsetQuery; readonly topics: readonly string[] | undefined };
 
 /** Sets all of the offsets or none, and ends the leases on their partitions. */
-export async function resetOffsets(group: WorkerGroup, target: ResetTarget): Promise<RecordPlace[]> {
+export async function resetOffsets(group: WorkerGroup, target: ResetTarget): Promise<RecordOffset[]> {
   const { brokers, name: groupId } = group;
   // If the store is down, this fails before anything has changed.
   const hadWorkers = (await group.leases()).live.length > 0;
@@ -25,7 +25,7 @@ export async function resetOffsets(group: WorkerGroup, target: ResetTarget): Pro
     'offsets' in target
       ? await checkOffsets(brokers, target.offsets)
       : await findOffsets(brokers, topics, target.to);
-  // From here the coordinator refuses the commits of the old leases. Ending them only spares others the wait.
+  // From here the coordinator refuses the commits of the old leases. LeaseOutcome them only spares others the wait.
   await brokers.workers.commit({ groupId, topics: [] }, commits);
   await group.changeLeases((leases) => leases.reset(commits));
   if (hadWorkers) await group.renewHold();
@@ -52,7 +52,7 @@ async function findOffsets(
   return (await Promise.all(found)).flat();
 }
 
-async function checkOffsets(brokers: Brokers, offsets: readonly RecordPlace[]): Promise<WorkerCommit[]> {
+async function checkOffsets(brokers: Brokers, offsets: readonly RecordOffset[]): Promise<WorkerCommit[]> {
   const checked = [...byTopic(offsets)].map(async ([name, given]) => {
     const topic = await brokers.cluster.topic(name, { maxAgeMs: 0 });
     const partitions = given.map(({ partition }) => partition);

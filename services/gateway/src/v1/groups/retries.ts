@@ -19,7 +19,7 @@ export interface Span {
 
 /**
  * A repeat holds one record for each this many of the streak. So 500 records take about 50 polls, and a bad one
- * among them fails in company three times at most.
+ * among them fails together with others three times at most.
  */
 const STREAK_PER_RECORD = 8;
 

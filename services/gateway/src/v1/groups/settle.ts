@@ -2,12 +2,12 @@
 import type { TopicPartition, WorkerCommit } from '@highwater/client';
 import { onTopics } from '../../auth/needs.ts';
 import { Problem, quote } from '../../problem.ts';
-import type { Delivery, Ending } from './lease-state.ts';
+import type { Delivery, LeaseOutcome } from './lease-state.ts';
 import { keyOf } from './leases.ts';
 import type { Receipt } from './receipt.ts';
 import type { WorkerGroup } from './worker-group.ts';
 
-export interface RecordPlace extends TopicPartition {
+export interface RecordOffset extends TopicPartition {
   readonly offset: number;
 }
 
@@ -22,14 +22,14 @@ export async function checkAccess(group: WorkerGroup, receipt: Receipt): Promise
 export async function acknowledge(
   group: WorkerGroup,
   receipt: Receipt,
-  upTo?: readonly RecordPlace[],
+  upTo?: readonly RecordOffset[],
 ): Promise<void> {
   const leases = await group.leases();
   const lease = leases.find(receipt);
   if (lease === 'acknowledged') return;
   if (typeof lease !== 'string') {
     const commits = commitsFor(lease.deliveries, upTo);
-    // Under the lease's own token, the commit can be repeated by any gateway if this one dies before the next step.
+    // Under the lease's own token, the commit can be repeated by any gateway if this one dies before it has ended the lease.
     const call = { topics: [], holdMs: leases.holdMs(receipt), revision: receipt.token };
     if ((await group.tryCommit(call, commits)) !== undefined) {
       await group.changeLeases((current) => current.acknowledge(receipt, commits));
@@ -70,7 +70,7 @@ export async function release(group: WorkerGroup, receipt: Receipt, delayMs = 0)
 
 function commitsFor(
   deliveries: readonly Delivery[],
-  upTo: readonly RecordPlace[] | undefined,
+  upTo: readonly RecordOffset[] | undefined,
 ): WorkerCommit[] {
   const byName = new Map(deliveries.map((each) => [`${each.topic}:${each.partition}`, each]));
   const offsets = new Map(upTo === undefined ? deliveries.map((each) => [each, each.endOffset]) : []);
@@ -92,13 +92,13 @@ function commitsFor(
   });
 }
 
-const CAUSES: Readonly<Record<Ending, string>> = {
+const CAUSES: Readonly<Record<LeaseOutcome, string>> = {
   acknowledged: 'The lease ended when it was acknowledged.',
   released: 'The lease ended when it was released.',
   lost: "The lease expired and passed to another worker, or the group's offsets were changed, or it is not this group's or this user's.",
 };
 
-function leaseEnded(ending: Ending): Problem {
+function leaseEnded(ending: LeaseOutcome): Problem {
   return new Problem(
     'lease_lost',
     `${CAUSES[ending]} Poll again without this receipt: records that were not acknowledged will come again.`,

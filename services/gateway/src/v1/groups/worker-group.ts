@@ -58,7 +58,7 @@ export class WorkerGroup {
     return this.#commit(call, []);
   }
 
-  /** Fits the hold to the leases that are left. If that fails, it only ends sooner or later than it should. */
+  /** Keeps Kafka-protocol members out for as long as the remaining leases need. If that fails, it only ends sooner or later than it should. */
   async renewHold(): Promise<void> {
     await this.leases()
       .then((leases) => this.offsets({ topics: [], holdMs: leases.holdMs() }))
@@ -87,6 +87,13 @@ export class WorkerGroup {
 
   #open(text: string | undefined): Leases {
     const newEra = text === undefined ? this.brokers.workers.newRevision() : '';
-    return new Leases(text, Date.now(), newEra, this.caller.user ?? undefined);
+    return new Leases(text, this.brokers.clock.nowMs(), newEra, this.caller.user ?? undefined);
   }
+}
+
+/** Counts, for this gateway's metrics, the work that workers do twice. */
+export class WorkerCounters {
+  /** Leases that expired with their worker at work, and passed to another poll. */
+  lostLeaseCount = 0;
+  repeatedRecordCount = 0;
 }

@@ -26,7 +26,7 @@ export class KeyLifetime {
 
   /** Call after a broker has answered. */
   async get(): Promise<number> {
-    if (performance.now() - this.#checkedAtMs > MAX_AGE_MS) {
+    if (this.#brokers.clock.monotonicMs() - this.#checkedAtMs > MAX_AGE_MS) {
       await (this.#checking ??= this.#check().finally(() => (this.#checking = undefined)));
     }
     return this.#lifetimeMs;
@@ -49,6 +49,6 @@ export class KeyLifetime {
       );
     }
     this.#lifetimeMs = lifetimeMs;
-    this.#checkedAtMs = performance.now();
+    this.#checkedAtMs = this.#brokers.clock.monotonicMs();
   }
 }

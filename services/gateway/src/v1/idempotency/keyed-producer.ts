@@ -7,13 +7,13 @@ import type { MediaType } from '../../http/media-type.ts';
 import type { PostedRecords } from '../../http/posted-records.ts';
 import { DEFAULT_IDEMPOTENCY_TTL_MS, MIB } from '../../limits.ts';
 import { Problem } from '../../problem.ts';
-import type { Shares } from '../../shares.ts';
+import type { UserQuota } from '../../user-quota.ts';
 import type { ProduceOptions } from '../produce-body.ts';
 import { blameMissingBrokers } from '../produce.ts';
 import { KeyLifetime } from './key-lifetime.ts';
 import { type KeyedRequest, type KeyedWorld, KeyedWrite } from './keyed-write.ts';
 import type { LayoutTerms } from './layout.ts';
-import type { Place } from './outcome.ts';
+import type { RecordMetadata } from './outcome.ts';
 import { ProducerIds } from './producer-ids.ts';
 import { entryNameOf, fingerprintOf, parseIdempotencyKey } from './request-key.ts';
 
@@ -42,9 +42,9 @@ export class KeyedProducer {
   readonly #ids: ProducerIds;
   readonly #lifetime: KeyLifetime;
   /** Of all users. */
-  readonly #inProgress: Shares;
+  readonly #inProgress: UserQuota;
 
-  constructor(brokers: Brokers, inProgress: Shares, options: IdempotencyOptions, logger: Logger) {
+  constructor(brokers: Brokers, inProgress: UserQuota, options: IdempotencyOptions, logger: Logger) {
     this.#brokers = brokers;
     this.#inProgress = inProgress;
     this.#ids = new ProducerIds({
@@ -63,7 +63,7 @@ export class KeyedProducer {
         'An Idempotency-Key needs acks=all, since a record that only its leader holds can be lost. Leave out "acks".',
       );
     }
-    if (this.#inProgress.roomFor(caller.user) < 1) {
+    if (this.#inProgress.availableTo(caller.user) < 1) {
       throw new Problem(
         'gateway_busy',
         'Too many requests with an Idempotency-Key are in progress. Try again shortly.',
@@ -81,7 +81,7 @@ export class KeyedProducer {
     { user, store }: Caller,
     key: string,
     { topic, body, media, query, posted, timeoutMs }: KeyedProduce,
-  ): Promise<Place[]> {
+  ): Promise<RecordMetadata[]> {
     // Never from the cache: a plan outlives the request, and must not be made for a topic that has changed.
     const rules = await this.#brokers.rules.load(topic).catch(blameMissingBrokers);
     const lifetimeMs = await this.#lifetime.get();
@@ -90,7 +90,7 @@ export class KeyedProducer {
       store,
       ids: this.#ids,
       send: (batches, leftMs) => this.#brokers.writer.write({ topic, topicId, batches, timeoutMs: leftMs }),
-      nowMs: Date.now,
+      nowMs: () => this.#brokers.clock.nowMs(),
     };
     const request: KeyedRequest = {
       entryName: entryNameOf({ user, topicId }, key),
@@ -98,7 +98,7 @@ export class KeyedProducer {
       records: posted.records,
       timeoutMs,
       admit: () => {
-        const refusal = posted.findRefusal(rules, Date.now());
+        const refusal = posted.findRefusal(rules, this.#brokers.clock.nowMs());
         if (refusal !== undefined) throw refusal;
         return { terms: this.#termsFor(topic, rules), lifetimeMs };
       },

@@ -2,8 +2,15 @@ import type { BatchOutcome, KafkaError, ProducerRecord, StampedBatch } from '@hi
 import { kafkaProblem, unavailable } from '../../brokers/kafka-problem.ts';
 import { Problem } from '../../problem.ts';
 import { type Entry, isSamePlan, mergeEntries } from './entry.ts';
-import { checkBatchCount, layOut, type LayoutTerms, type Share } from './layout.ts';
-import { gravestOf, incomplete, interrupted, isPassing, type Place, placesOf } from './outcome.ts';
+import { checkBatchCount, layOut, type LayoutTerms, type PartitionBatches } from './layout.ts';
+import {
+  mostSevereOf,
+  incomplete,
+  interrupted,
+  isTransient,
+  type RecordMetadata,
+  metadataOf,
+} from './outcome.ts';
 import type { Identity, ProducerIds } from './producer-ids.ts';
 import { firstFailure, fits, isComplete, nextRound, withOutcomes } from './rounds.ts';
 import { type EntryStore, SavedEntry } from './saved-entry.ts';
@@ -25,10 +32,10 @@ export interface KeyedWorld {
   readonly nowMs: () => number;
 }
 
-/** A request's part in a plan. */
+/** A plan's entry, and the batches that this request has cut by it. */
 interface Work {
   readonly entry: Entry;
-  readonly shares: readonly Share[];
+  readonly shares: readonly PartitionBatches[];
   /** Set for the plan's author. */
   readonly identity?: Identity;
 }
@@ -55,8 +62,8 @@ export class KeyedWrite {
     this.#deadlineMs = world.nowMs() + request.timeoutMs;
   }
 
-  /** Resolves with every record's place once all are stored, or rejects with a `Problem`. */
-  async run(): Promise<Place[]> {
+  /** Resolves with every record's partition and offset once all are stored, or rejects with a `Problem`. */
+  async run(): Promise<RecordMetadata[]> {
     const work = await this.#findOrMakePlan();
     const { shares, identity } = work;
     let { entry } = work;
@@ -69,14 +76,14 @@ export class KeyedWrite {
         entry = await this.#save(learnt, outcomes);
       } catch (error) {
         // All is stored, so say so. The id is retired, and a repeat gets the offsets from the brokers.
-        if (error instanceof Problem && isComplete(shares, learnt)) return placesOf(shares, learnt);
+        if (error instanceof Problem && isComplete(shares, learnt)) return metadataOf(shares, learnt);
         throw error;
       }
       const error = firstFailure(shares, entry, round, outcomes);
       if (error !== undefined) throw this.#giveUp(shares, entry, error);
     }
     if (identity !== undefined) this.#world.ids.giveBack(identity);
-    return placesOf(shares, entry);
+    return metadataOf(shares, entry);
   }
 
   async #findOrMakePlan(): Promise<Work> {
@@ -116,7 +123,7 @@ export class KeyedWrite {
   }
 
   /** Throws if there is none. Past the key's end, the brokers may have forgotten what they have. */
-  #timeLeftMs(shares: readonly Share[], entry: Entry): number {
+  #timeLeftMs(shares: readonly PartitionBatches[], entry: Entry): number {
     const leftMs = Math.min(this.#deadlineMs, entry.plan.expiresAtMs) - this.#world.nowMs();
     if (leftMs > 0) return leftMs;
     throw this.#expiry(shares, entry) ?? interrupted('Time ran out before all the records were acknowledged');
@@ -125,13 +132,13 @@ export class KeyedWrite {
   /** If nothing of the plan was or can be stored, frees the key and throws the refusal that any produce would get. */
   async #withdrawIfUntouched(identity: Identity, outcomes: readonly BatchOutcome[]): Promise<void> {
     const errors = outcomes.flatMap((outcome) => (outcome.status === 'failed' ? outcome.error : []));
-    const error = gravestOf(errors);
+    const error = mostSevereOf(errors);
     if (error === undefined || errors.length < outcomes.length) return;
     const { seen } = this.#saved;
     if (seen === undefined || seen.isJoined || seen.offsets.some(({ length }) => length > 0)) return;
     if (!(await this.#saved.tryWrite(undefined))) return;
     this.#world.ids.giveBack(identity);
-    throw isPassing(error) ? unavailable(error) : kafkaProblem(error);
+    throw isTransient(error) ? unavailable(error) : kafkaProblem(error);
   }
 
   /** Returns all that is now known, which is more than `learnt` if a repeat is ahead. */
@@ -150,15 +157,15 @@ export class KeyedWrite {
     }
   }
 
-  #giveUp(shares: readonly Share[], entry: Entry, error: KafkaError): Problem {
-    if (!isPassing(error)) return incomplete(placesOf(shares, entry), error.message, error.code);
+  #giveUp(shares: readonly PartitionBatches[], entry: Entry, error: KafkaError): Problem {
+    if (!isTransient(error)) return incomplete(metadataOf(shares, entry), error.message, error.code);
     return this.#expiry(shares, entry) ?? interrupted(error.message, error.code);
   }
 
   /** A 503 would invite a repeat, which an expired key no longer makes safe. */
-  #expiry(shares: readonly Share[], entry: Entry): Problem | undefined {
+  #expiry(shares: readonly PartitionBatches[], entry: Entry): Problem | undefined {
     if (this.#world.nowMs() < entry.plan.expiresAtMs) return undefined;
-    return incomplete(placesOf(shares, entry), 'The Idempotency-Key has expired', 'TIMED_OUT');
+    return incomplete(metadataOf(shares, entry), 'The Idempotency-Key has expired', 'TIMED_OUT');
   }
 }
 

@@ -18,8 +18,8 @@ export interface Batch {
   readonly indexes: number[];
 }
 
-/** One partition's part of a request. */
-export interface Share {
+/** One partition's share of a request. */
+export interface PartitionBatches {
   readonly partition: number;
   readonly batches: Batch[];
 }
@@ -28,8 +28,8 @@ export interface Share {
  * Cuts a request into batches, in the same way on every gateway. Saved entries rely on that, so a change to
  * what this returns needs a new version of the entry's format.
  */
-export function layOut(records: readonly ProducerRecord[], terms: LayoutTerms): Share[] {
-  const open = new Map<number, { share: Share; last: Batch; lastBytes: number }>();
+export function layOut(records: readonly ProducerRecord[], terms: LayoutTerms): PartitionBatches[] {
+  const open = new Map<number, { share: PartitionBatches; last: Batch; lastBytes: number }>();
   for (const [index, record] of records.entries()) {
     const partition = partitionOf(record, terms);
     const filling = open.get(partition);
@@ -50,7 +50,7 @@ export function layOut(records: readonly ProducerRecord[], terms: LayoutTerms): 
 }
 
 /** An entry holds an offset for each batch, and is saved again for each batch of the longest share. */
-export function checkBatchCount(shares: readonly Share[], { maxBatchBytes }: LayoutTerms): void {
+export function checkBatchCount(shares: readonly PartitionBatches[], { maxBatchBytes }: LayoutTerms): void {
   const counts = shares.map(({ batches }) => batches.length);
   const total = counts.reduce((sum, count) => sum + count, 0);
   if (total <= MAX_KEYED_BATCHES && counts.every((count) => count <= MAX_KEYED_BATCHES_PER_PARTITION)) return;

@@ -1,40 +1,40 @@
 import type { KafkaError } from '@highwater/client';
 import { Problem } from '../../problem.ts';
 import type { Entry } from './entry.ts';
-import type { Share } from './layout.ts';
+import type { PartitionBatches } from './layout.ts';
 
 /** Kafka's client does not retry these, but a new request would find another topic, or another gateway. */
-const PASSING = new Set(['TOPIC_RECREATED', 'UNKNOWN_TOPIC_OR_PARTITION', 'CLIENT_CLOSED']);
+const TRANSIENT = new Set(['TOPIC_RECREATED', 'UNKNOWN_TOPIC_OR_PARTITION', 'CLIENT_CLOSED']);
 
-export interface Place {
+export interface RecordMetadata {
   readonly partition: number;
   /** Undefined unless the record is known to be stored. */
   readonly offset: number | undefined;
 }
 
 /** In request order. */
-export function placesOf(shares: readonly Share[], { offsets }: Entry): Place[] {
+export function metadataOf(shares: readonly PartitionBatches[], { offsets }: Entry): RecordMetadata[] {
   const recordCount = shares
     .flatMap(({ batches }) => batches)
     .reduce((sum, { indexes }) => sum + indexes.length, 0);
-  const places = new Array<Place>(recordCount);
+  const metadata = new Array<RecordMetadata>(recordCount);
   for (const [share, { partition, batches }] of shares.entries()) {
     for (const [batch, { indexes }] of batches.entries()) {
       const baseOffset = offsets[share]?.[batch];
       for (const [delta, index] of indexes.entries()) {
-        places[index] = { partition, offset: baseOffset === undefined ? undefined : baseOffset + delta };
+        metadata[index] = { partition, offset: baseOffset === undefined ? undefined : baseOffset + delta };
       }
     }
   }
-  return places;
+  return metadata;
 }
 
-export function isPassing(error: KafkaError): boolean {
-  return error.retriable || PASSING.has(error.code);
+export function isTransient(error: KafkaError): boolean {
+  return error.retriable || TRANSIENT.has(error.code);
 }
 
-export function gravestOf(errors: readonly KafkaError[]): KafkaError | undefined {
-  return errors.find((error) => !isPassing(error)) ?? errors[0];
+export function mostSevereOf(errors: readonly KafkaError[]): KafkaError | undefined {
+  return errors.find((error) => !isTransient(error)) ?? errors[0];
 }
 
 export function interrupted(reason: string, kafkaCode?: string): Problem {
@@ -46,8 +46,8 @@ export function interrupted(reason: string, kafkaCode?: string): Problem {
 }
 
 /** No record is said to have failed: a repeat may be storing it at this moment, or may have done so. */
-export function incomplete(places: readonly Place[], reason: string, code: string): Problem {
-  const records = places.map(({ partition, offset }) =>
+export function incomplete(metadata: readonly RecordMetadata[], reason: string, code: string): Problem {
+  const records = metadata.map(({ partition, offset }) =>
     offset === undefined ? { status: 'unknown', partition, code } : { status: 'stored', partition, offset },
   );
   const storedCount = records.filter(({ status }) => status === 'stored').length;

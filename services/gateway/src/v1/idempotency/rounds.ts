@@ -1,21 +1,21 @@
 /** A plan is carried out in rounds, each with the next batch of every share that has one left. */
 import type { BatchOutcome, KafkaError, StampedBatch } from '@highwater/client';
 import type { Entry } from './entry.ts';
-import type { Share } from './layout.ts';
-import { gravestOf } from './outcome.ts';
+import type { PartitionBatches } from './layout.ts';
+import { mostSevereOf } from './outcome.ts';
 
-export function fits(shares: readonly Share[], { offsets }: Entry): boolean {
+export function fits(shares: readonly PartitionBatches[], { offsets }: Entry): boolean {
   return (
     offsets.length === shares.length &&
     shares.every(({ batches }, share) => (offsets[share]?.length ?? 0) <= batches.length)
   );
 }
 
-export function isComplete(shares: readonly Share[], { offsets }: Entry): boolean {
+export function isComplete(shares: readonly PartitionBatches[], { offsets }: Entry): boolean {
   return shares.every(({ batches }, share) => offsets[share]?.length === batches.length);
 }
 
-export function nextRound(shares: readonly Share[], { plan, offsets }: Entry): StampedBatch[] {
+export function nextRound(shares: readonly PartitionBatches[], { plan, offsets }: Entry): StampedBatch[] {
   const { producerId, producerEpoch } = plan;
   return shares.flatMap(({ partition, batches }, share) => {
     const batch = batches[offsets[share]?.length ?? 0];
@@ -27,7 +27,7 @@ export function nextRound(shares: readonly Share[], { plan, offsets }: Entry): S
 
 /** `outcomes` are those of the entry's next round. */
 export function withOutcomes(
-  shares: readonly Share[],
+  shares: readonly PartitionBatches[],
   entry: Entry,
   outcomes: readonly BatchOutcome[],
 ): Entry {
@@ -44,7 +44,7 @@ export function withOutcomes(
  * has since passed does not count: it is how a broker answers a repeat that has fallen behind another.
  */
 export function firstFailure(
-  shares: readonly Share[],
+  shares: readonly PartitionBatches[],
   entry: Entry,
   round: readonly StampedBatch[],
   outcomes: readonly BatchOutcome[],
@@ -57,5 +57,5 @@ export function firstFailure(
     const isDue = due.get(partition) === stamp.baseSequence;
     return isDue && outcome !== undefined && outcome.status !== 'stored' ? outcome.error : [];
   });
-  return gravestOf(errors);
+  return mostSevereOf(errors);
 }

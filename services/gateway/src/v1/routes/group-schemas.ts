@@ -27,7 +27,7 @@ export function startingPoint(description: string): Type.TUnion<[Type.TString, T
   });
 }
 
-export const RecordPlace = Type.Object(
+export const RecordOffset = Type.Object(
   {
     topic: TopicName,
     partition: partitionNumber('A partition of the topic.'),
@@ -36,8 +36,8 @@ export const RecordPlace = Type.Object(
   CLOSED,
 );
 
-export function placeList(description: string, minItems: number): Type.TArray<typeof RecordPlace> {
-  return Type.Array(RecordPlace, {
+export function offsetList(description: string, minItems: number): Type.TArray<typeof RecordOffset> {
+  return Type.Array(RecordOffset, {
     minItems,
     maxItems: MAX_READ_PARTITIONS,
     description: `${description} Each has topic, partition and offset, and nothing else.`,

@@ -18,7 +18,7 @@ import { Poll } from '../groups/poll.ts';
 import { decodeReceipt, encodeReceipt, type Receipt as DecodedReceipt } from '../groups/receipt.ts';
 import { acknowledge, checkAccess, extend, release } from '../groups/settle.ts';
 import { WorkerGroup } from '../groups/worker-group.ts';
-import { ofOneGroup, placeList, startingPoint, topicList } from './group-schemas.ts';
+import { ofOneGroup, offsetList, startingPoint, topicList } from './group-schemas.ts';
 import { ReadParameters, StoredRecord } from './read.ts';
 import { JSON_CONTENT_TYPE, optionsBody, PROBLEMS, type RouteContext } from './shared.ts';
 
@@ -119,7 +119,7 @@ const ackSchema = {
   body: Type.Object(
     {
       receipt: Receipt,
-      upTo: Type.Optional(placeList('The last records that are done. The rest are released.', 0)),
+      upTo: Type.Optional(offsetList('The last records that are done. The rest are released.', 0)),
     },
     CLOSED,
   ),

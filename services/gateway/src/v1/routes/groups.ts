@@ -10,7 +10,7 @@ import { GroupDescriber } from '../groups/describe.ts';
 import { DEFAULT_LISTED_GROUPS, MAX_LISTED_GROUPS } from '../groups/limits.ts';
 import { resetOffsets, type ResetTarget } from '../groups/reset.ts';
 import { WorkerGroup } from '../groups/worker-group.ts';
-import { ofOneGroup, placeList, RecordPlace, startingPoint, topicList } from './group-schemas.ts';
+import { ofOneGroup, offsetList, RecordOffset, startingPoint, topicList } from './group-schemas.ts';
 import { optionsBody, PROBLEMS, type RouteContext } from './shared.ts';
 
 const partition = { topic: Type.String(), partition: Type.Integer() };
@@ -93,7 +93,7 @@ const ResetBody = Type.Object(
   {
     to: Type.Optional(startingPoint('Where to move every partition')),
     topics: Type.Optional(topicList('Limits "to" to these. Default: all that the group has offsets for.')),
-    offsets: Type.Optional(placeList('In place of "to": the records to deliver next.', 1)),
+    offsets: Type.Optional(offsetList('In place of "to": the records to deliver next.', 1)),
   },
   { ...CLOSED, examples: [{ to: 'earliest', topics: ['orders'] }] },
 );
@@ -104,7 +104,7 @@ const resetSchema = {
   summary: "Set a group's offsets",
   body: ResetBody,
   response: {
-    200: Type.Object({ offsets: Type.Array(RecordPlace) }, { description: 'The offsets that were set.' }),
+    200: Type.Object({ offsets: Type.Array(RecordOffset) }, { description: 'The offsets that were set.' }),
     ...PROBLEMS,
   },
 };

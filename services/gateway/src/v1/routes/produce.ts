@@ -14,7 +14,7 @@ import {
   PRODUCE_TIMEOUT_MS,
   PRODUCE_TIMEOUT_PER_MIB_MS,
 } from '../../limits.ts';
-import { Shares } from '../../shares.ts';
+import { UserQuota } from '../../user-quota.ts';
 import { KeyedProducer } from '../idempotency/keyed-producer.ts';
 import { parseProduceBody } from '../produce-body.ts';
 import { produce } from '../produce.ts';
@@ -147,7 +147,7 @@ const schema = {
 };
 
 export function addProduceRoute(app: App, { options, traffic }: RouteContext, logger: Logger): void {
-  const keyedInProgress = new Shares(MAX_KEYED_IN_PROGRESS);
+  const keyedInProgress = new UserQuota(MAX_KEYED_IN_PROGRESS);
   const keyedOf = perClient((brokers) => new KeyedProducer(brokers, keyedInProgress, options, logger));
   const route = { schema, config: WRITE_TOPIC, validatorCompiler: compileValidatorExceptBody };
   app.post('/v1/topics/:topic/records', route, async (request, reply) => {

@@ -21,10 +21,10 @@ import { encodeCursor } from '../../read/cursor.ts';
 import { parseStart } from '../../read/read-start.ts';
 import type { TopicPage } from '../../read/read-topic.ts';
 import { readWithinBudget } from '../../read/read-within-budget.ts';
-import { Shares } from '../../shares.ts';
-import { Cohorts } from '../stream/cohorts.ts';
+import { UserQuota } from '../../user-quota.ts';
+import { EventReader } from '../stream/event-reader.ts';
 import { EventStream } from '../stream/event-stream.ts';
-import { Steps } from '../stream/steps.ts';
+import { SharedReads } from '../stream/shared-reads.ts';
 import { keepResuming, lastEventId, takeOver, wantsStream } from '../stream/stream-http.ts';
 import {
   JSON_CONTENT_TYPE,
@@ -138,10 +138,10 @@ const postSchema = {
 type Parameters = Type.Static<typeof ReadParameters>;
 
 export function addReadRoutes(app: App, { traffic }: RouteContext, logger: Logger): void {
-  const unsent = new Shares(traffic.bounds.streamPoolBytes);
+  const unsent = new UserQuota(traffic.bounds.streamPoolBytes);
   const streamsOf = perClient((brokers) => {
-    const steps = new Steps(brokers, unsent);
-    return { steps, cohorts: new Cohorts(steps) };
+    const reader = new EventReader(brokers, unsent);
+    return { reader, sharedReads: new SharedReads(reader) };
   });
 
   async function stream(topic: string, parameters: Parameters, reply: FastifyReply): Promise<undefined> {
@@ -151,10 +151,10 @@ export function addReadRoutes(app: App, { traffic }: RouteContext, logger: Logge
     const cursor = lastEventId(reply.request);
     const start = parseStart(cursor === undefined ? parameters : { cursor, partition, partitions });
     const caller = callerOf(reply.request);
-    const { steps, cohorts } = streamsOf(caller.brokers);
+    const { reader, sharedReads } = streamsOf(caller.brokers);
     const signal = caller.beginStream(reply.raw);
-    const { events, to } = await steps.first({ topic, format, waitMs }, start, signal);
-    new EventStream(takeOver(reply), to, cohorts, logger).start(events, signal);
+    const { events, to } = await reader.first({ topic, format, waitMs }, start, signal);
+    new EventStream(takeOver(reply), to, sharedReads, caller.brokers.clock, logger).start(events, signal);
   }
 
   async function read(topic: string, parameters: Parameters, reply: FastifyReply): Promise<Buffer> {

@@ -7,7 +7,7 @@ import { CLOSED, TopicName } from '../../http/schemas.ts';
 import type { Traffic } from '../../http/traffic.ts';
 import { MAX_OPTIONS_BODY_BYTES } from '../../limits.ts';
 import { PROBLEM_STATUS } from '../../problem.ts';
-import type { WorkerCounters } from '../groups/counters.ts';
+import type { WorkerCounters } from '../groups/worker-group.ts';
 import type { IdempotencyOptions } from '../idempotency/keyed-producer.ts';
 
 /** What routes have whoever calls. The brokers and the shared state come with a request's `Caller`. */

@@ -1,31 +1,40 @@
 import type { ServerResponse } from 'node:http';
 import type { Logger } from '@highwater/runtime';
+import type { Clock, Timer } from '@highwater/runtime/core';
 import { revocationOf } from '../../auth/caller.ts';
 import type { Problem } from '../../problem.ts';
-import type { Cohorts, Member } from './cohorts.ts';
+import type { EventPage, StreamPosition } from './event-reader.ts';
 import { problemEvent, RETRY_MS } from './events.ts';
-import type { Place, Step } from './steps.ts';
+import type { SharedReads, Subscriber } from './shared-reads.ts';
 import { asProblem } from './stream-http.ts';
 
 /**
- * One open stream. It asks for the next step only when the client has taken the last, so a slow client holds one
- * page and no more. It makes no promise or closure for a step: with thousands of streams, those would live just
+ * One open stream. It asks for the next page only when the client has taken the last, so a slow client holds one
+ * page and no more. It makes no promise or closure for a page: with thousands of streams, those would live just
  * long enough to reach the old heap, which would then grow to several times its size.
  */
-export class EventStream implements Member {
+export class EventStream implements Subscriber {
   readonly #response: ServerResponse;
-  readonly #cohorts: Cohorts;
+  readonly #sharedReads: SharedReads;
+  readonly #clock: Clock;
   readonly #logger: Logger;
-  #place: Place;
+  #position: StreamPosition;
   #onSent: (() => void) | undefined;
   #isFailing = false;
-  #retry: NodeJS.Timeout | undefined;
+  #retry: Timer | undefined;
   #isEnded = false;
 
-  constructor(response: ServerResponse, place: Place, cohorts: Cohorts, logger: Logger) {
+  constructor(
+    response: ServerResponse,
+    position: StreamPosition,
+    sharedReads: SharedReads,
+    clock: Clock,
+    logger: Logger,
+  ) {
     this.#response = response;
-    this.#place = place;
-    this.#cohorts = cohorts;
+    this.#position = position;
+    this.#sharedReads = sharedReads;
+    this.#clock = clock;
     this.#logger = logger;
   }
 
@@ -36,8 +45,8 @@ export class EventStream implements Member {
     if (signal.aborted) this.#stop(revocationOf(signal));
   }
 
-  onStep({ events, to }: Step, done: () => void): void {
-    this.#place = to;
+  onPage({ events, to }: EventPage, done: () => void): void {
+    this.#position = to;
     this.#onSent = done;
     this.#isFailing = false;
     this.#send(events);
@@ -46,7 +55,7 @@ export class EventStream implements Member {
   onFailure(error: unknown): void {
     const problem = asProblem(error);
     if (problem === undefined)
-      this.#logger.error({ err: error, topic: this.#place.options.topic }, 'A stream failed');
+      this.#logger.error({ err: error, topic: this.#position.options.topic }, 'A stream failed');
     if (problem?.retriable === true) {
       this.#isFailing = true;
       this.#send(problemEvent(problem));
@@ -64,8 +73,9 @@ export class EventStream implements Member {
   readonly #goOn = (): void => {
     this.#release();
     if (this.#isEnded) return;
-    if (this.#isFailing) this.#retry = setTimeout(() => this.#cohorts.join(this.#place, this), RETRY_MS);
-    else this.#cohorts.join(this.#place, this);
+    if (this.#isFailing)
+      this.#retry = this.#clock.schedule(RETRY_MS, () => this.#sharedReads.join(this.#position, this));
+    else this.#sharedReads.join(this.#position, this);
   };
 
   #release(): void {
@@ -77,9 +87,9 @@ export class EventStream implements Member {
   #stop(revocation: Problem | undefined): void {
     const lastEvent = this.#isEnded ? undefined : revocation && problemEvent(revocation);
     this.#isEnded = true;
-    this.#cohorts.leave(this.#place, this);
+    this.#sharedReads.leave(this.#position, this);
     this.#release();
-    clearTimeout(this.#retry);
+    this.#retry?.cancel();
     // A client that is behind must not hold up a shutdown. It drops the event that was cut, and resumes before it.
     if (this.#response.writableNeedDrain) this.#response.destroy();
     else this.#response.end(lastEvent);

@@ -13,7 +13,7 @@ export const RETRY_MS = 1000;
 export const RETRY_FIELD = `retry: ${RETRY_MS}\n`;
 export const KEEP_ALIVE = ':\n\n';
 
-/** The order of a cursor's positions says only whose turn it is. Without it, equal positions give equal ids. */
+/** The order of a cursor's positions says only which partition is read first. Without it, equal positions give equal ids. */
 export function eventId(cursor: Cursor): string {
   return encodeCursor({ ...cursor, positions: byPartition(cursor) });
 }

@@ -2,8 +2,8 @@
  * Fits the polls of an instance to its pace. A batch that it cannot finish before its partitions pass on, or before
  * it expires, would be delivered again and again and never be committed. No I/O.
  */
+import { nextBatchSize } from '../../batch-pacing.ts';
 import { MAX_READ_RECORDS } from '../../limits.ts';
-import { nextBatchSize } from '../../pace.ts';
 import {
   CAUTIOUS_POLL_RECORDS,
   FIRST_POLL_RECORDS,

@@ -11,7 +11,7 @@ import { byTopic } from '../../by-topic.ts';
 import { quote } from '../../problem.ts';
 import { ErrorCode, V2Error } from '../errors.ts';
 import { GROUP_HOLD_MS } from '../limits.ts';
-import { type Instance, isInTurn } from './group.ts';
+import { type Instance, isLocked } from './group.ts';
 import { autoCommitsOf, commitsOf, noteCommits, withoutOvertaken } from './positions.ts';
 import type { InstanceHandle } from './registry.ts';
 import type { OffsetRequest } from './requests.ts';
@@ -61,13 +61,13 @@ export async function commitOffsets(call: InstanceCall, offsets: readonly Offset
     throw new V2Error(ErrorCode.unknownTopicOrPartition, `${name} does not exist. Nothing was committed.`);
   });
   const { instance, commits } = await handle.update((instance, group, nowMs) => {
-    handle.beginTurn(instance, nowMs);
+    handle.lock(instance, nowMs);
     return { instance, commits: withoutOvertaken(group, instance, wanted) };
   });
-  await commitAndEndTurn(call, async () => {
+  await commitAndUnlock(call, async () => {
     const stored = await fetchOffsets(call, commits);
     // Had this gateway stalled before the fetch, the revisions would be those of commits that came after this one.
-    if (!isInTurn(instance, Date.now())) throw overtaken();
+    if (!isLocked(instance, call.brokers.clock.nowMs())) throw overtaken();
     return commits.map((commit) => ({
       ...commit,
       expectedRevision: stored.get(partitionKey(commit))?.revision ?? null,
@@ -89,7 +89,7 @@ export async function autoCommit(call: InstanceCall, instance: Instance): Promis
   if (autoCommitsOf(instance).length > 0) await commitChosen(call, autoCommitsOf).catch(ignoreRefusal);
 }
 
-async function commitAndEndTurn(
+async function commitAndUnlock(
   { brokers: { workers }, handle }: InstanceCall,
   prepare: () => Promise<readonly WorkerCommit[]>,
 ): Promise<void> {
@@ -101,7 +101,7 @@ async function commitAndEndTurn(
       await workers.commit({ groupId: handle.groupId, hold: HOLD, topics: [], revision }, commits);
     stored = commits;
   } finally {
-    await handle.endTurn((instance, group) => noteCommits(group, instance, stored, revision));
+    await handle.unlock((instance, group) => noteCommits(group, instance, stored, revision));
   }
 }
 
@@ -114,10 +114,10 @@ async function commitChosen(
   choose: (instance: Instance) => WorkerCommit[],
 ): Promise<void> {
   const commits = await call.handle.update((instance, _group, nowMs) => {
-    call.handle.beginTurn(instance, nowMs);
+    call.handle.lock(instance, nowMs);
     return choose(instance);
   });
-  await commitAndEndTurn(call, () => Promise.resolve(commits));
+  await commitAndUnlock(call, () => Promise.resolve(commits));
 }
 
 function explainRefusal(error: unknown): never {

@@ -3,8 +3,8 @@
  * Nothing here does I/O: each function edits a copy, which is then saved by compare-and-swap.
  */
 import { partitionKey, type TopicPartition } from '@highwater/client';
+import type { Workload } from '../../batch-pacing.ts';
 import { byTopic } from '../../by-topic.ts';
-import type { Workload } from '../../pace.ts';
 import { quote } from '../../problem.ts';
 import { ErrorCode, V2Error } from '../errors.ts';
 import {
@@ -40,7 +40,7 @@ export interface Claim extends TopicPartition {
   readonly revision?: string | null | undefined;
   /** Whether `offset` has changed since the last commit. */
   readonly hasMoved?: boolean | undefined;
-  /** A call died in its turn, so the client may have records from past `offset`. */
+  /** A call died while it held the lock, so the client may have records from past `offset`. */
   readonly mayLag?: boolean | undefined;
   /** The log does not reach its last position, so the next comes from `auto.offset.reset`. */
   readonly isLost?: boolean | undefined;
@@ -68,7 +68,7 @@ export interface Instance {
   expiresAtMs: number;
   /** When its entry in the count of instances was last renewed. */
   countedAtMs: number;
-  /** Held by a call while it delivers or commits. Other calls wait, and its claims stay where they are. */
+  /** The lock, stored under this name, that a call holds while it delivers or commits. Other calls wait, and no claim moves. */
   turn?: { readonly id: string; readonly untilMs: number } | undefined;
 }
 
@@ -89,7 +89,7 @@ export function topicsOf(instance: Instance): Subscription {
     : { kind: 'topics', topics: [...byTopic(instance.claims).keys()] };
 }
 
-export function isInTurn({ turn }: Instance, nowMs: number): boolean {
+export function isLocked({ turn }: Instance, nowMs: number): boolean {
   return turn !== undefined && nowMs < turn.untilMs;
 }
 

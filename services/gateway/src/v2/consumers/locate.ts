@@ -57,11 +57,11 @@ export async function locateClaims(
     return [reconcile(claim, topic.id, stored.get(partitionKey(claim)), isSubscribed(known))];
   });
   // A partition with no leader would hold up the rest. It gets its position from a later poll.
-  const unplaced = reconciled.filter(
+  const unpositioned = reconciled.filter(
     ({ topic, partition, offset }) =>
       offset === undefined && byName.get(topic)?.partitions[partition]?.leader !== null,
   );
-  const starts = await lookUpStarts(call, known, unplaced);
+  const starts = await lookUpStarts(call, known, unpositioned);
   const before = new Map(known.claims.map((claim) => [partitionKey(claim), JSON.stringify(claim)]));
   const isAsBefore = (claim: Claim): boolean => JSON.stringify(claim) === before.get(partitionKey(claim));
   const changed = reconciled

@@ -15,14 +15,14 @@ export interface ClaimRead {
   readonly read: PartitionRead;
 }
 
-/** One partition's part of a page: the claim as it was read, and what takes the place of its position. */
-export interface Step extends PositionedClaim {
+/** One partition's part of a page: the claim as it was read, and its next position. */
+export interface PagePart extends PositionedClaim {
   readonly records: readonly ConsumerRecord[];
   readonly next: Pick<Claim, 'offset' | 'leaderEpoch'> | 'out-of-range' | 'recreated';
 }
 
 export interface Page {
-  readonly steps: readonly Step[];
+  readonly parts: readonly PagePart[];
   readonly recordCount: number;
   /** Of keys, values and headers. */
   readonly sizeBytes: number;
@@ -34,7 +34,7 @@ export interface Page {
 
 /** The first record is taken whatever its size, so that none can block its partition. */
 export function toPage(reads: readonly ClaimRead[], maxBytes: number, maxRecords: number): Page {
-  const steps: Step[] = [];
+  const parts: PagePart[] = [];
   let failure: KafkaError | undefined;
   let sizeBytes = 0;
   let count = 0;
@@ -43,7 +43,7 @@ export function toPage(reads: readonly ClaimRead[], maxBytes: number, maxRecords
     if (read.status === 'error') {
       failure ??= read.error;
     } else if (read.status !== 'ok') {
-      steps.push({
+      parts.push({
         ...claim,
         records: [],
         next: read.status === 'diverged' ? { offset: read.endOffset } : read.status,
@@ -63,30 +63,30 @@ export function toPage(reads: readonly ClaimRead[], maxBytes: number, maxRecords
           ? { offset: read.nextOffset, leaderEpoch: read.nextLeaderEpoch }
           : last && { offset: last.offset + 1, leaderEpoch: last.leaderEpoch };
       isFull ||= next === undefined || next.offset < (read.highWatermark ?? 0);
-      if (next !== undefined && next.offset !== claim.offset) steps.push({ ...claim, records, next });
+      if (next !== undefined && next.offset !== claim.offset) parts.push({ ...claim, records, next });
     }
   }
-  return { steps, recordCount: count, sizeBytes, isFull, failure };
+  return { parts, recordCount: count, sizeBytes, isFull, failure };
 }
 
-/** Leaves out the steps that a seek, another poll or the loss of a partition has overtaken. */
-export function currentSteps(instance: Instance, steps: readonly Step[]): Step[] {
+/** Leaves out the parts that a seek, another poll or the loss of a partition has overtaken. */
+export function currentParts(instance: Instance, parts: readonly PagePart[]): PagePart[] {
   const claims = new Map(instance.claims.map((claim) => [partitionKey(claim), claim]));
-  return steps.filter((step) => {
-    const claim = claims.get(partitionKey(step));
-    return claim?.offset === step.offset && claim.topicId === step.topicId;
+  return parts.filter((part) => {
+    const claim = claims.get(partitionKey(part));
+    return claim?.offset === part.offset && claim.topicId === part.topicId;
   });
 }
 
-export function advance(instance: Instance, steps: readonly Step[]): void {
-  const current = currentSteps(instance, steps);
+export function advance(instance: Instance, parts: readonly PagePart[]): void {
+  const current = currentParts(instance, parts);
   editClaims(instance, current, claimAfter);
   // Those just served go to the back, so that a busy partition cannot starve the rest.
   const served = new Set(current.map(partitionKey));
   instance.claims.sort((a, b) => Number(served.has(partitionKey(a))) - Number(served.has(partitionKey(b))));
 }
 
-function claimAfter(claim: Claim, { topic, partition, next }: Step): Claim {
+function claimAfter(claim: Claim, { topic, partition, next }: PagePart): Claim {
   if (next === 'recreated') return { topic, partition, resumeOffset: 0 };
   if (next === 'out-of-range') return { ...claim, offset: undefined, leaderEpoch: undefined, isLost: true };
   return { ...claim, offset: next.offset, leaderEpoch: next.leaderEpoch, hasMoved: true, mayLag: undefined };

@@ -1,11 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConsumerRecord, TopicDescription } from '@highwater/client';
+import { sleep } from '@highwater/runtime/core';
 import { MIB } from '../../limits.ts';
 import { ErrorCode, V2Error } from '../errors.ts';
 import { autoCommit, type InstanceCall } from './commits.ts';
 import type { Instance } from './group.ts';
 import { findTopics, locateClaims, takeShare } from './locate.ts';
-import { advance, currentSteps, type Page, type PositionedClaim, type Step } from './page.ts';
+import { advance, currentParts, type Page, type PagePart, type PositionedClaim } from './page.ts';
 import { readClaims } from './read-claims.ts';
 
 /** A long wait is made of rounds, each of which takes in new shares, seeks, resets and topics. */
@@ -14,7 +14,7 @@ const ROUND_MS = 1_000;
 const PAUSE_MS = 100;
 /** A round that only corrected positions has not looked for records, so it earns another even when time is up. */
 const MAX_CORRECTIONS = 3;
-/** A page up to this size is read without asking for room first. */
+/** A page up to this size is read without reserving memory first. */
 const SMALL_PAGE_BYTES = MIB;
 
 export interface PollLimits {
@@ -23,7 +23,7 @@ export interface PollLimits {
   readonly waitMs: number;
   /** Ends the poll at once, with no records. */
   readonly signal: AbortSignal;
-  /** Whether the gateway has set aside room for an answer of this size. */
+  /** Whether the gateway has reserved memory for an answer of this size. */
   readonly reserve: (sizeBytes: number) => boolean;
 }
 
@@ -33,7 +33,7 @@ export interface PollLimits {
  */
 export interface Delivery {
   readonly records: readonly ConsumerRecord[];
-  /** Must be called. Until then, or until the turn runs out, the instance's other calls wait. */
+  /** Must be called. Until then, or until the lock expires, the instance's other calls wait. */
   settle(wasSent: boolean): Promise<void>;
 }
 
@@ -50,8 +50,9 @@ export async function poll(
     );
   }
   const { signal } = limits;
-  const deadlineMs = performance.now() + limits.waitMs;
-  const remainingMs = (): number => Math.max(Math.floor(deadlineMs - performance.now()), 0);
+  const { clock } = call.brokers;
+  const deadlineMs = clock.monotonicMs() + limits.waitMs;
+  const remainingMs = (): number => Math.max(Math.floor(deadlineMs - clock.monotonicMs()), 0);
   let instance = loaded;
   let corrections = 0;
   while (true) {
@@ -63,13 +64,13 @@ export async function poll(
     const page = await readPage(call, claims, { ...limits, waitMs: Math.min(remainingMs(), ROUND_MS) });
     if (signal.aborted) return undefined;
 
-    const hasRecords = page.steps.some(({ records }) => records.length > 0);
+    const hasRecords = page.parts.some(({ records }) => records.length > 0);
     const isEnough = page.isFull || page.sizeBytes >= instance.settings.minBytes || remainingMs() === 0;
     if (hasRecords && isEnough) {
-      const delivery = await beginDelivery(call, page.steps);
+      const delivery = await beginDelivery(call, page.parts);
       if (delivery !== undefined) return delivery;
-    } else if (!hasRecords && page.steps.length > 0) {
-      await call.handle.update((current) => advance(current, page.steps));
+    } else if (!hasRecords && page.parts.length > 0) {
+      await call.handle.update((current) => advance(current, page.parts));
     } else if (
       !hasRecords &&
       page.failure !== undefined &&
@@ -77,10 +78,10 @@ export async function poll(
     ) {
       throw page.failure;
     }
-    const wasCorrected = page.steps.length > 0 && (isEnough || !hasRecords);
+    const wasCorrected = page.parts.length > 0 && (isEnough || !hasRecords);
     if (wasCorrected && corrections++ < MAX_CORRECTIONS) continue;
-    if (claims.length === 0 || page.steps.length > 0 || page.failure !== undefined) {
-      await sleep(Math.min(remainingMs(), PAUSE_MS));
+    if (claims.length === 0 || page.parts.length > 0 || page.failure !== undefined) {
+      await sleep(clock, Math.min(remainingMs(), PAUSE_MS));
     }
     if (remainingMs() === 0 && (isEnough || !hasRecords)) return undefined;
   }
@@ -94,14 +95,14 @@ function readableClaims({ claims }: Instance, topics: readonly TopicDescription[
   );
 }
 
-/** Most polls find little, so only one that has found more than a small page reserves room for a large one. */
+/** Most polls find little, so only one that has found more than a small page reserves memory for a large one. */
 async function readPage(
   { brokers }: InstanceCall,
   claims: readonly PositionedClaim[],
   limits: PollLimits,
 ): Promise<Page> {
   const { maxBytes, maxRecords, waitMs, signal } = limits;
-  const page = await readClaims(brokers.reader, claims, {
+  const page = await readClaims(brokers, claims, {
     maxBytes: Math.min(maxBytes, SMALL_PAGE_BYTES),
     maxRecords,
     waitMs,
@@ -114,23 +115,23 @@ async function readPage(
     !limits.reserve(maxBytes)
   )
     return page;
-  return readClaims(brokers.reader, claims, { maxBytes, maxRecords, waitMs: 0, signal });
+  return readClaims(brokers, claims, { maxBytes, maxRecords, waitMs: 0, signal });
 }
 
 /** Undefined if other calls have overtaken every partition that had records. */
-async function beginDelivery(call: InstanceCall, read: readonly Step[]): Promise<Delivery | undefined> {
-  const steps = await call.handle.update((instance, _group, nowMs) => {
-    const current = currentSteps(instance, read);
+async function beginDelivery(call: InstanceCall, read: readonly PagePart[]): Promise<Delivery | undefined> {
+  const parts = await call.handle.update((instance, _group, nowMs) => {
+    const current = currentParts(instance, read);
     if (current.every(({ records }) => records.length === 0)) return undefined;
-    call.handle.beginTurn(instance, nowMs);
+    call.handle.lock(instance, nowMs);
     return current;
   });
-  if (steps === undefined) return undefined;
-  const records = steps.flatMap((step) => step.records);
+  if (parts === undefined) return undefined;
+  const records = parts.flatMap((part) => part.records);
   const settle = (wasSent: boolean): Promise<void> =>
-    call.handle.endTurn((instance, _group, nowMs) => {
+    call.handle.unlock((instance, _group, nowMs) => {
       if (!wasSent) return;
-      advance(instance, steps);
+      advance(instance, parts);
       instance.workload = { recordCount: records.length, deliveredAtMs: nowMs };
     });
   return { records, settle };

@@ -1,11 +1,13 @@
 import { KafkaError, type Reader } from '@highwater/client';
+import type { Timer } from '@highwater/runtime/core';
+import type { Brokers } from '../../brokers/brokers.ts';
 import { byTopic } from '../../by-topic.ts';
 import { BROKER_TIMEOUT_MS } from '../../limits.ts';
 import { type ClaimRead, type Page, type PositionedClaim, toPage } from './page.ts';
 
 /** Topics are read side by side, each with its part of `maxBytes`, but with enough to be worth a fetch. */
 const MIN_TOPIC_BYTES = 64 * 1024;
-/** Bounds what is fetched and then finds no room in the page. */
+/** Bounds what is fetched and then does not fit in the page. */
 const TOPICS_AT_ONCE = 16;
 const STRAGGLER_MS = 1_000;
 
@@ -21,7 +23,7 @@ type TopicClaims = readonly [topic: string, claims: readonly PositionedClaim[]];
 
 /** Returns what the claims have now or, if that is nothing, the first that comes within `waitMs`. */
 export async function readClaims(
-  reader: Reader,
+  brokers: Brokers,
   claims: readonly PositionedClaim[],
   limits: ClaimLimits,
 ): Promise<Page> {
@@ -29,10 +31,10 @@ export async function readClaims(
   const topics = [...byTopic(claims.toReversed())]
     .map(([topic, own]): TopicClaims => [topic, own.toReversed()])
     .reverse();
-  const turns = new Map(claims.map((claim, turn) => [claim, turn]));
+  const ranks = new Map(claims.map((claim, rank) => [claim, rank]));
   const pageOf = (reads: readonly ClaimRead[]): Page =>
     toPage(
-      reads.toSorted((a, b) => (turns.get(a.claim) ?? 0) - (turns.get(b.claim) ?? 0)),
+      reads.toSorted((a, b) => (ranks.get(a.claim) ?? 0) - (ranks.get(b.claim) ?? 0)),
       limits.maxBytes,
       limits.maxRecords,
     );
@@ -42,17 +44,17 @@ export async function readClaims(
     let page = pageOf(reads);
     for (let first = 0; first < topics.length && !page.isFull; first += TOPICS_AT_ONCE) {
       const some = topics.slice(first, first + TOPICS_AT_ONCE);
-      reads = reads.concat(await readTopics(reader, some, { ...limits, waitMs: 0 }, page.steps.length > 0));
+      reads = reads.concat(await readTopics(brokers, some, { ...limits, waitMs: 0 }, page.parts.length > 0));
       page = pageOf(reads);
     }
-    if (page.steps.length > 0 || page.failure !== undefined || limits.waitMs === 0) return page;
+    if (page.parts.length > 0 || page.failure !== undefined || limits.waitMs === 0) return page;
   }
-  return pageOf(await readTopics(reader, topics, limits, false));
+  return pageOf(await readTopics(brokers, topics, limits, false));
 }
 
 /** Once there is something to deliver, a wait ends at once, and a topic that is slow to answer is left behind. */
 async function readTopics(
-  reader: Reader,
+  { clock, reader }: Brokers,
   topics: readonly TopicClaims[],
   limits: ClaimLimits,
   hasNews: boolean,
@@ -64,10 +66,10 @@ async function readTopics(
   // Each has its own, since a signal warns of a leak once it has more than ten listeners.
   const stops = topics.map(() => new AbortController());
   const stopAll = (): void => stops.forEach((stop) => stop.abort());
-  let timer: NodeJS.Timeout | undefined;
+  let timer: Timer | undefined;
   const onNews = (): void => {
     if (limits.waitMs > 0) stopAll();
-    else timer ??= setTimeout(stopAll, STRAGGLER_MS);
+    else timer ??= clock.schedule(STRAGGLER_MS, stopAll);
   };
   limits.signal.addEventListener('abort', stopAll);
   if (limits.signal.aborted) stopAll();
@@ -82,7 +84,7 @@ async function readTopics(
     });
     return (await Promise.all(reads)).flat();
   } finally {
-    clearTimeout(timer);
+    timer?.cancel();
     limits.signal.removeEventListener('abort', stopAll);
     stopAll();
   }

@@ -1,20 +1,18 @@
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { backoffMs, sleep } from '@highwater/runtime/core';
 import type { Caller } from '../../auth/caller.ts';
 import { Problem, quote } from '../../problem.ts';
 import type { SharedStore } from '../../store/shared-store.ts';
 import { ErrorCode, V2Error } from '../errors.ts';
-import { INSTANCE_EXPIRY_MS, TURN_MS, WORKING_GROUP_TTL_MS } from '../limits.ts';
-import { addInstance, dropExpired, type Group, type Instance, isInTurn, type Settings } from './group.ts';
+import { INSTANCE_EXPIRY_MS, INSTANCE_LOCK_MS, WORKING_GROUP_TTL_MS } from '../limits.ts';
+import { addInstance, dropExpired, type Group, type Instance, isLocked, type Settings } from './group.ts';
 
 /** The first character of a stored group. JSON follows it. */
 const VERSION = '1';
 /** Calls that change nothing else put off an instance's expiry no more often than this. */
 const TOUCH_INTERVAL_MS = 1_000;
 const RECOUNT_INTERVAL_MS = 10_000;
-const MAX_TURN_PAUSE_MS = 100;
-
-type Owner = Pick<Caller, 'store' | 'user'>;
+const LOCK_BACKOFF = { firstMs: 2, maxMs: 100 };
 
 export type Edit<Result> = (instance: Instance, group: Group, nowMs: number) => Result;
 
@@ -24,72 +22,67 @@ export function countConsumerInstances(store: SharedStore): Promise<number> {
 }
 
 export async function createInstance(
-  { store, user }: Owner,
+  caller: Caller,
   groupId: string,
   name: string,
   settings: Settings,
 ): Promise<void> {
   const id = randomUUID();
-  const instance = { name, user: user ?? undefined, id, settings };
-  await updateGroup(store, groupId, (group, nowMs) => addInstance(group, instance, nowMs));
-  await setCounted(store, id, true);
+  const instance = { name, user: caller.user ?? undefined, id, settings };
+  await updateGroup(caller, groupId, (group, nowMs) => addInstance(group, instance, nowMs));
+  await setCounted(caller, id, true);
 }
 
 /** One request's access to an instance. Every use keeps the instance alive, and fails with 40403 once it is gone. */
 export class InstanceHandle {
   readonly groupId: string;
-  readonly #store: SharedStore;
+  readonly #caller: Caller;
   readonly #name: string;
-  readonly #user: string | undefined;
-  readonly #turnId = randomUUID();
+  readonly #lockId = randomUUID();
   /** Of the instance that this request first met. */
   #id: string | undefined;
 
-  constructor({ store, user }: Owner, groupId: string, name: string) {
-    this.#store = store;
+  constructor(caller: Caller, groupId: string, name: string) {
+    this.#caller = caller;
     this.groupId = groupId;
     this.#name = name;
-    this.#user = user ?? undefined;
   }
 
   load(): Promise<Instance> {
     return this.update((instance) => instance);
   }
 
-  /** Waits until no other request has the instance's turn, and saves what `edit` does. It may be run again. */
+  /** Waits until no other request holds the instance's lock, and saves what `edit` does. It may be run again. */
   async update<Result>(edit: Edit<Result>): Promise<Result> {
-    const deadlineMs = performance.now() + 2 * TURN_MS;
-    for (
-      let pauseMs = 1;
-      performance.now() < deadlineMs;
-      pauseMs = Math.min(2 * pauseMs, MAX_TURN_PAUSE_MS)
-    ) {
-      const done = await updateGroup(this.#store, this.groupId, (group, nowMs) => {
+    const { clock } = this.#caller.brokers;
+    const deadlineMs = clock.monotonicMs() + 2 * INSTANCE_LOCK_MS;
+    for (let missCount = 1; clock.monotonicMs() < deadlineMs; missCount++) {
+      const done = await updateGroup(this.#caller, this.groupId, (group, nowMs) => {
         const instance = this.#find(group);
-        if (instance.turn !== undefined && instance.turn.id !== this.#turnId) {
-          if (isInTurn(instance, nowMs)) return undefined;
+        if (instance.turn !== undefined && instance.turn.id !== this.#lockId) {
+          if (isLocked(instance, nowMs)) return undefined;
           instance.turn = undefined;
           instance.claims = instance.claims.map((claim) => ({ ...claim, mayLag: true }));
         }
         const isUncounted = touch(instance, nowMs);
         return { id: instance.id, isUncounted, result: edit(instance, group, nowMs) };
       });
-      if (done?.isUncounted) await setCounted(this.#store, done.id, true);
+      if (done?.isUncounted) await setCounted(this.#caller, done.id, true);
       if (done !== undefined) return done.result;
-      await sleep(pauseMs);
+      await sleep(clock, backoffMs(LOCK_BACKOFF, missCount, Math.random));
     }
     throw new Problem('gateway_busy', 'Other calls are keeping the instance busy. Make one call at a time.');
   }
 
-  /** Call within `update`, and follow with `endTurn`. */
-  beginTurn(instance: Instance, nowMs: number): void {
-    instance.turn = { id: this.#turnId, untilMs: nowMs + TURN_MS };
+  /** Call within `update`, and follow with `unlock`. */
+  lock(instance: Instance, nowMs: number): void {
+    instance.turn = { id: this.#lockId, untilMs: nowMs + INSTANCE_LOCK_MS };
   }
 
-  /** Skips `edit` if the turn ran out and another request has used the instance since. */
-  endTurn(edit: Edit<void>): Promise<void> {
-    return updateGroup(this.#store, this.groupId, (group, nowMs) => {
-      const instance = group.instances.find(({ turn }) => turn?.id === this.#turnId);
+  /** Skips `edit` if the lock expired and another request has used the instance since. */
+  unlock(edit: Edit<void>): Promise<void> {
+    return updateGroup(this.#caller, this.groupId, (group, nowMs) => {
+      const instance = group.instances.find(({ turn }) => turn?.id === this.#lockId);
       if (instance === undefined) return;
       instance.turn = undefined;
       instance.workedAtMs = nowMs;
@@ -102,11 +95,13 @@ export class InstanceHandle {
       group.instances = group.instances.filter((other) => other !== instance);
       return instance.id;
     });
-    await setCounted(this.#store, id, false);
+    await setCounted(this.#caller, id, false);
   }
 
   #find(group: Group): Instance {
-    const instance = group.instances.find(({ name, user }) => name === this.#name && user === this.#user);
+    const instance = group.instances.find(
+      ({ name, user }) => name === this.#name && (user ?? null) === this.#caller.user,
+    );
     if (instance !== undefined && instance.id === (this.#id ??= instance.id)) return instance;
     throw new V2Error(
       ErrorCode.instanceNotFound,
@@ -127,12 +122,12 @@ function touch(instance: Instance, nowMs: number): boolean {
 
 /** A whole group is one value, so that a partition passes between two instances in one swap. */
 function updateGroup<Result>(
-  store: SharedStore,
+  { brokers, store }: Caller,
   groupId: string,
   edit: (group: Group, nowMs: number) => Result,
 ): Promise<Result> {
   return store.update('consumers', groupId, (stored) => {
-    const nowMs = Date.now();
+    const nowMs = brokers.clock.nowMs();
     const group = decode(stored);
     dropExpired(group, nowMs);
     const result = edit(group, nowMs);
@@ -153,7 +148,7 @@ function decode(text: string | undefined): Group {
 }
 
 /** These keys exist only to be counted, so no request fails for their sake. */
-async function setCounted(store: SharedStore, id: string, isLive: boolean): Promise<void> {
+async function setCounted({ store }: Caller, id: string, isLive: boolean): Promise<void> {
   const write = { text: isLive ? VERSION : undefined, ttlMs: INSTANCE_EXPIRY_MS };
   await store
     .update('instances', id, () => ({ write, result: undefined }))

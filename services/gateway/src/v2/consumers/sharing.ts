@@ -1,11 +1,11 @@
 /**
- * Shares a group's partitions among its subscribed instances. There are no rounds and nobody waits for anybody:
+ * UserQuota a group's partitions among its subscribed instances. There are no rounds and nobody waits for anybody:
  * each poll moves whatever can be moved at that moment. A partition has one owner at most, since a move is a single
  * change of the group's state.
  */
 import { partitionKey, type TopicDescription } from '@highwater/client';
 import { IDLE_MS, UNCOMMITTED_IDLE_MS } from '../limits.ts';
-import { checkClaimCount, type Claim, type Group, type Instance, isInTurn, isSubscribed } from './group.ts';
+import { checkClaimCount, type Claim, type Group, type Instance, isLocked, isSubscribed } from './group.ts';
 
 /** The start of a subscriber's poll. `topics` are those of its subscription that exist. */
 export function join(
@@ -72,15 +72,15 @@ function balance(group: Group, caller: Instance, nowMs: number): void {
     owner.claims = owner.claims.filter((claim) => {
       const candidates = readers.get(claim.topic);
       if (candidates === undefined || !mayMove(claim)) return true;
-      const heir = lightest(candidates, owner);
-      if (heir === undefined || (candidates.has(owner) && load - heir.claims.length < 2)) return true;
-      heir.claims.push(inherit(claim, owner, heir));
+      const newOwner = lightest(candidates, owner);
+      if (newOwner === undefined || (candidates.has(owner) && load - newOwner.claims.length < 2)) return true;
+      newOwner.claims.push(inherit(claim, owner, newOwner));
       load--;
       return false;
     });
   };
-  const free = subscribers.filter((instance) => !isInTurn(instance, nowMs));
-  // The call that left a turn unfinished may have delivered records.
+  const free = subscribers.filter((instance) => !isLocked(instance, nowMs));
+  // A call whose lock expired may have delivered records.
   for (const owner of free) if (owner.turn === undefined) moveFrom(owner, isSettled);
   // Moving the rest repeats records. As in Kafka, an instance that polls again has finished with them.
   for (const owner of free) {
@@ -100,8 +100,12 @@ function lightest(instances: Iterable<Instance>, except: Instance): Instance | u
   return found;
 }
 
-/** The heir starts at the committed offset. Failing that, looking up `latest` again would skip records. */
-function inherit({ topic, partition, topicId, resumeOffset }: Claim, owner: Instance, heir: Instance): Claim {
-  const bothLatest = owner.settings.offsetReset === 'latest' && heir.settings.offsetReset === 'latest';
+/** The new owner starts at the committed offset. Failing that, looking up `latest` again would skip records. */
+function inherit(
+  { topic, partition, topicId, resumeOffset }: Claim,
+  owner: Instance,
+  newOwner: Instance,
+): Claim {
+  const bothLatest = owner.settings.offsetReset === 'latest' && newOwner.settings.offsetReset === 'latest';
   return bothLatest ? { topic, partition, topicId, resumeOffset } : { topic, partition };
 }

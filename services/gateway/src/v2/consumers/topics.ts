@@ -34,7 +34,7 @@ export class TopicFinder {
 
   async #match(caller: Caller, pattern: string, maxAgeMs: number): Promise<TopicDescription[]> {
     const matches = await compilePattern(pattern);
-    const nowMs = performance.now();
+    const nowMs = this.#brokers.clock.monotonicMs();
     if (this.#listing === undefined || nowMs - this.#listing.atMs >= maxAgeMs) {
       this.#listing = { topics: this.#brokers.admin.describeTopics(), atMs: nowMs };
     }

@@ -1,16 +1,17 @@
 import { isLoopback, type Logger } from '@highwater/runtime';
+import { type Clock, repeat, type Timer } from '@highwater/runtime/core';
 import type { LoginRequirement } from './login-requirement.ts';
 
 /** An idle gateway would otherwise never ask, and so never warn. */
 const CHECK_INTERVAL_MS = 5_000;
 
 /** Warns, once for each, of the two ways in which a gateway beyond loopback is unsafe. */
-export class Exposure {
+export class ExposureWarnings {
   readonly #logger: Logger;
   readonly #isHttps: boolean;
   readonly #warned = new Set<boolean>();
   #address: string | undefined;
-  #timer: NodeJS.Timeout | undefined;
+  #timer: Timer | undefined;
 
   constructor(isHttps: boolean, logger: Logger) {
     this.#isHttps = isHttps;
@@ -18,10 +19,10 @@ export class Exposure {
   }
 
   /** `address` is the IP address that the server is bound to. */
-  watch(address: string, requirement: Pick<LoginRequirement, 'current'>): void {
+  watch(address: string, requirement: Pick<LoginRequirement, 'current'>, clock: Clock): void {
     if (isLoopback(address)) return;
     this.#address = address;
-    this.#timer = setInterval(() => requirement.current(), CHECK_INTERVAL_MS).unref();
+    this.#timer = repeat(clock, CHECK_INTERVAL_MS, () => requirement.current());
     requirement.current();
   }
 
@@ -44,6 +45,6 @@ export class Exposure {
   }
 
   close(): void {
-    clearInterval(this.#timer);
+    this.#timer?.cancel();
   }
 }

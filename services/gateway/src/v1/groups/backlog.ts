@@ -20,12 +20,16 @@ const MAX_ATTEMPTS = 5;
 /** How long the other partitions wait for one whose leader does not answer. */
 export const PATIENCE_MS = 1_000;
 
-export interface Standing extends WorkerOffset {
+export interface PartitionBacklog extends WorkerOffset {
   readonly highWatermark: number;
 }
 
 /** Partitions that have no leader, or whose leader does not answer, are left out, so that they hold up no other. */
-export async function survey(group: WorkerGroup, call: OffsetsCall, from: OffsetQuery): Promise<Standing[]> {
+export async function findBacklogs(
+  group: WorkerGroup,
+  call: OffsetsCall,
+  from: OffsetQuery,
+): Promise<PartitionBacklog[]> {
   const { brokers } = group;
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
     const topics = await describeTopics(brokers, call.topics, attempt === 0 ? METADATA_MAX_AGE_MS : 0);
@@ -63,7 +67,7 @@ export function ledPartitions({ partitions }: TopicDescription): number[] {
   return partitions.filter(({ leader }) => leader !== null).map(({ partition }) => partition);
 }
 
-type Place = Partition & { readonly offset: number };
+type TopicIdOffset = Partition & { readonly offset: number };
 
 /** The start or end of each partition whose leader says so in good time. */
 export async function peek(
@@ -71,14 +75,14 @@ export async function peek(
   { name: topic, id: topicId }: TopicDescription,
   partitions: readonly number[],
   query: 'earliest' | 'latest',
-): Promise<Place[]> {
+): Promise<TopicIdOffset[]> {
   const offsets = await peekOffsets(cluster, { topic, partitions, query, timeoutMs: PATIENCE_MS });
   return [...offsets].map(([partition, offset]) => ({ topic, topicId, partition, offset }));
 }
 
 /** How far each partition can be read. If none answers in good time, waits as long as any request may, and then says why not. */
-async function findEnds({ cluster }: Brokers, topics: readonly TopicDescription[]): Promise<Place[]> {
-  const ask = async (isPatient: boolean): Promise<Place[]> => {
+async function findEnds({ cluster }: Brokers, topics: readonly TopicDescription[]): Promise<TopicIdOffset[]> {
+  const ask = async (isPatient: boolean): Promise<TopicIdOffset[]> => {
     const lists = topics.map(async (described) => {
       const { name: topic, id: topicId } = described;
       const partitions = isPatient ? [...described.partitions.keys()] : ledPartitions(described);
@@ -100,7 +104,7 @@ export async function lookUp(
   { name: topic, id: topicId }: TopicDescription,
   partitions: readonly number[],
   query: OffsetQuery,
-): Promise<Place[]> {
+): Promise<TopicIdOffset[]> {
   if (partitions.length === 0) return [];
   const listed = await admin.listOffsets(topic, query, { partitions });
   return listed.map(({ partition, offset }) => ({ topic, topicId, partition, offset }));

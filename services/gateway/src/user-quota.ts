@@ -1,9 +1,9 @@
 /**
- * A bounded amount that users draw on. None may hold more than is left free, so one alone gets half, the next
+ * A bounded amount that all users of a gateway draw on. None may hold more than is left free, so one alone gets half, the next
  * half of the rest, and there is always something for a newcomer. Without authentication there is one caller,
  * null, who may have it all.
  */
-export class Shares {
+export class UserQuota {
   readonly max: number;
   readonly #byUser = new Map<string, number>();
   #used = 0;
@@ -17,7 +17,7 @@ export class Shares {
   }
 
   /** How much more `user` may take. It can be negative. */
-  roomFor(user: string | null): number {
+  availableTo(user: string | null): number {
     const free = this.max - this.#used;
     return user === null ? free : (free - (this.#byUser.get(user) ?? 0)) / 2;
   }

@@ -5,61 +5,61 @@ import { Problem } from '../../problem.ts';
 import type { Cursor } from '../../read/cursor.ts';
 import type { ReadStart } from '../../read/read-start.ts';
 import { readTopic } from '../../read/read-topic.ts';
-import type { Shares } from '../../shares.ts';
+import type { UserQuota } from '../../user-quota.ts';
 import { cursorEvent, eventId, KEEP_ALIVE, recordEvents, RETRY_FIELD } from './events.ts';
 
 /** About what an event takes beside its record's bytes and its id. */
 const EVENT_OVERHEAD_BYTES = 160;
-/** Events of up to this size need no room in the budget, so that stalled readers cannot stop the others. */
+/** Events of up to this size do not count against the budget, so that stalled readers cannot stop the others. */
 const UNCOUNTED_BYTES = 2 * SMALL_STREAM_PAGE_BYTES;
 
 export interface StreamOptions {
   readonly topic: string;
   readonly format: ReadFormat;
-  /** The longest that a step waits for a record. */
+  /** The longest that a read waits for a record. */
   readonly waitMs: number;
 }
 
 /** Where a stream stands, and all that decides what it is sent next. */
-export interface Place {
+export interface StreamPosition {
   readonly options: StreamOptions;
   readonly cursor: Cursor;
   readonly id: string;
   readonly isBehind: boolean;
-  /** Equal for streams that can take their next step together. */
+  /** Equal for streams that can share their next page. */
   readonly key: string;
 }
 
-export interface Step {
+export interface EventPage {
   readonly events: Buffer | string;
-  readonly to: Place;
+  readonly to: StreamPosition;
   /** What the events take of the budget, until `release`. */
   readonly heldBytes: number;
 }
 
 /** Reads and encodes a stream's next page, within the budget that all streams have for unsent events. */
-export class Steps {
+export class EventReader {
   readonly #brokers: Brokers;
-  readonly #budget: Shares;
+  readonly #budget: UserQuota;
 
-  constructor(brokers: Brokers, budget: Shares) {
+  constructor(brokers: Brokers, budget: UserQuota) {
     this.#brokers = brokers;
     this.#budget = budget;
   }
 
   /** Checks the start with the brokers, and gives the client an id to resume from. It does not wait. */
-  async first(options: StreamOptions, start: ReadStart, signal: AbortSignal): Promise<Step> {
+  async first(options: StreamOptions, start: ReadStart, signal: AbortSignal): Promise<EventPage> {
     const limits = { maxBytes: 1, maxRecords: 1, waitMs: 0, isFollowing: true, signal };
     const page = await readTopic(this.#brokers, options.topic, start, limits);
-    const to = placeAt(options, page.start, false);
+    const to = positionAt(options, page.start, false);
     return { events: RETRY_FIELD + cursorEvent(to.id), to, heldBytes: 0 };
   }
 
-  async next({ options, cursor, id, isBehind }: Place, signal: AbortSignal): Promise<Step> {
+  async next({ options, cursor, id, isBehind }: StreamPosition, signal: AbortSignal): Promise<EventPage> {
     // Half of what the caller may take is kept for records that are too large for a small page.
     const { user } = this.#brokers;
     const keptBytes = this.#budget.max / (user === null ? 2 : 4);
-    const spareBytes = isBehind && this.#budget.roomFor(user) > keptBytes ? DEFAULT_READ_BYTES : 0;
+    const spareBytes = isBehind && this.#budget.availableTo(user) > keptBytes ? DEFAULT_READ_BYTES : 0;
     const maxBytes = Math.max(spareBytes, SMALL_STREAM_PAGE_BYTES);
     const maxRecords = Math.ceil(maxBytes / (EVENT_OVERHEAD_BYTES + id.length));
     const limits = { maxBytes, maxRecords, waitMs: isBehind ? 0 : options.waitMs, isFollowing: true, signal };
@@ -70,14 +70,14 @@ export class Steps {
       },
     );
 
-    const to = placeAt(options, page.cursor, page.isBehind);
+    const to = positionAt(options, page.cursor, page.isBehind);
     if (page.records.length === 0)
       return { events: to.id === id ? KEEP_ALIVE : cursorEvent(to.id), to, heldBytes: 0 };
     const events = recordEvents(options.topic, page, to.id, options.format);
     return { events, to, heldBytes: this.#hold(events.length) };
   }
 
-  release({ heldBytes }: Step): void {
+  release({ heldBytes }: EventPage): void {
     this.#budget.add(this.#brokers.user, -heldBytes);
   }
 
@@ -85,7 +85,7 @@ export class Steps {
   #hold(sizeBytes: number): number {
     if (sizeBytes <= UNCOUNTED_BYTES) return 0;
     const { user } = this.#brokers;
-    if (this.#budget.used > 0 && sizeBytes > this.#budget.roomFor(user)) {
+    if (this.#budget.used > 0 && sizeBytes > this.#budget.availableTo(user)) {
       throw new Problem(
         'gateway_busy',
         'The gateway holds too many unsent events. The stream goes on shortly.',
@@ -96,7 +96,7 @@ export class Steps {
   }
 }
 
-function placeAt(options: StreamOptions, cursor: Cursor, isBehind: boolean): Place {
+function positionAt(options: StreamOptions, cursor: Cursor, isBehind: boolean): StreamPosition {
   if (cursor.positions.length > MAX_STREAM_PARTITIONS) {
     throw new Problem(
       'invalid_parameter',
