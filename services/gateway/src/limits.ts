@@ -4,18 +4,20 @@ export const MIB = 1024 * 1024;
 
 /** Holds for a body both as sent and after decompression. */
 export const MAX_BODY_BYTES = 64 * MIB;
-/** For the bodies that carry options instead of records. */
+/** A longer body gets 413, if it carries options instead of records. */
 export const MAX_OPTIONS_BODY_BYTES = MIB;
 /** The sizes that divide bodies among the three pools. */
 export const MAX_SMALL_BODY_BYTES = 64 * 1024;
 export const MAX_MEDIUM_BODY_BYTES = 2 * MIB;
 /** The buffers of pages that have been sent, kept for the next ones. */
 export const MAX_IDLE_ANSWER_BYTES = 16 * MIB;
+/** A request whose URL and headers exceed either of these gets 431. */
 export const MAX_HEAD_BYTES = 64 * 1024;
 export const MAX_HTTP_HEADERS = 256;
-/** Requests that wait behind another on one connection. */
+/** A connection on which more wait behind one another is closed. */
 export const MAX_PIPELINED_REQUESTS = 256;
 
+/** A body with more gets 413. */
 export const MAX_RECORDS_PER_PRODUCE = 1_000_000;
 
 export const MAX_IDEMPOTENCY_KEY_CHARS = 255;
@@ -23,15 +25,17 @@ export const DEFAULT_IDEMPOTENCY_TTL_MS = 3_600_000;
 /** These keep what is saved under one Idempotency-Key below 200 KB. */
 export const MAX_KEYED_BATCHES = 10_000;
 export const MAX_KEYED_BATCHES_PER_PARTITION = 1_000;
-/** Each takes a producer id, and a broker remembers 10,000 of those for a partition. */
+/** A further request gets 429. Each takes a producer id, and a broker remembers 10,000 of those for a partition. */
 export const MAX_KEYED_IN_PROGRESS = 1_000;
 
 export const DEFAULT_READ_RECORDS = 500;
 export const MAX_READ_RECORDS = 100_000;
 export const DEFAULT_READ_BYTES = MIB;
 export const MAX_READ_BYTES = 32 * MIB;
+/** A read of more gets 400. */
 export const MAX_READ_PARTITIONS = 10_000;
 export const MAX_WAIT_MS = 60_000;
+/** A further read gets 429. */
 export const MAX_READS_IN_PROGRESS = 1_000;
 
 /** Each user has a producer for each of the three `acks`, and a pool must hold the largest record. */
@@ -42,12 +46,14 @@ export const USER_IDLE_GROUP_CONNECTIONS = 16;
 
 export const DEFAULT_LISTED_PARTITIONS = 100;
 export const MAX_LISTED_PARTITIONS = 10_000;
+/** Further ones are counted, and not listed. */
 export const MAX_UNHEALTHY_PARTITIONS = 100;
 /** How long a look at replicas waits for one broker. */
 export const REPLICA_PATIENCE_MS = 1_000;
 
+/** A further stream gets 429. */
 export const MAX_STREAMS = 10_000;
-/** Keeps an event's id under the 8 KiB that common proxies allow a header. */
+/** A stream of more gets 400. This keeps an event's id under the 8 KiB that common proxies allow a header. */
 export const MAX_STREAM_PARTITIONS = 256;
 export const DEFAULT_KEEP_ALIVE_MS = 10_000;
 /** A read that waits this long follows the topic, and shares its fetches with the others that do. */
@@ -60,11 +66,11 @@ export const SMALL_STREAM_PAGE_BYTES = 16 * 1024;
  * this outlasts the 600 s for which Google Cloud's keeps them, and the shorter defaults of others.
  */
 export const DEFAULT_IDLE_CONNECTION_MS = 620_000;
-/** For a client to send its whole request. */
+/** A client that takes longer to send its whole request gets 408. */
 export const UPLOAD_TIMEOUT_MS = 120_000;
 /** While others need its memory or its connection, a client must take its answer at this pace. */
 export const MIN_DOWNLOAD_BYTES_PER_SECOND = 4 * MIB;
-/** For the brokers to answer any one question. A waiting read gets its `waitMs` on top. */
+/** A request gets 503 if the brokers take longer over any one question. A waiting read gets its `waitMs` on top. */
 export const BROKER_TIMEOUT_MS = 5_000;
 /** For a topic to be created or deleted, which with thousands of partitions takes a while. */
 export const CHANGE_TIMEOUT_MS = 30_000;

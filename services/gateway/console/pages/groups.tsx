@@ -7,22 +7,28 @@ import { revealControls } from '../records/display.ts';
 import { usePoll } from '../state/poll.ts';
 import { href } from '../state/route.ts';
 import { Empty, NumberCell, PageHeading, PageLink, Table } from '../ui/layout.tsx';
-import { Dated, PollStatus } from '../ui/status.tsx';
+import { Dated, Notice, PollStatus } from '../ui/status.tsx';
 import { listSome, StateBadge, totalLag } from './group/summary.tsx';
 
 export function GroupsPage({ query }: { readonly query: URLSearchParams }): VNode {
   const after = query.get('after') ?? '';
   const path = `v1/groups?limit=${ROWS_PER_PAGE}${after && `&after=${encodeURIComponent(after)}`}`;
-  const polled = usePoll((signal) => request<{ groups: Group[]; next?: string }>(path, { signal }), {
-    intervalMs: LIST_INTERVAL_MS,
-    key: path,
-  });
-  const { groups, next } = polled.data ?? {};
+  const polled = usePoll(
+    (signal) => request<{ groups: Group[]; isComplete: boolean; next?: string }>(path, { signal }),
+    {
+      intervalMs: LIST_INTERVAL_MS,
+      key: path,
+    },
+  );
+  const { groups, isComplete, next } = polled.data ?? {};
   return (
     <>
       <PageHeading title="Groups" />
       <PollStatus polled={polled} />
-      {groups && (
+      {isComplete === false && (
+        <Notice tone="warn">A coordinator is offline, so its groups are missing from this list.</Notice>
+      )}
+      {groups && (isComplete === true || groups.length > 0 || after !== '') && (
         <Dated polled={polled}>
           <div class="card">
             {groups.length === 0 ? (

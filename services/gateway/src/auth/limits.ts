@@ -7,7 +7,9 @@ export const RENEWAL_AGE_MS = 500;
 
 export const MAX_AUTHORIZATION_CHARS = 8 * 1024;
 
+/** The user who has been idle longest loses its client, and if none is idle a new user gets 429. */
 export const MAX_SESSIONS = 256;
+/** A user's client is closed after this, and the next request logs in again. */
 export const SESSION_IDLE_MS = 300_000;
 export const MAX_ADDRESSES_PER_SESSION = 1_024;
 
@@ -23,6 +25,7 @@ export const LOGIN_LIMITS = {
 /** The longest that a throttled client has to wait for another attempt. */
 export const THROTTLE_SECONDS = LOGIN_LIMITS.forOneUser.intervalMs / 1000;
 export const LOGINS_AT_ONCE = 4;
+/** A further login gets 429. */
 export const MAX_LOGINS_IN_PROGRESS = 128;
 /** No refusal comes sooner, so that its timing does not say who refused, or why. */
 export const REFUSAL_MS = 400;

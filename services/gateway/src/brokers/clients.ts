@@ -47,7 +47,7 @@ export class Clients {
     clock: Clock,
   ) {
     this.#options = {
-      ...usingEnvironment({ clock, network }),
+      ...usingEnvironment({ clock, network, failsFastOnFullDisk: true }),
       bootstrap,
       clientId: 'highwater-gateway',
       connectTimeoutMs: BROKER_TIMEOUT_MS / 2,

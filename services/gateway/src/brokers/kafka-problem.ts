@@ -33,6 +33,7 @@ const BY_KAFKA_CODE: Readonly<Record<string, readonly [code: ProblemCode, remedy
   INVALID_RECORD: REFUSED,
   INVALID_TIMESTAMP: REFUSED,
   BUFFER_FULL: ['gateway_busy', 'Records are arriving faster than the brokers take them. Try again.'],
+  KAFKA_STORAGE_ERROR: ['brokers_unavailable', 'GET /v1/cluster/health shows which disks are at fault.'],
   TLS_FAILED: ['brokers_unavailable', "Check the gateway's --tls-ca and --cluster-tls."],
   CLIENT_CLOSED: ['shutting_down', 'Try again, or use another gateway.'],
   // Kafka counts this as retriable for a produce, but a damaged log does not heal by being read again.
@@ -48,7 +49,8 @@ export function kafkaProblem(error: KafkaError): Problem {
 
 /** For a refusal that is not the caller's doing, whatever its code would mean elsewhere. */
 export function unavailable(error: KafkaError): Problem {
-  return withRemedy(error, UNAVAILABLE);
+  const known = BY_KAFKA_CODE[error.code];
+  return withRemedy(error, known?.[0] === 'brokers_unavailable' ? known : UNAVAILABLE);
 }
 
 export function tooFewBrokers(error: KafkaError): Problem {

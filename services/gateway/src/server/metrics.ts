@@ -36,10 +36,7 @@ interface RouteStats {
   readonly countsByStatus: Map<number, number>;
 }
 
-/**
- * Counts requests and batches, and serves them on /metrics. docs/reference/metrics.md lists the series. They need no
- * login, so none may name a topic, a group or a user.
- */
+/** Counts requests and batches for /metrics. That needs no login, so no series may name a topic, a group or a user. */
 export class GatewayMetrics {
   readonly workerCounters = new WorkerCounters();
   /** Bounded: routes are patterns, never paths, and Node's parser knows a few dozen methods. */
@@ -138,7 +135,7 @@ export class GatewayMetrics {
       ]),
       counter('highwater_producer_records_total', 'Records in the batches sent.', this.#recordCount),
       gauge('highwater_producer_pool_used_bytes', 'Memory in unacknowledged batches.', poolUsedBytes),
-      gauge('highwater_producer_pool_size_bytes', 'The most memory for such batches.', poolSizeBytes),
+      gauge('highwater_producer_pool_size_bytes', 'The most that batches may take.', poolSizeBytes),
     ];
   }
 }

@@ -10,16 +10,18 @@ export const CAUTIOUS_POLL_RECORDS = 16;
 export const MAX_FETCH_MIN_BYTES = 10_000_000;
 export const DEFAULT_POLL_WAIT_MS = 1_000;
 
-/** A JSON key is written anew, which takes many times its size in memory. */
+/** A longer key gets 422. A JSON key is written anew, which takes many times its size in memory. */
 export const MAX_JSON_KEY_BYTES = MIB;
 export const MAX_NAME_CHARS = 255;
 export const MAX_PATTERN_CHARS = 1_000;
+/** A further instance gets 42901. */
 export const MAX_INSTANCES_PER_GROUP = 1_000;
+/** A subscription or assignment with more gets 422. */
 export const MAX_TOPICS_PER_INSTANCE = 1_000;
-/** Counts a partition once for each instance that reads it. */
+/** A call that would exceed it gets 422. A partition counts once for each instance that reads it. */
 export const MAX_PARTITIONS_PER_GROUP = 10_000;
 
-/** After its last call, an instance is deleted. */
+/** This long after its last call an instance is deleted, and its next call gets 40403. */
 export const INSTANCE_EXPIRY_MS = 300_000;
 /** A group with a batch at work is kept for this long, so that a consumer that comes back late meets smaller ones. */
 export const WORKING_GROUP_TTL_MS = 3 * 3_600_000;

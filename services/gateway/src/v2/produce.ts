@@ -9,7 +9,7 @@ export type RecordResult =
   | { partition: number; offset: number; error_code: null; error: null }
   | { partition: null; offset: null; error_code: number; error: string };
 
-/** An error is repeated for each record that it struck, so a long one would multiply the answer. */
+/** Later ones only say that they failed. An error is repeated for each record, so a long one multiplies the answer. */
 const MAX_FULL_ERRORS = 1_000;
 
 /**

@@ -17,11 +17,15 @@ export const RECHECK_MS = 3_000;
 /** An unused group's leases and delivery counts are forgotten after this. Its offsets are not. */
 export const STATE_TTL_MS = 24 * 3_600_000;
 
+/** Further polls still wait, but no share is kept for them. */
 export const MAX_WAITERS = 1_000;
-/** Leases that ended with no acknowledgement. Receipts older than the last of these all count as lost. */
+/** Once this many later leases have ended with no acknowledgement, a receipt counts as lost and gets 409. */
 export const MAX_UNACKNOWLEDGED_LEASES = 256;
 export const MAX_COUNTED_PARTITIONS = 10_000;
 export const MAX_REMEMBERED_TOPICS = 1_000;
 
 export const DEFAULT_LISTED_GROUPS = 100;
 export const MAX_LISTED_GROUPS = 1_000;
+
+/** How long a list waits for a coordinator that is offline, which is enough for most failovers. */
+export const LIST_PATIENCE_MS = 2_000;

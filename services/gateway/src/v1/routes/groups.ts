@@ -1,4 +1,5 @@
 /** The routes that show and manage groups. */
+import { listKnownGroups } from '@highwater/client';
 import * as Type from 'typebox';
 import { callerOf } from '../../auth/caller.ts';
 import { onGroup } from '../../auth/needs.ts';
@@ -7,10 +8,10 @@ import { type App, CLOSED } from '../../http/schemas.ts';
 import { Problem } from '../../problem.ts';
 import { parseFrom } from '../../read/read-start.ts';
 import { GroupDescriber } from '../groups/describe.ts';
-import { DEFAULT_LISTED_GROUPS, MAX_LISTED_GROUPS } from '../groups/limits.ts';
+import { DEFAULT_LISTED_GROUPS, LIST_PATIENCE_MS, MAX_LISTED_GROUPS } from '../groups/limits.ts';
 import { resetOffsets, type ResetTarget } from '../groups/reset.ts';
 import { WorkerGroup } from '../groups/worker-group.ts';
-import { ofOneGroup, offsetList, RecordOffset, startingPoint, topicList } from './group-schemas.ts';
+import { offsetList, ofOneGroup, RecordOffset, startingPoint, topicList } from './group-schemas.ts';
 import { optionsBody, PROBLEMS, type RouteContext } from './shared.ts';
 
 const partition = { topic: Type.String(), partition: Type.Integer() };
@@ -74,6 +75,9 @@ const listSchema = {
     200: Type.Object(
       {
         groups: Type.Array(Group),
+        isComplete: Type.Boolean({
+          description: 'False while a coordinator is offline: its groups are then on no page.',
+        }),
         next: Type.Optional(Type.String({ description: 'Present if there are more.' })),
       },
       { description: 'One page of groups.' },
@@ -120,14 +124,14 @@ export function addGroupRoutes(app: App, { traffic }: RouteContext): void {
   app.get('/v1/groups', { schema: listSchema, config: ANY_USER }, async (request) => {
     const caller = callerOf(request);
     const { after = '', limit = DEFAULT_LISTED_GROUPS } = request.query;
-    const listed = (await caller.brokers.admin.listGroups()).map(({ groupId }) => groupId);
+    const { groups: listed, isComplete } = await listKnownGroups(caller.brokers.cluster, LIST_PATIENCE_MS);
     // Describe on the cluster lists every group, but does not allow a look into them.
     const names = await caller.filter(
-      listed.filter((name) => name > after),
+      listed.map(({ groupId }) => groupId).filter((name) => name > after),
       (name) => onGroup('Describe', name),
     );
     const groups = await new GroupDescriber(caller).describeAll(names.slice(0, limit));
-    return { groups, ...(names.length > limit && { next: names[limit - 1] }) };
+    return { groups, isComplete, ...(names.length > limit && { next: names[limit - 1] }) };
   });
 
   app.get('/v1/groups/:group', { schema: describeSchema, config: DESCRIBE_GROUP }, (request) =>

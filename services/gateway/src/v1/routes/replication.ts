@@ -58,7 +58,7 @@ export const TROUBLE_COUNTS = {
 
 const Health = Type.Object(
   {
-    id: orNull(Type.String(), "The cluster's."),
+    id: orNull(Type.String(), "The cluster's id."),
     status: Type.Enum([...HEALTH_STATUSES], {
       type: 'string',
       description: 'failing: some writes or changes are refused. degraded: something else is wrong.',
