@@ -20,6 +20,7 @@ export {
 } from '@highwater/transport';
 export * from './access/login-probe.ts';
 export * from './access/permissions.ts';
+export * from './admin/balance.ts';
 export * from './admin/extensions.ts';
 export { listKnownGroups } from './admin/groups.ts';
 export * from './admin/topic-resize.ts';
@@ -38,7 +39,7 @@ export type { TimeQuestion } from './monitoring/record-times.ts';
 export type { SurveyedGroup } from './monitoring/survey-groups.ts';
 export { Survey } from './monitoring/survey.ts';
 export { checkNames, integer, oneOf } from './options.ts';
-export { comparePartitions, partitionKey } from './partitions.ts';
+export { comparePartitions, groupBy, partitionKey } from './partitions.ts';
 export * from './producer/batch-writer.ts';
 export { batchBytesOf } from './producer/check-record.ts';
 export { partitionForKey } from './producer/murmur2.ts';

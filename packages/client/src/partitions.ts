@@ -4,18 +4,25 @@ export function partitionKey({ topic, partition }: TopicPartition): string {
   return `${topic}/${partition}`;
 }
 
+/** Like `Map.groupBy`, which Node 20 lacks. */
+export function groupBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) => Key): Map<Key, Item[]> {
+  const groups = new Map<Key, Item[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (groups.get(key)?.push(item) === undefined) groups.set(key, [item]);
+  }
+  return groups;
+}
+
 /** Groups items as the protocol does, by topic and in order of first appearance. */
 export function byTopic<Item extends { readonly topic: string }, Entry>(
   items: Iterable<Item>,
   entryOf: (item: Item) => Entry,
 ): { name: string; partitions: Entry[] }[] {
-  const topics = new Map<string, { name: string; partitions: Entry[] }>();
-  for (const item of items) {
-    const topic = topics.get(item.topic) ?? { name: item.topic, partitions: [] };
-    topics.set(item.topic, topic);
-    topic.partitions.push(entryOf(item));
-  }
-  return [...topics.values()];
+  return [...groupBy(items, ({ topic }) => topic)].map(([name, own]) => ({
+    name,
+    partitions: own.map((item) => entryOf(item)),
+  }));
 }
 
 export function comparePartitions(a: TopicPartition, b: TopicPartition): number {

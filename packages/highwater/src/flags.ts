@@ -92,6 +92,10 @@ export function canaryIntervalFlag(): Option {
   }).default(5_000);
 }
 
+export function bootstrapFlag(): Option {
+  return flag('--bootstrap <host:port,...>', 'brokers to ask first', parseAddresses);
+}
+
 export function controllersFlag(description = 'where the controllers listen'): Option {
   return flag('--controllers <host:port,...>', description, parseAddresses);
 }

@@ -1,4 +1,4 @@
-import { type LagRow, totalLagOf } from '@highwater/client';
+import { groupBy, type LagRow, totalLagOf } from '@highwater/client';
 import { type Family, gauge, type Labels } from '@highwater/runtime';
 import type { ClusterView, GroupView, PartitionView } from './view.ts';
 
@@ -62,12 +62,7 @@ export function groupFamilies({ groups, nowMs }: ClusterView): Family[] {
 }
 
 function tabulate({ groupId: consumergroup, rows }: GroupView, nowMs: number): { rows: Row[]; sums: Sum[] } {
-  const byTopic = new Map<string, LagRow[]>();
-  for (const row of rows) {
-    const siblings = byTopic.get(row.span.topic) ?? [];
-    byTopic.set(row.span.topic, siblings);
-    siblings.push(row);
-  }
+  const byTopic = groupBy(rows, ({ span }) => span.topic);
   return {
     rows: rows.map((row) => ({
       labels: { consumergroup, topic: row.span.topic, partition: row.span.partition },

@@ -1,6 +1,7 @@
 import {
   type ClientOptions,
   formatAddress,
+  groupBy,
   healthOf,
   KafkaError,
   lagRowsOf,
@@ -18,9 +19,9 @@ const SURVEY_TIMEOUT_MS = 8_000;
 const REQUEST_TIMEOUT_MS = 3_000;
 /** Probes have short deadlines of their own, and should hear why rather than time out. */
 const READINESS_TIMEOUT_MS = 900;
-/** What one scrape may read from one broker to learn the times of records. Later scrapes go on from there. */
+/** A scrape that needs more from one broker for the times of records is incomplete, and later ones go on from there. */
 const MAX_TIME_LOOKUP_BYTES = 64 * 1024 * 1024;
-/** Each partition that a group reads gives four series. Groups past this many are reported without theirs. */
+/** Further groups are reported without their offsets and lag. Each partition that a group reads gives four series. */
 const MAX_LAG_ROWS = 250_000;
 
 /** What an operator can do about each kind of refusal. */
@@ -194,12 +195,7 @@ function joinGroups(
   partitions: readonly PartitionView[],
   problems: string[],
 ): GroupView[] {
-  const byTopic = new Map<string, PartitionView[]>();
-  for (const partition of partitions) {
-    const siblings = byTopic.get(partition.topic) ?? [];
-    byTopic.set(partition.topic, siblings);
-    siblings.push(partition);
-  }
+  const byTopic = groupBy(partitions, ({ topic }) => topic);
   let rowCount = 0;
   const joined = groups.map((group): GroupView => {
     const rows = rowCount > MAX_LAG_ROWS ? [] : lagRowsOf(group, (topic) => byTopic.get(topic) ?? []);

@@ -1,8 +1,11 @@
 import { KafkaError } from '../errors.ts';
+import { groupBy } from '../partitions.ts';
 import type { BrokerDescription, PartitionDescription } from '../types.ts';
+import { balance, type Placement } from './balance.ts';
 
 type Partition = Pick<PartitionDescription, 'replicas' | 'isr'>;
 type Broker = Pick<BrokerDescription, 'id' | 'rack'>;
+type Racks = ReadonlyMap<number, string | null>;
 
 /** One partition's replicas while they are being chosen. */
 interface Choice {
@@ -12,12 +15,6 @@ interface Choice {
   /** Candidates to take only for want of others. */
   readonly lagging: readonly number[];
   readonly chosen: number[];
-}
-
-interface Swap {
-  readonly choice: Choice;
-  readonly from: number;
-  readonly to: number;
 }
 
 /**
@@ -32,12 +29,37 @@ export function placeReplicas(
   elsewhere: readonly number[],
 ): number[][] {
   const choices = partitions.map((partition) => choiceOf(partition, count, brokers));
-  const placement = new Placement(choices, brokers, elsewhere);
+  const racks = new Map(brokers.map(({ id, rack }) => [id, rack]));
+  const [inTopic, inOthers] = [countsOf(choices.flatMap(({ fixed }) => fixed)), countsOf(elsewhere)];
   for (const choice of choices) {
-    while (choice.fixed.length + choice.chosen.length < count) placement.addTo(choice);
+    while (choice.fixed.length + choice.chosen.length < count) {
+      const [best] = unchosen(choice).sort(
+        (a, b) =>
+          costOf(choice, racks, a) - costOf(choice, racks, b) ||
+          (inTopic.get(a) ?? 0) - (inTopic.get(b) ?? 0) ||
+          (inOthers.get(a) ?? 0) - (inOthers.get(b) ?? 0),
+      );
+      if (best === undefined) {
+        const message = 'Too few brokers are running for that many replicas';
+        throw new KafkaError('BROKER_NOT_AVAILABLE', message, { retriable: true });
+      }
+      choice.chosen.push(best);
+      inTopic.set(best, (inTopic.get(best) ?? 0) + 1);
+    }
   }
-  placement.level();
-  return choices.map(({ fixed, chosen }) => [...fixed, ...chosen]);
+  // Choosing one partition at a time can leave the last ones only brokers that have their share already.
+  const placements = choices.map(({ fixed, chosen, ...rest }): Placement => {
+    const holders = [...fixed, ...chosen];
+    const candidatesFor = (from: number): number[] => {
+      const now = { ...rest, fixed, chosen: holders.slice(fixed.length) };
+      const isAsGood = (to: number): boolean =>
+        costOf(now, racks, to, from) === costOf(now, racks, from, from);
+      return fixed.includes(from) ? [] : unchosen(now).filter(isAsGood);
+    };
+    return { topic: '', original: [...holders], holders, candidatesFor };
+  });
+  balance(placements, [...new Set(choices.flatMap(({ candidates }) => candidates))]);
+  return placements.map(({ holders }) => holders);
 }
 
 function choiceOf({ replicas, isr }: Partition, count: number, brokers: readonly Broker[]): Choice {
@@ -51,88 +73,16 @@ function choiceOf({ replicas, isr }: Partition, count: number, brokers: readonly
   return { fixed: ranked.slice(0, 1), candidates: ranked.slice(1), lagging, chosen: [] };
 }
 
-class ReplicaCounts {
-  readonly #counts = new Map<number, number>();
-
-  constructor(ids: readonly number[]) {
-    for (const id of ids) this.add(id, 1);
-  }
-
-  of(id: number): number {
-    return this.#counts.get(id) ?? 0;
-  }
-
-  add(id: number, amount: number): void {
-    this.#counts.set(id, this.of(id) + amount);
-  }
+function countsOf(ids: readonly number[]): Map<number, number> {
+  return new Map([...groupBy(ids, (id) => id)].map(([id, { length }]) => [id, length]));
 }
 
-class Placement {
-  readonly #choices: readonly Choice[];
-  readonly #racks: ReadonlyMap<number, string | null>;
-  readonly #inTopic: ReplicaCounts;
-  readonly #elsewhere: ReplicaCounts;
-
-  constructor(choices: readonly Choice[], brokers: readonly Broker[], elsewhere: readonly number[]) {
-    this.#choices = choices;
-    this.#racks = new Map(brokers.map(({ id, rack }) => [id, rack]));
-    this.#inTopic = new ReplicaCounts(choices.flatMap(({ fixed }) => fixed));
-    this.#elsewhere = new ReplicaCounts(elsewhere);
-  }
-
-  addTo(choice: Choice): void {
-    const [best] = unchosen(choice).sort(
-      (a, b) =>
-        this.#cost(choice, a) - this.#cost(choice, b) ||
-        this.#inTopic.of(a) - this.#inTopic.of(b) ||
-        this.#elsewhere.of(a) - this.#elsewhere.of(b),
-    );
-    if (best === undefined) {
-      throw new KafkaError('BROKER_NOT_AVAILABLE', 'Too few brokers are running for that many replicas', {
-        retriable: true,
-      });
-    }
-    choice.chosen.push(best);
-    this.#inTopic.add(best, 1);
-  }
-
-  /** Choosing one partition at a time can leave the last ones only full brokers. Each pass narrows a gap. */
-  level(): void {
-    for (let swaps = this.#findSwapChain(); swaps !== undefined; swaps = this.#findSwapChain()) {
-      for (const { choice, from, to } of swaps) {
-        choice.chosen[choice.chosen.indexOf(from)] = to;
-        this.#inTopic.add(from, -1);
-        this.#inTopic.add(to, 1);
-      }
-    }
-  }
-
-  /** A chain of swaps that passes one replica from a broker to another that has at least two fewer. */
-  #findSwapChain(): Swap[] | undefined {
-    for (const source of new Set(this.#choices.flatMap(({ chosen }) => chosen))) {
-      // A map is iterated as it grows, which makes this a breadth-first search.
-      const chains = new Map<number, Swap[]>([[source, []]]);
-      for (const [from, chain] of chains) {
-        if (this.#inTopic.of(source) - this.#inTopic.of(from) >= 2) return chain;
-        for (const choice of this.#choices) {
-          if (!choice.chosen.includes(from) || chain.some((swap) => swap.choice === choice)) continue;
-          for (const to of unchosen(choice)) {
-            if (chains.has(to) || this.#cost(choice, to, from) > this.#cost(choice, from, from)) continue;
-            chains.set(to, [...chain, { choice, from, to }]);
-          }
-        }
-      }
-    }
-    return undefined;
-  }
-
-  /** What speaks against a broker, balance apart, beside the partition's replicas other than `without`. */
-  #cost({ fixed, chosen, lagging }: Choice, id: number, without?: number): number {
-    const rack = this.#racks.get(id) ?? null;
-    const peers = [...fixed, ...chosen].filter((peer) => peer !== without);
-    const rackMates = rack === null ? 0 : peers.filter((peer) => this.#racks.get(peer) === rack).length;
-    return lagging.includes(id) ? peers.length + 1 + rackMates : rackMates;
-  }
+/** What speaks against a broker, balance apart, beside the partition's replicas other than `without`. */
+function costOf({ fixed, chosen, lagging }: Choice, racks: Racks, id: number, without?: number): number {
+  const rack = racks.get(id) ?? null;
+  const peers = [...fixed, ...chosen].filter((peer) => peer !== without);
+  const rackMates = rack === null ? 0 : peers.filter((peer) => racks.get(peer) === rack).length;
+  return lagging.includes(id) ? peers.length + 1 + rackMates : rackMates;
 }
 
 function unchosen({ candidates, chosen }: Choice): number[] {

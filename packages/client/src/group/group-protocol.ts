@@ -7,10 +7,10 @@ import {
   type ResponseOf,
   SyncGroup,
 } from '@highwater/protocol';
-import type { Cluster } from '../cluster/cluster.ts';
 import { asKafkaError, KafkaError, nameGroup } from '../errors.ts';
 import type { TopicPartition } from '../types.ts';
 import { assign, type PartitionCounts } from './assignors.ts';
+import type { MemberParts } from './commits.ts';
 import {
   decodeAssignment,
   decodeSubscription,
@@ -18,8 +18,7 @@ import {
   encodeSubscription,
   PROTOCOL_TYPE,
 } from './consumer-protocol.ts';
-import type { Coordinator } from './coordinator.ts';
-import type { Attempt, Generation, Membership } from './membership.ts';
+import type { Attempt, Generation } from './membership.ts';
 import type { GroupSettings } from './settings.ts';
 import { countPartitions } from './topic-watch.ts';
 
@@ -34,17 +33,11 @@ export type JoinOutcome =
   /** `again`: the group is alive and expects another join at once. */
   | { readonly status: 'again' | 'failed' };
 
-interface Parts {
-  readonly cluster: Cluster;
-  readonly coordinator: Coordinator;
-  readonly membership: Membership;
-}
-
 const errorCodes = ({ errorCode }: { errorCode: number }): number[] => [errorCode];
 
 /** A member's requests in the classic group protocol. Each makes one try and tells `Membership` the outcome. */
 export class GroupProtocol {
-  readonly #parts: Parts;
+  readonly #parts: MemberParts;
   readonly #settings: GroupSettings;
   /**
    * Leaves time to try again within the session. That goes for a join too, though it may rightly wait longer:
@@ -52,7 +45,7 @@ export class GroupProtocol {
    */
   readonly #timeoutMs: number;
 
-  constructor(parts: Parts, settings: GroupSettings) {
+  constructor(parts: MemberParts, settings: GroupSettings) {
     this.#parts = parts;
     this.#settings = settings;
     this.#timeoutMs = Math.min(settings.sessionTimeoutMs / 2, parts.cluster.settings.requestTimeoutMs);

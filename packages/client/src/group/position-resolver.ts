@@ -1,12 +1,11 @@
 import { ErrorCode } from '@highwater/protocol';
-import type { Cluster } from '../cluster/cluster.ts';
 import { Lifetime } from '../cluster/lifetime.ts';
 import { listOffsets } from '../cluster/list-offsets.ts';
 import { asKafkaError, brokerError, type KafkaError, nameTopic, rethrow } from '../errors.ts';
 import { AssignedPartition, NO_POSITION } from '../fetch/assigned-partition.ts';
-import { byTopic, comparePartitions } from '../partitions.ts';
+import { byTopic, comparePartitions, groupBy } from '../partitions.ts';
 import type { Position, TopicPartition } from '../types.ts';
-import type { Coordinator } from './coordinator.ts';
+import type { MemberParts } from './commits.ts';
 import { fetchOffsets } from './offsets.ts';
 import type { GroupSettings } from './settings.ts';
 
@@ -18,10 +17,8 @@ const GATHER_MS = 1000;
  * missing does not keep the others from being read.
  */
 export class PositionResolver {
-  readonly #cluster: Cluster;
-  readonly #coordinator: Coordinator;
+  readonly #parts: MemberParts;
   readonly #onNoOffset: GroupSettings['onNoOffset'];
-  readonly #onChange: () => void;
   readonly #lifetime: Lifetime;
   readonly #ready: AssignedPartition[] = [];
   #unreadyCount: number;
@@ -29,24 +26,22 @@ export class PositionResolver {
   #failure: KafkaError | undefined;
 
   constructor(
-    parts: { readonly cluster: Cluster; readonly coordinator: Coordinator; readonly onChange: () => void },
+    parts: MemberParts,
     onNoOffset: GroupSettings['onNoOffset'],
     partitions: readonly TopicPartition[],
   ) {
-    this.#cluster = parts.cluster;
-    this.#coordinator = parts.coordinator;
-    this.#onChange = parts.onChange;
+    this.#parts = parts;
     this.#onNoOffset = onNoOffset;
     this.#lifetime = new Lifetime(parts.cluster.settings);
     this.#unreadyCount = partitions.length;
     this.#lifetime.sleep(GATHER_MS).then(() => {
       this.#isGathering = false;
-      this.#onChange();
+      parts.onChange();
     }, rethrow);
     for (const { name, partitions: indexes } of byTopic(partitions, (at) => at.partition)) {
       this.#startTopic(name, indexes).catch((error: unknown) => {
         this.#failure ??= asKafkaError(error);
-        this.#onChange();
+        parts.onChange();
       });
     }
   }
@@ -69,17 +64,15 @@ export class PositionResolver {
   }
 
   async #startTopic(topic: string, indexes: readonly number[]): Promise<void> {
-    const timeoutMs = this.#cluster.settings.requestTimeoutMs;
+    const { cluster, coordinator, onChange } = this.#parts;
+    const timeoutMs = cluster.settings.requestTimeoutMs;
     const partitions = indexes.map((partition) => ({ topic, partition }));
     const [{ id }, committed] = await this.#persist(topic, () =>
-      Promise.all([
-        this.#cluster.topic(topic, { maxAgeMs: 0 }),
-        fetchOffsets(this.#coordinator, partitions, timeoutMs),
-      ]),
+      Promise.all([cluster.topic(topic, { maxAgeMs: 0 }), fetchOffsets(coordinator, partitions, timeoutMs)]),
     );
     const add = (partition: number, position: Position): void => {
       this.#ready.push(new AssignedPartition({ topic, partition }, id, position));
-      if (--this.#unreadyCount === 0 || !this.#isGathering) this.#onChange();
+      if (--this.#unreadyCount === 0 || !this.#isGathering) onChange();
     };
     const unknown = new Set(indexes);
     for (const { partition, offset, leaderEpoch } of committed) {
@@ -90,14 +83,10 @@ export class PositionResolver {
       for (const partition of unknown) add(partition, NO_POSITION);
       return;
     }
-    const byLeader = new Map<string | undefined, number[]>();
-    for (const partition of unknown) {
-      const leader = this.#cluster.cachedLeader(topic, partition)?.key;
-      byLeader.set(leader, [...(byLeader.get(leader) ?? []), partition]);
-    }
+    const byLeader = groupBy(unknown, (partition) => cluster.cachedLeader(topic, partition)?.key);
     const lookUp = async (led: number[]): Promise<void> => {
       const lookup = { topic, partitions: led, query, timeoutMs };
-      const listed = await this.#persist(topic, () => listOffsets(this.#cluster, this.#lifetime, lookup));
+      const listed = await this.#persist(topic, () => listOffsets(cluster, this.#lifetime, lookup));
       for (const { partition, offset } of listed) add(partition, { offset, leaderEpoch: undefined });
     };
     await Promise.all([...byLeader.values()].map(lookUp));

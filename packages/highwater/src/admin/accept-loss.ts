@@ -1,20 +1,25 @@
 import { acceptLoss, type Loss } from '@highwater/client';
 import type { ClientFlags } from '../terminal/connection.ts';
-import { CommandError, ExitCode, isKafkaError } from '../failure.ts';
+import { ExitCode } from '../failure.ts';
 import { table } from '../terminal/table.ts';
 import { plural } from '../terminal/units.ts';
-import { ALTER_CLUSTER, report, withSession } from './session.ts';
+import { ALTER_CLUSTER, ifUnsupported, report, withSession } from './session.ts';
 
 export interface AcceptLossFlags extends ClientFlags {
   readonly topic?: string[];
   readonly yes?: boolean;
 }
 
+const explainLevel = ifUnsupported(
+  'This takes a Highwater cluster at feature level 2',
+  "Finish the upgrade, or ask for an unclean election with Kafka's kafka-leader-election.sh.",
+);
+
 /** Shows what would be lost and, with `--yes`, gives up exactly that. */
 export async function showOrAcceptLoss(flags: AcceptLossFlags): Promise<void> {
   const isChosen = ({ topic }: Loss): boolean => flags.topic?.includes(topic) ?? true;
   const losses = await withSession(flags, [ALTER_CLUSTER], async ({ cluster }) => {
-    const shown = (await acceptLoss(cluster, []).catch(explainUnsupported)).filter(isChosen);
+    const shown = (await acceptLoss(cluster, []).catch(explainLevel)).filter(isChosen);
     return flags.yes === true && shown.length > 0
       ? (await acceptLoss(cluster, shown)).filter(isChosen)
       : shown;
@@ -62,13 +67,4 @@ function describeLost({ firstLostOffset, dropping }: Loss): string {
     ({ brokerId, endOffset }) => `; broker ${brokerId} holds up to ${endOffset - 1}`,
   );
   return `${firstLostOffset === 0 ? 'every record' : `any record from offset ${firstLostOffset} on`}${known.join('')}`;
-}
-
-function explainUnsupported(error: unknown): never {
-  if (!isKafkaError(error, 'UNSUPPORTED_VERSION')) throw error;
-  throw new CommandError(
-    error.code,
-    'This takes a Highwater cluster at feature level 2',
-    "Finish the upgrade, or ask for an unclean election with Kafka's kafka-leader-election.sh.",
-  );
 }

@@ -14,10 +14,7 @@ export async function listGroups(flags: ClientFlags): Promise<void> {
     const listed = await listKnownGroups(session.cluster, flags.timeoutMs);
     // One may be deleted meanwhile. And Describe on the cluster lists groups that may not be described.
     const views = await mapInRounds(listed.groups, ({ groupId }) =>
-      meter
-        .measure(groupId)
-        .catch(ignoring('GROUP_ID_NOT_FOUND'))
-        .catch(ignoring('GROUP_AUTHORIZATION_FAILED')),
+      meter.measure(groupId).catch(ignoring('GROUP_ID_NOT_FOUND', 'GROUP_AUTHORIZATION_FAILED')),
     );
     return { views, isComplete: listed.isComplete };
   });

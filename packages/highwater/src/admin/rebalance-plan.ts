@@ -1,5 +1,4 @@
-import type { BrokerDescription, TopicPartition } from '@highwater/client';
-import { type Placement, balance } from './balance.ts';
+import { balance, type BrokerDescription, type Placement, type TopicPartition } from '@highwater/client';
 
 type Broker = Pick<BrokerDescription, 'id' | 'rack'>;
 type Partition = TopicPartition & { readonly replicas: readonly number[] };

@@ -3,12 +3,12 @@ import { RetireBroker } from '@highwater/metadata';
 import { sleep, systemClock } from '@highwater/runtime/core';
 import type { Address } from '@highwater/transport';
 import type { ClientFlags } from '../terminal/connection.ts';
-import { CommandError, explainFailure, isKafkaError } from '../failure.ts';
+import { CommandError, explainFailure } from '../failure.ts';
 import type { ClusterSecretFlags } from '../secret-flags.ts';
 import { Progress } from '../terminal/progress.ts';
 import { plural } from '../terminal/units.ts';
 import { withControllers } from './controller-calls.ts';
-import { ALTER_CLUSTER, report, withSession } from './session.ts';
+import { ALTER_CLUSTER, ifUnsupported, report, withSession } from './session.ts';
 
 const POLL_MS = 250;
 
@@ -36,16 +36,9 @@ function retireThroughBroker(brokerId: number, flags: RetireFlags): Promise<numb
   return withSession(flags, [ALTER_CLUSTER], async ({ admin, cluster }) => {
     // A live broker that holds nothing goes at the first request, and may take the answer with it.
     const isLive = (await admin.describeCluster()).brokers.some(({ id }) => id === brokerId);
-    try {
-      return await follow(brokerId, flags, () => requestRetirement(cluster, brokerId), isLive);
-    } catch (error) {
-      if (!isKafkaError(error, 'UNSUPPORTED_VERSION')) throw error;
-      throw new CommandError(
-        error.code,
-        "Only Highwater's brokers can be retired",
-        "On Apache Kafka, use Kafka's own tools.",
-      );
-    }
+    return follow(brokerId, flags, () => requestRetirement(cluster, brokerId), isLive).catch(
+      ifUnsupported("Only Highwater's brokers can be retired", "On Apache Kafka, use Kafka's own tools."),
+    );
   });
 }
 

@@ -1,5 +1,5 @@
 import { Admin, Cluster } from '@highwater/client';
-import { isKafkaError, type Need, needing } from '../failure.ts';
+import { CommandError, isKafkaError, type Need, needing } from '../failure.ts';
 import type { JsonFlags } from '../flags.ts';
 import { clientOptionsOf, type ConnectionFlags } from '../terminal/connection.ts';
 import { note, printJson, printLines } from '../terminal/output.ts';
@@ -42,20 +42,22 @@ export function remark(flags: JsonFlags, text: string): void {
 
 /** Resolves with whether `work` was done. If `isTolerated`, a refusal with this code means no. */
 export async function wasDone(work: Promise<unknown>, code: string, isTolerated = false): Promise<boolean> {
-  try {
-    await work;
-    return true;
-  } catch (error) {
-    if (isTolerated && isKafkaError(error, code)) return false;
-    throw error;
-  }
+  const done = work.then(() => true);
+  return (await (isTolerated ? done.catch(ignoring(code)) : done)) ?? false;
 }
 
-/** For `catch`: turns a refusal with this code into undefined. */
-export function ignoring(code: string): (error: unknown) => undefined {
+/** For `catch`: turns a refusal with one of these codes into undefined. */
+export function ignoring(...codes: [string, ...string[]]): (error: unknown) => undefined {
   return (error) => {
-    if (isKafkaError(error, code)) return undefined;
+    if (isKafkaError(error, ...codes)) return undefined;
     throw error;
+  };
+}
+
+/** For `catch`: says this in place of the client's words, if the brokers do not serve the request. */
+export function ifUnsupported(message: string, hint: string): (error: unknown) => never {
+  return (error) => {
+    throw isKafkaError(error, 'UNSUPPORTED_VERSION') ? new CommandError(error.code, message, hint) : error;
   };
 }
 

@@ -1,8 +1,9 @@
 import { createLogger, type LogLevel, measureCapacity, runUntilStopped } from '@highwater/runtime';
-import { type Address, formatAddress, parseAddresses } from '@highwater/transport';
+import { type Address, formatAddress } from '@highwater/transport';
 import { Command } from 'commander';
 import {
   addSiteFlags,
+  bootstrapFlag,
   flag,
   idempotencyTtlFlag,
   listenFlag,
@@ -35,9 +36,7 @@ export function gatewayCommand(): Command {
   const command = new Command('gateway')
     .description('run the HTTP API in front of a cluster')
     .addOption(listenFlag('where to serve HTTP').makeOptionMandatory())
-    .addOption(
-      flag('--bootstrap <host:port,...>', 'brokers to ask first', parseAddresses).makeOptionMandatory(),
-    )
+    .addOption(bootstrapFlag().makeOptionMandatory())
     .addOption(flag('--redis-url <url>', 'the Redis that the gateways share; without it, run only this one'))
     .addOption(redisPrefixFlag())
     .addOption(sharedStateFlag())

@@ -1,7 +1,7 @@
 import { createLogger, type LogLevel, runUntilStopped } from '@highwater/runtime';
-import { type Address, formatAddress, parseAddresses } from '@highwater/transport';
+import { type Address, formatAddress } from '@highwater/transport';
 import { Command } from 'commander';
-import { canaryIntervalFlag, flag, listenFlag, logLevelFlag } from '../flags.ts';
+import { bootstrapFlag, canaryIntervalFlag, listenFlag, logLevelFlag } from '../flags.ts';
 import { metricsLogin } from '../metrics-login.ts';
 import { addMetricsPasswordFlags, type MetricsPasswordFlags, metricsPasswordOf } from '../secret-flags.ts';
 import { addExamples } from '../terminal/help.ts';
@@ -18,9 +18,7 @@ export function metricsCommand(): Command {
   const command = new Command('metrics')
     .description("serve a cluster's topics, lag and canary to Prometheus")
     .addOption(listenFlag('where to serve /metrics, /healthz and /readyz').makeOptionMandatory())
-    .addOption(
-      flag('--bootstrap <host:port,...>', 'brokers to ask first', parseAddresses).makeOptionMandatory(),
-    )
+    .addOption(bootstrapFlag().makeOptionMandatory())
     .addOption(canaryIntervalFlag());
   addExamples(command, [
     [

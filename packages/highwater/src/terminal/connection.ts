@@ -9,7 +9,7 @@ import {
   SASL_MECHANISMS,
 } from '@highwater/transport';
 import type { Command } from 'commander';
-import { flag, type JsonFlags, wholeNumber } from '../flags.ts';
+import { bootstrapFlag, flag, type JsonFlags, wholeNumber } from '../flags.ts';
 import { addSecretFlags, passwordOf } from '../secret-flags.ts';
 import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
 import { note } from './output.ts';
@@ -33,12 +33,7 @@ export type ClientFlags = ConnectionFlags & JsonFlags;
 export function addConnectionFlags(command: Command): Command {
   command
     .optionsGroup('Connection:')
-    .addOption(
-      flag('--bootstrap <host:port,...>', 'brokers to ask first', parseAddresses).default(
-        parseAddresses(DEFAULT_BOOTSTRAP),
-        DEFAULT_BOOTSTRAP,
-      ),
-    )
+    .addOption(bootstrapFlag().default(parseAddresses(DEFAULT_BOOTSTRAP), DEFAULT_BOOTSTRAP))
     .addOption(
       flag(
         '--timeout-ms <ms>',
