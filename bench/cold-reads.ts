@@ -11,10 +11,12 @@ import { markdownTable } from '../test/support/table.ts';
 
 const MIB = 2 ** 20;
 const MAX_CPU_SECONDS_PER_GIB = 0.5;
-const VALUE_SIZES = [100, 1024, 16 * 1024, 300 * 1024, 3 * MIB];
+const VALUE_SIZES = [100, 1024, 16 * 1024, 300 * 1024, 600 * 1024, 3 * MIB];
 /** What clients ask of a partition by default. */
 const FETCH_BYTES = MIB;
-const ROUNDS = 3;
+/** A pass of so few fetches would mostly measure V8's compiler. Thousands of smaller ones first give it its work. */
+const WARM_UP_FETCH_BYTES = 32 * 1024;
+const ROUNDS = 5;
 const CONFIG = {
   segmentBytes: 2 ** 30,
   segmentMs: Infinity,
@@ -41,11 +43,14 @@ async function withLog<T>(folder: string, use: (log: Log) => Promise<T>): Promis
   }
 }
 
-/** Slices the whole log as a consumer's fetches would, and sends nothing. Returns CPU seconds per GiB, of all threads. */
-async function checkAll(log: Log, recordsPerByte: number): Promise<number> {
+/**
+ * Slices the whole log as a consumer's fetches would, and sends nothing. Returns CPU seconds per GiB, of all threads.
+ * That includes the lookups in the index, which an unchecked fetch needs too.
+ */
+async function checkAll(log: Log, recordsPerByte: number, maxBytes = FETCH_BYTES): Promise<number> {
   const before = process.cpuUsage();
   for (let offset = 0; offset < log.logEndOffset;) {
-    const slice = await log.read({ offset, maxOffset: Infinity, maxBytes: FETCH_BYTES, minOneBatch: true });
+    const slice = await log.read({ offset, maxOffset: Infinity, maxBytes, minOneBatch: true });
     if (slice === undefined) throw new Error(`Nothing to read at offset ${offset}`);
     offset += Math.round(slice.sizeBytes * recordsPerByte);
     slice.release();
@@ -77,25 +82,30 @@ function dropFromPageCache(folder: string): void {
     execFileSync('dd', [`if=${join(folder, name)}`, 'iflag=nocache', 'count=0', 'status=none']);
 }
 
-async function measure(
-  folder: string,
-  valueBytes: number,
-  sizeBytes: number,
-): Promise<[number, number, number]> {
+/** Returns the size of a batch, and the costs of: the check, the check of evicted data, a bare read and CRC. */
+async function measure(folder: string, valueBytes: number, sizeBytes: number): Promise<number[]> {
   const batch = buildBatch([{ value: randomBytes(valueBytes) }]);
   await withLog(folder, async (log) => {
     for (let written = 0; written < sizeBytes; written += batch.length) log.appendAsLeader(batch, 0);
     await log.flush();
   });
-  const medianCost = async (prepare: () => void): Promise<number> => {
-    const costs: number[] = [];
-    for (let round = 0; round < ROUNDS; round++) {
-      prepare();
-      costs.push(await withLog(folder, (log) => checkAll(log, 1 / batch.length)));
-    }
-    return costs.sort((a, b) => a - b)[ROUNDS >> 1] ?? NaN;
-  };
-  return [batch.length, await medianCost(() => undefined), await medianCost(() => dropFromPageCache(folder))];
+  const check = (maxBytes?: number): Promise<number> =>
+    withLog(folder, (log) => checkAll(log, 1 / batch.length, maxBytes));
+  await check(WARM_UP_FETCH_BYTES);
+  await check();
+  const cached = await medianOf(check);
+  const floor = await medianOf(() => readAndChecksum(folder));
+  const evicted = await medianOf(() => {
+    dropFromPageCache(folder);
+    return check();
+  });
+  return [batch.length, cached, evicted, floor];
+}
+
+async function medianOf(measureOnce: () => Promise<number>): Promise<number> {
+  const costs: number[] = [];
+  while (costs.length < ROUNDS) costs.push(await measureOnce());
+  return costs.sort((a, b) => a - b)[ROUNDS >> 1] ?? NaN;
 }
 
 const sizeMiB = Number(process.argv[2] ?? 512);
@@ -105,13 +115,11 @@ try {
   const rows: string[][] = [];
   for (const valueBytes of VALUE_SIZES) {
     const folder = join(root, String(valueBytes));
-    const [batchBytes, cached, evicted] = await measure(folder, valueBytes, sizeMiB * MIB);
-    await readAndChecksum(folder);
-    const floor = await readAndChecksum(folder);
+    const [batchBytes, ...costs] = await measure(folder, valueBytes, sizeMiB * MIB);
     rmSync(folder, { recursive: true });
-    rows.push([String(batchBytes), ...[cached, evicted, floor].map((cost) => cost.toFixed(2))]);
-    // The other figure includes the kernel's work of reading from the device, which a fetch costs in any case.
-    if (cached > MAX_CPU_SECONDS_PER_GIB) process.exitCode = 1;
+    rows.push([String(batchBytes), ...costs.map((cost) => cost.toFixed(2))]);
+    // The second figure includes the kernel's work of reading from the device, which a fetch costs in any case.
+    if ((costs[0] ?? Infinity) > MAX_CPU_SECONDS_PER_GIB) process.exitCode = 1;
   }
   console.log(
     markdownTable(

@@ -54,3 +54,9 @@ export class NewerFormatError extends Error {
 export function ignoreLogFailure(error: unknown): void {
   if (!(error instanceof LogFailedError)) throw error;
 }
+
+/** For a read that can do without what lies past the damage. The next read starts there, and meets it. */
+export function unlessDamage(error: unknown): undefined {
+  if (error instanceof LogDamagedError) return undefined;
+  throw error;
+}

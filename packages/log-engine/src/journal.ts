@@ -24,6 +24,7 @@ export class Journal {
 
   static async open(store: LogStore, path: string): Promise<Journal> {
     const log = await store.open(path, CONFIG);
+    await log.rejectEpochAbove(0);
     // Opening a log reads only what its checkpoint does not list, and so misses a flipped bit.
     let isDamaged = log.recovery.lostFlushedData;
     for (let offset = log.logStartOffset; !isDamaged && offset < log.logEndOffset;) {

@@ -92,7 +92,7 @@ export interface LogSlice {
   cachedBytes(offset: number, sizeBytes: number): number;
   /** Fills `target` from the page cache, or returns false. */
   tryReadInto(target: Buffer, offset: number): boolean;
-  /** Fills `target` off the event loop. Rejects if the slice was truncated, or has been damaged since it was made. */
+  /** Fills `target` without making the event loop wait for the disk. Rejects if the slice was truncated, or has been damaged since it was made. */
   readInto(target: Buffer, offset: number): Promise<void>;
   /** Does nothing the second time. */
   release(): void;
@@ -212,6 +212,11 @@ export interface Log {
 
   /** Records that a new leader's epoch starts at the log end. */
   assignEpoch(leaderEpoch: number): void;
+  /**
+   * Call it if `lastBatchEpoch` is above the partition's current epoch, before any write. If only the last batch has
+   * that epoch, recovery has believed a damaged header: the epoch is durably forgotten, and the batch is reported.
+   */
+  rejectEpochAbove(leaderEpoch: number): Promise<void>;
   /** The largest epoch up to `leaderEpoch` and where it ends (KIP-279). Undefined above `latestEpoch`. */
   endOffsetForEpoch(leaderEpoch: number): EpochEnd | undefined;
   epochOfOffset(offset: number): number | undefined;

@@ -1,7 +1,7 @@
 /** What reads do about bits that flip in a file while its log is open. */
 import { describe, expect, test } from 'vitest';
-import { buildBatch, hasValidCrc, Journal, type Log, type LogConfig, splitBatches } from '../src/index.ts';
-import { consumeValidCrcs } from '../src/segment/checksums.ts';
+import { buildBatch, Journal, type Log, type LogConfig, splitBatches } from '../src/index.ts';
+import { READ_BUFFER_BYTES } from '../src/segment/open-files.ts';
 import { TRUST_MS } from '../src/segment/trusted-ranges.ts';
 import {
   allBatches,
@@ -122,11 +122,24 @@ test('a batch larger than the read buffer is checked to its last byte', async ()
   expect(await servedCount(await rig.restart())).toBe(1);
 });
 
-test('one call for many checksums notices the same flip in two batches', () => {
-  const batches = Buffer.concat([batchOf(), batchOf(), batchOf()]);
-  expect(consumeValidCrcs(Buffer.from(batches))).toBe(true);
-  for (const at of [0, BATCH_BYTES]) batches[at + IN_A_VALUE] ^= 1;
-  expect([hasValidCrc(batches, 2 * BATCH_BYTES), consumeValidCrcs(batches)]).toEqual([true, false]);
+test('one call for many checksums notices the same flip in two batches', async () => {
+  const { rig, log, batches } = await storedLog();
+  expect(await servedCount(log)).toBe(batches.length);
+  for (const offset of [1, 2]) rig.disk.flipBit(fileOf(0), offset * BATCH_BYTES + IN_A_VALUE);
+  expect([await servedCount(log), await servedCount(log, { offset: 3 })]).toEqual([1, batches.length - 3]);
+});
+
+test('a flip on either side of where a read ends is found in its own batch', async () => {
+  const { rig, log } = await freshLog(6000);
+  const last = Math.floor(READ_BUFFER_BYTES / BATCH_BYTES);
+  for (const offset of [last - 1, last, last + 1, 2 * last, 2 * last + 1, 5999]) {
+    for (const byte of [3, 15, 18, 30, BATCH_BYTES - 1]) {
+      rig.disk.flipBit(fileOf(0), offset * BATCH_BYTES + byte);
+      expect(await servedCount(log, { isSuspect: true }), `byte ${byte}`).toBe(offset);
+      rig.disk.flipBit(fileOf(0), offset * BATCH_BYTES + byte);
+    }
+  }
+  expect(await servedCount(log)).toBe(6000);
 });
 
 describe('what this process has written or checked', () => {
@@ -240,6 +253,14 @@ test('a journal knows of a flipped bit when it is opened', async () => {
   await (await Journal.open(store, FOLDER)).append([Buffer.from('first'), Buffer.from('second')]);
   await store.close();
   disk.flipBit(fileOf(0), 70);
+  expect((await Journal.open(newStore(disk), FOLDER)).isDamaged).toBe(true);
+});
+
+test('a journal knows of a flipped leader epoch in its last value after a crash', async () => {
+  const { disk } = new Rig();
+  await (await Journal.open(newStore(disk.forProcess()), FOLDER)).append([Buffer.from('only')]);
+  disk.kill();
+  disk.flipBit(fileOf(0), 15);
   expect((await Journal.open(newStore(disk), FOLDER)).isDamaged).toBe(true);
 });
 

@@ -163,6 +163,57 @@ describe('trimming the only segment', () => {
     expect(kept.equals(Buffer.concat(batches.slice(expected)))).toBe(true);
   });
 
+  test('by time keeps records without timestamps until the last append has expired', async () => {
+    const { topic, clock } = await startNode(new MemoryDisk());
+    write(topic, (count) => count === 100, 1000);
+    write(topic, (count) => count === 1, -1);
+    for (let age = 99; age >= 0; age--) write(topic, (count) => count === 1, 2000 - age);
+    write(topic, (count) => count === 10, 2_000_000);
+    topic.reconfigure({ ...UNLIMITED, retentionMs: 50_000 });
+    for (const kind of ['cleaned', 'idle']) expect(await topic.trim(TRIM, Infinity)).toMatchObject({ kind });
+    expect(topic.logStartOffset).toBe(100);
+    clock.advance(50_001);
+    await topic.trim(TRIM, Infinity);
+    expect(topic.logStartOffset).toBe(201);
+  });
+
+  const SEGMENT = `/data/logs/topic/${'0'.repeat(20)}.log`;
+
+  test.each([
+    ['value', 100],
+    ['length', 9],
+  ])('frees a front in which a %s is damaged', async (_, byte) => {
+    const { disk, topic, batches } = await filled({ retentionBytes: 50 * KIB });
+    disk.flipBit(SEGMENT, 20 * KIB + byte);
+    expect(await topic.trim(TRIM, Infinity)).toMatchObject({ kind: 'cleaned' });
+    expect([topic.logStartOffset, Math.floor(topic.sizeBytes / KIB)]).toEqual([250, 50]);
+    disk.powerCut(() => 0);
+    const reopened = (await startNode(disk)).topic;
+    expect(reopened.recovery.lostFlushedData).toBe(false);
+    expect(Buffer.concat(await allBatches(reopened)).equals(Buffer.concat(batches.slice(250)))).toBe(true);
+  });
+
+  test('does not copy damage in what stays', async () => {
+    const { disk, topic } = await filled({ retentionBytes: 50 * KIB });
+    for (const offset of [20, 270]) disk.flipBit(SEGMENT, offset * KIB + 100);
+    expect(await topic.trim(TRIM, Infinity)).toEqual({ kind: 'damaged', offset: 270 });
+    expect(topic.sizeBytes).toBe(300 * KIB);
+  });
+
+  test('does not move the log start by a damaged count of records', async () => {
+    const { disk, topic } = await filled({ retentionBytes: 50 * KIB });
+    // The first batch has no index entry, so only its own header says where it ends.
+    await topic.resetTo(0);
+    topic.appendAsLeader(buildBatch([{ value: Buffer.alloc(200 * KIB) }]), 0);
+    write(topic, (count) => count === 50);
+    await topic.close();
+    disk.flipBit(SEGMENT, 26, 4);
+    const reopened = (await startNode(disk)).topic;
+    reopened.reconfigure({ ...UNLIMITED, retentionBytes: 50 * KIB });
+    expect(await reopened.trim(TRIM, Infinity)).toMatchObject({ kind: 'damaged' });
+    expect(reopened.logStartOffset).toBe(0);
+  });
+
   test('keeps what is not committed', async () => {
     const { topic } = await filled({ retentionBytes: 0 });
     topic.setHighWatermark(180);

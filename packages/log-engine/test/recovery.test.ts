@@ -232,6 +232,66 @@ describe('recovery', () => {
     expect([log.logEndOffset, await allBatches(log)]).toEqual([offset, batches.slice(0, offset)]);
   });
 
+  /** Epoch 4 starts at offset 25, past the checkpoint. Its field is bytes 12 to 15 of a batch. */
+  const flipEpoch = (rig: Rig, offset: number, byte: number, bit: number) =>
+    rig.disk.flipBit(fileOf(offset - (offset % 10)), (offset % 10) * BATCH_BYTES + byte, bit);
+
+  test.each([
+    ['lowered', 25, 15, 2],
+    ['lowered', 29, 15, 2],
+    ['lowered', 34, 15, 2],
+    ['negative', 34, 12, 7],
+    ['raised', 25, 14, 0],
+    ['raised', 33, 15, 0],
+  ])('a %s leader epoch in batch %i, past the checkpoint, is damage', async (_, offset, byte, bit) => {
+    const { rig, batches } = await crashedLog();
+    flipEpoch(rig, offset, byte, bit);
+    const log = await rig.open();
+    expect(log.recovery).toMatchObject({ damagedOffset: offset, truncatedBytes: 0 });
+    expect([0, 15, 26, 34].map((at) => log.epochOfOffset(at))).toEqual([1, 3, 4, 4]);
+    expect(await bytesAt(log, 24, 1)).toEqual(batches[24]);
+    await expect(bytesAt(log, offset)).rejects.toMatchObject({ code: 'LOG_DAMAGED' });
+
+    await log.truncateTo(offset);
+    log.appendAsFollower(Buffer.concat(batches.slice(offset)), 4);
+    const repaired = await rig.restart();
+    expect([repaired.recovery, await allBatches(repaired)]).toEqual([UNTOUCHED, batches]);
+  });
+
+  test('a raised leader epoch in the last batch is damage once the current epoch is known', async () => {
+    const { rig, batches } = await crashedLog();
+    flipEpoch(rig, 34, 14, 0);
+    await rig.open();
+    const log = await rig.restart();
+    const reports: number[] = [];
+    log.onDamaged = (offset) => void reports.push(offset);
+    await log.rejectEpochAbove(5);
+    batches.push(...fill(log, 1, 5));
+    const reopened = await rig.open();
+    expect([reports, reopened.recovery.damagedOffset]).toEqual([[34], 34]);
+    expect(reopened.endOffsetForEpoch(4)).toEqual({ leaderEpoch: 4, endOffset: 35 });
+    expect(await allBatches(reopened, 35)).toEqual(batches.slice(35));
+  });
+
+  test('a leader epoch that several batches have is no damage, whatever the current one is', async () => {
+    const { rig, batches } = await crashedLog();
+    const log = await rig.open();
+    await log.rejectEpochAbove(3);
+    expect([log.lastBatchEpoch, await allBatches(log)]).toEqual([4, batches]);
+  });
+
+  test('records without timestamps past the checkpoint do not take on its age', async () => {
+    const rig = new Rig({ retentionMs: 1000 });
+    (await rig.open()).appendAsLeader(batchOf({}, [-1]), 0);
+    const idle = await rig.restart();
+    rig.clock.advance(2000);
+    idle.appendAsLeader(batchOf({}, [-1]), 0);
+    const log = await rig.open();
+    log.setHighWatermark(2);
+    await log.applyRetention();
+    expect(log.logStartOffset).toBe(0);
+  });
+
   test.each(['stop', 'crash'])(
     "a lowered offset in a log's first batch is found after a %s",
     async (ending) => {

@@ -54,6 +54,17 @@ test.runIf(process.platform === 'linux')(
   },
 );
 
+test('reads of cached bytes let the event loop run after every MiB or two', async () => {
+  const { folder, log } = await writtenLog();
+  const file = systemDisk.open(join(folder, 'log', `${'0'.repeat(20)}.log`), 'existing');
+  onTestFinished(() => file.close());
+  const target = Buffer.alloc(2 ** 18);
+  let readBytes = 0;
+  const readBeforeImmediate = new Promise((resolve) => setImmediate(() => resolve(readBytes)));
+  while (readBytes < log.sizeBytes) readBytes += await file.read(target, readBytes);
+  expect(await readBeforeImmediate).toBeLessThan(2 * 2 ** 20);
+});
+
 test('without preadv2, only the recent tail counts as cached', async () => {
   const { clock, log } = await writtenLog(createSystemDisk(() => noLibc));
   const slice = await sliceAt(log, 500);

@@ -17,8 +17,10 @@ export class CleanedFile {
   readonly #buffer = Buffer.allocUnsafeSlow(BUFFER_BYTES);
   #writtenBytes = 0;
   #syncedBytes = 0;
-  /** The batches skipped since the last one in `index`. */
-  #gap: { endOffset: number; readonly leaderEpoch: number } | undefined;
+  /** Where the batches that were skipped since the last one in `index` end. */
+  #gapEndOffset: number | undefined;
+  /** Of the last batch that was added or skipped. */
+  #leaderEpoch = 0;
 
   constructor(file: DiskFile, index: SegmentIndex, syncs: Semaphore, indexIntervalBytes: number) {
     this.index = index;
@@ -33,20 +35,28 @@ export class CleanedFile {
 
   add(batch: Buffer): void {
     this.closeGap();
+    this.#leaderEpoch = partitionLeaderEpoch(batch);
     this.#append(batch);
   }
 
   /** A filler never spans two leader epochs, so a replica that copies it learns where each one starts. */
   skip(batch: Buffer): void {
     const leaderEpoch = partitionLeaderEpoch(batch);
-    if (this.#gap?.leaderEpoch !== leaderEpoch) this.closeGap();
-    this.#gap = { endOffset: lastOffset(batch) + 1, leaderEpoch };
+    if (leaderEpoch !== this.#leaderEpoch) this.closeGap();
+    this.#leaderEpoch = leaderEpoch;
+    this.skipTo(lastOffset(batch) + 1);
+  }
+
+  /** Skips batches without reading them. They count as being of the last leader epoch that was seen. */
+  skipTo(endOffset: number): void {
+    this.#gapEndOffset = endOffset;
   }
 
   closeGap(): void {
-    const gap = this.#gap;
-    this.#gap = undefined;
-    if (gap) this.#append(buildFiller(this.index.facts.nextOffset, gap.endOffset, gap.leaderEpoch));
+    const endOffset = this.#gapEndOffset;
+    this.#gapEndOffset = undefined;
+    if (endOffset !== undefined)
+      this.#append(buildFiller(this.index.facts.nextOffset, endOffset, this.#leaderEpoch));
   }
 
   async sync(): Promise<void> {

@@ -57,13 +57,16 @@ export class CleanerInput {
    * The batches of a segment, each lent until the next. The checksum does not cover a batch's offset and
    * leader epoch, so those are checked against its neighbour and the epoch table.
    */
-  async *batchesOf(segment: Segment): AsyncGenerator<Buffer> {
+  async *batchesOf(
+    segment: Segment,
+    start = { position: 0, firstOffset: segment.baseOffset },
+  ): AsyncGenerator<Buffer> {
     const { sizeBytes, nextOffset: endOffset, damagedOffset } = segment.facts;
-    if (damagedOffset !== undefined) throw new CleaningStopped(damagedOffset);
-    let nextOffset = segment.baseOffset;
+    let nextOffset = start.firstOffset;
+    if ((damagedOffset ?? -1) >= nextOffset) throw new CleaningStopped(damagedOffset);
     let wantedBytes = CHUNK_BYTES;
     const epochs = new EpochCheck(this.#state);
-    for (let position = 0; position < sizeBytes;) {
+    for (let { position } = start; position < sizeBytes;) {
       const chunk = await this.#read(segment, position, Math.min(wantedBytes, sizeBytes - position));
       if (!chunk) throw new CleaningStopped(nextOffset);
       let at = 0;

@@ -8,6 +8,7 @@ import { producersBefore } from '../log/producer-replay.ts';
 import { BatchFilter } from '../records/batch-filter.ts';
 import { withoutRecords } from '../records/empty-batch.ts';
 import { BATCH_HEADER_BYTES, baseOffset, lastOffset, type RecordCursor } from '../records/index.ts';
+import type { BatchStart } from '../segment/recent-batches.ts';
 import { SegmentIndex } from '../segment/segment-index.ts';
 import { Segment } from '../segment/segment.ts';
 import { CleanedFile } from './cleaned-file.ts';
@@ -42,7 +43,7 @@ interface Mapped {
 export class Cleaner {
   readonly #log: CleanableLog;
   readonly #plan: CleaningPlan;
-  readonly #source: CleanerInput;
+  readonly #input: CleanerInput;
   readonly #map: KeyMap;
   readonly #filter = new BatchFilter();
   /** The base offsets of the batches that a producer may yet send again, or go on from. */
@@ -58,7 +59,7 @@ export class Cleaner {
     const dirtyCount = plan.trimmed ? 0 : Math.max(0, plan.endOffset - state.cleaning.cleanedOffset);
     this.#log = log;
     this.#plan = plan;
-    this.#source = new CleanerInput(state, options.pause, isAborted);
+    this.#input = new CleanerInput(state, options.pause, isAborted);
     this.#map = new KeyMap(options.randomBytes(SIPHASH_KEY_BYTES), dirtyCount, options.maxMapBytes);
   }
 
@@ -68,7 +69,7 @@ export class Cleaner {
       await this.#noteProducers();
       const { trimmed, endOffset } = this.#plan;
       if (trimmed) {
-        await this.#cleanGroup([trimmed], endOffset);
+        await this.#cleanGroup([trimmed.segment], endOffset);
         return { kind: 'cleaned', passCount: 1, freedBytes: this.#freedBytes };
       }
       let passCount = 0;
@@ -80,7 +81,7 @@ export class Cleaner {
     } catch (error) {
       if (error instanceof CleaningStopped) {
         const { damagedOffset } = error;
-        const isDamage = damagedOffset !== undefined && this.#source.isCurrent([]);
+        const isDamage = damagedOffset !== undefined && this.#input.isCurrent([]);
         return isDamage ? { kind: 'damaged', offset: damagedOffset } : { kind: 'aborted' };
       }
       if (error instanceof LogFailedError || errorCode(error) === undefined) throw error;
@@ -88,7 +89,7 @@ export class Cleaner {
     }
   }
 
-  /** Also as of the plan's end: the batches that have since taken their place may not be committed. */
+  /** Notes the batches that producers are known by now, and were at the plan's end, since later ones may not be committed. */
   async #noteProducers(): Promise<void> {
     const { state } = this.#log;
     const next = state.segments[state.floorSegment(this.#plan.endOffset)] ?? state.active;
@@ -106,7 +107,7 @@ export class Cleaner {
       offset = group.at(-1)?.facts.nextOffset ?? endOffset;
       await this.#cleanGroup(group, endOffset);
     }
-    this.#source.assertCurrent([]);
+    this.#input.assertCurrent([]);
     const cleanedMs = state.context.clock.nowMs();
     state.cleaning.advance(endOffset, expiredOffset, tombstones && { ...tombstones, cleanedMs });
     checkpointer.markChanged();
@@ -131,8 +132,8 @@ export class Cleaner {
       ({ facts }) => facts.nextOffset > cleanedOffset && facts.baseOffset < mapped.endOffset,
     );
     for (const segment of dirty) {
-      for await (const batch of this.#source.batchesOf(segment)) {
-        if (lastOffset(batch) >= cleanedOffset && !(await this.#source.visitRecords(batch, note)))
+      for await (const batch of this.#input.batchesOf(segment)) {
+        if (lastOffset(batch) >= cleanedOffset && !(await this.#input.visitRecords(batch, note)))
           return mapped;
       }
     }
@@ -152,9 +153,9 @@ export class Cleaner {
       if (!(await this.#writeCleaned(group, index, endOffset))) return;
       const cleaned = new Segment(context, index, true);
       await syncs.run(() => prepareSwap(context, cleaned));
-      this.#source.assertCurrent(group);
+      this.#input.assertCurrent(group);
       const isSwapped = await checkpointer.swap(
-        () => this.#source.isCurrent(group),
+        () => this.#input.isCurrent(group),
         (checkpoint) => commitSwap(state, group, cleaned, checkpoint),
       );
       if (!isSwapped) throw new CleaningStopped();
@@ -173,14 +174,24 @@ export class Cleaner {
     try {
       const output = new CleanedFile(file, index, syncs, indexIntervalBytes);
       let isChanged = group.length > 1;
-      for (const segment of group) {
-        for await (const batch of this.#source.batchesOf(segment)) {
+      const copy = async (segment: Segment, start?: BatchStart): Promise<void> => {
+        for await (const batch of this.#input.batchesOf(segment, start)) {
           const kept = baseOffset(batch) < endOffset ? await this.#filterBatch(batch) : batch;
           isChanged ||= kept !== batch && batch.length > BATCH_HEADER_BYTES;
           if (kept) output.add(kept);
           else output.skip(batch);
           if (output.needsSync) await output.sync();
         }
+      };
+      for (const segment of group) {
+        await copy(segment).catch((error: unknown) => {
+          // Damage in the front that a trim drops is no reason to keep that front.
+          const { trimmed } = this.#plan;
+          const damagedOffset = error instanceof CleaningStopped ? error.damagedOffset : undefined;
+          if (!trimmed || (damagedOffset ?? Infinity) >= endOffset) throw error;
+          output.skipTo(endOffset);
+          return copy(segment, trimmed.kept);
+        });
       }
       output.closeGap();
       isChanged ||= index.facts.sizeBytes !== group[0]?.facts.sizeBytes;
@@ -197,7 +208,7 @@ export class Cleaner {
     const firstOffset = baseOffset(batch);
     filter.start();
     if (!this.#plan.trimmed) {
-      await this.#source.visitRecords(batch, (cursor, offset) => {
+      await this.#input.visitRecords(batch, (cursor, offset) => {
         if (this.#isLive(cursor, offset)) filter.keep(cursor, offset - firstOffset);
         return true;
       });

@@ -1,5 +1,6 @@
 import type { LogState } from '../log/log-state.ts';
 import type { CompactionConfig, LogConfig } from '../log.ts';
+import type { BatchStart } from '../segment/recent-batches.ts';
 import { MAX_INDEXED, type SegmentFacts } from '../segment/segment-index.ts';
 import type { Segment } from '../segment/segment.ts';
 
@@ -8,8 +9,8 @@ export interface CleaningPlan {
   readonly endOffset: number;
   /** Tombstones below this offset go. */
   readonly expiredOffset: number;
-  /** If given, only this segment is cleaned. It loses all below `endOffset`, the log start, and nothing else. */
-  readonly trimmed?: Segment;
+  /** If given, only this segment is cleaned. It loses the batches before `kept`, which is the log start and `endOffset`. */
+  readonly trimmed?: { readonly segment: Segment; readonly kept: BatchStart };
 }
 
 /** Undefined while a cleaning is not worth its cost. */

@@ -1,6 +1,8 @@
 import type { CompactionOptions, CompactionResult, LogConfig } from '../log.ts';
+import { checkBatches } from '../log/batch-checks.ts';
 import type { LogState } from '../log/log-state.ts';
-import type { BatchLocation } from '../segment/recent-batches.ts';
+import { BATCH_HEADER_BYTES } from '../records/index.ts';
+import type { BatchLocation, BatchStart } from '../segment/recent-batches.ts';
 import type { Segment } from '../segment/segment.ts';
 import { type CleanableLog, Cleaner } from './cleaner.ts';
 
@@ -32,6 +34,10 @@ export async function trimOldestSegment(
     return { kind: 'failed', cause: new Error(problem) };
   }
   const endOffset = last.lastOffset + 1;
+  const kept = { position: last.endPosition, firstOffset: endOffset };
+  const isBoundary = await segment.lookUp(() => startsBatch(state, segment, kept));
+  if (!isCurrent()) return { kind: 'aborted' };
+  if (!isBoundary) return { kind: 'damaged', offset: last.firstOffset };
   await checkpointer.commit(() => {
     if (!isCurrent()) return undefined;
     if (segment === state.active) checkpointer.roll();
@@ -39,7 +45,15 @@ export async function trimOldestSegment(
     return [];
   });
   if (!isCurrent()) return { kind: 'aborted' };
-  return new Cleaner(log, { endOffset, expiredOffset: 0, trimmed: segment }, options).run();
+  return new Cleaner(log, { endOffset, expiredOffset: 0, trimmed: { segment, kept } }, options).run();
+}
+
+/** A seek counts offsets by headers that it has not checked, so the next header must agree before records are given up. */
+async function startsBatch(state: LogState, segment: Segment, start: BatchStart): Promise<boolean> {
+  const { sizeBytes, nextOffset } = segment.facts;
+  if (start.position === sizeBytes) return start.firstOffset === nextOffset;
+  const endPosition = Math.min(start.position + BATCH_HEADER_BYTES, sizeBytes);
+  return (await checkBatches(state, segment, start, { endPosition })).stop !== 'damage';
 }
 
 /** The last of the committed batches at the front of the oldest segment that the start offset, time or size gives up. */
@@ -50,11 +64,16 @@ async function lastObsoleteBatch(
 ): Promise<BatchLocation | undefined> {
   const { highWatermark, logStartOffset, context } = state;
   const excessBytes = state.sizeBytes - retentionBytes;
-  const expiredOffset =
-    retentionMs === Infinity ? 0 : await segment.offsetBeforeTime(context.clock.nowMs() - retentionMs);
-  const keptOffset = Math.min(Math.max(logStartOffset, expiredOffset), highWatermark);
-  const byOffset = keptOffset > segment.baseOffset ? (await segment.seek(keptOffset)).position : 0;
+  const positionOf = async (offset: number): Promise<number> =>
+    offset > segment.baseOffset ? (await segment.seek(Math.min(offset, highWatermark))).position : 0;
   const bySize = excessBytes > 0 ? (await segment.seek(highWatermark, excessBytes)).position : 0;
-  const keptPosition = Math.max(byOffset, bySize);
+  let keptPosition = Math.max(await positionOf(logStartOffset), bySize);
+  const expiredMs = context.clock.nowMs() - retentionMs;
+  const byTime = retentionMs === Infinity ? 0 : await positionOf(await segment.offsetBeforeTime(expiredMs));
+  if (byTime > keptPosition) {
+    // The time index passes over batches without timestamps. Those may be as young as the segment's last append.
+    const isIdle = segment.facts.lastAppendMs < expiredMs;
+    keptPosition = isIdle ? byTime : await segment.skipTimestamped(keptPosition, byTime);
+  }
   return keptPosition === 0 ? undefined : segment.seek(highWatermark, keptPosition - 1);
 }

@@ -9,7 +9,7 @@ export interface DiskFile {
    * is cached goes by `isRecent`, the caller's word that these bytes were written moments ago.
    */
   tryRead(target: Buffer, position: number, isRecent: boolean): boolean;
-  /** Resolves with the number of bytes read, which is short only at the end of the file. */
+  /** Waits for the device off the event loop. Resolves with the number of bytes read, which is short only at the end of the file. */
   read(target: Buffer, position: number): Promise<number>;
   truncate(sizeBytes: number): Promise<void>;
   /** Only for dropping a few blocks, so that a write which found no room can be undone or tried again at once. */

@@ -1,6 +1,6 @@
 import { DiskFullError } from '../disk/disk-space.ts';
 import { trimLeadingFiller } from '../records/empty-batch.ts';
-import { batchSizeBytes, lastOffset, stampBatch } from '../records/index.ts';
+import { batchSizeBytes, lastOffset, partitionLeaderEpoch, stampBatch } from '../records/index.ts';
 import { checkReplicated, needsNewSegment } from './append-rules.ts';
 import type { LogCheckpointer } from './checkpointer.ts';
 import type { LogState } from './log-state.ts';
@@ -93,7 +93,8 @@ export class LogAppender {
       return false;
     }
     for (let at = 0; at < batches.length; at += batchSizeBytes(batches, at)) {
-      this.#state.track(batches, at, endOffset, nowMs);
+      this.#state.epochs.assign(partitionLeaderEpoch(batches, at), endOffset);
+      this.#state.producers.track(batches, at, nowMs);
       endOffset = lastOffset(batches, at) + 1;
     }
     this.#checkpointer.markChanged();

@@ -7,8 +7,10 @@ import { errorCode, LogDamagedError } from '../errors.ts';
 import {
   baseOffset,
   BATCH_HEADER_BYTES,
+  CRC_AT,
   CURRENT_MAGIC,
   LAST_OFFSET_DELTA_AT,
+  LEADER_EPOCH_AT,
   LENGTH_AT,
   LOG_OVERHEAD_BYTES,
   MAGIC_AT,
@@ -16,7 +18,7 @@ import {
   lastOffsetDelta,
   partitionLeaderEpoch,
 } from '../records/batch-header.ts';
-import { consumeValidCrcs, hasValidCrcInFile } from '../segment/checksums.ts';
+import { chainCrc, hasValidCrcInFile } from '../segment/checksums.ts';
 import type { BatchStart } from '../segment/recent-batches.ts';
 import type { BatchVisitor } from '../segment/scan.ts';
 import { type Segment, SMALL_READ_BYTES } from '../segment/segment.ts';
@@ -91,7 +93,7 @@ export interface Checked extends BatchStart {
 
 /**
  * Checks batches as `scanChecked` does, several times faster and in bounded memory, for callers that do not want the
- * bytes. Only a small stretch that is in the page cache is read on the event loop.
+ * bytes.
  */
 export function checkBatches(
   state: LogState,
@@ -109,9 +111,12 @@ export function checkBatches(
 }
 
 interface Progress extends BatchStart {
-  readonly stop?: Checked['stop'] | undefined;
+  readonly stop: Checked['stop'] | undefined;
   readonly hasEmptyBatch: boolean;
   readonly followsEmpty: boolean;
+  /** Of the last batch that was passed: where it starts in its chunk, and its stored CRC. */
+  readonly lastBatchAt: number;
+  readonly storedCrc: number;
 }
 
 class BatchCheck {
@@ -127,7 +132,15 @@ class BatchCheck {
     this.#segment = segment;
     this.#limits = limits;
     this.#segmentBytes = segment.facts.sizeBytes;
-    this.#next = { position, firstOffset, hasEmptyBatch: false, followsEmpty: false };
+    this.#next = {
+      position,
+      firstOffset,
+      stop: undefined,
+      hasEmptyBatch: false,
+      followsEmpty: false,
+      lastBatchAt: 0,
+      storedCrc: 0,
+    };
   }
 
   async run(file: DiskFile, buffer: Buffer): Promise<Checked> {
@@ -142,8 +155,7 @@ class BatchCheck {
 
   async #checkChunks(file: DiskFile, buffer: Buffer): Promise<Checked> {
     const { endPosition } = this.#limits;
-    // CRCs are checked for a chunk at once. If that fails, the chunk is read again to find the batch.
-    for (let checksEach = false; ;) {
+    for (let chunkBytes = buffer.length; ;) {
       const from = this.#next;
       const { position, stop } = from;
       if (stop !== undefined) return { ...from, stop };
@@ -151,48 +163,51 @@ class BatchCheck {
         const isStub = endPosition === this.#segmentBytes && position < endPosition;
         return { ...from, stop: isStub ? 'damage' : 'position' };
       }
-      const chunk = await this.#segment.read(file, buffer.subarray(0, endPosition - position), position);
+      const target = buffer.subarray(0, Math.min(chunkBytes, endPosition - position));
+      const chunk = await this.#segment.read(file, target, position);
       if (chunk.length < BATCH_HEADER_BYTES) return { ...from, stop: 'damage' };
-      const to = this.#afterHeaders(chunk, checksEach);
-      if (to.position - position > chunk.length) {
-        if (!(await hasValidCrcInFile(file, position, chunk))) return { ...from, stop: 'damage' };
-        this.#next = to;
-      } else if (checksEach || consumeValidCrcs(chunk.subarray(0, to.position - position))) this.#next = to;
-      else checksEach = true;
+      const to = this.#chainBatches(chunk);
+      const chain = { sizeBytes: to.position - position, storedCrc: to.storedCrc, buffer };
+      if (chain.sizeBytes === 0 || (await hasValidCrcInFile(file, position, chunk, chain))) this.#next = to;
+      else if (to.lastBatchAt === 0) return { ...from, stop: 'damage' };
+      // One of several batches is damaged. Ever smaller chunks find out which.
+      else chunkBytes = Math.max(BATCH_HEADER_BYTES, to.lastBatchAt >> 1);
     }
   }
 
-  /** Goes past the batches in `chunk` whose headers are right, or past one alone that is larger than the chunk. */
-  #afterHeaders(chunk: Buffer, checksEach: boolean): Progress {
+  /** Checks the headers in `chunk`, and chains the CRCs of those that pass. The last batch may end beyond the chunk. */
+  #chainBatches(chunk: Buffer): Progress {
     const { endPosition, maxOffset = Infinity, stopsAtEmptyRun = false } = this.#limits;
     const epochs = new EpochCheck(this.#state);
-    let { position, firstOffset, hasEmptyBatch, followsEmpty } = this.#next;
+    let { position, firstOffset, hasEmptyBatch, followsEmpty, lastBatchAt, storedCrc } = this.#next;
     let stop: Checked['stop'] | undefined;
     // A view reads a field in one instruction, and the smallest batches come by the million.
     const view = new DataView(chunk.buffer, chunk.byteOffset, chunk.length);
     for (let at = 0; at + BATCH_HEADER_BYTES <= chunk.length;) {
       const sizeBytes = LOG_OVERHEAD_BYTES + view.getInt32(at + LENGTH_AT);
       const last = firstOffset + view.getInt32(at + LAST_OFFSET_DELTA_AT);
-      const isInPlace =
+      const isFramed =
         view.getInt32(at) * 2 ** 32 + view.getUint32(at + 4) === firstOffset &&
         view.getInt8(at + MAGIC_AT) === CURRENT_MAGIC &&
         sizeBytes >= BATCH_HEADER_BYTES &&
         position + sizeBytes <= this.#segmentBytes;
-      const isWhole = at + sizeBytes <= chunk.length;
       const isEmpty = sizeBytes === BATCH_HEADER_BYTES;
-      if (!isInPlace) stop = 'damage';
+      if (!isFramed) stop = 'damage';
       else if (last >= maxOffset) stop = 'offset';
       else if (position + sizeBytes > endPosition) stop = 'position';
       else if (isEmpty && followsEmpty && stopsAtEmptyRun) stop = 'empty-run';
-      else if (!epochs.allows(view.getInt32(at + LOG_OVERHEAD_BYTES), last)) stop = 'damage';
-      else if (checksEach && isWhole && !hasValidCrc(chunk, at)) stop = 'damage';
-      if (stop !== undefined || (!isWhole && at > 0)) break;
+      else if (!epochs.allows(view.getInt32(at + LEADER_EPOCH_AT), last)) stop = 'damage';
+      if (stop !== undefined) break;
+      const previousCrc = storedCrc;
+      storedCrc = view.getInt32(at + CRC_AT);
+      chainCrc(view, at, previousCrc);
+      lastBatchAt = at;
       at += sizeBytes;
       position += sizeBytes;
       firstOffset = last + 1;
       hasEmptyBatch ||= isEmpty;
       followsEmpty = isEmpty;
     }
-    return { position, firstOffset, hasEmptyBatch, followsEmpty, stop };
+    return { position, firstOffset, stop, hasEmptyBatch, followsEmpty, lastBatchAt, storedCrc };
   }
 }

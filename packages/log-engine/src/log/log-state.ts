@@ -1,6 +1,5 @@
 import { CleanerProgress } from './cleaner-progress.ts';
 import type { LogConfig } from '../log.ts';
-import { partitionLeaderEpoch } from '../records/index.ts';
 import type { Segment, SegmentContext } from '../segment/segment.ts';
 import { LeaderEpochs } from './leader-epochs.ts';
 import { Producers, type ProducerSnapshot } from './producers.ts';
@@ -82,12 +81,6 @@ export class LogState {
   addSegment(segment: Segment): void {
     this.segments.push(segment);
     if (segment.baseOffset > 0) this.unsavedSnapshots.set(segment, this.producers.snapshot());
-  }
-
-  /** Takes a batch into the epoch table and the producers. The log ended at `previousEndOffset` before it. */
-  track(buffer: Buffer, at: number, previousEndOffset: number, nowMs: number): void {
-    this.epochs.assign(partitionLeaderEpoch(buffer, at), previousEndOffset);
-    this.producers.track(buffer, at, nowMs);
   }
 
   advanceStart(offset: number): void {

@@ -1,5 +1,5 @@
 /** Reads of one segment. Each runs inside `Segment.lookUp`, so nothing cuts the segment meanwhile. */
-import { LogDamagedError } from '../errors.ts';
+import { LogDamagedError, unlessDamage } from '../errors.ts';
 import {
   baseOffset,
   BATCH_HEADER_BYTES,
@@ -88,12 +88,6 @@ async function assertSound(
 
 function damageAt(segment: Segment, { position, firstOffset }: BatchStart): LogDamagedError {
   return new LogDamagedError(segment.file.path, position, firstOffset);
-}
-
-/** For a read that can do without what lies past the damage. The next read starts there, and meets it. */
-function unlessDamage(error: unknown): undefined {
-  if (error instanceof LogDamagedError) return undefined;
-  throw error;
 }
 
 /** Where the sound, empty batches from `first` on end. The last before `maxOffset` stays, to show a reader the end. */

@@ -7,6 +7,7 @@
  * | files as the checkpoint lists them                | reads nothing else                                |
  * | bytes past the checkpoint                         | scans and keeps them                              |
  * | a bad batch past the checkpoint                   | cuts there, and drops later segments              |
+ * | a leader epoch out of order past the checkpoint   | keeps the batch, and reports it as damaged        |
  * | a segment that ends before the next one starts    | the same                                          |
  * | an unfinished truncation or retention             | finishes it                                       |
  * | a missing or short index                          | rebuilds it (a damaged one, on first use)         |
@@ -19,7 +20,7 @@ import { join } from 'node:path';
 import type { Semaphore } from '@highwater/runtime/core';
 import { CleanerProgress } from './cleaner-progress.ts';
 import { isSwapFile, recoverSwap } from './swap.ts';
-import { lastOffset } from '../records/index.ts';
+import { lastOffset, partitionLeaderEpoch } from '../records/index.ts';
 import { parseSegmentFileName, segmentFilePath } from '../disk/file-names.ts';
 import { SegmentIndex, type SegmentSummary } from '../segment/segment-index.ts';
 import { Segment, type SegmentContext } from '../segment/segment.ts';
@@ -42,6 +43,14 @@ interface SegmentFile {
   readonly name: string;
   readonly baseOffset: number;
   readonly kind: string;
+}
+
+/** Consecutive scanned batches that claim one leader epoch. */
+interface EpochRun {
+  readonly leaderEpoch: number;
+  readonly startOffset: number;
+  readonly segment: Segment;
+  batchCount: number;
 }
 
 export async function recover(context: SegmentContext, syncs: Semaphore): Promise<Recovered> {
@@ -79,6 +88,7 @@ class Recovery {
   /** Segments that end at or below this offset are known, or must be taken, to have been synced. */
   readonly #flushedOffset: number;
   readonly #unsynced = new Set<Segment>();
+  readonly #epochRuns: EpochRun[] = [];
   #activeFileBytes = 0;
   #scannedBytes = 0;
   #truncatedBytes = 0;
@@ -145,6 +155,7 @@ class Recovery {
       if (!(await this.#openUnlisted(baseOffset))) break;
       await this.#scanActive(unlisted[i + 1]);
     }
+    this.#assignEpochs();
     if (state.logEndOffset < (listed.at(-1)?.nextOffset ?? 0)) {
       state.clampToEnd();
       await rewindProducers(state);
@@ -166,7 +177,8 @@ class Recovery {
     const { state } = this;
     const { disk } = state.context;
     const previous = state.segments.at(-1);
-    if (previous && previous.facts.nextOffset < summary.baseOffset) previous.markDamagedAtEnd();
+    if (previous && previous.facts.nextOffset < summary.baseOffset)
+      previous.markDamaged(previous.facts.nextOffset);
     const fileBytes = await this.#measure(summary.baseOffset);
     if ((fileBytes ?? 0) < summary.sizeBytes) {
       const index = SegmentIndex.empty(summary.baseOffset, summary.lastAppendMs);
@@ -204,7 +216,7 @@ class Recovery {
     if (previous && previous.facts.nextOffset !== baseOffset) {
       const isTorn = baseOffset > this.#flushedOffset && !this.#isActiveShort();
       if (isTorn || baseOffset < previous.facts.nextOffset) return false;
-      previous.markDamagedAtEnd();
+      previous.markDamaged(previous.facts.nextOffset);
       this.#unsynced.add(previous);
     }
     const fileBytes = await this.#measure(baseOffset);
@@ -233,10 +245,29 @@ class Recovery {
     const nowMs = state.context.clock.nowMs();
     let previousEndOffset = state.logEndOffset;
     await segment.recoverBatches(this.#activeFileBytes, limits, (buffer, at) => {
-      state.track(buffer, at, previousEndOffset, nowMs);
+      const leaderEpoch = partitionLeaderEpoch(buffer, at);
+      const run = this.#epochRuns.at(-1);
+      if (run?.leaderEpoch === leaderEpoch) run.batchCount++;
+      else this.#epochRuns.push({ leaderEpoch, startOffset: previousEndOffset, segment, batchCount: 1 });
+      state.producers.track(buffer, at, nowMs);
       previousEndOffset = lastOffset(buffer, at) + 1;
     });
     if (wasFlushed && segment.facts.sizeBytes < this.#activeFileBytes) this.#lostFlushedData = true;
+  }
+
+  /**
+   * No CRC covers a batch's leader epoch, but epochs never fall. So a lone batch is damaged if its epoch is below
+   * the one before it, or above the one after it. If either of two may be the damaged one, the earlier is reported.
+   */
+  #assignEpochs(): void {
+    const { epochs } = this.state;
+    for (const [i, { leaderEpoch, startOffset, segment, batchCount }] of this.#epochRuns.entries()) {
+      const before = epochs.epochOf(startOffset - 1) ?? 0;
+      const after = this.#epochRuns[i + 1]?.leaderEpoch ?? Infinity;
+      const isOutOfOrder = leaderEpoch < before || (before <= after && after < leaderEpoch);
+      if (batchCount === 1 && isOutOfOrder) segment.markDamaged(startOffset);
+      else epochs.assign(leaderEpoch, startOffset);
+    }
   }
 
   /** The flush that follows syncs the folder, so that no later crash brings back what is dropped here. */

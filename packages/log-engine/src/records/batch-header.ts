@@ -4,7 +4,7 @@
  * Accessors allocate nothing and trust the caller that a whole header lies at `position`. They return an
  * int64 as a number, which is exact up to 2^53; `validateBatch` refuses batches that go beyond.
  */
-import { crc32c } from './crc32c.ts';
+import { crc32c } from '@node-rs/crc32';
 
 export const BATCH_HEADER_BYTES = 61;
 export const CURRENT_MAGIC = 2;
@@ -12,9 +12,9 @@ export const CURRENT_MAGIC = 2;
 /** Where each field starts within a batch. */
 const BASE_OFFSET_AT = 0;
 export const LENGTH_AT = 8;
-const LEADER_EPOCH_AT = 12;
+export const LEADER_EPOCH_AT = 12;
 export const MAGIC_AT = 16;
-const CRC_AT = 17;
+export const CRC_AT = 17;
 export const ATTRIBUTES_AT = 21;
 export const LAST_OFFSET_DELTA_AT = 23;
 export const BASE_TIMESTAMP_AT = 27;
@@ -136,14 +136,18 @@ export function hasValidCrc(buffer: Buffer, position = 0): boolean {
   if (buffer.length - position < BATCH_HEADER_BYTES) return false;
   const sizeBytes = batchSizeBytes(buffer, position);
   if (sizeBytes < BATCH_HEADER_BYTES || sizeBytes > buffer.length - position) return false;
-  return (
-    buffer.readUInt32BE(position + CRC_AT) === crc32c(buffer, position + ATTRIBUTES_AT, position + sizeBytes)
-  );
+  return buffer.readUInt32BE(position + CRC_AT) === computeCrc(buffer, position);
+}
+
+function computeCrc(buffer: Buffer, position: number): number {
+  const coveredBytes = batchSizeBytes(buffer, position) - ATTRIBUTES_AT;
+  // A plain typed array is cheaper to make than `buffer.subarray`.
+  return crc32c(new Uint8Array(buffer.buffer, buffer.byteOffset + position + ATTRIBUTES_AT, coveredBytes));
 }
 
 /** Must follow every change from the attributes onwards. */
 export function updateCrc(batch: Buffer): void {
-  batch.writeUInt32BE(crc32c(batch, ATTRIBUTES_AT, batchSizeBytes(batch)), CRC_AT);
+  batch.writeUInt32BE(computeCrc(batch, 0), CRC_AT);
 }
 
 /** Gives a batch its place in the log. The CRC covers neither field, so it stays valid. */

@@ -2,8 +2,8 @@ import { BufferRecycler, Semaphore } from '@highwater/runtime/core';
 import { LRUCache } from 'lru-cache';
 import type { Disk, DiskFile } from '../disk/disk.ts';
 
-/** A fetch takes this much of a partition by default, so that one read serves it. */
-const READ_BUFFER_BYTES = 1024 * 1024;
+/** Small enough to stay in a core's own cache between the read and the checksum. */
+export const READ_BUFFER_BYTES = 256 * 1024;
 /** As many as libuv has threads. */
 const MAX_READ_BUFFERS = 4;
 

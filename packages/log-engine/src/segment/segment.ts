@@ -1,6 +1,13 @@
 import type { Clock } from '@highwater/runtime/core';
 import type { Disk, DiskFile } from '../disk/disk.ts';
-import { baseOffset, BATCH_HEADER_BYTES, batchSizeBytes, hasValidCrc, lastOffset } from '../records/index.ts';
+import {
+  baseOffset,
+  BATCH_HEADER_BYTES,
+  batchSizeBytes,
+  hasValidCrc,
+  lastOffset,
+  maxTimestamp,
+} from '../records/index.ts';
 import type { IndexCache } from './index-cache.ts';
 import { PooledFile, type OpenFiles } from './open-files.ts';
 import { SEGMENT_FILE_KINDS, segmentFilePath, type SegmentFileKind } from '../disk/file-names.ts';
@@ -50,6 +57,8 @@ export class Segment {
   #recent = new RecentBatches();
   readonly #trusted = new TrustedRanges();
   #nextTruncation: NextTruncation = {};
+  /** What `skipTimestamped` has scanned, since a full disk asks again every second. */
+  #timestamped = { start: 0, end: 0 };
   #rebuilding: Promise<void> | undefined;
   /** The headers of the batches appended since a running rebuild began. */
   #missedHeaders: Buffer[] | undefined;
@@ -167,7 +176,7 @@ export class Segment {
   }
 
   /**
-   * The first batch that reaches `offset` or ends after `maxEndPosition`. If there is none, an empty place
+   * The first batch that reaches `offset` or ends after `maxEndPosition`. If there is none, an empty location
    * at the end of the segment, with the next offset.
    */
   async seek(offset: number, maxEndPosition = Infinity): Promise<BatchLocation> {
@@ -187,6 +196,19 @@ export class Segment {
     return this.#index.offsetOf(entry);
   }
 
+  /** The position of the first batch from `start` on that has records but no timestamp, or else `end`. */
+  async skipTimestamped(start: number, end: number): Promise<number> {
+    if (start < this.#timestamped.start || start > this.#timestamped.end)
+      this.#timestamped = { start, end: start };
+    const known = this.#timestamped;
+    known.end = await this.scan(
+      known.end,
+      end,
+      (buffer, at) => maxTimestamp(buffer, at) >= 0 || batchSizeBytes(buffer, at) === BATCH_HEADER_BYTES,
+    );
+    return Math.min(known.end, end);
+  }
+
   scan(start: number, end: number, visit: BatchVisitor): Promise<number> {
     if (start >= end) return Promise.resolve(start);
     this.#beforeDiskRead(start);
@@ -202,11 +224,14 @@ export class Segment {
     limits: RecoveryLimits,
     onBatch?: (buffer: Buffer, at: number) => void,
   ): Promise<void> {
+    const { sizeBytes } = this.facts;
     await this.#fill(this.#index, endPosition, limits, onBatch);
+    // When they were appended is unknown, and retention must not take them for older than they are.
+    if (this.facts.sizeBytes > sizeBytes) this.#index.facts.lastAppendMs = this.#context.clock.nowMs();
   }
 
-  markDamagedAtEnd(): void {
-    this.#index.facts.damagedOffset ??= this.facts.nextOffset;
+  markDamaged(offset: number): void {
+    this.#index.facts.damagedOffset = Math.min(offset, this.facts.damagedOffset ?? offset);
   }
 
   /** Derives the indexes from the batches again. The segment keeps its size, whatever damage is found. */
@@ -254,6 +279,7 @@ export class Segment {
     this.#nextTruncation.made = { position: index.facts.sizeBytes, next };
     this.#nextTruncation = next;
     this.#recent = new RecentBatches();
+    this.#timestamped = { start: 0, end: 0 };
     this.distrust();
     this.#replaceIndex(index);
   }

@@ -42,7 +42,7 @@ export class TrustedRanges {
   }
 
   forget(start = 0, end = Infinity): void {
-    if (start >= end) return;
+    if (start >= end || !this.#ranges.some((range) => range.end > start)) return;
     this.#ranges = this.#ranges
       .flatMap((range) => [
         { ...range, end: Math.min(range.end, start) },

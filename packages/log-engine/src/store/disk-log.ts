@@ -2,7 +2,7 @@ import type { Clock, Semaphore } from '@highwater/runtime/core';
 import { type CleanableLog, Cleaner } from '../compaction/cleaner.ts';
 import { isOverdue, planCleaning } from '../compaction/plan.ts';
 import type { Disk } from '../disk/disk.ts';
-import { LogFailedError, NewerFormatError } from '../errors.ts';
+import { LogFailedError, NewerFormatError, unlessDamage } from '../errors.ts';
 import type { IndexCache } from '../segment/index-cache.ts';
 import type { OpenFiles } from '../segment/open-files.ts';
 import type { WriteBack } from '../log/write-back.ts';
@@ -213,6 +213,23 @@ export class DiskLog implements api.Log {
     this.#state.epochs.assign(leaderEpoch, this.logEndOffset);
     this.setTombstoneHorizon(Math.min(this.tombstoneHorizon, this.logEndOffset));
     this.#checkpointer.markChanged();
+  }
+
+  async rejectEpochAbove(leaderEpoch: number): Promise<void> {
+    const state = this.#state;
+    const { logEndOffset } = state;
+    if ((state.lastBatchEpoch ?? 0) <= leaderEpoch) return;
+    const segment = state.segments[state.floorSegment(logEndOffset - 1)] ?? state.active;
+    const last = await segment.lookUp(() => segment.seek(logEndOffset - 1)).catch(unlessDamage);
+    await this.#checkpointer.commit(() => {
+      if (!last || state.logEndOffset !== logEndOffset) return undefined;
+      const offset = Math.max(last.firstOffset, state.logStartOffset);
+      if (state.epochs.epochOf(offset - 1) === state.lastBatchEpoch) return undefined;
+      state.epochs.truncateFromEnd(offset);
+      segment.markDamaged(offset);
+      state.reportDamage(segment, offset);
+      return [];
+    });
   }
 
   endOffsetForEpoch(leaderEpoch: number): api.EpochEnd | undefined {

@@ -15,6 +15,8 @@ const DELETED_SUFFIX = '~deleted';
 /** Half of libuv's four threads, which leaves the rest to cold reads and compression. */
 export const MAX_CONCURRENT_SYNCS = 2;
 const MAX_CONCURRENT_OPENS = 8;
+/** Beyond it, the least recently used index is unloaded. */
+const MAX_INDEX_CACHE_BYTES = 32 * 2 ** 20;
 
 export interface LogStoreOptions {
   readonly disk: Disk;
@@ -61,7 +63,7 @@ export class LogStore {
       disk,
       clock,
       files: new OpenFiles(disk, options.maxOpenFiles),
-      indexCache: new IndexCache(options.maxIndexBytes ?? 32 * 2 ** 20),
+      indexCache: new IndexCache(options.maxIndexBytes ?? MAX_INDEX_CACHE_BYTES),
       writeBack: new WriteBack(options.maxUnflushedBytes, clock),
       maxSegmentBytes: options.maxSegmentBytes ?? Infinity,
       syncs: new Semaphore(MAX_CONCURRENT_SYNCS),

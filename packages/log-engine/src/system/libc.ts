@@ -10,8 +10,8 @@ const RWF_NOWAIT = 8;
 export interface Libc {
   /** An exclusive `flock` that does not wait. */
   readonly tryLock: (fd: number) => 'locked' | 'busy' | 'unsupported';
-  /** `preadv2` with `RWF_NOWAIT`. */
-  readonly readCached: (fd: number, target: Buffer, position: number) => 'filled' | 'cold' | 'unsupported';
+  /** `preadv2` with `RWF_NOWAIT`. Returns how many bytes it read before one that is not in the page cache. */
+  readonly readCached: (fd: number, target: Buffer, position: number) => number | 'unsupported';
 }
 
 export const noLibc: Libc = { tryLock: () => 'unsupported', readCached: () => 'unsupported' };
@@ -59,8 +59,8 @@ function bindPreadv2(koffi: typeof Koffi): Libc['readCached'] {
   const refusals = [EOPNOTSUPP, ENOSYS, EINVAL, EPERM];
   return (fd, target, position) => {
     const readBytes = preadv2(fd, { base: target, length: target.length }, 1, position, RWF_NOWAIT);
-    if (readBytes === target.length) return 'filled';
+    if (readBytes >= 0) return readBytes;
     // A real error counts as cold: the read off the loop meets it again and reports it.
-    return readBytes < 0 && refusals.includes(koffi.errno()) ? 'unsupported' : 'cold';
+    return refusals.includes(koffi.errno()) ? 'unsupported' : 0;
   };
 }

@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import { mkdir, open, readdir, readFile, rename, rm, stat, statfs } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import type { Disk, DiskFile } from '../disk/disk.ts';
 import { errorCode } from '../errors.ts';
@@ -11,6 +12,19 @@ const read = promisify(fs.read);
 const ftruncate = promisify(fs.ftruncate);
 const fdatasync = promisify(fs.fdatasync);
 const close = promisify(fs.close);
+
+/**
+ * `read` copies cached bytes on the event loop, because a trip to the thread pool costs as much CPU as copying
+ * a MiB. All files together copy less than twice this much before sockets and timers get to run.
+ */
+const LOOP_READ_BYTES = 1024 * 1024;
+let loopBytesLeft = LOOP_READ_BYTES;
+let nextIteration: Promise<void> | undefined;
+
+function startIteration(): void {
+  loopBytesLeft = LOOP_READ_BYTES;
+  nextIteration = undefined;
+}
 
 class SystemFile implements DiskFile {
   readonly fd: number;
@@ -32,11 +46,8 @@ class SystemFile implements DiskFile {
   }
 
   tryRead(target: Buffer, position: number, isRecent: boolean): boolean {
-    if (this.#canProbe) {
-      const outcome = this.#libc().readCached(this.fd, target, position);
-      if (outcome !== 'unsupported') return outcome === 'filled';
-      this.#canProbe = false;
-    }
+    const cachedBytes = this.#readCached(target, position);
+    if (cachedBytes !== undefined) return cachedBytes === target.length;
     try {
       return isRecent && fs.readSync(this.fd, target, 0, target.length, position) === target.length;
     } catch {
@@ -47,6 +58,11 @@ class SystemFile implements DiskFile {
 
   async read(target: Buffer, position: number): Promise<number> {
     let done = 0;
+    if (target.length <= LOOP_READ_BYTES) {
+      while (loopBytesLeft <= 0) await (nextIteration ??= setImmediate().then(startIteration));
+      done = this.#readCached(target, position) ?? 0;
+      loopBytesLeft -= done;
+    }
     while (done < target.length) {
       const { bytesRead } = await read(this.fd, target, done, target.length - done, position + done);
       if (bytesRead === 0) break;
@@ -73,6 +89,14 @@ class SystemFile implements DiskFile {
 
   close(): Promise<void> {
     return close(this.fd);
+  }
+
+  /** Undefined if this file system cannot tell what is cached. */
+  #readCached(target: Buffer, position: number): number | undefined {
+    const readBytes = this.#canProbe ? this.#libc().readCached(this.fd, target, position) : 'unsupported';
+    if (readBytes !== 'unsupported') return readBytes;
+    this.#canProbe = false;
+    return undefined;
   }
 }
 
