@@ -14,6 +14,22 @@ const mayImport = {
   'packages/highwater': ['packages', 'services'],
 };
 
+/** The gateway's folders, from the bottom up. None imports from one that comes later. */
+const gatewayLayers = ['brokers', 'store', 'http', 'auth', 'read', 'console', 'v1', 'v2', 'server'];
+
+const BROKER = 'services/broker/src';
+const GATEWAY = 'services/gateway/src';
+
+/** Forbids imports from the paths that start with `from` to those that start with `to`. */
+function forbid(name, from, to, { exceptFrom = [], exceptTo = [] } = {}) {
+  return {
+    name,
+    severity: 'error',
+    from: { path: `^${from}`, pathNot: exceptFrom },
+    to: { path: `^${to}`, pathNot: exceptTo },
+  };
+}
+
 export default {
   forbidden: [
     ...Object.entries(mayImport).map(([workspace, allowed]) => ({
@@ -31,11 +47,33 @@ export default {
       from: { path: '^((?:packages|services)/[^/]+)/src/' },
       to: { path: '^(packages|services)/', pathNot: ['^$1/', '/index\\.ts$'] },
     },
+    ...gatewayLayers
+      .slice(0, -1)
+      .map((layer, at) =>
+        forbid(
+          'no-arrow-up-in-the-gateway',
+          `${GATEWAY}/${layer}/`,
+          `${GATEWAY}/(${gatewayLayers.slice(at + 1).join('|')})/`,
+        ),
+      ),
+    forbid('v2-does-not-build-on-v1', `${GATEWAY}/v2/`, `${GATEWAY}/v1/`),
+    forbid('only-the-list-of-handlers-is-imported', `${BROKER}/`, `${BROKER}/handlers/`, {
+      exceptFrom: ['/handlers/index\\.ts$'],
+      exceptTo: ['/handlers/index\\.ts$'],
+    }),
+    forbid('the-runtime-knows-no-state-machine', `${BROKER}/coordinator/`, `${BROKER}/groups/`),
+    forbid('offsets-know-no-membership', `${BROKER}/groups/offsets/`, `${BROKER}/groups/classic/`),
+    forbid('membership-knows-no-offsets', `${BROKER}/groups/classic/`, `${BROKER}/groups/offsets/`),
+    forbid('the-command-line-only-starts-services', 'packages/highwater/src/', 'services/', {
+      exceptFrom: ['/src/(dev/|gateway\\.ts|commands/(broker|controller|metrics)\\.ts)'],
+    }),
+    { name: 'no-circles', severity: 'error', from: {}, to: { circular: true } },
     {
-      name: 'no-cycles',
+      name: 'no-circles-of-folders',
+      scope: 'folder',
       severity: 'error',
-      from: {},
-      to: { circular: true, viaOnly: { dependencyTypesNot: ['type-only'] } },
+      from: { path: '/src/' },
+      to: { circular: true },
     },
     { name: 'no-unresolved-imports', severity: 'error', from: {}, to: { couldNotResolve: true } },
   ],

@@ -29,7 +29,7 @@ export const GROUPS = [
     fault(
       'answers while it loads',
       [FAILOVER, 'slow to load'],
-      ['Shard.load', 'log.readBatches($_)', '(this.#startSoftState(), $&)'],
+      ['Shard', 'log.readBatches($_)', '(this.#startSoftState(), $&)'],
     ),
   ),
   rule(

@@ -53,11 +53,7 @@ export const PRODUCERS = [
     fault(
       'recovery does not replay them',
       ['producers', 'nothing but the segments is left'],
-      [
-        'Recovery',
-        'state.track(buffer, at, previousEndOffset, nowMs);',
-        '$& state.producers.expire(Infinity);',
-      ],
+      ['Recovery', 'state.producers.track($_, $_, $_);', '$& state.producers.expire(Infinity);'],
     ),
     fault(
       'they expire with their records',

@@ -93,7 +93,7 @@ test('a group record of a later version keeps its groups from loading, and the t
   const server = await startDevTenYearsOn(dataDir);
   onTestFinished(() => server.kill());
   await eventually(() =>
-    expect(server.output()).toMatch(/group value has versions 4 to 4, not 99.*cannot load the groups/),
+    expect(server.output()).toMatch(/group value has versions 4 to 4, not 99.*cannot load its partition/),
   );
   const admin = new Admin({ bootstrap: server.bootstrap });
   onTestFinished(() => admin.close());

@@ -1,6 +1,13 @@
 import { userInfo } from 'node:os';
 import { GenericContainer, getContainerRuntimeClient, Wait } from 'testcontainers';
-import type { RedisRun } from './redis.ts';
+
+/** One run of the server, as a process or as a container. */
+export interface RedisRun {
+  readonly pid?: number;
+  stop(): Promise<unknown>;
+  kill(): Promise<unknown>;
+  signal(signal: 'SIGSTOP' | 'SIGCONT'): unknown;
+}
 
 const image = process.env.REDIS_IMAGE ?? 'redis:7.4-alpine';
 const containerPort = 6379;

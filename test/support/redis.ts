@@ -5,6 +5,7 @@ import { Daemon } from './child.ts';
 import { freePort } from './helpers.ts';
 import { tempDir } from './janitor.ts';
 import { onPath } from './programs.ts';
+import type { RedisRun } from './redis-container.ts';
 
 export interface RedisOptions {
   /** Lines of redis.conf, over those that Highwater requires. A list gives a line several arguments. */
@@ -13,14 +14,6 @@ export interface RedisOptions {
   host?: string;
   /** A command that runs redis-server in its own place, such as `['ip', 'netns', 'exec', name]`. */
   wrapper?: readonly string[];
-}
-
-/** One run of the server, as a process or as a container. */
-export interface RedisRun {
-  readonly pid?: number;
-  stop(): Promise<unknown>;
-  kill(): Promise<unknown>;
-  signal(signal: 'SIGSTOP' | 'SIGCONT'): unknown;
 }
 
 const requiredConfig = { appendonly: 'yes', appendfsync: 'always', 'maxmemory-policy': 'noeviction' };

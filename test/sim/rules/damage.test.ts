@@ -43,6 +43,21 @@ describe('Torn or damaged', () => {
   );
 
   test(
+    'a leader epoch that was raised in a last batch, while every broker was down, costs no record',
+    scenario(async (stage) => {
+      const { sim, cluster, a, b, c, write, expectEverywhere } = stage;
+      await fill(stage, a, VALUES.slice(0, 3));
+      for (const broker of [a, b, c]) broker.kill();
+      await damage(a, 2, 14);
+      for (const broker of [a, b, c]) broker.start();
+      await untilRefilled(stage, a);
+      await sim.until(() => cluster.leader('t'));
+      await write(cluster.leader('t'), [VALUES[3]]);
+      await expectEverywhere(VALUES.slice(0, 4));
+    }),
+  );
+
+  test(
     'a follower with a damaged old segment leaves the ISR before it cuts, and is refilled',
     scenario(SCRUBBED, async (stage) => {
       const { sim, a, b, hideMetadataFrom, expectEverywhere } = stage;

@@ -4,7 +4,7 @@ import { type Handler, handler, type Peer } from '@highwater/transport';
 import type { Forwarded } from '../control/controller-requests.ts';
 import { logInertSettings } from '../inert-settings-log.ts';
 import { splitByRefusal } from '../security/access.ts';
-import { type ConfigResource, configRefusal } from './describe-configs.ts';
+import { type ConfigResource, configRefusal } from '../requests/configs.ts';
 import { ADMIN_TIMEOUT_MS, type Services } from '../requests/services.ts';
 
 export function alterConfigsHandler(services: Services): Handler {

@@ -21,7 +21,7 @@ import {
 } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import type { Access } from '../security/access.ts';
-import { createTopics } from './create-topics.ts';
+import { createTopics } from '../requests/create-topics.ts';
 import { adminNodeId, liveNodes, nodeOf, type Services } from '../requests/services.ts';
 
 type Request = RequestOf<typeof Metadata>;

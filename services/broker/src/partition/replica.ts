@@ -62,6 +62,7 @@ export class Replica {
   #servedEpoch = -1;
   #stranded: { readonly leaderEpoch: number; readonly offset: number } | undefined;
   #checkingEpoch: number | undefined;
+  #checkedLog: Log | undefined;
   #reopenTimer: Timer | undefined;
   #isStopped = false;
 
@@ -169,6 +170,7 @@ export class Replica {
 
     const log = this.log;
     if (this.#work !== undefined || this.#isStopped) return;
+    if (log !== undefined && this.#startEpochCheck(log)) return;
     if (log === undefined || role === undefined) return this.#maybeMend();
     this.#servedEpoch = leaderEpoch;
     if (role === 'leader' && this.#leadership === undefined) {
@@ -272,6 +274,18 @@ export class Replica {
     // A damaged replica goes on until it is removed, so that writes do not stall meanwhile.
     if (this.awaitsRefill && !this.needsFencing) return undefined;
     return leader === this.#context.brokerId ? 'leader' : 'follower';
+  }
+
+  /**
+   * No checksum covers a batch's leader epoch. One that the partition has not reached is damage, and must not win an
+   * election. Only current metadata can tell, so each opened log is checked once that has arrived.
+   */
+  #startEpochCheck(log: Log): boolean {
+    if (this.#checkedLog === log || !this.#host.mayServe()) return false;
+    this.#checkedLog = log;
+    const { leaderEpoch } = this.#state;
+    if ((log.lastBatchEpoch ?? -1) > leaderEpoch) this.#startWork(() => log.rejectEpochAbove(leaderEpoch));
+    return this.#work !== undefined;
   }
 
   #setFault(fault: Fault): void {
