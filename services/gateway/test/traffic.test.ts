@@ -150,6 +150,19 @@ test('an answer that is not taken in time loses its connection when another need
   expect(socket.destroy).toHaveBeenCalledOnce();
 });
 
+test('a stalled answer makes way even if its request is retained, as a REST Proxy poll is', () => {
+  const traffic = new Traffic(bounds, clock);
+  const socket = { destroy: vi.fn() };
+  const poll = admit(traffic, { socket, req: { socket }, writableEnded: true });
+  traffic.retain(poll);
+  traffic.hold(poll, MAX_BUFFERED_BYTES);
+  expect(traffic.busySockets()).toEqual([socket]);
+  vi.advanceTimersByTime(70_000);
+  expect(traffic.busySockets()).toEqual([]);
+  traffic.hold(admit(traffic), 3 * MIB);
+  expect(socket.destroy).toHaveBeenCalledOnce();
+});
+
 test('a buffer is lent again only after its answer is sent, and only to one answer', () => {
   const traffic = new Traffic(bounds, clock);
   const [sent, broken] = [admit(traffic), admit(traffic)];

@@ -47,7 +47,7 @@ class RequestReservation extends Reservation {
   /** Node does not tell how much of an answer has left, so a download gets all of its time at the start. */
   allowedLagMs(): number {
     if (this.upload !== undefined) return MAX_STALL_MS;
-    if (!this.response.writableEnded || this.references > 1) return Infinity;
+    if (!this.response.writableEnded) return Infinity;
     return MAX_STALL_MS + (1000 * this.sizeBytes) / MIN_DOWNLOAD_BYTES_PER_SECOND;
   }
 
