@@ -78,3 +78,23 @@ test('a consumer that is alone gets all that is there in its first poll', async 
   await v2.storeNumbers(topic, 2000);
   expect(await (await v2.consumer([topic], AUTO)).values()).toHaveLength(2000);
 });
+
+test('consumers that each poll once a minute get through the topic, and soon without repeats', async () => {
+  const { topic, consumer } = await atWork();
+  const second = await v2.consumer([topic], AUTO, consumer.group);
+  vi.useFakeTimers({ toFake: ['Date'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const pollBoth = async () => {
+    const values: number[] = [];
+    for (const each of [second, consumer]) {
+      vi.setSystemTime(Date.now() + 30_000);
+      values.push(...(await each.values()));
+    }
+    return values;
+  };
+  await pollBoth();
+  await pollBoth();
+  expect(await consumer.committed(topic)).toEqual([3]);
+  await v2.storeNumbers(topic, 3, 1, 3);
+  expect([await pollBoth(), await pollBoth()]).toEqual([[3, 4, 5], []]);
+});

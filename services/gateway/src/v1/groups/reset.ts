@@ -25,7 +25,7 @@ export async function resetOffsets(group: WorkerGroup, target: ResetTarget): Pro
     'offsets' in target
       ? await checkOffsets(brokers, target.offsets)
       : await findOffsets(brokers, topics, target.to);
-  // From here the coordinator refuses the commits of the old leases. LeaseOutcome them only spares others the wait.
+  // From here the coordinator refuses the commits of the old leases. Ending them only spares others the wait.
   await brokers.workers.commit({ groupId, topics: [] }, commits);
   await group.changeLeases((leases) => leases.reset(commits));
   if (hadWorkers) await group.renewHold();

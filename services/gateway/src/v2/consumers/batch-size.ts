@@ -4,19 +4,16 @@
  */
 import { nextBatchSize } from '../../batch-pacing.ts';
 import { MAX_READ_RECORDS } from '../../limits.ts';
-import {
-  CAUTIOUS_POLL_RECORDS,
-  FIRST_POLL_RECORDS,
-  INSTANCE_EXPIRY_MS,
-  UNCOMMITTED_IDLE_MS,
-} from '../limits.ts';
-import { type Group, type Instance, isSubscribed } from './group.ts';
+import { CAUTIOUS_POLL_RECORDS, FIRST_POLL_RECORDS, INSTANCE_EXPIRY_MS } from '../limits.ts';
+import { type Group, type Instance, isSubscribed, uncommittedIdleMs } from './group.ts';
 
 /** At a commit or a poll, whichever comes first after a delivery. */
 export function endBatch(instance: Instance, group: Group, nowMs: number): void {
   const { workload } = instance;
   if (workload === undefined) return;
-  const allowedMs = sharesPartitions(instance, group) ? UNCOMMITTED_IDLE_MS : INSTANCE_EXPIRY_MS;
+  if (instance.settings.autoCommit)
+    instance.longestBatchMs = Math.max(instance.longestBatchMs ?? 0, nowMs - workload.deliveredAtMs);
+  const allowedMs = sharesPartitions(instance, group) ? uncommittedIdleMs(instance) : INSTANCE_EXPIRY_MS;
   const size = nextBatchSize(batchSizeOf(instance, group), workload, allowedMs, nowMs);
   instance.batchSize = Math.min(size, MAX_READ_RECORDS);
   instance.workload = undefined;

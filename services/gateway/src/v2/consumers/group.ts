@@ -12,6 +12,7 @@ import {
   MAX_INSTANCES_PER_GROUP,
   MAX_PARTITIONS_PER_GROUP,
   MAX_TOPICS_PER_INSTANCE,
+  UNCOMMITTED_IDLE_MS,
 } from '../limits.ts';
 import type { Format } from '../media.ts';
 
@@ -63,6 +64,8 @@ export interface Instance {
   workload?: Workload | undefined;
   /** The most records for one poll, once its pace is known. */
   batchSize?: number | undefined;
+  /** Under auto-commit, the longest time from a delivery to the call that committed it. */
+  longestBatchMs?: number | undefined;
   /** Of its last poll or commit. */
   workedAtMs: number;
   expiresAtMs: number;
@@ -91,6 +94,14 @@ export function topicsOf(instance: Instance): Subscription {
 
 export function isLocked({ turn }: Instance, nowMs: number): boolean {
   return turn !== undefined && nowMs < turn.untilMs;
+}
+
+/**
+ * How long an instance that makes no call keeps the partitions that it has not committed. Auto-commit waits for the
+ * next poll, so consumers that poll seldom would otherwise take the same records from one another for ever.
+ */
+export function uncommittedIdleMs({ longestBatchMs = 0 }: Instance): number {
+  return Math.min(Math.max(UNCOMMITTED_IDLE_MS, 2 * longestBatchMs), INSTANCE_EXPIRY_MS);
 }
 
 export function dropExpired(group: Group, nowMs: number): void {

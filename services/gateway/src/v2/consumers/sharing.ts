@@ -1,11 +1,19 @@
 /**
- * UserQuota a group's partitions among its subscribed instances. There are no rounds and nobody waits for anybody:
+ * Shares a group's partitions among its subscribed instances. There are no rounds and nobody waits for anybody:
  * each poll moves whatever can be moved at that moment. A partition has one owner at most, since a move is a single
  * change of the group's state.
  */
 import { partitionKey, type TopicDescription } from '@highwater/client';
-import { IDLE_MS, UNCOMMITTED_IDLE_MS } from '../limits.ts';
-import { checkClaimCount, type Claim, type Group, type Instance, isLocked, isSubscribed } from './group.ts';
+import { IDLE_MS } from '../limits.ts';
+import {
+  checkClaimCount,
+  type Claim,
+  type Group,
+  type Instance,
+  isLocked,
+  isSubscribed,
+  uncommittedIdleMs,
+} from './group.ts';
 
 /** The start of a subscriber's poll. `topics` are those of its subscription that exist. */
 export function join(
@@ -84,7 +92,7 @@ function balance(group: Group, caller: Instance, nowMs: number): void {
   for (const owner of free) if (owner.turn === undefined) moveFrom(owner, isSettled);
   // Moving the rest repeats records. As in Kafka, an instance that polls again has finished with them.
   for (const owner of free) {
-    if (owner === caller || nowMs >= owner.workedAtMs + UNCOMMITTED_IDLE_MS) moveFrom(owner, () => true);
+    if (owner === caller || nowMs >= owner.workedAtMs + uncommittedIdleMs(owner)) moveFrom(owner, () => true);
   }
 }
 
