@@ -38,3 +38,19 @@ test('a commit that names its topic by id is refused once the name belongs to an
     expect(await commit(cluster.partition('t').topicId, 1)).toEqual([ErrorCode.NONE, 1]);
     expect(await commit(ZERO_UUID, 2)).toEqual([ErrorCode.NONE, 2]);
   }));
+
+test("a member's commit that is delayed until its topic has been created again is refused", () =>
+  simulate(1, async (sim) => {
+    const { cluster, recreate, committed } = await setUp(sim);
+    await sim.client.produce(cluster.leader('t'), 't', ['a', 'b']);
+    const { consumer } = new MemberHost(sim, cluster, 'member').start({ autoCommit: false });
+    consumer.subscribe(['t']);
+    expect(await consumer.poll({ waitMs: 30_000 })).toHaveLength(2);
+
+    const delay = sim.network.hold({ api: OffsetCommit, kind: 'request' });
+    const outcome = consumer.commit().catch(({ code }) => code);
+    await sim.sleep(100);
+    await recreate();
+    delay.release();
+    expect([await outcome, await committed()]).toEqual(['UNKNOWN_TOPIC_OR_PARTITION', -1]);
+  }));
