@@ -135,13 +135,16 @@ test('a lone new coordinator answers for the groups that have nothing in its tai
   simulate(1, async (sim) => {
     const { cluster, coordinator, commitAs, committedOn } = await setUp(sim, PATIENT);
     const [, heir, laggard] = cluster.partition(OFFSETS_TOPIC).replicas.map((id) => cluster.broker(id));
-    for (const groupId of ['idle', GROUP_ID]) await commitAs(coordinator, { ...NO_MEMBER, groupId }, 100);
+    for (const groupId of ['idle', 'deleted', GROUP_ID])
+      await commitAs(coordinator, { ...NO_MEMBER, groupId }, 100);
     sim.network.hold({ to: laggard, api: Fetch, kind: 'response' });
     const unanswered = commitAs(coordinator, NO_MEMBER, 200).catch(() => 'no answer');
-    await sim.until(() => heir.log(OFFSETS_TOPIC).logEndOffset === 3);
+    await sim.until(() => heir.log(OFFSETS_TOPIC).logEndOffset === 4);
+    const deletion = sim.client.request(coordinator, DeleteGroups, { groupsNames: ['deleted'] });
+    await sim.until(() => heir.log(OFFSETS_TOPIC).logEndOffset === 6);
     coordinator.kill();
     laggard.kill();
-    await unanswered;
+    await Promise.allSettled([unanswered, deletion]);
     await sim.until(
       () => heir.replica(OFFSETS_TOPIC).state.isr.length === 1 && cluster.leader(OFFSETS_TOPIC),
     );
@@ -149,8 +152,7 @@ test('a lone new coordinator answers for the groups that have nothing in its tai
     expect(await committedOn(heir, 'idle')).toBe(100);
     expect(await committedOn(heir)).toEqual({ errorCode: ErrorCode.COORDINATOR_NOT_AVAILABLE });
     // A deletion that is not committed must not show as a group without offsets.
-    await sim.client.request(heir, DeleteGroups, { groupsNames: ['idle'] });
-    expect(await committedOn(heir, 'idle')).toEqual({ errorCode: ErrorCode.COORDINATOR_NOT_AVAILABLE });
+    expect(await committedOn(heir, 'deleted')).toEqual({ errorCode: ErrorCode.COORDINATOR_NOT_AVAILABLE });
   }));
 
 test('a new coordinator that is slow to load never gives an older offset, or none', () =>

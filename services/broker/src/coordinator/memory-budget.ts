@@ -4,6 +4,15 @@ const KNOWN_GROWTH_FACTOR = 2;
 /** A count walks all of the state, so a broker that is full does it no more often than this. */
 const MIN_RECOUNT_INTERVAL_MS = 1_000;
 
+/** What one decision asks before it lets the state grow. */
+export interface MemoryAllowance {
+  /**
+   * Whether the state may grow by this much. An entry that it has already may grow on past the bound, so that
+   * clients at work carry on when a broker is full, as it can be once it has taken over another's partitions.
+   */
+  admit(growthBytes: number, isKnown: boolean): boolean;
+}
+
 /**
  * Bounds the memory of all the shards of one runtime. It adds up growth and hears nothing of what is freed.
  * When that sum reaches the bound, it counts what is really there.
@@ -21,17 +30,19 @@ export class MemoryBudget {
     this.#countBytes = countBytes;
   }
 
-  /**
-   * Whether the state may grow by this much. An entry that it has already may grow on past the bound, so that
-   * clients at work carry on when a broker is full, as it can be once it has taken over another's partitions.
-   */
-  admit(growthBytes: number, isKnown: boolean): boolean {
-    const maxBytes = this.#maxBytes * (isKnown ? KNOWN_GROWTH_FACTOR : 1);
-    if (growthBytes <= 0) return true;
-    if (this.#atMostBytes + growthBytes > maxBytes) this.#maybeRecount();
-    if (this.#atMostBytes + growthBytes > maxBytes) return false;
-    this.#atMostBytes += growthBytes;
-    return true;
+  forDecision(): MemoryAllowance {
+    // A count cannot see the decision's growth until its records are replayed.
+    let admittedBytes = 0;
+    const admit = (growthBytes: number, isKnown: boolean): boolean => {
+      const maxBytes = this.#maxBytes * (isKnown ? KNOWN_GROWTH_FACTOR : 1);
+      if (growthBytes <= 0) return true;
+      if (this.#atMostBytes + growthBytes > maxBytes) this.#maybeRecount(admittedBytes);
+      if (this.#atMostBytes + growthBytes > maxBytes) return false;
+      this.#atMostBytes += growthBytes;
+      admittedBytes += growthBytes;
+      return true;
+    };
+    return { admit };
   }
 
   /** For state that comes from the log, which nothing may refuse. */
@@ -39,11 +50,11 @@ export class MemoryBudget {
     this.#atMostBytes += sizeBytes;
   }
 
-  #maybeRecount(): void {
+  #maybeRecount(unseenBytes: number): void {
     const nowMs = this.#clock.monotonicMs();
     if (nowMs - this.#countedAtMs < MIN_RECOUNT_INTERVAL_MS) return;
     this.#countedAtMs = nowMs;
-    this.#atMostBytes = this.#countBytes();
+    this.#atMostBytes = this.#countBytes() + unseenBytes;
   }
 }
 

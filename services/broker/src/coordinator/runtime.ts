@@ -15,8 +15,7 @@ export interface RuntimeOptions<M extends MachineTypes> extends Omit<ShardHost<M
 
 /** Runs a state machine on each partition of a topic that this broker leads. A key's coordinator is its partition's leader. */
 export class CoordinatorRuntime<M extends MachineTypes> {
-  readonly #options: RuntimeOptions<M>;
-  readonly #host: ShardHost<M>;
+  readonly #host: RuntimeOptions<M> & ShardHost<M>;
   /** By partition. */
   readonly #shards = new Map<number, Shard<M>>();
 
@@ -24,21 +23,18 @@ export class CoordinatorRuntime<M extends MachineTypes> {
     const { machine, maxMemoryBytes, clock } = options;
     const countBytes = (): number =>
       [...this.#shards.values()].reduce((sum, { state }) => sum + (state ? machine.sizeBytes(state) : 0), 0);
-    this.#options = options;
     this.#host = { ...options, memory: new MemoryBudget(maxMemoryBytes, clock, countBytes) };
   }
 
   /** The partitions of the topic, or none if it does not exist yet. */
   get partitions(): readonly PartitionState[] {
-    const { metadata, topic } = this.#options;
+    const { metadata, topic } = this.#host;
     return metadata.cluster.topicsByName.get(topic)?.partitions ?? [];
   }
 
   /** The indexes of those that the metadata has this broker lead. */
   get ledPartitions(): number[] {
-    return this.partitions
-      .filter(({ leader }) => leader === this.#options.brokerId)
-      .map(({ index }) => index);
+    return this.partitions.filter(({ leader }) => leader === this.#host.brokerId).map(({ index }) => index);
   }
 
   /** Starts loading at once, so that timers run whether or not anyone asks. */

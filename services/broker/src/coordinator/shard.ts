@@ -64,8 +64,8 @@ export class Shard<M extends MachineTypes> {
   readonly #timers = new Map<string | symbol, Timer>();
   /** The requests that have a `PendingReply`. */
   readonly #waiting = new Set<(outcome: Outcome<never>) => void>();
+  readonly #uncommitted: UncommittedKeys;
   #durable: M['durable'];
-  #uncommitted: UncommittedKeys;
   #state: State<M> | undefined;
   #loadRetry: Timer | undefined;
   #refusesUntilMs = -Infinity;
@@ -216,7 +216,7 @@ export class Shard<M extends MachineTypes> {
       random,
       config,
       cluster: metadata.cluster,
-      memory,
+      memory: memory.forDecision(),
       acceptsWrites: !this.leadership.tracker.isBelowMinIsr && monotonicMs >= this.#refusesUntilMs,
       maxBytes: Math.min(MAX_DECISION_BYTES, this.leadership.config.segmentBytes),
       setTimer: this.#setTimer,
@@ -258,7 +258,6 @@ export class Shard<M extends MachineTypes> {
       const hasStartMoved = err instanceof RangeError && log.logStartOffset > startOffset;
       if (!isUnknownRecord && !hasStartMoved) ignoreLogError(err);
       this.#durable = machine.emptyState();
-      this.#uncommitted = new UncommittedKeys(log);
       logger.error({ err, partition: this.name }, 'a coordinator cannot load its partition');
       // The batch of an unknown record has passed its checksum, so reading it again would give the same.
       if (isUnknownRecord) return;

@@ -8,7 +8,7 @@
 import type { ClusterView } from '@highwater/metadata';
 import type { Random } from '@highwater/runtime/core';
 import type { BrokerConfig } from '../config.ts';
-import type { MemoryBudget } from './memory-budget.ts';
+import type { MemoryAllowance } from './memory-budget.ts';
 
 /** The most that one decision may store. It is one batch, which must fit a segment. */
 export const MAX_DECISION_BYTES = 15 * 1024 * 1024;
@@ -80,9 +80,11 @@ export interface Environment {
   readonly random: Random;
   readonly config: BrokerConfig;
   readonly cluster: ClusterView;
-  /** Must be asked before the state grows. */
-  readonly memory: Pick<MemoryBudget, 'admit'>;
-  /** False while records are unlikely to be committed: too few replicas are in sync, or the disk was just full. */
+  readonly memory: MemoryAllowance;
+  /**
+   * False while records are unlikely to be committed: too few replicas are in sync, or the disk was just full.
+   * A write that can wait should, since it would keep its keys from being read, or cost the soft state.
+   */
   readonly acceptsWrites: boolean;
   /** A request whose records could take more than this should be refused, since the log would not take them. */
   readonly maxBytes: number;
@@ -93,7 +95,7 @@ export interface Context<M extends MachineTypes> extends Environment {
   setTimer<Request>(
     key: string | symbol,
     deadlineMs: number,
-    decide: Decide<M, Request, undefined>,
+    decide: Decide<M, Request, void>,
     request: Request,
   ): void;
 }

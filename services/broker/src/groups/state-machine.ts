@@ -1,17 +1,12 @@
 /** Groups and their offsets as one state machine, since they share a topic and a decision may store both. */
 import { textBytes } from '../coordinator/memory-budget.ts';
-import type { Context, Decision, StateMachine } from '../coordinator/state-machine.ts';
+import type { Context, Decide, StateMachine } from '../coordinator/state-machine.ts';
 import { ClassicGroup } from './classic/group.ts';
 import { nextDeadlineMs } from './classic/rebalance.ts';
 import { hasExpired, isCurrent, offsetsBytes, replayOffset, tombstones } from './offsets/offsets.ts';
+import { type CommittedOffset, offsetRecordBytes } from './offsets/records.ts';
 import { holderAt } from './offsets/workers.ts';
-import {
-  type CommittedOffset,
-  decodeRecord,
-  encodeRecord,
-  type GroupRecord,
-  offsetRecordBytes,
-} from './records.ts';
+import { decodeRecord, encodeRecord, type GroupRecord } from './records.ts';
 import {
   emptyGroupBytes,
   expireMembers,
@@ -72,17 +67,13 @@ function scheduleRetention(context: Context<Groups>): void {
 }
 
 /** `unvisited` are the groups that the previous decision of this pass had no room for. */
-function applyRetention(
-  state: GroupsState,
-  unvisited: string[] | undefined,
-  context: Context<Groups>,
-): Decision<Groups, undefined> {
-  const groupIds = unvisited ?? [...groupIdsOf(state)];
+const applyRetention: Decide<Groups, string[] | undefined, void> = (state, unvisited, context) => {
+  const groupIds = context.acceptsWrites ? (unvisited ?? [...groupIdsOf(state)]) : [];
   const records: GroupRecord[] = [];
   let leftBytes = Math.min(RETENTION_BATCH_BYTES, context.maxBytes / 2);
   for (let groupId = groupIds.pop(); groupId !== undefined; groupId = groupIds.pop()) {
     for (const record of expiredRecords(state, groupId, context)) {
-      leftBytes -= offsetRecordBytes(groupId, record.kind === 'offset' ? record.topic : '', null);
+      leftBytes -= offsetRecordBytes(groupId, record.kind === 'offset' ? record.topic : '');
       if (leftBytes < 0 && records.length > 0) {
         groupIds.push(groupId);
         context.setTimer(RETENTION_TIMER, context.monotonicMs, applyRetention, groupIds);
@@ -93,7 +84,7 @@ function applyRetention(
   }
   scheduleRetention(context);
   return { records, reply: undefined };
-}
+};
 
 /**
  * The tombstones of a group's expired offsets, and then of the group if it is left with nothing.

@@ -1,11 +1,12 @@
 /** The state of one partition of the offsets topic. A group exists while any of the four maps has it. */
 import { textBytes } from '../coordinator/memory-budget.ts';
-import type { Context, Decision, Environment, State } from '../coordinator/state-machine.ts';
+import type { Context, Decide, Environment, State } from '../coordinator/state-machine.ts';
 import { ClassicGroup } from './classic/group.ts';
 import { expire, nextDeadlineMs } from './classic/rebalance.ts';
+import type { StoredGroup } from './classic/records.ts';
 import type { GroupOffsets, OffsetTable } from './offsets/offsets.ts';
 import type { Hold } from './offsets/workers.ts';
-import type { GroupRecord, StoredGroup } from './records.ts';
+import type { GroupRecord } from './records.ts';
 
 /** A further group gets `POLICY_VIOLATION`. */
 export const MAX_GROUPS = 100_000;
@@ -48,11 +49,8 @@ export function offsetsOf({ durable }: GroupsState, groupId: string): GroupOffse
 }
 
 /** For looking at a group's membership, which is empty if there is no such group. To change it, use `changeMembership`. */
-export function membershipOf(
-  { durable, soft }: GroupsState,
-  groupId: string,
-  env: Environment,
-): ClassicGroup {
+export function membershipOf(state: GroupsState, groupId: string, env: Environment): ClassicGroup {
+  const { durable, soft } = state;
   return soft.active.get(groupId) ?? new ClassicGroup(groupId, durable.groups.get(groupId), env.monotonicMs);
 }
 
@@ -74,14 +72,8 @@ export function changeMembership<Reply>(
   return { records: [{ kind: 'group', groupId, value: group.toStored() }], reply };
 }
 
-export function expireMembers(
-  state: GroupsState,
-  groupId: string,
-  context: Context<Groups>,
-): Decision<Groups, undefined> {
-  const { records } = changeMembership(state, groupId, context, (group) => expire(group, context));
-  return { records, reply: undefined };
-}
+export const expireMembers: Decide<Groups, string, void> = (state, groupId, context) =>
+  changeMembership(state, groupId, context, (group) => expire(group, context));
 
 /** Each map may have its own copy of the id. */
 export function emptyGroupBytes(state: GroupsState, groupId: string): number {

@@ -1,9 +1,9 @@
 /** CommitWorkerOffsets, version 0. It is Highwater's own, for the gateway's groups. */
-import { CommitWorkerOffsets, ErrorCode, type RequestOf } from '@highwater/protocol';
+import { CommitWorkerOffsets, ErrorCode } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import type { Failure } from '../control/controller-requests.ts';
 import { commitAsWorker } from '../groups/decisions.ts';
-import { workerRefusal } from '../groups/offsets/workers.ts';
+import { workerRefusal, type WorkerRequest } from '../groups/offsets/workers.ts';
 import type { Access } from '../security/access.ts';
 import type { Services } from '../requests/services.ts';
 
@@ -15,18 +15,13 @@ export function commitWorkerOffsetsHandler({ groups, authorizer }: Services): Ha
     if (request.groupId === '') return workerRefusal(ErrorCode.INVALID_GROUP_ID);
     const outcome = await groups.decide(commitAsWorker, request);
     if ('errorCode' in outcome) return workerRefusal(outcome.errorCode);
-    return {
-      ...outcome.reply,
-      offsets: outcome.reply.offsets.filter(({ topic }) => access.may('DESCRIBE', 'TOPIC', topic)),
-    };
+    const offsets = outcome.reply.offsets.filter(({ topic }) => access.may('DESCRIBE', 'TOPIC', topic));
+    return { ...outcome.reply, offsets };
   });
 }
 
 /** It takes what OffsetCommit does, or what OffsetFetch does if it changes nothing. */
-function denialOf(
-  access: Access,
-  { groupId, holder, commits, topics }: RequestOf<typeof CommitWorkerOffsets>,
-): Failure | undefined {
+function denialOf(access: Access, { groupId, holder, commits, topics }: WorkerRequest): Failure | undefined {
   return (
     access.refusal(holder === '' && commits.length === 0 ? 'DESCRIBE' : 'READ', 'GROUP', groupId) ??
     commits.map(({ topic }) => access.refusal('READ', 'TOPIC', topic)).find(Boolean) ??

@@ -9,8 +9,7 @@ export function deleteGroupsHandler({ clock, groups, authorizer }: Services): Ha
   return handler(DeleteGroups, async ({ groupsNames }, { peer }) => {
     const results = mapInRounds(clock, [...new Set(groupsNames)], async (groupId) => {
       const denial = authorizer.accessOf(peer).refusal('DELETE', 'GROUP', groupId);
-      if (denial !== undefined) return { groupId, ...denial };
-      const outcome = await groups.decide(deleteGroup, { groupId });
+      const outcome = denial ?? (await groups.decide(deleteGroup, { groupId }));
       return { groupId, errorCode: 'reply' in outcome ? outcome.reply : outcome.errorCode };
     });
     return { results: await results };

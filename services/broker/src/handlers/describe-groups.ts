@@ -16,32 +16,23 @@ const BLANK = { groupState: '', protocolType: '', protocolData: '', members: [] 
 export function describeGroupsHandler({ clock, groups, authorizer }: Services): Handler {
   return handler(DescribeGroups, async (request, { version, peer }) => {
     const access = authorizer.accessOf(peer);
-    const described = mapInRounds(
-      clock,
-      [...new Set(request.groups)],
-      async (groupId): Promise<Described> => {
-        const denial = access.refusal('DESCRIBE', 'GROUP', groupId);
-        if (denial !== undefined) return { groupId, ...BLANK, ...denial };
-        const authorizedOperations = request.includeAuthorizedOperations
-          ? access.operations(ResourceType.GROUP, groupId)
-          : undefined;
-        const outcome = await groups.decide(describe, { groupId });
-        if ('errorCode' in outcome) return { groupId, ...BLANK, ...outcome };
-        if (outcome.reply !== undefined) return { ...outcome.reply, authorizedOperations };
-        const notFound = {
-          errorCode: ErrorCode.GROUP_ID_NOT_FOUND,
-          errorMessage: `There is no group ${quote(groupId)}`,
-        };
-        return {
-          groupId,
-          ...BLANK,
-          groupState: 'Dead',
-          ...(version >= MIN_GROUP_NOT_FOUND_VERSION ? notFound : {}),
-        };
-      },
-    );
-    return { groups: await described };
+    const describeOne = async (groupId: string): Promise<Described> => {
+      const denial = access.refusal('DESCRIBE', 'GROUP', groupId);
+      const outcome = denial ?? (await groups.decide(describe, { groupId }));
+      if ('errorCode' in outcome) return { groupId, ...BLANK, ...outcome };
+      if (outcome.reply === undefined) return missingGroup(groupId, version);
+      if (!request.includeAuthorizedOperations) return outcome.reply;
+      return { ...outcome.reply, authorizedOperations: access.operations(ResourceType.GROUP, groupId) };
+    };
+    return { groups: await mapInRounds(clock, [...new Set(request.groups)], describeOne) };
   });
+}
+
+function missingGroup(groupId: string, version: number): Described {
+  const dead = { groupId, ...BLANK, groupState: 'Dead' };
+  if (version < MIN_GROUP_NOT_FOUND_VERSION) return dead;
+  const errorMessage = `There is no group ${quote(groupId)}`;
+  return { ...dead, errorCode: ErrorCode.GROUP_ID_NOT_FOUND, errorMessage };
 }
 
 const describe: GroupDecide<unknown, Described | undefined> = (state, { groupId }, context) => {

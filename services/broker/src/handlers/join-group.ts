@@ -11,30 +11,21 @@ const MIN_NULL_PROTOCOL_VERSION = 7;
 export function joinGroupHandler(services: Services): Handler {
   return handler(JoinGroup, async (request, { version, clientId, peer }) => {
     for (const protocol of request.protocols) protocol.metadata = ownCopy(protocol.metadata);
+    // Version 0 has one timeout for both.
+    if (request.rebalanceTimeoutMs < 0) request.rebalanceTimeoutMs = request.sessionTimeoutMs;
+    const join = { ...request, version, clientId: clientId ?? '', clientHost: `/${peer.address.host}` };
     const denial = services.authorizer.accessOf(peer).refusal('READ', 'GROUP', request.groupId);
-    const reply = denial
-      ? joinRefusal(denial.errorCode, '')
-      : await checkAndJoin(services, {
-          ...request,
-          version,
-          clientId: clientId ?? '',
-          clientHost: `/${peer.address.host}`,
-        });
-    return version >= MIN_NULL_PROTOCOL_VERSION
-      ? reply
-      : { ...reply, protocolName: reply.protocolName ?? '' };
+    const reply = denial ? joinRefusal(denial.errorCode, '') : await checkAndJoin(services, join);
+    if (version >= MIN_NULL_PROTOCOL_VERSION) return reply;
+    return { ...reply, protocolName: reply.protocolName ?? '' };
   });
 }
 
 async function checkAndJoin({ groups, config }: Services, request: Join): Promise<JoinReply> {
-  const { groupId, memberId, sessionTimeoutMs } = request;
+  const { groupId, memberId, sessionTimeoutMs: timeoutMs } = request;
   if (groupId === '') return joinRefusal(ErrorCode.INVALID_GROUP_ID, memberId);
-  if (
-    sessionTimeoutMs < config.groupMinSessionTimeoutMs ||
-    sessionTimeoutMs > config.groupMaxSessionTimeoutMs
-  ) {
+  if (timeoutMs < config.groupMinSessionTimeoutMs || timeoutMs > config.groupMaxSessionTimeoutMs)
     return joinRefusal(ErrorCode.INVALID_SESSION_TIMEOUT, memberId);
-  }
   const outcome = await groups.decide(joinGroup, request);
   return 'reply' in outcome ? outcome.reply : joinRefusal(outcome.errorCode, memberId);
 }

@@ -1,7 +1,6 @@
 import { ErrorCode } from '@highwater/protocol';
 import { textBytes } from '../../coordinator/memory-budget.ts';
 import type { ReadOnly } from '../../coordinator/state-machine.ts';
-import type { StoredGroup } from '../records.ts';
 import {
   type JoinReply,
   type Member,
@@ -11,6 +10,7 @@ import {
   type Protocols,
   subscribedTopics,
 } from './member.ts';
+import type { StoredGroup } from './records.ts';
 
 const PENDING_ID_BYTES = 768;
 
@@ -51,8 +51,8 @@ export class ClassicGroup {
   initialDelayUntilMs: number | undefined;
   /** Set by a change that the decision under way must store. */
   mustStore = false;
+  stateTimestampMs: number;
   #state: GroupState;
-  #stateTimestampMs: number;
 
   /** Each stored member gets a full session to find its coordinator. */
   constructor(groupId: string, stored: ReadOnly<StoredGroup> | undefined, monotonicMs: number) {
@@ -67,20 +67,14 @@ export class ClassicGroup {
         protocols: [{ name: this.protocolName ?? '', metadata: subscription }],
         sessionDeadlineMs: monotonicMs + member.sessionTimeoutMs,
         owesSync: false,
-        answerJoin: undefined,
-        answerSync: undefined,
       });
     }
     this.#state = this.members.size > 0 ? 'Stable' : 'Empty';
-    this.#stateTimestampMs = stored?.stateTimestampMs ?? 0;
+    this.stateTimestampMs = stored?.stateTimestampMs ?? 0;
   }
 
   get state(): GroupState {
     return this.#state;
-  }
-
-  get stateTimestampMs(): number {
-    return this.#stateTimestampMs;
   }
 
   /** False if it holds nothing that its stored record does not. */
@@ -92,7 +86,7 @@ export class ClassicGroup {
     if (!NEXT_STATES[this.#state].includes(state))
       throw new Error(`A group cannot go from ${this.#state} to ${state}`);
     this.#state = state;
-    this.#stateTimestampMs = Math.floor(nowMs);
+    this.stateTimestampMs = Math.floor(nowMs);
     this.mustStore = state === 'Stable' || state === 'Empty';
   }
 
@@ -100,13 +94,13 @@ export class ClassicGroup {
   storeUse(nowMs: number): void {
     // The first release takes a group of generation 0 to have no record, and would never delete this one.
     this.generationId ||= 1;
-    this.#stateTimestampMs = Math.floor(nowMs);
+    this.stateTimestampMs = Math.floor(nowMs);
     this.mustStore = true;
   }
 
-  staticMember(groupInstanceId: string): Member | undefined {
-    for (const member of this.members.values()) if (member.groupInstanceId === groupInstanceId) return member;
-    return undefined;
+  staticMember(groupInstanceId: string | null): Member | undefined {
+    if (groupInstanceId === null) return undefined;
+    return [...this.members.values()].find((member) => member.groupInstanceId === groupInstanceId);
   }
 
   /** The member, or the error for someone who is not one, or has been replaced by a restart of itself. */
@@ -114,8 +108,7 @@ export class ClassicGroup {
     const member = this.members.get(memberId);
     if (member !== undefined && (groupInstanceId === null || member.groupInstanceId === groupInstanceId))
       return member;
-    const isReplaced = groupInstanceId !== null && this.staticMember(groupInstanceId) !== undefined;
-    return isReplaced ? ErrorCode.FENCED_INSTANCE_ID : ErrorCode.UNKNOWN_MEMBER_ID;
+    return this.staticMember(groupInstanceId) ? ErrorCode.FENCED_INSTANCE_ID : ErrorCode.UNKNOWN_MEMBER_ID;
   }
 
   identifyInGeneration(identity: Identity, generationId: number): Member | number {

@@ -31,24 +31,13 @@ export interface Join extends RequestOf<typeof JoinGroup> {
   readonly clientHost: string;
 }
 
-/** `isHeld` says that workers, which are not members, have the group to themselves. */
-export function join(
-  group: ClassicGroup,
-  request: Join,
-  isHeld: boolean,
-  answer: Answer<JoinReply>,
-  env: Environment,
-): void {
+export function join(group: ClassicGroup, request: Join, answer: Answer<JoinReply>, env: Environment): void {
   const { memberId, groupInstanceId } = request;
   const isNew = memberId === '' || group.pendingIds.has(memberId);
-  const found = isNew
-    ? groupInstanceId === null
-      ? undefined
-      : group.staticMember(groupInstanceId)
-    : group.identify(request);
+  const found = isNew ? group.staticMember(groupInstanceId) : group.identify(request);
   const known = typeof found === 'number' ? undefined : found;
   const errorCode =
-    admissionError(group, request, known, isHeld, env) ?? (typeof found === 'number' ? found : undefined);
+    admissionError(group, request, known, env) ?? (typeof found === 'number' ? found : undefined);
   if (errorCode !== undefined) return answer(joinRefusal(errorCode, memberId));
   if (!env.memory.admit(growthBytes(group, request, known), known !== undefined))
     return answer(joinRefusal(ErrorCode.POLICY_VIOLATION, memberId));
@@ -79,7 +68,6 @@ function admissionError(
   group: ClassicGroup,
   request: Join,
   known: Member | undefined,
-  isHeld: boolean,
   { config }: Environment,
 ): number | undefined {
   const { memberId, protocolType, protocols } = request;
@@ -90,7 +78,6 @@ function admissionError(
     return ErrorCode.GROUP_MAX_SIZE_REACHED;
   }
   if (protocols.length > MAX_PROTOCOLS) return ErrorCode.INVALID_REQUEST;
-  if (isHeld) return ErrorCode.INCONSISTENT_GROUP_PROTOCOL;
   return group.accepts(protocolType, protocols, known) ? undefined : ErrorCode.INCONSISTENT_GROUP_PROTOCOL;
 }
 
@@ -103,11 +90,7 @@ function growthBytes(group: ClassicGroup, request: Join, known: Member | undefin
 }
 
 /** Only one protocol's metadata is stored, so the largest counts. */
-function sizeOf(member: {
-  readonly clientId: string;
-  readonly groupInstanceId: string | null;
-  readonly protocols: Protocols;
-}): number {
+function sizeOf(member: Pick<Member, 'clientId' | 'groupInstanceId' | 'protocols'>): number {
   const largestBytes = member.protocols.reduce(
     (largest, { metadata }) => Math.max(largest, metadata.length),
     0,
@@ -115,31 +98,11 @@ function sizeOf(member: {
   return largestBytes + Buffer.byteLength(member.clientId) + Buffer.byteLength(member.groupInstanceId ?? '');
 }
 
-function timeoutsAndProtocolsOf({
-  sessionTimeoutMs,
-  rebalanceTimeoutMs,
-  protocols,
-}: Join): Pick<Member, 'sessionTimeoutMs' | 'rebalanceTimeoutMs' | 'protocols'> {
-  // Version 0 has one timeout for both.
-  return {
-    sessionTimeoutMs,
-    rebalanceTimeoutMs: rebalanceTimeoutMs < 0 ? sessionTimeoutMs : rebalanceTimeoutMs,
-    protocols,
-  };
-}
-
 function newMember(memberId: string, request: Join, answer: Answer<JoinReply>): Member {
-  const { groupInstanceId, clientId, clientHost } = request;
-  const session = { sessionDeadlineMs: Infinity, owesSync: false, answerJoin: answer, answerSync: undefined };
-  return {
-    memberId,
-    groupInstanceId,
-    clientId,
-    clientHost,
-    ...timeoutsAndProtocolsOf(request),
-    assignment: NO_BYTES,
-    ...session,
-  };
+  const { groupInstanceId, clientId, clientHost, sessionTimeoutMs, rebalanceTimeoutMs, protocols } = request;
+  const identity = { memberId, groupInstanceId, clientId, clientHost };
+  const session = { sessionTimeoutMs, sessionDeadlineMs: Infinity, owesSync: false, answerJoin: answer };
+  return { ...identity, ...session, rebalanceTimeoutMs, protocols, assignment: NO_BYTES };
 }
 
 /** A repeated join gets the same generation again. The leader's, in a stable group, is how it asks for a rebalance. */
@@ -157,7 +120,9 @@ function rejoin(
     return answer(group.joinReply(member));
   }
   answerJoin(member, joinRefusal(ErrorCode.REBALANCE_IN_PROGRESS, member.memberId), env.monotonicMs);
-  Object.assign(member, timeoutsAndProtocolsOf(request));
+  member.sessionTimeoutMs = request.sessionTimeoutMs;
+  member.rebalanceTimeoutMs = request.rebalanceTimeoutMs;
+  member.protocols = request.protocols;
   member.answerJoin = answer;
   rebalance(group, env);
 }

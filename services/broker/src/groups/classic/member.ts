@@ -29,9 +29,9 @@ export interface Member {
   /** It has joined the current generation, and not yet asked for its assignment. */
   owesSync: boolean;
   /** Set while its JoinGroup waits for the other members. */
-  answerJoin: Answer<JoinReply> | undefined;
+  answerJoin?: Answer<JoinReply> | undefined;
   /** Set while its SyncGroup waits for the leader's assignments. */
-  answerSync: Answer<SyncReply> | undefined;
+  answerSync?: Answer<SyncReply> | undefined;
 }
 
 export function joinRefusal(errorCode: number, memberId: string): JoinReply {
@@ -43,19 +43,17 @@ export function syncRefusal(errorCode: number): SyncReply {
 }
 
 export function answerJoin(member: Member, reply: JoinReply, monotonicMs: number): void {
-  const answer = member.answerJoin;
+  if (member.answerJoin === undefined) return;
+  member.answerJoin(reply);
   member.answerJoin = undefined;
-  if (answer === undefined) return;
   keepAlive(member, monotonicMs);
-  answer(reply);
 }
 
 export function answerSync(member: Member, reply: SyncReply, monotonicMs: number): void {
-  const answer = member.answerSync;
+  if (member.answerSync === undefined) return;
+  member.answerSync(reply);
   member.answerSync = undefined;
-  if (answer === undefined) return;
   keepAlive(member, monotonicMs);
-  answer(reply);
 }
 
 export function keepAlive(member: Member, monotonicMs: number): void {

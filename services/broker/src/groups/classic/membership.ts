@@ -99,9 +99,8 @@ export function leave(group: ClassicGroup, leavers: readonly Identity[], env: En
   const errorCodes = leavers.map((leaver) => {
     const { memberId, groupInstanceId } = leaver;
     if (group.pendingIds.delete(memberId)) return ErrorCode.NONE;
-    const byInstance =
-      memberId === '' && groupInstanceId !== null ? group.staticMember(groupInstanceId) : undefined;
-    const member = byInstance ?? group.identify(leaver);
+    const member =
+      (memberId === '' ? group.staticMember(groupInstanceId) : undefined) ?? group.identify(leaver);
     if (typeof member === 'number') return member;
     removeMember(group, member, ErrorCode.UNKNOWN_MEMBER_ID, env);
     return ErrorCode.NONE;

@@ -3,15 +3,15 @@ import type { ClusterView } from '@highwater/metadata';
 import {
   ErrorCode,
   type OffsetCommit,
+  type OffsetDelete,
   randomUuid,
   type RequestOf,
   type ResponseInit,
   ZERO_UUID,
 } from '@highwater/protocol';
-import type { BrokerConfig } from '../../config.ts';
 import { textBytes } from '../../coordinator/memory-budget.ts';
 import type { Environment } from '../../coordinator/state-machine.ts';
-import { type CommittedOffset, type OffsetRecord, offsetRecordBytes } from '../records.ts';
+import { type CommittedOffset, fitsOneBatch, type OffsetRecord } from './records.ts';
 
 /** By group, topic name and partition. It holds no empty map. */
 export type OffsetTable = Map<string, Map<string, Map<number, CommittedOffset>>>;
@@ -20,6 +20,8 @@ export type GroupOffsets = ReadonlyMap<string, TopicOffsets>;
 
 export type Commit = RequestOf<typeof OffsetCommit>;
 export type CommitReply = ResponseInit<typeof OffsetCommit>['topics'];
+export type Deletion = RequestOf<typeof OffsetDelete>;
+export type DeletionReply = ResponseInit<typeof OffsetDelete>;
 
 const MINUTE_MS = 60_000;
 /** What a commit gives as its retention time, and what is stored as its expiry, to leave both to the broker. */
@@ -39,12 +41,13 @@ export function replayOffset(table: OffsetTable, { groupId, topic, partition, va
   else table.set(groupId, topics);
 }
 
-/** Each partition is accepted or refused by itself. An offset lower than the stored one is a legal rewind. */
+/** Each partition is accepted or refused by itself, unless no batch could hold them. A rewind is legal. */
 export function commit(
   offsets: GroupOffsets,
-  { groupId, topics, retentionTimeMs }: Commit,
-  { nowMs, random, cluster, config, memory }: Environment,
-): { records: OffsetRecord[]; reply: CommitReply } {
+  request: Commit,
+  { nowMs, random, cluster, config, memory, maxBytes }: Environment,
+): { records?: OffsetRecord[]; reply: CommitReply } {
+  const { groupId, topics, retentionTimeMs } = request;
   const commitTimestampMs = Math.floor(nowMs);
   const expireTimestampMs =
     retentionTimeMs === DEFAULT_RETENTION
@@ -54,10 +57,10 @@ export function commit(
   const records: OffsetRecord[] = [];
   const reply = topics.map(({ name: topic, topicId: namedId, partitions }) => {
     let stored = offsets.get(topic);
-    const commitOne = (given: (typeof partitions)[number]): number => {
+    return answerEach(topic, partitions, (given) => {
       const { partitionIndex: partition, committedOffset: offset, committedLeaderEpoch: leaderEpoch } = given;
       const metadata = given.committedMetadata ?? '';
-      const topicId = cluster.topicsByName.get(topic)?.partitions[partition]?.topicId;
+      const topicId = topicIdOf(cluster, topic, partition);
       // An offset from an earlier topic of this name would make the group skip records of this one.
       if (topicId === undefined || (namedId !== ZERO_UUID && namedId !== topicId))
         return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION;
@@ -69,52 +72,58 @@ export function commit(
       const value = { offset, leaderEpoch, metadata, topicId, ...stamp };
       records.push({ kind: 'offset', groupId, topic, partition, value });
       return ErrorCode.NONE;
-    };
-    return {
-      name: topic,
-      partitions: partitions.map((given) => ({
-        partitionIndex: given.partitionIndex,
-        errorCode: commitOne(given),
-      })),
-    };
+    });
   });
-  return { records, reply };
+  if (fitsOneBatch(records, maxBytes)) return { records, reply };
+  return { reply: refusedCommit(request, ErrorCode.INVALID_COMMIT_OFFSET_SIZE, cluster) };
 }
 
 export function refusedCommit({ topics }: Commit, errorCode: number, cluster: ClusterView): CommitReply {
-  return topics.map(({ name, partitions }) => ({
-    name,
-    partitions: partitions.map(({ partitionIndex }) => {
-      const exists = cluster.topicsByName.get(name)?.partitions[partitionIndex] !== undefined;
-      return { partitionIndex, errorCode: exists ? errorCode : ErrorCode.UNKNOWN_TOPIC_OR_PARTITION };
-    }),
-  }));
+  return topics.map(({ name, partitions }) =>
+    answerEach(name, partitions, ({ partitionIndex }) =>
+      topicIdOf(cluster, name, partitionIndex) === undefined
+        ? ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+        : errorCode,
+    ),
+  );
 }
 
-export function isCommitTooLarge({ groupId, topics }: Commit, env: Environment): boolean {
-  const offsets = topics.flatMap(({ name: topic, partitions }) =>
-    partitions.map(({ committedMetadata }) => {
-      // Metadata that is too long is refused by itself, and takes no room.
-      const metadata = committedMetadata ?? '';
-      return { topic, metadata: metadata.length > env.config.offsetMetadataMaxBytes ? '' : metadata };
+/** Deletes the named offsets, but for those of the topics that members may be reading. */
+export function deleteNamed(
+  offsets: GroupOffsets,
+  { groupId, topics }: Deletion,
+  subscribed: ReadonlySet<string>,
+  { cluster, maxBytes }: Environment,
+): { records?: OffsetRecord[]; reply: DeletionReply } {
+  const records: OffsetRecord[] = [];
+  const deleted = topics.map(({ name: topic, partitions }) =>
+    answerEach(topic, partitions, ({ partitionIndex: partition }) => {
+      if (topicIdOf(cluster, topic, partition) === undefined) return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION;
+      if (subscribed.has(topic)) return ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC;
+      if (offsets.get(topic)?.has(partition))
+        records.push({ kind: 'offset', groupId, topic, partition, value: null });
+      return ErrorCode.NONE;
     }),
   );
-  return !fitsOneBatch(groupId, offsets, env);
+  if (fitsOneBatch(records, maxBytes)) return { records, reply: { topics: deleted } };
+  return { reply: { errorCode: ErrorCode.RECORD_LIST_TOO_LARGE, topics: [] } };
 }
 
-/** Whether one batch can hold the records of these offsets. Those without `metadata` are deletions. */
-export function fitsOneBatch(
-  groupId: string,
-  offsets: Iterable<{ readonly topic: string; readonly metadata?: string }>,
-  { maxBytes }: Environment,
-): boolean {
-  // The decision may store the group's own record as well.
-  let sizeBytes = offsetRecordBytes(groupId, '', '');
-  for (const { topic, metadata = null } of offsets) {
-    sizeBytes += offsetRecordBytes(groupId, topic, metadata);
-    if (sizeBytes > maxBytes) return false;
-  }
-  return true;
+function answerEach<Partition extends { readonly partitionIndex: number }>(
+  name: string,
+  partitions: readonly Partition[],
+  errorCodeOf: (partition: Partition) => number,
+): CommitReply[number] {
+  const answers = partitions.map((one) => ({
+    partitionIndex: one.partitionIndex,
+    errorCode: errorCodeOf(one),
+  }));
+  return { name, partitions: answers };
+}
+
+/** Undefined if there is no such partition. */
+export function topicIdOf(cluster: ClusterView, topic: string, partition: number): string | undefined {
+  return cluster.topicsByName.get(topic)?.partitions[partition]?.topicId;
 }
 
 /** The records that delete some of a group's offsets. */
@@ -134,18 +143,14 @@ export function isCurrent({ topicId }: CommittedOffset, cluster: ClusterView): b
   return !cluster.deletedTopicIds.has(topicId);
 }
 
-export function retentionMs(config: BrokerConfig): number {
+export function retentionMs({ config }: Environment): number {
   return config.offsetsRetentionMinutes * MINUTE_MS;
 }
 
 /** Retention counts from the commit or from the group's last use, whichever is later (KIP-211). */
-export function hasExpired(
-  offset: CommittedOffset,
-  usedAtMs: number,
-  { nowMs, config }: Environment,
-): boolean {
-  if (offset.expireTimestampMs >= 0) return offset.expireTimestampMs <= nowMs;
-  return Math.max(offset.commitTimestampMs, usedAtMs) + retentionMs(config) <= nowMs;
+export function hasExpired(offset: CommittedOffset, usedAtMs: number, env: Environment): boolean {
+  if (offset.expireTimestampMs >= 0) return offset.expireTimestampMs <= env.nowMs;
+  return Math.max(offset.commitTimestampMs, usedAtMs) + retentionMs(env) <= env.nowMs;
 }
 
 /** By how much a commit of this metadata would grow the heap. */

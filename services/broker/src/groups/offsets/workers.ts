@@ -8,11 +8,11 @@ import {
   ZERO_UUID,
 } from '@highwater/protocol';
 import type { Environment } from '../../coordinator/state-machine.ts';
-import type { CommittedOffset, OffsetRecord } from '../records.ts';
-import { fitsOneBatch, type GroupOffsets, isCurrent, offsetGrowth, retentionMs } from './offsets.ts';
+import { type GroupOffsets, isCurrent, offsetGrowth, retentionMs, topicIdOf } from './offsets.ts';
+import { type CommittedOffset, fitsOneBatch, type OffsetRecord } from './records.ts';
 
-type Request = RequestOf<typeof CommitWorkerOffsets>;
-type Commit = Request['commits'][number];
+export type WorkerRequest = RequestOf<typeof CommitWorkerOffsets>;
+type Commit = WorkerRequest['commits'][number];
 export type WorkerReply = ResponseInit<typeof CommitWorkerOffsets>;
 
 const MAX_HOLD_MS = 24 * 3_600_000;
@@ -36,7 +36,7 @@ export function holderAt(hold: Hold | undefined, monotonicMs: number): string | 
 
 /** Why these workers may not use the group now, if they may not. */
 export function accessRefusal(
-  { holder, holdMs, commits, revision }: Request,
+  { holder, holdMs, commits, revision }: WorkerRequest,
   hasMembers: boolean,
   currentHolder: string | undefined,
 ): WorkerReply | undefined {
@@ -55,51 +55,50 @@ export function accessRefusal(
 /** All of the commits are stored, or the reply is a refusal and there are no records. */
 export function commitByRevision(
   offsets: GroupOffsets,
-  request: Request,
+  request: WorkerRequest,
   env: Environment,
 ): { records?: OffsetRecord[]; reply: WorkerReply } {
   const { groupId, commits, revision } = request;
-  const refusal =
-    commits.map((commit) => commitRefusal(offsets, commit, revision, env)).find(Boolean) ??
-    sizeRefusal(offsets, request, env);
+  const refusal = commits.map((commit) => commitRefusal(offsets, commit, revision, env)).find(Boolean);
   if (refusal !== undefined) return { reply: refusal };
   const stamp = { revision, commitTimestampMs: Math.floor(env.nowMs), expireTimestampMs: -1 };
   const records = commits.map(({ topic, topicId, partition, offset, leaderEpoch, metadata }) => {
     const value = { topicId, offset, leaderEpoch, metadata, ...stamp };
     return { kind: 'offset', groupId, topic, partition, value } as const;
   });
+  if (!fitsOneBatch(records, env.maxBytes)) {
+    const reason = `one commit stores at most ${env.maxBytes} bytes, so commit fewer partitions at a time`;
+    return { reply: workerRefusal(ErrorCode.INVALID_COMMIT_OFFSET_SIZE, reason) };
+  }
+  if (!admitGrowth(offsets, request, env))
+    return {
+      reply: workerRefusal(ErrorCode.POLICY_VIOLATION, 'its coordinator has no memory left for groups'),
+    };
   return { records, reply: { offsets: offsetsAfter(offsets, records, request.topics, env) } };
 }
 
-/** The hold ends with this coordinator. Only the time of use is stored, and only now and then. */
+/** The hold ends with this coordinator. Only the time of use is stored, now and then: returns whether it is due. */
 export function renewHold(
-  previous: Hold | undefined,
-  { holder, holdMs }: Request,
+  holds: Map<string, Hold>,
+  { groupId, holder, holdMs }: WorkerRequest,
   hasOffsets: boolean,
-  { monotonicMs, nowMs, config, acceptsWrites }: Environment,
-): { hold: Hold | undefined; mustStore: boolean } {
-  const lastStoredAtMs = previous?.storedAtMs ?? -Infinity;
-  // A record that cannot be committed would keep the group's workers from reading until it is.
+  env: Environment,
+): boolean {
+  const { monotonicMs, nowMs, acceptsWrites } = env;
+  const lastStoredAtMs = holds.get(groupId)?.storedAtMs ?? -Infinity;
   const mustStore =
-    acceptsWrites && hasOffsets && monotonicMs - lastStoredAtMs >= retentionMs(config) * ACTIVITY_PRECISION;
+    acceptsWrites && hasOffsets && monotonicMs - lastStoredAtMs >= retentionMs(env) * ACTIVITY_PRECISION;
   const storedAtMs = mustStore ? monotonicMs : lastStoredAtMs;
-  const hold = { holder, untilMs: monotonicMs + holdMs, usedAtMs: Math.floor(nowMs), storedAtMs };
-  return { hold: holdMs > 0 || hasOffsets ? hold : undefined, mustStore };
+  if (holdMs === 0 && !hasOffsets) holds.delete(groupId);
+  else holds.set(groupId, { holder, untilMs: monotonicMs + holdMs, usedAtMs: Math.floor(nowMs), storedAtMs });
+  return mustStore;
 }
 
 export function workerRefusal(errorCode: number, errorMessage: string | null = null): WorkerReply {
   return { errorCode, errorMessage, offsets: [] };
 }
 
-function sizeRefusal(
-  offsets: GroupOffsets,
-  { groupId, holder, commits }: Request,
-  env: Environment,
-): WorkerReply | undefined {
-  if (!fitsOneBatch(groupId, commits, env)) {
-    const reason = `one commit stores at most ${env.maxBytes} bytes, so commit fewer partitions at a time`;
-    return workerRefusal(ErrorCode.INVALID_COMMIT_OFFSET_SIZE, reason);
-  }
+function admitGrowth(offsets: GroupOffsets, { holder, commits }: WorkerRequest, env: Environment): boolean {
   const growthBytes = commits.reduce(
     (sum, { topic, partition, metadata }) =>
       sum + Math.max(0, offsetGrowth(offsets.get(topic), partition, metadata)),
@@ -107,8 +106,7 @@ function sizeRefusal(
   );
   const isKnown =
     offsets.size > 0 && commits.every(({ topic, partition }) => offsets.get(topic)?.has(partition));
-  if ((holder === '' && growthBytes === 0) || env.memory.admit(growthBytes, isKnown)) return undefined;
-  return workerRefusal(ErrorCode.POLICY_VIOLATION, 'its coordinator has no memory left for groups');
+  return (holder === '' && growthBytes === 0) || env.memory.admit(growthBytes, isKnown);
 }
 
 function commitRefusal(
@@ -118,12 +116,11 @@ function commitRefusal(
   env: Environment,
 ): WorkerReply | undefined {
   const { topic, partition, expectedRevisions } = commit;
-  const topicId = env.cluster.topicsByName.get(topic)?.partitions[partition]?.topicId;
   const name = `partition ${partition} of topic ${quote(topic)}`;
   if (env.cluster.deletedTopicIds.has(commit.topicId)) {
     return workerRefusal(ErrorCode.INVALID_UPDATE_VERSION, `${name} has been deleted`);
   }
-  if (topicId !== commit.topicId)
+  if (topicIdOf(env.cluster, topic, partition) !== commit.topicId)
     return workerRefusal(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, `${name} is not known`);
   if (commit.offset < 0) return workerRefusal(ErrorCode.INVALID_REQUEST, `the offset of ${name} is negative`);
   if (commit.metadata.length > env.config.offsetMetadataMaxBytes) {
