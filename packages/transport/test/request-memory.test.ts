@@ -119,6 +119,21 @@ test('nor for a pause of the server before anyone waited', () => {
   expect(sender.isClosed).toBe(false);
 });
 
+test('nor for a wait for the server that ended before anyone needed the memory', () => {
+  const memory = newMemory();
+  const parked = connect(memory);
+  parked.claim(50 * MIB).advance(1);
+  parked.waitsForServer = true;
+  vi.advanceTimersByTime(5_000);
+  // An earlier request has been answered, and the reply is on its way out.
+  parked.waitsForServer = false;
+  connect(memory).claim(50 * MIB);
+  vi.advanceTimersByTime(MAX_STALL_MS - 100);
+  expect(parked.isClosed).toBe(false);
+  vi.advanceTimersByTime(200);
+  expect(parked.isClosed).toBe(true);
+});
+
 test('a busy event loop does not shelter a stalled sender', () => {
   const memory = newMemory();
   const stalled = connect(memory);

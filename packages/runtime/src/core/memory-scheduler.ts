@@ -97,11 +97,8 @@ export class MemoryScheduler<R extends Reservation> {
     reservation.pacedUntilMs = Math.min(this.#nowMs(), reservation.pacedUntilMs + fraction * MAX_ARRIVAL_MS);
   }
 
-  readonly isSlow = (reservation: R): boolean => {
-    const allowedMs = reservation.allowedLagMs();
-    if (allowedMs === Infinity) this.noteProgress(reservation, Infinity);
-    return this.#nowMs() - reservation.pacedUntilMs > allowedMs;
-  };
+  readonly isSlow = (reservation: R): boolean =>
+    this.#nowMs() - reservation.pacedUntilMs > reservation.allowedLagMs();
 
   /**
    * Makes the reservation `sizeBytes` of `pool`, in place of what it had, or returns false and leaves it as it was.
@@ -142,6 +139,9 @@ export class MemoryScheduler<R extends Reservation> {
     const monotonicMs = this.#clock.monotonicMs();
     this.#uncountedMs += Math.max(0, monotonicMs - this.#tickedAtMs - MAX_COUNTED_GAP_MS);
     this.#scheduleTick(monotonicMs);
+    // Time spent waiting for the server must not count against a client once that wait is over.
+    for (let each: Reservation | undefined = this.#newest; each !== undefined; each = each.next)
+      if (each.allowedLagMs() === Infinity) each.pacedUntilMs = this.#nowMs();
     this.#onTick?.();
   };
 }
