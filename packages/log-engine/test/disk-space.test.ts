@@ -174,7 +174,8 @@ describe('trimming the only segment', () => {
     expect(topic.logStartOffset).toBe(100);
     clock.advance(50_001);
     await topic.trim(TRIM, Infinity);
-    expect(topic.logStartOffset).toBe(201);
+    // The batch that the time index names always stays.
+    expect(topic.logStartOffset).toBe(200);
   });
 
   const SEGMENT = `/data/logs/topic/${'0'.repeat(20)}.log`;
@@ -212,6 +213,30 @@ describe('trimming the only segment', () => {
     reopened.reconfigure({ ...UNLIMITED, retentionBytes: 50 * KIB });
     expect(await reopened.trim(TRIM, Infinity)).toMatchObject({ kind: 'damaged' });
     expect(reopened.logStartOffset).toBe(0);
+  });
+
+  test('reports a damaged header that hides where the front ends', async () => {
+    const { disk, topic } = await filled({ retentionBytes: 50 * KIB });
+    await topic.close();
+    disk.flipBit(SEGMENT, 250 * KIB + 16);
+    const reopened = (await startNode(disk)).topic;
+    reopened.reconfigure({ ...UNLIMITED, retentionBytes: 50 * KIB });
+    expect(await reopened.trim(TRIM, Infinity)).toEqual({ kind: 'damaged', offset: 250 });
+  });
+
+  test('does not pass the log start because a batch before it claims too few records', async () => {
+    const { disk, topic } = await filled({});
+    await topic.resetTo(0);
+    const records = Array.from({ length: 17 }, () => ({ value: Buffer.alloc(10 * KIB) }));
+    topic.appendAsLeader(buildBatch(records), 0);
+    write(topic, (count) => count === 50);
+    await topic.advanceLogStartOffset(10);
+    await topic.close();
+    // The first batch's last offset delta falls from 16 to 0.
+    disk.flipBit(SEGMENT, 26, 4);
+    const reopened = (await startNode(disk)).topic;
+    const { kind } = await reopened.trim(TRIM, Infinity);
+    expect([kind, reopened.logStartOffset]).toEqual(['damaged', 10]);
   });
 
   test('keeps what is not committed', async () => {

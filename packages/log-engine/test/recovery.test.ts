@@ -258,6 +258,22 @@ describe('recovery', () => {
     expect([repaired.recovery, await allBatches(repaired)]).toEqual([UNTOUCHED, batches]);
   });
 
+  test('a damaged leader epoch is still reported after a truncation above it', async () => {
+    const { rig } = await crashedLog();
+    flipEpoch(rig, 31, 15, 2);
+    await (await rig.open()).truncateTo(32);
+    expect((await rig.restart()).recovery.damagedOffset).toBe(31);
+  });
+
+  test('a damaged leader epoch is still reported after a rebuilt index finds later damage', async () => {
+    const { rig } = await crashedLog();
+    flipEpoch(rig, 31, 15, 2);
+    await rig.open();
+    rig.disk.flipBit(fileOf(30), 4 * BATCH_BYTES - 1);
+    await rig.disk.remove(fileOf(30, 'index'));
+    expect((await rig.open()).recovery.damagedOffset).toBe(31);
+  });
+
   test('a raised leader epoch in the last batch is damage once the current epoch is known', async () => {
     const { rig, batches } = await crashedLog();
     flipEpoch(rig, 34, 14, 0);

@@ -78,6 +78,10 @@ export class SegmentIndex {
     this.times.unload();
   }
 
+  markDamaged(offset: number): void {
+    this.facts.damagedOffset = Math.min(offset, this.facts.damagedOffset ?? offset);
+  }
+
   /** Whether a batch read from the file is intact and may come next. Only skipped bytes can explain a gap. */
   accepts(buffer: Buffer, at: number, position: number): boolean {
     const { nextOffset, sizeBytes } = this.facts;

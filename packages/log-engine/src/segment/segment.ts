@@ -56,7 +56,7 @@ export class Segment {
   #index: SegmentIndex;
   #recent = new RecentBatches();
   readonly #trusted = new TrustedRanges();
-  #nextTruncation: NextTruncation = {};
+  nextTruncation: NextTruncation = {};
   /** What `skipTimestamped` has scanned, since a full disk asks again every second. */
   #timestamped = { start: 0, end: 0 };
   #rebuilding: Promise<void> | undefined;
@@ -80,10 +80,6 @@ export class Segment {
 
   get facts(): Readonly<SegmentFacts> {
     return this.#index.facts;
-  }
-
-  get nextTruncation(): NextTruncation {
-    return this.#nextTruncation;
   }
 
   path(kind: SegmentFileKind): string {
@@ -231,7 +227,7 @@ export class Segment {
   }
 
   markDamaged(offset: number): void {
-    this.#index.facts.damagedOffset = Math.min(offset, this.facts.damagedOffset ?? offset);
+    this.#index.markDamaged(offset);
   }
 
   /** Derives the indexes from the batches again. The segment keeps its size, whatever damage is found. */
@@ -246,9 +242,9 @@ export class Segment {
     }
     const { facts } = index;
     if (facts.sizeBytes < known.sizeBytes) facts.damagedOffset ??= facts.nextOffset;
-    facts.damagedOffset ??= known.damagedOffset;
     facts.sizeBytes = known.sizeBytes;
     facts.nextOffset = known.nextOffset;
+    if (this.facts.damagedOffset !== undefined) index.markDamaged(this.facts.damagedOffset);
     facts.lastAppendMs = this.facts.lastAppendMs;
     for (const header of missedHeaders)
       index.track(header, 0, facts.sizeBytes, this.#context.indexIntervalBytes);
@@ -275,9 +271,12 @@ export class Segment {
 
   /** Shrinks the segment to `index`, or to nothing, in memory and for its slices. `cutFile` follows. */
   cut(index = SegmentIndex.empty(this.baseOffset, this.#context.clock.nowMs())): void {
+    // A scan cannot see a damaged leader epoch, so a new index does not know of one.
+    const { damagedOffset = Infinity } = this.facts;
+    if (index.facts.sizeBytes > 0 && damagedOffset < index.facts.nextOffset) index.markDamaged(damagedOffset);
     const next = {};
-    this.#nextTruncation.made = { position: index.facts.sizeBytes, next };
-    this.#nextTruncation = next;
+    this.nextTruncation.made = { position: index.facts.sizeBytes, next };
+    this.nextTruncation = next;
     this.#recent = new RecentBatches();
     this.#timestamped = { start: 0, end: 0 };
     this.distrust();
