@@ -25,7 +25,7 @@ export interface CompactionOptions {
   readonly maxMapBytes: number;
   /** Keys the table's hash, so producers must not be able to guess it. The outcome does not depend on it. */
   readonly randomBytes: (sizeBytes: number) => Buffer;
-  /** Lets the event loop turn. It is called after every millisecond or two of work. */
+  /** Yields to the event loop. It is called after every millisecond or two of work. */
   readonly pause: () => Promise<void>;
 }
 

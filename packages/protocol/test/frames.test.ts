@@ -57,6 +57,7 @@ describe('headers', () => {
     expect(decode(Produce, 'request', 0, frame)).toEqual({
       transactionalId: null,
       acks: 1,
+      includeDiskState: false,
       timeoutMs: 1000,
       topicData: [{ name: 't', partitionData: [{ index: 2, records: hex('ab') }] }],
     });

@@ -2,11 +2,11 @@
 import { buildBatch } from '@highwater/log-engine';
 import { ErrorCode, Produce } from '@highwater/protocol';
 import { describe, expect, test, vi } from 'vitest';
-import * as turns from '../../../packages/log-engine/src/records/system/next-turn.ts';
+import * as eventLoop from '../../../packages/log-engine/src/records/system/yield.ts';
 import { ackedAt, refused, scenario, series, SHORT_LAG, type Stage } from './stage.ts';
 
 // Validating a large batch yields to the real event loop. Here the script says when it goes on.
-const nextTurn = vi.spyOn(turns, 'nextTurn').mockResolvedValue();
+const yieldToEventLoop = vi.spyOn(eventLoop, 'yieldToEventLoop').mockResolvedValue();
 
 const FILLER = 'f'.repeat(4_096);
 const SMALL_BACKLOG = {
@@ -51,7 +51,7 @@ describe('Arrival order', () => {
       const { sim, a, b, send, handTo, expectEverywhere } = stage;
       const syncs = await clogDisk(stage);
       let finishValidation;
-      nextTurn.mockImplementationOnce(() => new Promise((resolve) => (finishValidation = resolve)));
+      yieldToEventLoop.mockImplementationOnce(() => new Promise((resolve) => (finishValidation = resolve)));
       const large = send(a, Array(3).fill('x'.repeat(600_000)), { acks: 1 });
       await sim.sleep(100);
       syncs.release();

@@ -2,6 +2,7 @@ import type { DiskFile } from '../disk/disk.ts';
 import { errorCode } from '../errors.ts';
 import { EpochCheck } from '../log/batch-checks.ts';
 import type { LogState } from '../log/log-state.ts';
+import { READ_LIMITS } from '../log/lookups.ts';
 import { recordBytesSync, withRecordBytes } from '../records/compression.ts';
 import {
   baseOffset,
@@ -10,6 +11,7 @@ import {
   hasValidCrc,
   lastOffset,
   lastOffsetDelta,
+  partitionLeaderEpoch,
   recordCount,
   RecordCursor,
 } from '../records/index.ts';
@@ -21,8 +23,6 @@ import type { Segment } from '../segment/segment.ts';
 const CHUNK_BYTES = 256 * 1024;
 /** A millisecond or two of the smallest records. */
 const SLICE_BYTES = 64 * 1024;
-/** A leader has held each stored batch to its own, lower limit. This one only stops a runaway. */
-const MAX_DECOMPRESSED_BYTES = 2 ** 30;
 
 /** Ends a cleaning early. It never leaves the cleaner. */
 export class CleaningStopped extends Error {
@@ -77,7 +77,8 @@ export class CleanerInput {
         if (at + batchBytes > chunk.length) break;
         const batch = chunk.subarray(at, at + batchBytes);
         const isSound = this.#isSound(batch, nextOffset, position === 0);
-        if (!isSound || !epochs.passes(batch, 0, lastOffset(batch))) throw new CleaningStopped(nextOffset);
+        if (!isSound || !epochs.allows(partitionLeaderEpoch(batch), lastOffset(batch)))
+          throw new CleaningStopped(nextOffset);
         nextOffset = lastOffset(batch) + 1;
         at += batchBytes;
         position += batchBytes;
@@ -96,8 +97,8 @@ export class CleanerInput {
     const isWhole = count === lastOffsetDelta(batch) + 1;
     try {
       const bytes =
-        recordBytesSync(batch, MAX_DECOMPRESSED_BYTES) ??
-        (await withRecordBytes(batch, MAX_DECOMPRESSED_BYTES, (plain) => plain));
+        recordBytesSync(batch, READ_LIMITS.maxDecompressedBytes) ??
+        (await withRecordBytes(batch, READ_LIMITS.maxDecompressedBytes, (plain) => plain));
       const cursor = new RecordCursor(bytes, count);
       while (cursor.next()) {
         if (!visit(cursor, firstOffset + (isWhole ? cursor.index : cursor.offsetDelta))) return false;
@@ -113,10 +114,7 @@ export class CleanerInput {
   /** Whether the segments are still the log's, and the log is as the cleaning found it. */
   isCurrent(segments: readonly Segment[]): boolean {
     const state = this.#state;
-    return (
-      !this.#isAborted() &&
-      segments.every((segment) => state.segments[state.floorSegment(segment.baseOffset)] === segment)
-    );
+    return !this.#isAborted() && segments.every((segment) => state.segmentAt(segment.baseOffset) === segment);
   }
 
   assertCurrent(segments: readonly Segment[]): void {

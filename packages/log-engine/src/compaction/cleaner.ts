@@ -89,10 +89,10 @@ export class Cleaner {
     }
   }
 
-  /** Notes the batches that producers are known by now, and were at the plan's end, since later ones may not be committed. */
+  /** Notes the batches in the producer state, both now and at the plan's end, since later batches may not be committed. */
   async #noteProducers(): Promise<void> {
     const { state } = this.#log;
-    const next = state.segments[state.floorSegment(this.#plan.endOffset)] ?? state.active;
+    const next = state.segmentAt(this.#plan.endOffset);
     for (const producers of [state.producers, await producersBefore(state, next)]) {
       for (const offset of producers?.rememberedOffsets() ?? []) this.#producerOffsets.add(offset);
     }

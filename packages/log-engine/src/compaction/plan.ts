@@ -1,7 +1,7 @@
 import type { LogState } from '../log/log-state.ts';
 import type { CompactionConfig, LogConfig } from '../log.ts';
 import type { BatchStart } from '../segment/recent-batches.ts';
-import { MAX_INDEXED, type SegmentFacts } from '../segment/segment-index.ts';
+import { latestTimeOf, MAX_INDEXED, type SegmentFacts } from '../segment/segment-index.ts';
 import type { Segment } from '../segment/segment.ts';
 
 export interface CleaningPlan {
@@ -40,7 +40,10 @@ export function planCleaning(
 
 /** Whether a segment's first record has waited for `max.compaction.lag.ms`. */
 export function isOverdue(facts: SegmentFacts, config: CompactionConfig, nowMs: number): boolean {
-  return facts.sizeBytes > 0 && nowMs - firstTimeOf(facts) >= config.maxCompactionLagMs;
+  return (
+    facts.sizeBytes > 0 &&
+    nowMs - (facts.firstTimestampMs ?? facts.firstAppendMs) >= config.maxCompactionLagMs
+  );
 }
 
 /**
@@ -69,12 +72,4 @@ export function nextGroup(
     group.push(segment);
   }
   return group;
-}
-
-function firstTimeOf(facts: SegmentFacts): number {
-  return facts.firstTimestampMs ?? facts.firstAppendMs;
-}
-
-function latestTimeOf(facts: SegmentFacts): number {
-  return facts.maxTimestampMs ?? facts.lastAppendMs;
 }

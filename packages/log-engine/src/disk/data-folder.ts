@@ -138,21 +138,10 @@ function lockedFolder(
 
 function explain(path: string, error: unknown): DataFolderError {
   if (error instanceof DataFolderError) return error;
-  if (error instanceof NewerFormatError) {
-    return new DataFolderError(
-      'DATA_FOLDER_NEWER_FORMAT',
-      path,
-      `is of a newer format: ${error.message}`,
-      error,
-    );
-  }
-  if (errorCode(error) === 'ENOTDIR') {
-    return new DataFolderError('DATA_FOLDER_NOT_A_FOLDER', path, 'is not a folder', error);
-  }
-  return new DataFolderError(
-    'DATA_FOLDER_UNWRITABLE',
-    path,
-    `is not writable: ${errorMessage(error)}`,
-    error,
-  );
+  const wrap = (code: DataFolderErrorCode, problem: string): DataFolderError =>
+    new DataFolderError(code, path, problem, error);
+  if (error instanceof NewerFormatError)
+    return wrap('DATA_FOLDER_NEWER_FORMAT', `is of a newer format: ${error.message}`);
+  if (errorCode(error) === 'ENOTDIR') return wrap('DATA_FOLDER_NOT_A_FOLDER', 'is not a folder');
+  return wrap('DATA_FOLDER_UNWRITABLE', `is not writable: ${errorMessage(error)}`);
 }

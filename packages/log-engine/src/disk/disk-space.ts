@@ -144,7 +144,7 @@ export class DiskSpace {
       open: (path, mode) => {
         const folder = dirname(path);
         const share = shareOf(folder, basename(path) === CLEANED_FILE ? 'compaction' : 'upkeep');
-        const file = this.#withRoom(0, share, () => disk.open(path, mode));
+        const file = this.#retryWithReserve(0, share, () => disk.open(path, mode));
         const kind = path.endsWith('.log') ? kindOf(folder) : undefined;
         const write = (bytes: Buffer, position: number): void => {
           if (kind === undefined) this.#write(file, bytes, position, share);
@@ -153,12 +153,12 @@ export class DiskSpace {
         return { ...callsOfFile(file), write };
       },
       writeFile: (path, bytes) =>
-        this.#withRoomLater(bytes.length, shareOf(dirname(path), 'upkeep'), () =>
+        this.#retryWithReserveAsync(bytes.length, shareOf(dirname(path), 'upkeep'), () =>
           disk.writeFile(path, bytes),
         ),
-      mkdir: (path) => this.#withRoomLater(0, shareOf(path, 'newLogs'), () => disk.mkdir(path)),
+      mkdir: (path) => this.#retryWithReserveAsync(0, shareOf(path, 'newLogs'), () => disk.mkdir(path)),
       // Deleting a log starts with a rename, and is the way out.
-      rename: (from, to) => this.#withRoomLater(0, KEPT_SHARES.metadata, () => disk.rename(from, to)),
+      rename: (from, to) => this.#retryWithReserveAsync(0, KEPT_SHARES.metadata, () => disk.rename(from, to)),
     };
   }
 
@@ -167,7 +167,7 @@ export class DiskSpace {
     try {
       this.#write(file, bytes, position, KEPT_SHARES[kind]);
     } catch (error) {
-      if (!isOutOfRoom(error)) throw error;
+      if (!isOutOfSpace(error)) throw error;
       // Whole batches may have been written, which recovery would take for part of the log.
       file.truncateSync(position);
       throw new DiskFullError();
@@ -175,7 +175,7 @@ export class DiskSpace {
   }
 
   #write(file: DiskFile, bytes: Buffer, position: number, keptShare: number): void {
-    this.#withRoom(bytes.length, keptShare, () => file.write(bytes, position));
+    this.#retryWithReserve(bytes.length, keptShare, () => file.write(bytes, position));
     this.#writtenSinceMeasuredBytes += bytes.length;
     if (this.usableBytes < this.#marginBytes) this.#setFull(true);
     // Other nodes may be filling the same disk as fast as this one.
@@ -183,29 +183,33 @@ export class DiskSpace {
       this.check().catch(ignoreDiskError);
   }
 
-  #withRoom<T>(neededBytes: number, keptShare: number, call: () => T): T {
+  #retryWithReserve<T>(neededBytes: number, keptShare: number, call: () => T): T {
     for (;;) {
       try {
         return call();
       } catch (error) {
-        this.#makeRoomOrThrow(error, neededBytes, keptShare);
+        this.#releaseReserveOrThrow(error, neededBytes, keptShare);
       }
     }
   }
 
-  async #withRoomLater(neededBytes: number, keptShare: number, call: () => Promise<void>): Promise<void> {
+  async #retryWithReserveAsync(
+    neededBytes: number,
+    keptShare: number,
+    call: () => Promise<void>,
+  ): Promise<void> {
     for (;;) {
       try {
         await call();
         return;
       } catch (error) {
-        this.#makeRoomOrThrow(error, neededBytes, keptShare);
+        this.#releaseReserveOrThrow(error, neededBytes, keptShare);
       }
     }
   }
 
-  #makeRoomOrThrow(error: unknown, neededBytes: number, keptShare: number): void {
-    if (!isOutOfRoom(error)) throw error;
+  #releaseReserveOrThrow(error: unknown, neededBytes: number, keptShare: number): void {
+    if (!isOutOfSpace(error)) throw error;
     this.#failureIntervalsLeft = INTERVALS_AFTER_FAILURE;
     this.#measuredBytes = 0;
     this.#setFull(true);
@@ -241,7 +245,7 @@ function ignoreDiskError(error: unknown): void {
   if (errorCode(error) === undefined) throw error;
 }
 
-function isOutOfRoom(error: unknown): boolean {
+function isOutOfSpace(error: unknown): boolean {
   const code = errorCode(error);
   return code === 'ENOSPC' || code === 'EDQUOT';
 }

@@ -6,7 +6,7 @@ export interface DiskFile {
   write(bytes: Buffer, position: number): void;
   /**
    * Fills all of `target` without waiting for the device, or returns false. A disk that cannot tell what
-   * is cached goes by `isRecent`, the caller's word that these bytes were written moments ago.
+   * is cached goes by `isRecent`, which says that these bytes were written moments ago.
    */
   tryRead(target: Buffer, position: number, isRecent: boolean): boolean;
   /** Waits for the device off the event loop. Resolves with the number of bytes read, which is short only at the end of the file. */

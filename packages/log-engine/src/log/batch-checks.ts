@@ -34,10 +34,6 @@ export class EpochCheck {
     this.#state = state;
   }
 
-  passes(buffer: Buffer, at: number, lastOffset: number): boolean {
-    return this.allows(partitionLeaderEpoch(buffer, at), lastOffset);
-  }
-
   /** The table of epochs starts where the log does, so a batch that ends below that may have any. */
   allows(leaderEpoch: number, lastOffset: number): boolean {
     if (lastOffset < this.#state.logStartOffset) return true;
@@ -66,7 +62,7 @@ export async function scanChecked(
   const position = await segment.scan(start.position, sizeBytes, (buffer, at, batchPosition) => {
     const last = progress.nextOffset + lastOffsetDelta(buffer, at);
     if (baseOffset(buffer, at) !== progress.nextOffset || !hasValidCrc(buffer, at)) return false;
-    if (!epochs.passes(buffer, at, last)) return false;
+    if (!epochs.allows(partitionLeaderEpoch(buffer, at), last)) return false;
     progress.isRefused = !visit(buffer, at, batchPosition);
     if (!progress.isRefused) progress.nextOffset = last + 1;
     return !progress.isRefused;
@@ -95,19 +91,47 @@ export interface Checked extends BatchStart {
  * Checks batches as `scanChecked` does, several times faster and in bounded memory, for callers that do not want the
  * bytes.
  */
-export function checkBatches(
+export async function checkBatches(
   state: LogState,
   segment: Segment,
   start: BatchStart,
   limits: CheckLimits,
 ): Promise<Checked> {
-  const check = new BatchCheck(state, segment, start, limits);
-  const sizeBytes = limits.endPosition - start.position;
-  return sizeBytes <= SMALL_READ_BYTES
-    ? segment.file.whilePinned((file) => check.run(file, Buffer.allocUnsafe(sizeBytes)))
-    : segment.file.whilePinned((file) =>
-        state.context.files.withReadBuffer((buffer) => check.run(file, buffer)),
-      );
+  const { endPosition } = limits;
+  const segmentBytes = segment.facts.sizeBytes;
+  const { position, firstOffset } = start;
+  let next: Progress = { position, firstOffset, ...NO_PROGRESS };
+
+  const checkChunks = async (file: DiskFile, buffer: Buffer): Promise<Checked['stop']> => {
+    for (let chunkBytes = buffer.length; ;) {
+      const { position, stop } = next;
+      if (stop !== undefined) return stop;
+      const leftBytes = endPosition - position;
+      if (leftBytes < BATCH_HEADER_BYTES)
+        return endPosition === segmentBytes && leftBytes > 0 ? 'damage' : 'position';
+      const chunk = await segment.read(file, buffer.subarray(0, Math.min(chunkBytes, leftBytes)), position);
+      if (chunk.length < BATCH_HEADER_BYTES) return 'damage';
+      const to = chainBatches(state, chunk, next, limits, segmentBytes);
+      const chain = { sizeBytes: to.position - position, storedCrc: to.storedCrc, buffer };
+      if (chain.sizeBytes === 0 || (await hasValidCrcInFile(file, position, chunk, chain))) next = to;
+      else if (to.lastBatchAt === 0) return 'damage';
+      // One of several batches is damaged. Ever smaller chunks find out which.
+      else chunkBytes = Math.max(BATCH_HEADER_BYTES, to.lastBatchAt >> 1);
+    }
+  };
+  const stop = await segment.file.whilePinned((file) =>
+    (endPosition - position <= SMALL_READ_BYTES
+      ? checkChunks(file, Buffer.allocUnsafe(endPosition - position))
+      : state.context.files.withReadBuffer((buffer) => checkChunks(file, buffer))
+    ).catch(asDamage),
+  );
+  return { ...next, stop };
+}
+
+/** Bytes that the disk cannot read are as lost as bytes that it has changed. */
+function asDamage(error: unknown): 'damage' {
+  if (errorCode(error) === 'EIO') return 'damage';
+  throw error;
 }
 
 interface Progress extends BatchStart {
@@ -119,95 +143,52 @@ interface Progress extends BatchStart {
   readonly storedCrc: number;
 }
 
-class BatchCheck {
-  readonly #state: LogState;
-  readonly #segment: Segment;
-  readonly #limits: CheckLimits;
-  readonly #segmentBytes: number;
-  /** The next batch to check. */
-  #next: Progress;
+const NO_PROGRESS = {
+  stop: undefined,
+  hasEmptyBatch: false,
+  followsEmpty: false,
+  lastBatchAt: 0,
+  storedCrc: 0,
+};
 
-  constructor(state: LogState, segment: Segment, { position, firstOffset }: BatchStart, limits: CheckLimits) {
-    this.#state = state;
-    this.#segment = segment;
-    this.#limits = limits;
-    this.#segmentBytes = segment.facts.sizeBytes;
-    this.#next = {
-      position,
-      firstOffset,
-      stop: undefined,
-      hasEmptyBatch: false,
-      followsEmpty: false,
-      lastBatchAt: 0,
-      storedCrc: 0,
-    };
+/** Checks the headers in `chunk`, and chains the CRCs of those that pass. The last batch may end beyond the chunk. */
+function chainBatches(
+  state: LogState,
+  chunk: Buffer,
+  from: Progress,
+  limits: CheckLimits,
+  segmentBytes: number,
+): Progress {
+  const { endPosition, maxOffset = Infinity, stopsAtEmptyRun = false } = limits;
+  const epochs = new EpochCheck(state);
+  let { position, firstOffset, hasEmptyBatch, followsEmpty, lastBatchAt, storedCrc } = from;
+  let stop: Checked['stop'] | undefined;
+  // A view reads a field in one instruction, and the smallest batches come by the million.
+  const view = new DataView(chunk.buffer, chunk.byteOffset, chunk.length);
+  for (let at = 0; at + BATCH_HEADER_BYTES <= chunk.length;) {
+    const sizeBytes = LOG_OVERHEAD_BYTES + view.getInt32(at + LENGTH_AT);
+    const last = firstOffset + view.getInt32(at + LAST_OFFSET_DELTA_AT);
+    const isFramed =
+      view.getInt32(at) * 2 ** 32 + view.getUint32(at + 4) === firstOffset &&
+      view.getInt8(at + MAGIC_AT) === CURRENT_MAGIC &&
+      sizeBytes >= BATCH_HEADER_BYTES &&
+      position + sizeBytes <= segmentBytes;
+    const isEmpty = sizeBytes === BATCH_HEADER_BYTES;
+    if (!isFramed) stop = 'damage';
+    else if (last >= maxOffset) stop = 'offset';
+    else if (position + sizeBytes > endPosition) stop = 'position';
+    else if (isEmpty && followsEmpty && stopsAtEmptyRun) stop = 'empty-run';
+    else if (!epochs.allows(view.getInt32(at + LEADER_EPOCH_AT), last)) stop = 'damage';
+    if (stop !== undefined) break;
+    const previousCrc = storedCrc;
+    storedCrc = view.getInt32(at + CRC_AT);
+    chainCrc(view, at, previousCrc);
+    lastBatchAt = at;
+    at += sizeBytes;
+    position += sizeBytes;
+    firstOffset = last + 1;
+    hasEmptyBatch ||= isEmpty;
+    followsEmpty = isEmpty;
   }
-
-  async run(file: DiskFile, buffer: Buffer): Promise<Checked> {
-    try {
-      return await this.#checkChunks(file, buffer);
-    } catch (error) {
-      // Bytes that the disk cannot read are as lost as bytes that it has changed.
-      if (errorCode(error) === 'EIO') return { ...this.#next, stop: 'damage' };
-      throw error;
-    }
-  }
-
-  async #checkChunks(file: DiskFile, buffer: Buffer): Promise<Checked> {
-    const { endPosition } = this.#limits;
-    for (let chunkBytes = buffer.length; ;) {
-      const from = this.#next;
-      const { position, stop } = from;
-      if (stop !== undefined) return { ...from, stop };
-      if (endPosition - position < BATCH_HEADER_BYTES) {
-        const isStub = endPosition === this.#segmentBytes && position < endPosition;
-        return { ...from, stop: isStub ? 'damage' : 'position' };
-      }
-      const target = buffer.subarray(0, Math.min(chunkBytes, endPosition - position));
-      const chunk = await this.#segment.read(file, target, position);
-      if (chunk.length < BATCH_HEADER_BYTES) return { ...from, stop: 'damage' };
-      const to = this.#chainBatches(chunk);
-      const chain = { sizeBytes: to.position - position, storedCrc: to.storedCrc, buffer };
-      if (chain.sizeBytes === 0 || (await hasValidCrcInFile(file, position, chunk, chain))) this.#next = to;
-      else if (to.lastBatchAt === 0) return { ...from, stop: 'damage' };
-      // One of several batches is damaged. Ever smaller chunks find out which.
-      else chunkBytes = Math.max(BATCH_HEADER_BYTES, to.lastBatchAt >> 1);
-    }
-  }
-
-  /** Checks the headers in `chunk`, and chains the CRCs of those that pass. The last batch may end beyond the chunk. */
-  #chainBatches(chunk: Buffer): Progress {
-    const { endPosition, maxOffset = Infinity, stopsAtEmptyRun = false } = this.#limits;
-    const epochs = new EpochCheck(this.#state);
-    let { position, firstOffset, hasEmptyBatch, followsEmpty, lastBatchAt, storedCrc } = this.#next;
-    let stop: Checked['stop'] | undefined;
-    // A view reads a field in one instruction, and the smallest batches come by the million.
-    const view = new DataView(chunk.buffer, chunk.byteOffset, chunk.length);
-    for (let at = 0; at + BATCH_HEADER_BYTES <= chunk.length;) {
-      const sizeBytes = LOG_OVERHEAD_BYTES + view.getInt32(at + LENGTH_AT);
-      const last = firstOffset + view.getInt32(at + LAST_OFFSET_DELTA_AT);
-      const isFramed =
-        view.getInt32(at) * 2 ** 32 + view.getUint32(at + 4) === firstOffset &&
-        view.getInt8(at + MAGIC_AT) === CURRENT_MAGIC &&
-        sizeBytes >= BATCH_HEADER_BYTES &&
-        position + sizeBytes <= this.#segmentBytes;
-      const isEmpty = sizeBytes === BATCH_HEADER_BYTES;
-      if (!isFramed) stop = 'damage';
-      else if (last >= maxOffset) stop = 'offset';
-      else if (position + sizeBytes > endPosition) stop = 'position';
-      else if (isEmpty && followsEmpty && stopsAtEmptyRun) stop = 'empty-run';
-      else if (!epochs.allows(view.getInt32(at + LEADER_EPOCH_AT), last)) stop = 'damage';
-      if (stop !== undefined) break;
-      const previousCrc = storedCrc;
-      storedCrc = view.getInt32(at + CRC_AT);
-      chainCrc(view, at, previousCrc);
-      lastBatchAt = at;
-      at += sizeBytes;
-      position += sizeBytes;
-      firstOffset = last + 1;
-      hasEmptyBatch ||= isEmpty;
-      followsEmpty = isEmpty;
-    }
-    return { position, firstOffset, stop, hasEmptyBatch, followsEmpty, lastBatchAt, storedCrc };
-  }
+  return { position, firstOffset, stop, hasEmptyBatch, followsEmpty, lastBatchAt, storedCrc };
 }

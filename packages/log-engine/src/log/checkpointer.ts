@@ -22,7 +22,7 @@ export interface CheckpointerOptions {
 
 /**
  * Keeps a log's folder in step with its state. Checkpoints, truncations, swaps and deletions of segments, and
- * closing take turns, while appends and reads go on beside them. Any error in a turn fails the log.
+ * closing run under one mutex, while appends and reads go on beside them. An error in any of them fails the log.
  */
 export class LogCheckpointer {
   readonly flusher: Flusher;
@@ -32,9 +32,11 @@ export class LogCheckpointer {
   #hasCheckpoint: boolean;
   #isChanged = false;
   #isCheckpointQueued = false;
-  #truncating: Promise<unknown> | undefined;
-  #truncationCount = 0;
-  #failure: LogFailedError | undefined;
+  /** Defined while a truncation is queued or running. It never rejects. */
+  truncating: Promise<unknown> | undefined;
+  /** Rises as soon as a truncation is asked for. */
+  truncationCount = 0;
+  failure: LogFailedError | undefined;
   #closing: Promise<void> | undefined;
 
   constructor({ state, hasCheckpoint }: Recovered, options: CheckpointerOptions) {
@@ -51,36 +53,22 @@ export class LogCheckpointer {
     state.context.onCloseError = (cause) => this.fail(cause);
   }
 
-  get failure(): LogFailedError | undefined {
-    return this.#failure;
-  }
-
-  /** Defined while a truncation is queued or running. It never rejects. */
-  get truncating(): Promise<unknown> | undefined {
-    return this.#truncating;
-  }
-
-  /** Rises as soon as a truncation is asked for. */
-  get truncationCount(): number {
-    return this.#truncationCount;
-  }
-
   get isUsable(): boolean {
-    return !this.#failure && !this.#closing;
+    return !this.failure && !this.#closing;
   }
 
   assertUsable(): void {
-    if (this.#failure) throw this.#failure;
+    if (this.failure) throw this.failure;
     if (this.#closing) throw new LogClosedError(this.#state.context.folder);
   }
 
   fail(cause: unknown): LogFailedError {
-    if (!this.#failure) {
-      this.#failure = new LogFailedError(this.#state.context.folder, cause);
+    if (!this.failure) {
+      this.failure = new LogFailedError(this.#state.context.folder, cause);
       this.flusher.stop();
-      this.#options.onFailed(this.#failure);
+      this.#options.onFailed(this.failure);
     }
-    return this.#failure;
+    return this.failure;
   }
 
   /** Asks for a checkpoint in due course. A log that has never held anything needs none. */
@@ -122,7 +110,7 @@ export class LogCheckpointer {
   }
 
   /**
-   * Runs `change` in its turn. Unless that returns undefined, it writes a checkpoint and then removes the
+   * Runs `change` under the mutex. Unless that returns undefined, it writes a checkpoint and then removes the
    * segments returned, which a crash thus leaves as files that no checkpoint lists.
    */
   commit(change: () => Segment[] | undefined): Promise<void> {
@@ -134,26 +122,25 @@ export class LogCheckpointer {
   }
 
   /**
-   * Runs `replace` in its turn if it `isWanted` by then, and returns whether it was. The checkpoint that each
+   * Runs `replace` under the mutex if it `isWanted` by then, and returns whether it was. The checkpoint that each
    * roll asks for comes first, so the finished segments are synced and listed.
    */
-  async swap(
+  swap(
     isWanted: () => boolean,
     replace: (checkpoint: () => Promise<void>) => Promise<void>,
   ): Promise<boolean> {
-    let wasWanted = false;
-    await this.#exclusively(async () => {
-      wasWanted = isWanted();
-      if (wasWanted) await replace(() => this.#checkpoint());
+    return this.#exclusively(async () => {
+      if (!isWanted()) return false;
+      await replace(() => this.#checkpoint());
+      return true;
     });
-    return wasWanted;
   }
 
   /** Moves the log end. A crash leaves the old log until the intent is written, and the new one after. */
   truncate(plan: () => Truncation | Promise<Truncation>): Promise<void> {
     const state = this.#state;
     const { syncs } = this.#options;
-    this.#truncationCount++;
+    this.truncationCount++;
     const done = this.#exclusively(async () => {
       await this.flusher.flush();
       for (const segment of state.segments) await segment.lookupsDone();
@@ -168,10 +155,10 @@ export class LogCheckpointer {
       this.flusher.addFile(state.active);
       await this.#checkpoint();
     }).finally(() => {
-      if (this.#truncating === truncating) this.#truncating = undefined;
+      if (this.truncating === truncating) this.truncating = undefined;
     });
     const truncating: Promise<unknown> = Promise.allSettled([done]);
-    this.#truncating = truncating;
+    this.truncating = truncating;
     return done;
   }
 
@@ -180,7 +167,7 @@ export class LogCheckpointer {
     return (this.#closing ??= this.#mutex.run(async () => {
       try {
         for (const segment of this.#state.segments) await segment.lookupsDone();
-        if (keepsData && this.#isChanged && !this.#failure) await this.#checkpoint();
+        if (keepsData && this.#isChanged && !this.failure) await this.#checkpoint();
       } catch (error) {
         this.fail(error);
       }
@@ -190,11 +177,11 @@ export class LogCheckpointer {
     }));
   }
 
-  #exclusively(task: () => Promise<void>): Promise<void> {
+  #exclusively<T>(task: () => Promise<T>): Promise<T> {
     return this.#mutex.run(async () => {
-      if (this.#failure) throw this.#failure;
+      if (this.failure) throw this.failure;
       try {
-        await task();
+        return await task();
       } catch (error) {
         throw this.fail(error);
       }

@@ -6,9 +6,6 @@ import type { WriteBack } from './write-back.ts';
 import type { LogState } from './log-state.ts';
 import type { LogConfig } from '../log.ts';
 
-/** The longest delay that a timer takes. */
-const MAX_DELAY_MS = 2 ** 31 - 1;
-
 export interface FlusherOptions {
   readonly state: LogState;
   readonly syncs: Semaphore;
@@ -27,9 +24,9 @@ export interface FlusherOptions {
  */
 export class Flusher {
   readonly #options: FlusherOptions;
-  #flushedOffset: number;
-  #durableEndOffset: number;
-  #unflushedBytes = 0;
+  flushedOffset: number;
+  durableEndOffset: number;
+  unflushedBytes = 0;
   readonly #dirty = new Set<Segment>();
   #hasNewFiles = false;
   #isFolderDurable: boolean;
@@ -41,20 +38,8 @@ export class Flusher {
 
   constructor(options: FlusherOptions) {
     this.#options = options;
-    this.#flushedOffset = this.#durableEndOffset = options.state.logEndOffset;
+    this.flushedOffset = this.durableEndOffset = options.state.logEndOffset;
     this.#isFolderDurable = options.isFolderDurable;
-  }
-
-  get flushedOffset(): number {
-    return this.#flushedOffset;
-  }
-
-  get durableEndOffset(): number {
-    return this.#durableEndOffset;
-  }
-
-  get unflushedBytes(): number {
-    return this.#unflushedBytes;
   }
 
   /** The next flush syncs this segment's file, and its name. */
@@ -65,23 +50,23 @@ export class Flusher {
 
   onAppended(segment: Segment, sizeBytes: number): void {
     this.#dirty.add(segment);
-    this.#unflushedBytes += sizeBytes;
+    this.unflushedBytes += sizeBytes;
     this.#options.writeBack.add(this, sizeBytes);
     this.#applyPolicy();
   }
 
   onReconfigured(): void {
     this.#cancelTimer();
-    const before = this.#durableEndOffset;
+    const before = this.durableEndOffset;
     // What counted under a laxer setting counts again only once it is synced.
-    if (this.#isHoldingBack()) this.#durableEndOffset = this.#flushedOffset;
+    if (this.#isHoldingBack()) this.durableEndOffset = this.flushedOffset;
     this.#applyPolicy();
-    if (this.#durableEndOffset > before) queueMicrotask(this.#options.onDurableEndMoved);
+    if (this.durableEndOffset > before) queueMicrotask(this.#options.onDurableEndMoved);
   }
 
   /** Called when the log end has been moved, with everything flushed. */
   onTruncated(): void {
-    this.#flushedOffset = this.#durableEndOffset = this.#options.state.logEndOffset;
+    this.flushedOffset = this.durableEndOffset = this.#options.state.logEndOffset;
   }
 
   flush(): Promise<void> {
@@ -96,7 +81,7 @@ export class Flusher {
   stop(): void {
     this.#isStopped = true;
     this.#cancelTimer();
-    this.#release(this.#unflushedBytes);
+    this.#release(this.unflushedBytes);
   }
 
   async settled(): Promise<void> {
@@ -106,17 +91,17 @@ export class Flusher {
   #applyPolicy(): void {
     const { state } = this.#options;
     const { flushMs } = this.#options.config();
-    if (!this.#isHoldingBack()) this.#durableEndOffset = state.logEndOffset;
+    if (!this.#isHoldingBack()) this.durableEndOffset = state.logEndOffset;
     else if (!this.#isWaiting) this.flush().catch(ignoreLogFailure);
     if (flushMs === Infinity || this.#timer || this.#isWaiting || this.#dirty.size === 0) return;
-    this.#timer = state.context.clock.schedule(Math.min(flushMs, MAX_DELAY_MS), () => {
+    this.#timer = state.context.clock.schedule(flushMs, () => {
       this.#timer = undefined;
       this.flush().catch(ignoreLogFailure);
     });
   }
 
   #isHoldingBack(): boolean {
-    return this.#options.state.logEndOffset - this.#flushedOffset >= this.#options.config().flushMessages;
+    return this.#options.state.logEndOffset - this.flushedOffset >= this.#options.config().flushMessages;
   }
 
   async #flushAfter(previous: Promise<void>): Promise<void> {
@@ -137,7 +122,7 @@ export class Flusher {
   async #sync(): Promise<boolean> {
     const { context, logEndOffset } = this.#options.state;
     const segments = [...this.#dirty];
-    const sizeBytes = this.#unflushedBytes;
+    const sizeBytes = this.unflushedBytes;
     const hasNewFiles = this.#hasNewFiles;
     this.#dirty.clear();
     this.#hasNewFiles = this.#isWaiting = false;
@@ -154,17 +139,17 @@ export class Flusher {
 
     onEnded();
     this.#isFolderDurable = true;
-    this.#flushedOffset = logEndOffset;
+    this.flushedOffset = logEndOffset;
     if (!this.#isStopped) this.#release(sizeBytes);
-    const before = this.#durableEndOffset;
-    this.#durableEndOffset = this.#isHoldingBack()
+    const before = this.durableEndOffset;
+    this.durableEndOffset = this.#isHoldingBack()
       ? Math.max(before, logEndOffset)
       : this.#options.state.logEndOffset;
-    return this.#durableEndOffset > before;
+    return this.durableEndOffset > before;
   }
 
   #release(sizeBytes: number): void {
-    this.#unflushedBytes -= sizeBytes;
+    this.unflushedBytes -= sizeBytes;
     this.#options.writeBack.subtract(this, sizeBytes);
   }
 

@@ -34,11 +34,7 @@ export class LeaderEpochs {
   }
 
   epochOf(offset: number): number | undefined {
-    for (let i = this.#entries.length - 1; i >= 0; i--) {
-      const entry = this.#entries[i];
-      if (entry && entry.startOffset <= offset) return entry.leaderEpoch;
-    }
-    return undefined;
+    return this.#entries.findLast((entry) => entry.startOffset <= offset)?.leaderEpoch;
   }
 
   /** As in Kafka, an epoch older than all that are known ends where the first known one starts. */

@@ -1,6 +1,7 @@
 import { CleanerProgress } from './cleaner-progress.ts';
 import type { LogConfig } from '../log.ts';
 import type { Segment, SegmentContext } from '../segment/segment.ts';
+import { latestTimeOf } from '../segment/segment-index.ts';
 import { LeaderEpochs } from './leader-epochs.ts';
 import { Producers, type ProducerSnapshot } from './producers.ts';
 
@@ -52,6 +53,11 @@ export class LogState {
     return low;
   }
 
+  /** The segment at `floorSegment(offset)`. */
+  segmentAt(offset: number): Segment {
+    return this.segments[this.floorSegment(offset)] ?? this.active;
+  }
+
   /** How many of the oldest segments retention may delete. That includes the active one, unless it is empty. */
   countObsoleteSegments(config: LogConfig, nowMs: number): number {
     let remainingBytes = this.sizeBytes;
@@ -64,7 +70,7 @@ export class LogState {
       const isObsolete =
         endOffset <= this.logStartOffset ||
         remainingBytes >= config.retentionBytes ||
-        nowMs - (facts.maxTimestampMs ?? facts.lastAppendMs) > config.retentionMs;
+        nowMs - latestTimeOf(facts) > config.retentionMs;
       if (!isObsolete) break;
       count++;
     }

@@ -17,9 +17,9 @@ import type { LogState } from './log-state.ts';
 import type { LogSlice, ReadRequest, TimestampedOffset, VerifyResult } from '../log.ts';
 
 /** A leader has held each stored batch to its own, lower limit. This one only stops a runaway. */
-const READ_LIMITS = { maxDecompressedBytes: 2 ** 30 };
+export const READ_LIMITS = { maxDecompressedBytes: 2 ** 30 };
 
-/** A number is a later offset to read from instead. A slice ends before any damage. */
+/** Returns a slice that ends before any damage, or a number if the caller should read from that later offset instead. */
 export async function sliceOf(
   state: LogState,
   segment: Segment,
@@ -38,8 +38,9 @@ export async function sliceOf(
   );
   if (first.endPosition > endPosition) return undefined;
   if (first.lastOffset >= maxOffset) {
-    // Were that the word of a damaged header, the reader would wait here for good.
-    await assertSound(state, segment, first, first.endPosition);
+    // A damaged header can claim that last offset, and the reader would then wait here for ever.
+    const checked = await checkBatches(state, segment, first, { endPosition: first.endPosition });
+    if (checked.position < first.endPosition) throw damageAt(segment, checked);
     return undefined;
   }
 
@@ -74,16 +75,6 @@ async function checkAgain(state: LogState, segment: Segment, slice: LogSlice): P
   if (checked.position === limits.endPosition || slice.isTruncated()) return;
   state.reportDamage(segment, checked.firstOffset);
   throw damageAt(segment, checked);
-}
-
-async function assertSound(
-  state: LogState,
-  segment: Segment,
-  start: BatchStart,
-  endPosition: number,
-): Promise<void> {
-  const checked = await checkBatches(state, segment, start, { endPosition });
-  if (checked.position < endPosition) throw damageAt(segment, checked);
 }
 
 function damageAt(segment: Segment, { position, firstOffset }: BatchStart): LogDamagedError {
@@ -143,12 +134,7 @@ export async function findByTime(
     const [batch] = candidates;
     if (!batch) return undefined;
     const found = await findTimestamp(batch, timestampMs, minOffset, READ_LIMITS);
-    if (found)
-      return {
-        offset: found.offset,
-        timestampMs: found.timestampMs,
-        leaderEpoch: partitionLeaderEpoch(batch),
-      };
+    if (found) return { ...found, leaderEpoch: partitionLeaderEpoch(batch) };
     next = { position: position + batch.length, firstOffset: lastOffset(batch) + 1 };
   }
 }

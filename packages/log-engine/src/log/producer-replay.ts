@@ -1,6 +1,12 @@
 import { readVersioned } from '../disk/versioned-file.ts';
 import { NewerFormatError } from '../errors.ts';
-import { baseOffset, hasValidCrc, lastOffset, lastOffsetDelta } from '../records/index.ts';
+import {
+  baseOffset,
+  hasValidCrc,
+  lastOffset,
+  lastOffsetDelta,
+  partitionLeaderEpoch,
+} from '../records/index.ts';
 import type { Segment } from '../segment/segment.ts';
 import { EpochCheck } from './batch-checks.ts';
 import type { LogState } from './log-state.ts';
@@ -47,7 +53,8 @@ export async function rewindProducers(state: LogState): Promise<void> {
 async function replay(state: LogState, segment: Segment, producers: Producers): Promise<void> {
   const { sizeBytes, lastAppendMs, damagedOffset } = segment.facts;
   const epochs = new EpochCheck(state);
-  // One damaged header can mislead either way of telling where the next batch starts, and never both for long.
+  // The next batch's offset is both counted from the deltas and read from the last header. A damaged header spoils
+  // only one of the two, so the batch after it is still recognised.
   let countedOffset = segment.baseOffset;
   let claimedOffset = segment.baseOffset;
   let soundOffset = segment.baseOffset;
@@ -62,7 +69,11 @@ async function replay(state: LogState, segment: Segment, producers: Producers): 
     const isPlaced = firstOffset === countedOffset || firstOffset === claimedOffset || startsEarly;
     claimedOffset = lastOffset(buffer, at) + 1;
     countedOffset = isPlaced ? claimedOffset : countedOffset + lastOffsetDelta(buffer, at) + 1;
-    if (isPlaced && hasValidCrc(buffer, at) && epochs.passes(buffer, at, claimedOffset - 1)) {
+    if (
+      isPlaced &&
+      hasValidCrc(buffer, at) &&
+      epochs.allows(partitionLeaderEpoch(buffer, at), claimedOffset - 1)
+    ) {
       producers.track(buffer, at, lastAppendMs);
       soundOffset = claimedOffset;
     } else skip();

@@ -54,7 +54,7 @@ export class Producers {
     for (const producer of producers) this.#byId.set(producer.id, copyOf(producer));
   }
 
-  /** For a log that starts at `offset` with no word of what came before. */
+  /** For a log that starts at `offset` and knows nothing of the producers before it. */
   static startingAt(offset: number): Producers {
     return new Producers({ isComplete: offset === 0, producers: [] });
   }

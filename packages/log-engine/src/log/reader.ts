@@ -61,7 +61,7 @@ export class LogReader {
       while (this.#pendingChange()) await this.#pendingChange();
       const minOffset = Math.max(offset, state.logStartOffset);
       const segment = this.#segmentsFrom(minOffset).find(
-        (candidate) => latestTimeOf(candidate) >= timestampMs,
+        (candidate) => maxTimestampOf(candidate) >= timestampMs,
       );
       if (!segment) return undefined;
       offset = segment.facts.nextOffset;
@@ -83,8 +83,8 @@ export class LogReader {
     const [first, ...rest] = this.#segmentsFrom(logStartOffset);
     if (!first) return undefined;
     // Only the first segment can owe its largest timestamp to a record below the log start.
-    const restMs = rest.reduce((latestMs, segment) => Math.max(latestMs, latestTimeOf(segment)), -Infinity);
-    if (latestTimeOf(first) >= restMs) {
+    const restMs = rest.reduce((latestMs, segment) => Math.max(latestMs, maxTimestampOf(segment)), -Infinity);
+    if (maxTimestampOf(first) >= restMs) {
       const found = await this.#lookUp(first, logStartOffset, () => findLatest(state, first, logStartOffset));
       if (restMs === -Infinity || (found && found.timestampMs >= restMs)) return found;
     }
@@ -114,7 +114,7 @@ export class LogReader {
   /** A log's batches cover every offset, so one that no segment holds has been lost, and is not skipped. */
   #segmentHolding(offset: number): Segment {
     const state = this.#state;
-    const segment = state.segments[state.floorSegment(offset)] ?? state.active;
+    const segment = state.segmentAt(offset);
     const { baseOffset, nextOffset, sizeBytes } = segment.facts;
     if (baseOffset <= offset && offset < nextOffset) return segment;
     state.reportDamage(segment, Math.min(nextOffset, offset));
@@ -141,6 +141,6 @@ export class LogReader {
   }
 }
 
-function latestTimeOf(segment: Segment): number {
+function maxTimestampOf(segment: Segment): number {
   return segment.facts.maxTimestampMs ?? -Infinity;
 }

@@ -7,8 +7,8 @@
  * | files as the checkpoint lists them                | reads nothing else                                |
  * | bytes past the checkpoint                         | scans and keeps them                              |
  * | a bad batch past the checkpoint                   | cuts there, and drops later segments              |
- * | a leader epoch out of order past the checkpoint   | keeps the batch, and reports it as damaged        |
  * | a segment that ends before the next one starts    | the same                                          |
+ * | a leader epoch out of order past the checkpoint   | keeps the batch, and reports it as damaged        |
  * | an unfinished truncation or retention             | finishes it                                       |
  * | a missing or short index                          | rebuilds it (a damaged one, on first use)         |
  * | a missing or damaged checkpoint                   | scans every segment                               |

@@ -29,10 +29,10 @@ export class WriteBack {
   readonly #clock: Clock;
   readonly #dirty = new Set<Flushable>();
   readonly #flushing = new Set<Flushable>();
-  #boundBytes: number;
+  boundBytes: number;
   /** The bound, or more since writers were last let through. */
   #limitBytes: number;
-  #unflushedBytes = 0;
+  unflushedBytes = 0;
   #flushedBytes = 0;
   readonly #writable: Notifier;
   /** Runs while writers wait. */
@@ -42,25 +42,17 @@ export class WriteBack {
     this.#maxBytes = maxBytes;
     this.#clock = clock;
     this.#writable = new Notifier(clock);
-    this.#limitBytes = this.#boundBytes = Math.min(maxBytes, FIRST_BOUND_BYTES);
-  }
-
-  get unflushedBytes(): number {
-    return this.#unflushedBytes;
-  }
-
-  get boundBytes(): number {
-    return this.#boundBytes;
+    this.#limitBytes = this.boundBytes = Math.min(maxBytes, FIRST_BOUND_BYTES);
   }
 
   get isWritable(): boolean {
-    return this.#unflushedBytes < this.#limitBytes;
+    return this.unflushedBytes < this.#limitBytes;
   }
 
   whenWritable(): Promise<void> {
     if (this.isWritable) return Promise.resolve();
     this.#timer ??= repeat(this.#clock, MAX_WAIT_MS, () => {
-      this.#limitBytes = Math.min(this.#unflushedBytes * (1 + LET_THROUGH_SHARE), this.#maxBytes);
+      this.#limitBytes = Math.min(this.unflushedBytes * (1 + LET_THROUGH_SHARE), this.#maxBytes);
       this.#wakeIfWritable();
     });
     return this.#writable.next(Infinity);
@@ -68,15 +60,15 @@ export class WriteBack {
 
   /** `log.unflushedBytes` must include the change already, here and in `subtract`. */
   add(log: Flushable, sizeBytes: number): void {
-    this.#unflushedBytes += sizeBytes;
+    this.unflushedBytes += sizeBytes;
     this.#dirty.add(log);
     this.#startFlushes();
   }
 
   subtract(log: Flushable, sizeBytes: number): void {
-    this.#unflushedBytes -= sizeBytes;
+    this.unflushedBytes -= sizeBytes;
     if (log.unflushedBytes === 0) this.#dirty.delete(log);
-    this.#limitBytes = this.#boundBytes;
+    this.#limitBytes = this.boundBytes;
     this.#wakeIfWritable();
   }
 
@@ -84,7 +76,7 @@ export class WriteBack {
   timeSync(sizeBytes: number): () => void {
     const startedAtMs = this.#clock.monotonicMs();
     const flushedBefore = this.#flushedBytes;
-    const wasBusy = this.#unflushedBytes >= this.#boundBytes / 4;
+    const wasBusy = this.unflushedBytes >= this.boundBytes / 4;
     return () => {
       this.#flushedBytes += sizeBytes;
       const durationMs = Math.max(1, this.#clock.monotonicMs() - startedAtMs);
@@ -93,9 +85,9 @@ export class WriteBack {
       // A small sync is slow for its size on any disk, so only a long one with a backlog lowers the bound.
       // A disk's cache can make a small one look fast, so the bound no more than doubles at a time.
       const isSlow = wasBusy && durationMs > MAX_WAIT_MS;
-      const raised = Math.max(this.#boundBytes, Math.min(shownBytes, wasBusy ? 2 * this.#boundBytes : 0));
+      const raised = Math.max(this.boundBytes, Math.min(shownBytes, wasBusy ? 2 * this.boundBytes : 0));
       const boundBytes = Math.max(isSlow ? Math.min(shownBytes, raised) : raised, MIN_BOUND_BYTES);
-      this.#boundBytes = Math.min(Math.floor(boundBytes), this.#maxBytes);
+      this.boundBytes = Math.min(Math.floor(boundBytes), this.#maxBytes);
     };
   }
 
@@ -107,7 +99,7 @@ export class WriteBack {
   }
 
   #startFlushes(): void {
-    while (this.#unflushedBytes >= this.#boundBytes / 4 && this.#flushing.size < MAX_BACKGROUND_FLUSHES) {
+    while (this.unflushedBytes >= this.boundBytes / 4 && this.#flushing.size < MAX_BACKGROUND_FLUSHES) {
       const log = this.#dirtiest();
       if (!log) return;
       this.#flushing.add(log);

@@ -1,19 +1,9 @@
 import {
-  ATTRIBUTES_AT,
-  BASE_TIMESTAMP_AT,
   BATCH_HEADER_BYTES,
-  CURRENT_MAGIC,
-  LAST_OFFSET_DELTA_AT,
-  LENGTH_AT,
-  LOG_OVERHEAD_BYTES,
-  MAGIC_AT,
-  MAX_TIMESTAMP_AT,
   NO_PRODUCER,
   type ProducerStamp,
-  RECORD_COUNT_AT,
-  restampProducer,
   stampBatch,
-  writeInt64,
+  writeHeader,
 } from './batch-header.ts';
 import { NO_TIMESTAMP, type RecordData, type RecordHeaderInput, type RecordInput } from './record.ts';
 import { varintBytes, writeVarint } from './varint.ts';
@@ -91,14 +81,14 @@ export class BatchBuilder {
     if (this.#recordCount === 0) throw new Error('A batch needs at least one record');
     const batch = this.#buffer.subarray(0, this.#sizeBytes);
     stampBatch(batch, 0, 0, NO_LEADER_EPOCH);
-    batch.writeInt32BE(batch.length - LOG_OVERHEAD_BYTES, LENGTH_AT);
-    batch.writeInt8(CURRENT_MAGIC, MAGIC_AT);
-    batch.writeUInt16BE(0, ATTRIBUTES_AT);
-    batch.writeInt32BE(this.#recordCount - 1, LAST_OFFSET_DELTA_AT);
-    writeInt64(batch, BASE_TIMESTAMP_AT, this.#baseTimestampMs);
-    writeInt64(batch, MAX_TIMESTAMP_AT, this.#maxTimestampMs);
-    batch.writeInt32BE(this.#recordCount, RECORD_COUNT_AT);
-    restampProducer(batch, producer);
+    const recordCount = this.#recordCount;
+    const fields = {
+      offsetCount: recordCount,
+      recordCount,
+      baseTimestampMs: this.#baseTimestampMs,
+      maxTimestampMs: this.#maxTimestampMs,
+    };
+    writeHeader(batch, fields, producer);
     return batch;
   }
 }
@@ -119,7 +109,7 @@ export function batchBytesFor(
   return BATCH_HEADER_BYTES + fieldBytes(bodyBytes);
 }
 
-export interface BuildOptions extends Partial<ProducerStamp> {
+interface BuildOptions extends Partial<ProducerStamp> {
   readonly baseOffset?: number;
   readonly leaderEpoch?: number;
 }

@@ -26,17 +26,13 @@ const MAX_GROWTH_BYTES = 5;
 export class BatchFilter {
   #buffer = Buffer.alloc(0);
   #sizeBytes = 0;
-  #keptCount = 0;
+  keptCount = 0;
   #maxTimestampDelta = -Infinity;
-
-  get keptCount(): number {
-    return this.#keptCount;
-  }
 
   /** Forgets the previous batch. */
   start(): void {
     this.#sizeBytes = BATCH_HEADER_BYTES;
-    this.#keptCount = 0;
+    this.keptCount = 0;
     this.#maxTimestampDelta = -Infinity;
   }
 
@@ -56,7 +52,7 @@ export class BatchFilter {
       at = writeVarint(buffer, at, offsetDelta);
     }
     this.#sizeBytes = at + bytes.copy(buffer, at, restStart, position);
-    this.#keptCount++;
+    this.keptCount++;
     this.#maxTimestampDelta = Math.max(this.#maxTimestampDelta, cursor.timestampDelta);
   }
 
@@ -65,12 +61,12 @@ export class BatchFilter {
    * The checksum is new, so the caller must have checked the old one.
    */
   async finish(original: Buffer): Promise<Buffer> {
-    if (this.#keptCount === recordCount(original)) return original;
+    if (this.keptCount === recordCount(original)) return original;
     const batch = this.#buffer.subarray(0, this.#sizeBytes);
     original.copy(batch, 0, 0, BATCH_HEADER_BYTES);
     batch.writeInt32BE(batch.length - LOG_OVERHEAD_BYTES, LENGTH_AT);
     batch.writeUInt16BE(attributes(original) & ~CODEC_MASK, ATTRIBUTES_AT);
-    batch.writeInt32BE(this.#keptCount, RECORD_COUNT_AT);
+    batch.writeInt32BE(this.keptCount, RECORD_COUNT_AT);
     if (!isLogAppendTime(batch)) {
       const maxTimestampMs = Math.max(NO_TIMESTAMP, baseTimestamp(batch) + this.#maxTimestampDelta);
       writeInt64(batch, MAX_TIMESTAMP_AT, maxTimestampMs);

@@ -17,7 +17,7 @@ export const MAGIC_AT = 16;
 export const CRC_AT = 17;
 export const ATTRIBUTES_AT = 21;
 export const LAST_OFFSET_DELTA_AT = 23;
-export const BASE_TIMESTAMP_AT = 27;
+const BASE_TIMESTAMP_AT = 27;
 export const MAX_TIMESTAMP_AT = 35;
 const PRODUCER_ID_AT = 43;
 const PRODUCER_EPOCH_AT = 51;
@@ -154,6 +154,25 @@ export function updateCrc(batch: Buffer): void {
 export function stampBatch(buffer: Buffer, position: number, firstOffset: number, leaderEpoch: number): void {
   writeInt64(buffer, position + BASE_OFFSET_AT, firstOffset);
   buffer.writeInt32BE(leaderEpoch, position + LEADER_EPOCH_AT);
+}
+
+interface HeaderFields {
+  readonly offsetCount: number;
+  readonly recordCount: number;
+  readonly baseTimestampMs: number;
+  readonly maxTimestampMs: number;
+}
+
+/** Writes all of an uncompressed batch's header but the two fields of `stampBatch`. Its records must be in place. */
+export function writeHeader(batch: Buffer, fields: HeaderFields, producer: ProducerStamp): void {
+  batch.writeInt32BE(batch.length - LOG_OVERHEAD_BYTES, LENGTH_AT);
+  batch.writeInt8(CURRENT_MAGIC, MAGIC_AT);
+  batch.writeUInt16BE(0, ATTRIBUTES_AT);
+  batch.writeInt32BE(fields.offsetCount - 1, LAST_OFFSET_DELTA_AT);
+  writeInt64(batch, BASE_TIMESTAMP_AT, fields.baseTimestampMs);
+  writeInt64(batch, MAX_TIMESTAMP_AT, fields.maxTimestampMs);
+  batch.writeInt32BE(fields.recordCount, RECORD_COUNT_AT);
+  restampProducer(batch, producer);
 }
 
 /** Makes `nowMs` the timestamp of every record, and updates the CRC. */

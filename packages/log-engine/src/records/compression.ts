@@ -4,6 +4,7 @@ import {
   attributes,
   BATCH_HEADER_BYTES,
   batchSizeBytes,
+  CODEC_MASK,
   compressionOf,
   COMPRESSIONS,
   LENGTH_AT,
@@ -16,15 +17,16 @@ import { gzip } from './codecs/gzip.ts';
 import { lz4 } from './codecs/lz4.ts';
 import { snappy } from './codecs/snappy.ts';
 import { zstd } from './codecs/zstd.ts';
-import { CodecUnavailableError, DecompressedTooLargeError, DecompressionError } from './errors.ts';
-import { nextTurn } from './system/next-turn.ts';
+import { DecompressedTooLargeError, DecompressionError } from './errors.ts';
+import { CodecUnavailableError } from './system/library.ts';
+import { yieldToEventLoop } from './system/yield.ts';
 
 /** Each chunk costs a library call, however small it is. Java's snappy needs 8 for the synchronous limit. */
 const MAX_SYNC_CHUNKS = 32;
 
 /**
- * Most batches expand to less than this. One that turns out not to starts again in a lane of its own, where it
- * holds up only its like, so that just one job at a time can take as much as the cap allows.
+ * Most batches expand to less than this. A larger one is decompressed again in a separate queue, where it
+ * delays only other large ones, so that just one job at a time can take as much as the cap allows.
  */
 export const MAX_QUICK_BYTES = 8 * 1024 * 1024;
 
@@ -38,7 +40,6 @@ const slowSlot = new Mutex();
 /** zstd's highest levels are slow, and take many times their input in memory. */
 export const MAX_ANY_LEVEL_BYTES = 4 * 1024 * 1024;
 export const MAX_LARGE_ZSTD_LEVEL = 9;
-const CODEC_BITS = 0x07;
 
 export interface Encoding {
   readonly compression: Compression;
@@ -69,7 +70,7 @@ export async function encodeBatch(
         );
   const encoded = Buffer.concat([batch.subarray(0, BATCH_HEADER_BYTES), ...pieces]);
   encoded.writeInt32BE(encoded.length - LOG_OVERHEAD_BYTES, LENGTH_AT);
-  encoded.writeUInt16BE((attributes(batch) & ~CODEC_BITS) | COMPRESSIONS.indexOf(compression), ATTRIBUTES_AT);
+  encoded.writeUInt16BE((attributes(batch) & ~CODEC_MASK) | COMPRESSIONS.indexOf(compression), ATTRIBUTES_AT);
   updateCrc(encoded);
   return encoded;
 }
@@ -100,7 +101,7 @@ export async function withRecordBytes<T>(
   use: (recordBytes: Buffer) => T | Promise<T>,
 ): Promise<T> {
   const upTo = (limitBytes: number) => async (): Promise<{ result: T } | undefined> => {
-    await nextTurn();
+    await yieldToEventLoop();
     const recordBytes = await decompress(batch, limitBytes);
     return recordBytes && { result: await use(recordBytes) };
   };
@@ -120,7 +121,7 @@ async function decompress(batch: Buffer, limitBytes: number): Promise<Buffer | u
       if (!output.mayHold(chunk) || !output.add(chunk, await codec.decode(chunk, output.roomBytes)))
         return undefined;
       // A codec may decode a small chunk without leaving the event loop.
-      if (output.chunkCount > 1) await nextTurn();
+      if (output.chunkCount > 1) await yieldToEventLoop();
     }
     return output.join();
   } catch (error) {

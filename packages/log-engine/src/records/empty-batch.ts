@@ -3,26 +3,19 @@
  * One that names no producer is a filler: it stands for any number of removed batches of one leader epoch.
  */
 import {
-  BASE_TIMESTAMP_AT,
   baseOffset,
   baseSequence,
   BATCH_HEADER_BYTES,
   batchSizeBytes,
-  CURRENT_MAGIC,
   hasValidCrc,
-  LAST_OFFSET_DELTA_AT,
   lastOffset,
-  LENGTH_AT,
-  LOG_OVERHEAD_BYTES,
-  MAGIC_AT,
-  MAX_TIMESTAMP_AT,
   NO_PRODUCER,
   partitionLeaderEpoch,
   producerEpoch,
   producerId,
   restampProducer,
   stampBatch,
-  writeInt64,
+  writeHeader,
 } from './batch-header.ts';
 import { NO_TIMESTAMP } from './record.ts';
 
@@ -34,12 +27,8 @@ export function isFiller(buffer: Buffer, position = 0): boolean {
 export function buildFiller(firstOffset: number, endOffset: number, leaderEpoch: number): Buffer {
   const batch = Buffer.alloc(BATCH_HEADER_BYTES);
   stampBatch(batch, 0, firstOffset, leaderEpoch);
-  batch.writeInt32BE(BATCH_HEADER_BYTES - LOG_OVERHEAD_BYTES, LENGTH_AT);
-  batch.writeInt8(CURRENT_MAGIC, MAGIC_AT);
-  batch.writeInt32BE(endOffset - 1 - firstOffset, LAST_OFFSET_DELTA_AT);
-  writeInt64(batch, BASE_TIMESTAMP_AT, NO_TIMESTAMP);
-  writeInt64(batch, MAX_TIMESTAMP_AT, NO_TIMESTAMP);
-  restampProducer(batch, NO_PRODUCER);
+  const times = { baseTimestampMs: NO_TIMESTAMP, maxTimestampMs: NO_TIMESTAMP };
+  writeHeader(batch, { offsetCount: endOffset - firstOffset, recordCount: 0, ...times }, NO_PRODUCER);
   return batch;
 }
 

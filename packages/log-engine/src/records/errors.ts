@@ -23,14 +23,3 @@ export class DecompressedTooLargeError extends CorruptBatchError {
     super(`The batch decompresses to more than the limit of ${maxDecompressedBytes} bytes`);
   }
 }
-
-/** The machine is at fault, not the batch: a library would not load, or its thread died. */
-export class CodecUnavailableError extends Error {
-  override readonly name = 'CodecUnavailableError';
-  readonly code = 'CODEC_UNAVAILABLE';
-
-  constructor(library: string, cause: unknown) {
-    const reason = cause instanceof Error ? cause.message : String(cause);
-    super(`The compression library ${library} is not available: ${reason}`, { cause });
-  }
-}

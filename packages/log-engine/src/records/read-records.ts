@@ -21,11 +21,6 @@ export interface ReadLimits {
   readonly maxDecompressedBytes: number;
 }
 
-export interface TimestampedOffset {
-  readonly offset: number;
-  readonly timestampMs: number;
-}
-
 /** Views of the whole batches in a record set. A fetch may end in a cut-off batch, which is left out. */
 export function splitBatches(recordSet: Buffer): Buffer[] {
   const batches: Buffer[] = [];
@@ -76,7 +71,7 @@ export async function findTimestamp(
   targetMs: number,
   minOffset: number,
   limits: ReadLimits,
-): Promise<TimestampedOffset | undefined> {
+): Promise<Pick<LogRecord, 'offset' | 'timestampMs'> | undefined> {
   checkIntact(batch);
   if (maxTimestamp(batch) < targetMs || lastOffset(batch) < minOffset) return undefined;
   const firstOffset = baseOffset(batch);

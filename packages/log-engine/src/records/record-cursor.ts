@@ -8,12 +8,14 @@ const NO_HEADERS: readonly RecordHeader[] = Object.freeze([]);
  * so what is accepted can be read. `next` allocates nothing; the other methods make views of the current record.
  */
 export class RecordCursor {
-  readonly #bytes: Buffer;
+  /** What `position`, `recordStart` and `keyStart` point into. */
+  readonly bytes: Buffer;
   readonly #count: number;
-  #position = 0;
-  #recordStart = 0;
-  #keyStart = 0;
-  #keyLength = 0;
+  /** How many bytes have been parsed. */
+  position = 0;
+  recordStart = 0;
+  keyStart = 0;
+  keyLength = 0;
   #valueStart = 0;
   #valueLength = 0;
   #headersStart = 0;
@@ -28,34 +30,12 @@ export class RecordCursor {
   timestampDelta = 0;
 
   constructor(recordBytes: Buffer, count: number) {
-    this.#bytes = recordBytes;
+    this.bytes = recordBytes;
     this.#count = count;
   }
 
-  /** How many bytes have been parsed. */
-  get position(): number {
-    return this.#position;
-  }
-
-  /** What `position`, `recordStart` and `keyStart` point into. */
-  get bytes(): Buffer {
-    return this.#bytes;
-  }
-
-  get recordStart(): number {
-    return this.#recordStart;
-  }
-
-  get keyStart(): number {
-    return this.#keyStart;
-  }
-
-  get keyLength(): number {
-    return this.#keyLength;
-  }
-
   get hasKey(): boolean {
-    return this.#keyLength >= 0;
+    return this.keyLength >= 0;
   }
 
   get hasValue(): boolean {
@@ -65,33 +45,33 @@ export class RecordCursor {
   /** False after the last record. Throws `CorruptBatchError` when the bytes are not exactly `count` records. */
   next(): boolean {
     if (this.index + 1 >= this.#count) {
-      if (this.#position !== this.#bytes.length)
+      if (this.position !== this.bytes.length)
         this.#fail('is followed by more bytes than the batch declares');
       return false;
     }
     this.index++;
-    this.#recordStart = this.#position;
+    this.recordStart = this.position;
     this.bodyBytes = this.#varint();
-    const end = this.#position + this.bodyBytes;
-    if (end > this.#bytes.length) this.#fail('is cut short');
+    const end = this.position + this.bodyBytes;
+    if (end > this.bytes.length) this.#fail('is cut short');
 
     // The attributes byte is unused.
-    this.#position++;
+    this.position++;
     this.timestampDelta = this.#varlong();
     this.offsetDelta = this.#varint();
-    this.#keyLength = this.#varint();
-    this.#keyStart = this.#skip(this.#keyLength, end);
+    this.keyLength = this.#varint();
+    this.keyStart = this.#skip(this.keyLength, end);
     this.#valueLength = this.#varint();
     this.#valueStart = this.#skip(this.#valueLength, end);
     this.#headerCount = this.#varint();
-    this.#headersStart = this.#position;
+    this.#headersStart = this.position;
     if (this.#headerCount !== 0) this.#skipHeaders(end);
-    if (this.#position !== end) this.#fail('does not have the length it declares');
+    if (this.position !== end) this.#fail('does not have the length it declares');
     return true;
   }
 
   key(): Buffer | null {
-    return this.#view(this.#keyStart, this.#keyLength);
+    return this.#view(this.keyStart, this.keyLength);
   }
 
   value(): Buffer | null {
@@ -101,12 +81,12 @@ export class RecordCursor {
   headers(): readonly RecordHeader[] {
     if (this.#headerCount === 0) return NO_HEADERS;
     // Headers come last, so parsing them again leaves the position where it was.
-    const end = this.#position;
-    this.#position = this.#headersStart;
+    const end = this.position;
+    this.position = this.#headersStart;
     const headers: RecordHeader[] = [];
     while (headers.length < this.#headerCount) {
       const keyStart = this.#skip(this.#varint(), end);
-      const key = this.#bytes.toString('utf8', keyStart, this.#position);
+      const key = this.bytes.toString('utf8', keyStart, this.position);
       const valueLength = this.#varint();
       headers.push({ key, value: this.#view(this.#skip(valueLength, end), valueLength) });
     }
@@ -125,34 +105,34 @@ export class RecordCursor {
 
   /** Returns where the field starts. As in Java, any negative length means null. */
   #skip(length: number, end: number): number {
-    const start = this.#position;
+    const start = this.position;
     if (length > end - start) this.#fail('has a field that runs past its end');
-    if (length > 0) this.#position = start + length;
+    if (length > 0) this.position = start + length;
     return start;
   }
 
   #view(start: number, length: number): Buffer | null {
-    return length < 0 ? null : this.#bytes.subarray(start, start + length);
+    return length < 0 ? null : this.bytes.subarray(start, start + length);
   }
 
   /** The one- and two-byte cases stand apart so that they are small enough to be inlined. */
   #varint(): number {
-    const bytes = this.#bytes;
-    let position = this.#position;
+    const bytes = this.bytes;
+    let position = this.position;
     let zigzag = bytes[position++] ?? 0x80;
     if (zigzag >= 0x80) {
       const second = bytes[position++] ?? 0x80;
       if (second >= 0x80) return this.#wideVarint();
       zigzag = (zigzag & 0x7f) | (second << 7);
     }
-    this.#position = position;
+    this.position = position;
     return (zigzag >> 1) ^ -(zigzag & 1);
   }
 
   #wideVarint(): number {
     let zigzag = 0;
     for (let shift = 0; shift < 35; shift += 7) {
-      const byte = this.#bytes[this.#position++] ?? this.#fail('is cut short');
+      const byte = this.bytes[this.position++] ?? this.#fail('is cut short');
       zigzag |= (byte & 0x7f) << shift;
       if (byte < 0x80) return (zigzag >>> 1) ^ -(zigzag & 1);
     }
@@ -161,11 +141,11 @@ export class RecordCursor {
 
   /** Takes the sign out first, since the zigzag form of a safe integer need not be one. */
   #varlong(): number {
-    const first = this.#bytes[this.#position++] ?? this.#fail('is cut short');
+    const first = this.bytes[this.position++] ?? this.#fail('is cut short');
     let magnitude = (first & 0x7f) >> 1;
     for (let byte = first, scale = 64; byte >= 0x80; scale *= 128) {
       if (scale > 2 ** 62) this.#fail('has a varlong of more than 10 bytes');
-      byte = this.#bytes[this.#position++] ?? this.#fail('is cut short');
+      byte = this.bytes[this.position++] ?? this.#fail('is cut short');
       magnitude += (byte & 0x7f) * scale;
     }
     return first & 1 ? -magnitude - 1 : magnitude;

@@ -15,7 +15,7 @@ import { checkHeader } from './check-header.ts';
 import { RecordsCheck } from './check-records.ts';
 import { encodeBatch, type Encoding, recordBytesSync, withRecordBytes } from './compression.ts';
 import { CorruptBatchError, DecompressedTooLargeError, DecompressionError } from './errors.ts';
-import { nextTurn } from './system/next-turn.ts';
+import { yieldToEventLoop } from './system/yield.ts';
 
 /** There is no verdict yet: copy the batch if it is only lent, and call `validateBatchOffLoop`. */
 export const NEEDS_ASYNC = Symbol('NEEDS_ASYNC');
@@ -59,7 +59,7 @@ export async function validateBatchOffLoop(
   const validate = (): Promise<BatchFault | Buffer | undefined> =>
     withRecordBytes(batch, rules.maxDecompressedBytes, async (recordBytes) => {
       const check = new RecordsCheck(batch, recordBytes, rules);
-      while (!check.advance(SLICE_BYTES)) await nextTurn();
+      while (!check.advance(SLICE_BYTES)) await yieldToEventLoop();
       return check.finish() ?? (encoding && (await convert(batch, recordBytes, encoding, rules)));
     });
   try {

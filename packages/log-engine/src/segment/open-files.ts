@@ -24,15 +24,11 @@ export class OpenFiles {
   });
   readonly #readers = new Semaphore(MAX_READ_BUFFERS);
   readonly #buffers = new BufferRecycler(MAX_READ_BUFFERS * READ_BUFFER_BYTES);
-  #count = 0;
+  count = 0;
 
   constructor(disk: Disk, maxCount: number) {
     this.#disk = disk;
     this.#maxCount = maxCount;
-  }
-
-  get count(): number {
-    return this.#count;
   }
 
   get locksOpenFiles(): boolean {
@@ -54,7 +50,7 @@ export class OpenFiles {
   open(path: string, mode: 'existing' | 'create'): DiskFile {
     this.#shrinkTo(this.#maxCount - 1);
     const file = this.#disk.open(path, mode);
-    this.#count++;
+    this.count++;
     return file;
   }
 
@@ -65,11 +61,11 @@ export class OpenFiles {
 
   onClosed(file: PooledFile): void {
     this.#recent.delete(file);
-    this.#count--;
+    this.count--;
   }
 
   #shrinkTo(count: number): void {
-    while (this.#count > count && this.#recent.size > 0) this.#recent.pop()?.closeIfIdle();
+    while (this.count > count && this.#recent.size > 0) this.#recent.pop()?.closeIfIdle();
   }
 }
 

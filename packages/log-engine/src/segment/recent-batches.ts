@@ -23,15 +23,11 @@ export class RecentBatches {
   #recentPosition = Infinity;
   #generationPosition = Infinity;
   #generationStartMs = -Infinity;
-  #lastWriteMs = -Infinity;
-
-  get lastWriteMs(): number {
-    return this.#lastWriteMs;
-  }
+  lastWriteMs = -Infinity;
 
   /** Called before each write, with the base offset and the position of its first batch. */
   startWrite(firstOffset: number, position: number, monotonicMs: number): void {
-    this.#lastWriteMs = monotonicMs;
+    this.lastWriteMs = monotonicMs;
     if (this.#lastOffsets.length === 0) {
       this.#firstOffset = firstOffset;
       this.#firstPosition = position;
@@ -52,7 +48,7 @@ export class RecentBatches {
     this.#endPositions.push(endPosition);
   }
 
-  /** Frees the places, once the segment takes no more writes. */
+  /** Frees the list of batches, once the segment takes no more writes. */
   forgetLocations(): void {
     this.#lastOffsets = [];
     this.#endPositions = [];

@@ -28,6 +28,11 @@ export interface SegmentFacts {
   damagedOffset: number | undefined;
 }
 
+/** The time from which retention and compaction count a segment's age. */
+export function latestTimeOf(facts: SegmentFacts): number {
+  return facts.maxTimestampMs ?? facts.lastAppendMs;
+}
+
 export interface SegmentSummary extends SegmentFacts {
   readonly offsetIndex: SavedIndex;
   readonly timeIndex: SavedIndex;

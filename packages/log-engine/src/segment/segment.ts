@@ -254,10 +254,9 @@ export class Segment {
 
   /** The index of the batches that end below `offset`, or of fewer if the last of them are damaged. */
   async indexBelow(offset: number): Promise<SegmentIndex> {
-    const readAll = (file: IndexFile, path: string): Promise<IndexFile | typeof DAMAGED> =>
-      file.readAll(this.#context.disk, path);
-    const offsets = await this.#useIndex('index', readAll);
-    const times = await this.#useIndex('timeindex', readAll);
+    const { disk } = this.#context;
+    const offsets = await this.#useIndex('index', (file, path) => file.readAll(disk, path));
+    const times = await this.#useIndex('timeindex', (file, path) => file.readAll(disk, path));
     const limits = { skipsDamage: false, endOffset: offset };
     const rewound = this.#index.rewoundBelow(offset, offsets, times);
     if (rewound) {

@@ -219,7 +219,7 @@ export class DiskLog implements api.Log {
     const state = this.#state;
     const { logEndOffset } = state;
     if ((state.lastBatchEpoch ?? 0) <= leaderEpoch) return;
-    const segment = state.segments[state.floorSegment(logEndOffset - 1)] ?? state.active;
+    const segment = state.segmentAt(logEndOffset - 1);
     const last = await segment.lookUp(() => segment.seek(logEndOffset - 1)).catch(unlessDamage);
     await this.#checkpointer.commit(() => {
       if (!last || state.logEndOffset !== logEndOffset) return undefined;
@@ -240,17 +240,13 @@ export class DiskLog implements api.Log {
     return offset > this.logEndOffset ? undefined : this.#state.epochs.epochOf(offset);
   }
 
-  truncateTo(offset: number): Promise<void> {
-    return this.#truncate(offset);
-  }
-
   async truncateExactlyTo(offset: number): Promise<number | undefined> {
     let damagedOffset: number | undefined;
-    await this.#truncate(offset, (endOffset) => (damagedOffset = endOffset));
+    await this.truncateTo(offset, (endOffset) => (damagedOffset = endOffset));
     return damagedOffset;
   }
 
-  async #truncate(offset: number, onShort?: (endOffset: number) => void): Promise<void> {
+  async truncateTo(offset: number, onShort?: (endOffset: number) => void): Promise<void> {
     assertOffset(offset);
     this.#checkpointer.assertUsable();
     const state = this.#state;

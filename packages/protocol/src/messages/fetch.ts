@@ -13,6 +13,7 @@ import {
   throttleTimeMs,
   uuid,
 } from '../schema/wire.ts';
+import { currentLeader, nodeEndpoints } from './leader-hints.ts';
 
 /** Reads record batches, for consumers and followers. From version 13, ids replace topic names. */
 export const Fetch = defineApi({
@@ -84,12 +85,7 @@ export const Fetch = defineApi({
         })
           .since(12)
           .tagged(0),
-        currentLeader: struct({
-          leaderId: int32.default(-1),
-          leaderEpoch: int32.default(-1),
-        })
-          .since(12)
-          .tagged(1),
+        currentLeader: currentLeader.since(12).tagged(1),
         snapshotId: struct({
           endOffset: int64.default(-1),
           epoch: int32.default(-1),
@@ -116,13 +112,6 @@ export const Fetch = defineApi({
         records: records.nullable(),
       }),
     }),
-    nodeEndpoints: array({
-      nodeId: int32,
-      host: string,
-      port: int32,
-      rack: string.nullable().default(null),
-    })
-      .since(16)
-      .tagged(0),
+    nodeEndpoints: nodeEndpoints.since(16).tagged(0),
   },
 });

@@ -9,9 +9,9 @@ import {
   int64,
   records,
   string,
-  struct,
   throttleTimeMs,
 } from '../schema/wire.ts';
+import { currentLeader, nodeEndpoints } from './leader-hints.ts';
 
 /**
  * Appends record batches. Versions 0 to 2 exist only to be refused: older librdkafka compresses nothing
@@ -51,12 +51,7 @@ export const Produce = defineApi({
           batchIndexErrorMessage: string.nullable().default(null),
         }).since(8),
         errorMessage: string.since(8).nullable().default(null),
-        currentLeader: struct({
-          leaderId: int32.default(-1),
-          leaderEpoch: int32.default(-1),
-        })
-          .since(10)
-          .tagged(0),
+        currentLeader: currentLeader.since(10).tagged(0),
         /** Highwater's own: this KAFKA_STORAGE_ERROR is for a full disk, so nothing was appended. */
         isDiskFull: bool.since(9).default(false).tagged(FIRST_PRIVATE_TAG),
         /** Highwater's own, with `isDiskFull`: too few replicas have room for a change of leader to help. */
@@ -67,13 +62,6 @@ export const Produce = defineApi({
       }),
     }),
     throttleTimeMs: throttleTimeMs.since(1),
-    nodeEndpoints: array({
-      nodeId: int32,
-      host: string,
-      port: int32,
-      rack: string.nullable().default(null),
-    })
-      .since(10)
-      .tagged(0),
+    nodeEndpoints: nodeEndpoints.since(10).tagged(0),
   },
 });

@@ -14,7 +14,7 @@ export interface FileRegion {
   cachedBytes(offset: number, sizeBytes: number): number;
   /** Fills `target` from the page cache, or returns false if that would wait for the disk. */
   tryReadInto(target: Buffer, offset: number): boolean;
-  /** Fills `target` off the event loop. */
+  /** Fills `target` without making the event loop wait for the disk. */
   readInto(target: Buffer, offset: number): Promise<void>;
   release(): void;
 }

@@ -14,24 +14,20 @@ export class Reader {
   readonly #buffer: Buffer;
   readonly #subject: string;
   readonly #maxElements: number;
-  #position: number;
+  position: number;
   #elements = 0;
   #stringBytes = 0;
 
   /** `subject` names the message in errors, and `maxElements` bounds all its arrays taken together. */
   constructor(buffer: Buffer, position: number, subject: string, maxElements: number) {
     this.#buffer = buffer;
-    this.#position = position;
+    this.position = position;
     this.#subject = subject;
     this.#maxElements = maxElements;
   }
 
-  get position(): number {
-    return this.#position;
-  }
-
   get remainingBytes(): number {
-    return this.#buffer.length - this.#position;
+    return this.#buffer.length - this.position;
   }
 
   /** An estimate for what has been read so far. */
@@ -40,16 +36,16 @@ export class Reader {
   }
 
   fail(cause: string): never {
-    throw new DecodeError(`Malformed ${this.#subject} at byte ${this.#position}: ${cause}`);
+    throw new DecodeError(`Malformed ${this.#subject} at byte ${this.position}: ${cause}`);
   }
 
   /** Steps over bytes and returns where they start. */
   skip(sizeBytes: number): number {
-    const start = this.#position;
+    const start = this.position;
     if (sizeBytes > this.remainingBytes) {
       this.fail(`cut short, with ${this.remainingBytes} of the next ${sizeBytes} bytes`);
     }
-    this.#position = start + sizeBytes;
+    this.position = start + sizeBytes;
     return start;
   }
 
@@ -150,7 +146,7 @@ export class Reader {
 
   /** Checks that a tagged field's value took exactly the bytes that it announced. */
   endTaggedField(tag: number, end: number): void {
-    if (this.#position !== end) this.fail(`the size of tagged field ${tag} does not match its value`);
+    if (this.position !== end) this.fail(`the size of tagged field ${tag} does not match its value`);
   }
 
   #countElements(count: number): void {

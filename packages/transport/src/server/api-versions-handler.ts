@@ -3,11 +3,9 @@ import { type Handler, handler } from './handler.ts';
 
 const SOFTWARE_LABEL = /^[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?$/i;
 
-function rangeOf({ key, minVersion, maxVersion }: Api): {
-  apiKey: number;
-  minVersion: number;
-  maxVersion: number;
-} {
+type VersionRange = Record<'apiKey' | 'minVersion' | 'maxVersion', number>;
+
+function rangeOf({ key, minVersion, maxVersion }: Api): VersionRange {
   return { apiKey: key, minVersion, maxVersion };
 }
 
@@ -15,7 +13,7 @@ function rangeOf({ key, minVersion, maxVersion }: Api): {
 export function apiVersionsHandler(others: readonly Handler[], isLoginRequired: () => boolean): Handler {
   const isListed = ({ onlyWithLogins, isAdvertised }: Handler): boolean =>
     (!onlyWithLogins || isLoginRequired()) && isAdvertised?.() !== false;
-  const ranges = (): ReturnType<typeof rangeOf>[] =>
+  const ranges = (): VersionRange[] =>
     [ApiVersions, ...others.filter(isListed).map(({ api }) => api)]
       .map(rangeOf)
       .sort((a, b) => a.apiKey - b.apiKey);

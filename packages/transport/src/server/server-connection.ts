@@ -277,7 +277,7 @@ export class ServerConnection implements Peer {
     for (let first = this.#exchanges[0]; first?.reply !== undefined; first = this.#exchanges[0]) {
       this.#exchanges.shift();
       this.#account.free(first.heldBytes);
-      if (first.windowBytes > 0) this.#advanceLine(first.windowBytes);
+      if (first.windowBytes > 0) this.#onPipelinedAnswered(first.windowBytes);
       if (first.reply === CLOSE_CONNECTION) this.close();
       else if (first.reply !== NO_RESPONSE) this.#send(first.reply);
     }
@@ -285,7 +285,7 @@ export class ServerConnection implements Peer {
   }
 
   /** A pipelined request that waited has been answered, so the next one's timeout starts. */
-  #advanceLine(answeredBytes: number): void {
+  #onPipelinedAnswered(answeredBytes: number): void {
     const nowMs = this.#host.clock.monotonicMs();
     this.#window.markAnswered(answeredBytes, nowMs);
     const next = this.#exchanges.find(({ reply }) => reply === undefined);

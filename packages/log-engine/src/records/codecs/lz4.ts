@@ -3,9 +3,8 @@
  * that Java's consumers cannot read, so the frame is measured and screened here first.
  */
 import type * as Lz4 from 'lz4-napi';
-import { LibraryWorker } from '../system/library-worker.ts';
+import { lazyLibrary, LibraryWorker } from '../system/library.ts';
 import type { Chunk, Codec } from './codec.ts';
-import { lazyLibrary } from './library.ts';
 import { compressLz4Frame } from './lz4-search.ts';
 
 const library = lazyLibrary('lz4-napi') as () => typeof Lz4;

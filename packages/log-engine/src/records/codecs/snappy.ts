@@ -1,7 +1,7 @@
 /** Snappy comes as one raw block (librdkafka) or in the framing of xerial's snappy-java, which we write. */
 import type * as Snappy from 'snappy';
 import type { Chunk, Codec } from './codec.ts';
-import { lazyLibrary } from './library.ts';
+import { lazyLibrary } from '../system/library.ts';
 
 const library = lazyLibrary('snappy') as () => typeof Snappy;
 

@@ -1,5 +1,6 @@
+import { promisify } from 'node:util';
 import type * as Zlib from 'node:zlib';
-import { lazyLibrary } from './library.ts';
+import { lazyLibrary } from '../system/library.ts';
 
 type Callback = (error: Error | null, output: Buffer) => void;
 export type ZlibCall = (input: Buffer, options: Zlib.ZlibOptions, callback: Callback) => void;
@@ -11,9 +12,7 @@ const MIN_CHUNK_BYTES = 16 * 1024;
 const MAX_CHUNK_BYTES = 1024 * 1024;
 
 export function runZlib(call: ZlibCall, input: Buffer, options: Zlib.ZlibOptions): Promise<Buffer> {
-  return new Promise((resolve, reject) => {
-    call(input, options, (error, output) => (error ? reject(error) : resolve(output)));
-  });
+  return promisify(call)(input, options);
 }
 
 /** `expectedBytes` only saves copies and trips to the thread pool; it need not be true. */
@@ -31,18 +30,16 @@ export function decodeWithZlibSync(
   }
 }
 
-export async function decodeWithZlib(
+export function decodeWithZlib(
   call: ZlibCall,
   input: Buffer,
   expectedBytes: number,
   limitBytes: number,
 ): Promise<Buffer | undefined> {
-  try {
-    return await runZlib(call, input, decodeOptions(expectedBytes, limitBytes));
-  } catch (error) {
+  return runZlib(call, input, decodeOptions(expectedBytes, limitBytes)).catch((error: unknown) => {
     if (isOverLimit(error)) return undefined;
     throw error;
-  }
+  });
 }
 
 /** Node allocates output a step at a time and checks the limit after each. A spare byte lets one step finish. */

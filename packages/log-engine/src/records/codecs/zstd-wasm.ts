@@ -1,8 +1,6 @@
 /** zstd for versions of Node that have none. WebAssembly blocks its thread, so large jobs go to a worker. */
-import { CodecUnavailableError } from '../errors.ts';
-import { LibraryWorker } from '../system/library-worker.ts';
+import { CodecUnavailableError, lazyLibrary, libraryPath, LibraryWorker } from '../system/library.ts';
 import { SYNC_LIMIT_BYTES, type Chunk, type Codec } from './codec.ts';
-import { lazyLibrary, libraryPath } from './library.ts';
 import { zstdFrames } from './zstd-frames.ts';
 
 interface Library {

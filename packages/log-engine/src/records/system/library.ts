@@ -1,5 +1,35 @@
+/** Loads the compression libraries, and runs those that block their caller on a thread. */
+import { createRequire } from 'node:module';
 import type { Worker } from 'node:worker_threads';
-import { CodecUnavailableError } from '../errors.ts';
+
+/** The machine is at fault, not the batch: a library would not load, or its thread died. */
+export class CodecUnavailableError extends Error {
+  override readonly name = 'CodecUnavailableError';
+  readonly code = 'CODEC_UNAVAILABLE';
+
+  constructor(library: string, cause: unknown) {
+    const reason = cause instanceof Error ? cause.message : String(cause);
+    super(`The compression library ${library} is not available: ${reason}`, { cause });
+  }
+}
+
+const load = createRequire(import.meta.url);
+
+/** Loads a package at the first call, so that a codec nobody uses costs neither start-up time nor memory. */
+export function lazyLibrary(name: string): () => unknown {
+  let library: unknown;
+  return () => {
+    try {
+      return (library ??= load(name) as unknown);
+    } catch (error) {
+      throw new CodecUnavailableError(name, error);
+    }
+  };
+}
+
+export function libraryPath(name: string): string {
+  return load.resolve(name);
+}
 
 /** WebAssembly memory never shrinks, so ending an idle thread is the only way to get it back. */
 const IDLE_MS = 5000;

@@ -1,4 +1,4 @@
 /** Lets sockets and timers run before a long job goes on. */
-export function nextTurn(): Promise<void> {
+export function yieldToEventLoop(): Promise<void> {
   return new Promise((resolve) => setImmediate(resolve));
 }

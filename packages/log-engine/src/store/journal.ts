@@ -1,7 +1,7 @@
-import { LogFailedError } from './errors.ts';
-import type { Log } from './log.ts';
-import { buildBatch, readRecords } from './records/index.ts';
-import type { LogStore } from './store/log-store.ts';
+import { LogFailedError } from '../errors.ts';
+import type { Log } from '../log.ts';
+import { buildBatch, readRecords } from '../records/index.ts';
+import type { LogStore } from './log-store.ts';
 
 /** Also the bound on one value. */
 const SEGMENT_BYTES = 64 * 1024 * 1024;
