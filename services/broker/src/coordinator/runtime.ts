@@ -47,7 +47,7 @@ export class CoordinatorRuntime<M extends MachineTypes> {
       shard.dropState();
       if (this.#shards.get(index) === shard) this.#shards.delete(index);
     });
-    shard.load();
+    shard.load().catch(this.#host.onFailure);
   }
 
   /** Kafka's choice: Java's `hashCode` of the key. */

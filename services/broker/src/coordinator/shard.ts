@@ -84,10 +84,6 @@ export class Shard<M extends MachineTypes> {
     return this.#state;
   }
 
-  load(): void {
-    this.#readLog().catch(this.#fail);
-  }
-
   /** Runs a decision, and resolves once its reply may be given. */
   async submit<Request, Reply>(
     decide: Decide<M, Request, Reply>,
@@ -239,8 +235,9 @@ export class Shard<M extends MachineTypes> {
     this.#timers.set(key, timer);
   };
 
-  async #readLog(): Promise<void> {
-    const { clock, config, logger, machine } = this.#host;
+  /** Replays the log, and then serves the partition. It rejects only for what must stop the broker. */
+  async load(): Promise<void> {
+    const { clock, config, logger, machine, onFailure } = this.#host;
     const { log } = this.leadership;
     const startOffset = log.logStartOffset;
     try {
@@ -261,7 +258,9 @@ export class Shard<M extends MachineTypes> {
       logger.error({ err, partition: this.name }, 'a coordinator cannot load its partition');
       // The batch of an unknown record has passed its checksum, so reading it again would give the same.
       if (isUnknownRecord) return;
-      this.#loadRetry = clock.schedule(LOAD_RETRY_DELAY_MS, () => this.load());
+      this.#loadRetry = clock.schedule(LOAD_RETRY_DELAY_MS, () => {
+        this.load().catch(onFailure);
+      });
       return;
     }
     this.#startSoftState();

@@ -68,6 +68,7 @@ function scheduleRetention(context: Context<Groups>): void {
 
 /** `unvisited` are the groups that the previous decision of this pass had no room for. */
 const applyRetention: Decide<Groups, string[] | undefined, void> = (state, unvisited, context) => {
+  // The next pass finds whatever this one has to leave.
   const groupIds = context.acceptsWrites ? (unvisited ?? [...groupIdsOf(state)]) : [];
   const records: GroupRecord[] = [];
   let leftBytes = Math.min(RETENTION_BATCH_BYTES, context.maxBytes / 2);

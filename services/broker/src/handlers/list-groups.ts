@@ -30,9 +30,9 @@ export function listGroupsHandler({ groups, authorizer }: Services): Handler {
     const outcomes = await Promise.all(
       partitions.map((index) => groups.submit(index, list, hasState, 'everything')),
     );
-    const lists = outcomes.map((outcome) => ('reply' in outcome ? outcome.reply : undefined));
-    if (lists.includes(undefined)) return { errorCode: ErrorCode.COORDINATOR_LOAD_IN_PROGRESS, groups: [] };
-    const all = lists.flatMap((listed) => listed ?? []);
+    if (!outcomes.every((outcome) => 'reply' in outcome))
+      return { errorCode: ErrorCode.COORDINATOR_LOAD_IN_PROGRESS, groups: [] };
+    const all = outcomes.flatMap(({ reply }) => reply);
     return {
       coverage: includeCoverage ? { partitions, partitionCount } : null,
       groups: access.may('DESCRIBE', 'CLUSTER')

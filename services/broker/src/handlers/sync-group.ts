@@ -11,12 +11,9 @@ export function syncGroupHandler({ groups, authorizer }: Services): Handler {
   return handler(SyncGroup, async (request, { version, peer }) => {
     const denial = authorizer.accessOf(peer).refusal('READ', 'GROUP', request.groupId);
     if (denial !== undefined) return syncRefusal(denial.errorCode);
-    if (
-      version >= MIN_NAMED_PROTOCOL_VERSION &&
-      (request.protocolType === null || request.protocolName === null)
-    ) {
+    const isUnnamed = request.protocolType === null || request.protocolName === null;
+    if (isUnnamed && version >= MIN_NAMED_PROTOCOL_VERSION)
       return syncRefusal(ErrorCode.INCONSISTENT_GROUP_PROTOCOL);
-    }
     if (request.groupId === '') return syncRefusal(ErrorCode.INVALID_GROUP_ID);
     const outcome = await groups.decide(syncGroup, request);
     if ('reply' in outcome) return outcome.reply;

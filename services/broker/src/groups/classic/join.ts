@@ -71,13 +71,13 @@ function admissionError(
   { config }: Environment,
 ): number | undefined {
   const { memberId, protocolType, protocols } = request;
+  if (protocols.length > MAX_PROTOCOLS) return ErrorCode.INVALID_REQUEST;
   const others = [...group.members.values()].filter((member) => member !== known);
   const otherCount = others.length + group.pendingIds.size - Number(group.pendingIds.has(memberId));
   const sizeBytes = others.reduce((sum, member) => sum + sizeOf(member), sizeOf(request));
   if ((known === undefined && otherCount >= config.groupMaxSize) || sizeBytes > MAX_GROUP_BYTES) {
     return ErrorCode.GROUP_MAX_SIZE_REACHED;
   }
-  if (protocols.length > MAX_PROTOCOLS) return ErrorCode.INVALID_REQUEST;
   return group.accepts(protocolType, protocols, known) ? undefined : ErrorCode.INCONSISTENT_GROUP_PROTOCOL;
 }
 
@@ -91,10 +91,7 @@ function growthBytes(group: ClassicGroup, request: Join, known: Member | undefin
 
 /** Only one protocol's metadata is stored, so the largest counts. */
 function sizeOf(member: Pick<Member, 'clientId' | 'groupInstanceId' | 'protocols'>): number {
-  const largestBytes = member.protocols.reduce(
-    (largest, { metadata }) => Math.max(largest, metadata.length),
-    0,
-  );
+  const largestBytes = Math.max(0, ...member.protocols.map(({ metadata }) => metadata.length));
   return largestBytes + Buffer.byteLength(member.clientId) + Buffer.byteLength(member.groupInstanceId ?? '');
 }
 

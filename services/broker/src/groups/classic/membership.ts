@@ -24,12 +24,10 @@ export function sync(
   const { protocolType, protocolName } = group;
   const member = group.identifyInGeneration(request, request.generationId);
   if (typeof member === 'number') return answer(syncRefusal(member));
-  if (
-    (request.protocolType ?? protocolType) !== protocolType ||
-    (request.protocolName ?? protocolName) !== protocolName
-  ) {
-    return answer(syncRefusal(ErrorCode.INCONSISTENT_GROUP_PROTOCOL));
-  }
+  const isSameProtocol =
+    (request.protocolType ?? protocolType) === protocolType &&
+    (request.protocolName ?? protocolName) === protocolName;
+  if (!isSameProtocol) return answer(syncRefusal(ErrorCode.INCONSISTENT_GROUP_PROTOCOL));
   if (group.state === 'PreparingRebalance') return answer(syncRefusal(ErrorCode.REBALANCE_IN_PROGRESS));
 
   const isAssigning = group.state === 'CompletingRebalance' && member.memberId === group.leaderId;

@@ -37,12 +37,8 @@ export function rebalance(group: ClassicGroup, env: Environment): void {
 }
 
 export function maybeCompleteJoin(group: ClassicGroup, env: Environment): void {
-  if (
-    group.state !== 'PreparingRebalance' ||
-    group.initialDelayUntilMs !== undefined ||
-    group.pendingIds.size > 0
-  )
-    return;
+  const expectsOthers = group.initialDelayUntilMs !== undefined || group.pendingIds.size > 0;
+  if (group.state !== 'PreparingRebalance' || expectsOthers) return;
   for (const member of group.members.values()) if (member.answerJoin === undefined) return;
   completeJoin(group, env);
 }
