@@ -7,8 +7,8 @@ import { wire } from '@highwater/protocol';
 /** The first release, which knows nothing of levels. */
 export const FIRST_LEVEL = 1;
 /** Adds brokers' machines and full disks, logs that are absent or uncertain, accepted losses and Kafka's topic settings. */
-export const SAFETY_LEVEL = 2;
-export const LATEST_LEVEL = SAFETY_LEVEL;
+export const SECOND_LEVEL = 2;
+export const LATEST_LEVEL = SECOND_LEVEL;
 
 /** The levels that a node can run, as part of a request. The first release says nothing, so silence means 1. */
 export const levelRangeFields = {

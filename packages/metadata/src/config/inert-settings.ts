@@ -2,7 +2,7 @@
  * Kafka's topic settings that tune machinery which Highwater lacks. They are checked, kept and described all the
  * same, because tools copy a topic's settings wholesale, and some fall back to a default topic when one is refused.
  */
-import { SAFETY_LEVEL } from '../feature-level.ts';
+import { SECOND_LEVEL } from '../feature-level.ts';
 import { boolean, int, long, quote, replicaList, type Setting, SettingError, sinceLevel } from './setting.ts';
 import { type TopicSetting, topicSetting } from './topic-setting.ts';
 
@@ -10,7 +10,7 @@ const NO_TIERS = 'Every segment stays on the brokers.';
 const NO_THROTTLE = 'Replication is never throttled.';
 
 function inert<T>(setting: Setting<T>): Setting<T> {
-  return sinceLevel(SAFETY_LEVEL, {
+  return sinceLevel(SECOND_LEVEL, {
     ...setting,
     documentation: `No effect. ${setting.documentation}`,
     hasNoEffect: true,

@@ -1,4 +1,4 @@
-import { SAFETY_LEVEL } from '../feature-level.ts';
+import { SECOND_LEVEL } from '../feature-level.ts';
 import { withMilliseconds } from './coarse-settings.ts';
 import { INERT_TOPIC_SETTINGS } from './inert-settings.ts';
 import {
@@ -39,7 +39,7 @@ export const TOPIC_SETTINGS = {
   ),
   compressionType: topicSetting('compression.type', 'compression.type', (name) =>
     sinceLevel(
-      SAFETY_LEVEL,
+      SECOND_LEVEL,
       choice(
         name,
         ['producer', 'uncompressed', 'gzip', 'snappy', 'lz4', 'zstd'],
@@ -50,13 +50,13 @@ export const TOPIC_SETTINGS = {
   ),
   gzipLevel: topicSetting('compression.gzip.level', 'compression.gzip.level', (name) =>
     sinceLevel(
-      SAFETY_LEVEL,
+      SECOND_LEVEL,
       intBetween(name, -1, [1, 9], 'From 1 to 9, for batches that the broker converts. -1 is 6.'),
     ),
   ),
   lz4Level: topicSetting('compression.lz4.level', 'compression.lz4.level', (name) =>
     sinceLevel(
-      SAFETY_LEVEL,
+      SECOND_LEVEL,
       intBetween(
         name,
         9,
@@ -67,7 +67,7 @@ export const TOPIC_SETTINGS = {
   ),
   zstdLevel: topicSetting('compression.zstd.level', 'compression.zstd.level', (name) =>
     sinceLevel(
-      SAFETY_LEVEL,
+      SECOND_LEVEL,
       intBetween(name, 3, [-131_072, 22], 'From -131072 to 22, for batches that the broker converts.'),
     ),
   ),
@@ -96,7 +96,7 @@ export const TOPIC_SETTINGS = {
     'max.decompressed.message.bytes',
     (name) =>
       sinceLevel(
-        SAFETY_LEVEL,
+        SECOND_LEVEL,
         intBetween(
           name,
           MAX_RECORD_BYTES,
@@ -143,7 +143,7 @@ export const TOPIC_SETTINGS = {
   ),
   retentionBytes: topicSetting('retention.bytes', 'log.retention.bytes', (name) =>
     sinceLevel(
-      SAFETY_LEVEL,
+      SECOND_LEVEL,
       long(name, -1, LONG_MIN, 'The size past which a partition loses its oldest segments. -1 is no limit.'),
       (text) => Number(text) < -1,
     ),
@@ -156,7 +156,7 @@ export const TOPIC_SETTINGS = {
   ),
   segmentJitterMs: topicSetting('segment.jitter.ms', 'log.roll.jitter.ms', (name) =>
     sinceLevel(
-      SAFETY_LEVEL,
+      SECOND_LEVEL,
       long(
         name,
         0,
@@ -178,7 +178,7 @@ export const TOPIC_SETTINGS = {
 
 /** Kafka's own tests use it to get small segments. It is described only where it is set. */
 export const INTERNAL_SEGMENT_BYTES = sinceLevel(
-  SAFETY_LEVEL,
+  SECOND_LEVEL,
   int('internal.segment.bytes', '', 1, 'Takes the place of segment.bytes.'),
 );
 

@@ -1,5 +1,5 @@
 /** What a broker tells the controller about its replicas. Each is worked out afresh, so none can be missed. */
-import { type BrokerHeartbeat, NO_LEADER, SAFETY_LEVEL } from '@highwater/metadata';
+import { type BrokerHeartbeat, NO_LEADER, SECOND_LEVEL } from '@highwater/metadata';
 import type { RequestOf } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
 import type { Replica } from '../partition/replica.ts';
@@ -14,7 +14,7 @@ export function heartbeatReports(
   replicas: Iterable<Replica>,
 ): Reports {
   const reports: Reports = { faultyReplicas: [], logEnds: [], firstWritten: [], strandedReplicas: [] };
-  const notesFirstWrites = metadata.cluster.featureLevel >= SAFETY_LEVEL;
+  const notesFirstWrites = metadata.cluster.featureLevel >= SECOND_LEVEL;
   for (const replica of replicas) {
     const { log, strandedOffset } = replica;
     const { topicId, index, isr, leader, leaderEpoch, partitionEpoch, hasRecords } = replica.state;

@@ -1,5 +1,5 @@
 /** AcceptLoss, version 0. It is Highwater's own, for `highwater cluster accept-loss`. */
-import { SAFETY_LEVEL } from '@highwater/metadata';
+import { SECOND_LEVEL } from '@highwater/metadata';
 import { AcceptLoss } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { fromLevel, type Services } from '../requests/services.ts';
@@ -14,6 +14,6 @@ export function acceptLossHandler(services: Services): Handler {
       const result = await controller.forward(AcceptLoss, request, request.timeoutMs);
       return 'response' in result ? result.response : result.failure;
     },
-    fromLevel(services, SAFETY_LEVEL),
+    fromLevel(services, SECOND_LEVEL),
   );
 }

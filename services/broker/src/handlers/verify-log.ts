@@ -1,5 +1,5 @@
 /** VerifyLog, version 0. It is Highwater's own, for followers with a damaged log. */
-import { SAFETY_LEVEL } from '@highwater/metadata';
+import { SECOND_LEVEL } from '@highwater/metadata';
 import { ErrorCode, VerifyLog } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { errorCodeOf } from '../partition/log-errors.ts';
@@ -38,6 +38,6 @@ export function verifyLogHandler(services: Services): Handler {
         return { errorCode: errorCodeOf(error) };
       }
     },
-    fromLevel(services, SAFETY_LEVEL),
+    fromLevel(services, SECOND_LEVEL),
   );
 }

@@ -1,5 +1,5 @@
 import type { Log } from '@highwater/log-engine';
-import { type PartitionState, SAFETY_LEVEL } from '@highwater/metadata';
+import { type PartitionState, SECOND_LEVEL } from '@highwater/metadata';
 import { ErrorCode, VerifyLog } from '@highwater/protocol';
 import { type ClientConnection, ConnectionError } from '@highwater/transport';
 import type { BrokerContext } from '../context.ts';
@@ -20,7 +20,7 @@ export async function checkLeader(
   isWanted: () => boolean,
 ): Promise<LeaderCheck> {
   // Below level 2 the leader may not know the request.
-  if (context.metadata.cluster.featureLevel < SAFETY_LEVEL) return { kind: 'sound', logStartOffset: 0 };
+  if (context.metadata.cluster.featureLevel < SECOND_LEVEL) return { kind: 'sound', logStartOffset: 0 };
   const { highWatermark, logEndOffset } = log;
   const committedEpoch = log.epochOfOffset(highWatermark - 1) ?? -1;
   const request = { topicId, index, currentLeaderEpoch: leaderEpoch, committedEpoch };

@@ -1,5 +1,5 @@
 import { type Log, type LogConfig, LogFailedError } from '@highwater/log-engine';
-import { NO_LEADER, type PartitionState, SAFETY_LEVEL } from '@highwater/metadata';
+import { NO_LEADER, type PartitionState, SECOND_LEVEL } from '@highwater/metadata';
 import { sleep, type Timer } from '@highwater/runtime/core';
 import type { BrokerContext } from '../context.ts';
 import { checkLeader } from './check-leader.ts';
@@ -120,7 +120,7 @@ export class Replica {
 
   /** An operator has accepted a loss since the last of this log's records was written. Level 1 cannot record that. */
   get mayDropCommitted(): boolean {
-    if (this.#context.metadata.cluster.featureLevel < SAFETY_LEVEL) return true;
+    if (this.#context.metadata.cluster.featureLevel < SECOND_LEVEL) return true;
     return this.#state.acceptedLossEpoch > (this.log?.lastBatchEpoch ?? -1);
   }
 

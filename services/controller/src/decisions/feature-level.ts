@@ -3,7 +3,7 @@ import {
   type ChangeInit,
   LATEST_LEVEL,
   type RetireControllers,
-  SAFETY_LEVEL,
+  SECOND_LEVEL,
 } from '@highwater/metadata';
 import { ErrorCode, type RequestOf, type ResponseInit } from '@highwater/protocol';
 import { type Decision, refuse, type Situation } from './decision.ts';
@@ -54,7 +54,7 @@ export function retireControllers(
     if (sessions.levelsOfController(id) !== undefined)
       return refusal(`Controller ${id} is running. Stop it first`);
   }
-  const holding = cluster.featureLevel < SAFETY_LEVEL ? nodesHoldingLevel(situation, controllerIds) : [];
+  const holding = cluster.featureLevel < SECOND_LEVEL ? nodesHoldingLevel(situation, controllerIds) : [];
   if (holding.length > 0)
     return refusal(
       `Controllers can be retired from feature level 2 on, which waits for ${holding.join(', ')}`,

@@ -1,5 +1,5 @@
 /** Partitions that can go on only by giving up committed records, which takes an operator's consent. */
-import { type ChangeInit, type PartitionState, SAFETY_LEVEL } from '@highwater/metadata';
+import { type ChangeInit, type PartitionState, SECOND_LEVEL } from '@highwater/metadata';
 import {
   type AcceptLoss,
   ErrorCode,
@@ -25,7 +25,7 @@ type Loss = Pick<
 
 /** Notes the partitions that have had their first commit. It raises no epoch, since it decides nothing by itself. */
 export function reviewFirstWrites({ cluster, sessions }: Situation): ChangeInit | undefined {
-  if (cluster.featureLevel < SAFETY_LEVEL) return undefined;
+  if (cluster.featureLevel < SECOND_LEVEL) return undefined;
   const written = new Set<PartitionState>();
   for (const broker of cluster.brokers.values()) {
     for (const { topicId, index, leaderEpoch } of sessions.of(broker).heartbeat?.firstWritten ?? []) {
@@ -61,7 +61,7 @@ export function acceptLoss(
       return isAsShown ? [[partition, { lastResort: leaderId, acceptsLoss: true }] as const] : [];
     }),
   );
-  if (cluster.featureLevel < SAFETY_LEVEL && consents.size > 0)
+  if (cluster.featureLevel < SECOND_LEVEL && consents.size > 0)
     return { reply: refuse(ErrorCode.UNSUPPORTED_VERSION, 'A loss can be accepted from feature level 2 on') };
   const partitions = nextPartitions(consents.keys(), outlookOf(cluster), (partition) =>
     consents.get(partition),

@@ -4,7 +4,7 @@ import {
   type ChangeInit,
   type ClusterView,
   type RegisterBroker,
-  SAFETY_LEVEL,
+  SECOND_LEVEL,
 } from '@highwater/metadata';
 import { ErrorCode, type RequestOf, type ResponseInit } from '@highwater/protocol';
 import { formatAddress } from '@highwater/transport';
@@ -118,7 +118,7 @@ export function reviewFencing({ cluster, sessions }: Situation): ChangeInit | un
       : isAnySound && sessions.isStuck(broker);
     const fenced = shuttingDown || !sessions.isLive(broker) || isUnfit;
     const { machineId, isDiskFull } =
-      (cluster.featureLevel >= SAFETY_LEVEL ? heartbeat : undefined) ?? broker;
+      (cluster.featureLevel >= SECOND_LEVEL ? heartbeat : undefined) ?? broker;
     const isNews = machineId !== broker.machineId || isDiskFull !== broker.isDiskFull;
     if (fenced !== broker.fenced || shuttingDown !== broker.shuttingDown || isNews)
       brokers.push({ ...broker, fenced, shuttingDown, machineId, isDiskFull });
