@@ -130,6 +130,7 @@ export function buildBatch(records: readonly RecordInput[], options: BuildOption
     producerId: options.producerId ?? NO_PRODUCER.producerId,
     producerEpoch: options.producerEpoch ?? NO_PRODUCER.producerEpoch,
     baseSequence: options.baseSequence ?? NO_PRODUCER.baseSequence,
+    isTransactional: options.isTransactional,
   });
   stampBatch(batch, 0, options.baseOffset ?? 0, options.leaderEpoch ?? NO_LEADER_EPOCH);
   return batch;

@@ -29,8 +29,8 @@ export const LOG_OVERHEAD_BYTES = 12;
 
 export const CODEC_MASK = 0x07;
 export const LOG_APPEND_TIME_FLAG = 0x08;
-const TRANSACTIONAL_FLAG = 0x10;
-const CONTROL_FLAG = 0x20;
+export const TRANSACTIONAL_FLAG = 0x10;
+export const CONTROL_FLAG = 0x20;
 
 /** In the order of their ids on the wire. */
 export const COMPRESSIONS = ['none', 'gzip', 'snappy', 'lz4', 'zstd'] as const;
@@ -41,6 +41,7 @@ export interface ProducerStamp {
   readonly producerId: number;
   readonly producerEpoch: number;
   readonly baseSequence: number;
+  readonly isTransactional?: boolean | undefined;
 }
 
 export const NO_PRODUCER: ProducerStamp = { producerId: -1, producerEpoch: -1, baseSequence: -1 };
@@ -187,5 +188,6 @@ export function restampProducer(batch: Buffer, producer: ProducerStamp): void {
   writeInt64(batch, PRODUCER_ID_AT, producer.producerId);
   batch.writeInt16BE(producer.producerEpoch, PRODUCER_EPOCH_AT);
   batch.writeInt32BE(producer.baseSequence, BASE_SEQUENCE_AT);
+  if (producer.isTransactional) batch.writeUInt16BE(attributes(batch) | TRANSACTIONAL_FLAG, ATTRIBUTES_AT);
   updateCrc(batch);
 }

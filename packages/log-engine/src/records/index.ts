@@ -11,5 +11,6 @@ export {
   splitBatches,
   type ReadLimits,
 } from './read-records.ts';
+export { buildMarker, type Marker, readMarker } from './marker.ts';
 export { NEEDS_ASYNC, validateBatch, validateBatchOffLoop } from './validate-batch.ts';
 export { RecordCursor } from './record-cursor.ts';
