@@ -12,7 +12,7 @@ import { TOPIC_TABS, TopicPage } from './pages/topic/topic.tsx';
 import { TopicsPage } from './pages/topics.tsx';
 import { type Polled, usePoll } from './state/poll.ts';
 import { href, type Route, route } from './state/route.ts';
-import { useStore } from './state/store.ts';
+import { useStore } from './store.ts';
 import { Empty, PageHeading } from './ui/layout.tsx';
 import { Badge, Notice, PollStatus, ProblemNotice, type Tone } from './ui/status.tsx';
 

@@ -2,18 +2,16 @@ import type { AddressInfo } from 'node:net';
 import { type Capacity, type Logger, NOMINAL_CAPACITY } from '@highwater/runtime';
 import { systemClock } from '@highwater/runtime/core';
 import type { FastifyInstance } from 'fastify';
-import { AnonymousCaller } from './auth/anonymous-caller.ts';
 import { Authenticator } from './auth/authenticator.ts';
-import { CALLER } from './auth/caller.ts';
+import { AnonymousCaller, CALLER } from './auth/caller.ts';
 import { ExposureWarnings } from './auth/exposure-warnings.ts';
 import { LoginRequirement } from './auth/login-requirement.ts';
 import { Logins } from './auth/logins.ts';
 import { type SessionOptions, Sessions } from './auth/sessions.ts';
 import { boundsFor } from './bounds.ts';
 import { Clients, type ClusterOptions } from './brokers/clients.ts';
-import { checkReadiness } from './brokers/readiness.ts';
 import { addConsoleRoutes } from './console/routes.ts';
-import { Connections } from './http/connections.ts';
+import { boundConnections } from './http/connections.ts';
 import { type SiteOptions, SitePolicy } from './http/site-policy.ts';
 import { Traffic } from './http/traffic.ts';
 import { DRAIN_TIMEOUT_MS } from './limits.ts';
@@ -63,7 +61,7 @@ export function buildApp(options: AppOptions): GatewayApp {
   const sessions = new Sessions((login) => clients.forUser(login), options, clock, logger);
   const anonymous = new AnonymousCaller({ brokers: clients.anonymous, store, traffic }, requirement);
   const logins = new Logins(sessions, clock, logger);
-  const authenticator = new Authenticator({ requirement, logins, anonymous, policy });
+  const authenticator = new Authenticator(requirement, logins, anonymous, policy);
 
   const server = createServer(clock, logger, tls, options.keepAliveMs);
   server.decorateRequest(CALLER, undefined);
@@ -73,27 +71,18 @@ export function buildApp(options: AppOptions): GatewayApp {
   const metrics = new GatewayMetrics(server, clients.producers, clock);
   server.addHook('onRequest', admitRequests(server.server, policy, traffic, authenticator));
   server.addHook('onSend', countListings(traffic));
-  Connections.bound(server.server, traffic, clock);
+  boundConnections(server.server, traffic, clock);
   metrics.addRoute(server, { store, traffic });
   addConsoleRoutes(server);
   addDocsRoutes(server, () => createServer(clock, logger));
-  const context = {
-    options,
-    traffic,
-    workerCounters: metrics.workerCounters,
-    checkReady: () => checkReadiness(clients),
-  };
-  for (const addRoutes of [
-    addProduceRoute,
-    addReadRoutes,
-    addGroupWorkRoutes,
-    addGroupRoutes,
-    addTopicRoutes,
-    addReplicationRoutes,
-    addStatusRoutes,
-  ]) {
-    addRoutes(server, context, logger);
-  }
+  const context = { options, traffic, logger, workerCounters: metrics.workerCounters };
+  addProduceRoute(server, context);
+  addReadRoutes(server, context);
+  addGroupWorkRoutes(server, context);
+  addGroupRoutes(server, context);
+  addTopicRoutes(server, context);
+  addReplicationRoutes(server);
+  addStatusRoutes(server, clients);
   addRootRoute(server);
   addV2TopicRoutes(server);
   addV2ConsumerRoutes(server, logger);

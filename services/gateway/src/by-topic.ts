@@ -1,12 +1,8 @@
-/** In the given order of topics, and in each of partitions. */
-export function byTopic<Item extends { readonly topic: string }>(
+import { groupBy, type TopicPartition } from '@highwater/client';
+
+/** Keeps the given order, both of the topics and within each. */
+export function byTopic<Item extends Pick<TopicPartition, 'topic'>>(
   items: readonly Item[],
 ): Map<string, Item[]> {
-  const topics = new Map<string, Item[]>();
-  for (const item of items) {
-    const own = topics.get(item.topic) ?? [];
-    own.push(item);
-    topics.set(item.topic, own);
-  }
-  return topics;
+  return groupBy(items, ({ topic }) => topic);
 }

@@ -1,6 +1,7 @@
 /** The fixed bounds. Those that follow from memory are in bounds.ts, and docs/reference/limits.md lists both. */
 
 export const MIB = 1024 * 1024;
+export const MAX_INT32 = 2 ** 31 - 1;
 
 /** Holds for a body both as sent and after decompression. */
 export const MAX_BODY_BYTES = 64 * MIB;
@@ -77,5 +78,7 @@ export const CHANGE_TIMEOUT_MS = 30_000;
 /** For all the records of a request to be acknowledged: the first, plus the second for each MiB of body. */
 export const PRODUCE_TIMEOUT_MS = 15_000;
 export const PRODUCE_TIMEOUT_PER_MIB_MS = 500;
+export const produceTimeoutMs = (bodyBytes: number): number =>
+  PRODUCE_TIMEOUT_MS + Math.floor(bodyBytes / MIB) * PRODUCE_TIMEOUT_PER_MIB_MS;
 /** For the requests in progress to finish once the gateway is closing. */
 export const DRAIN_TIMEOUT_MS = 10_000;

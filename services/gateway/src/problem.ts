@@ -83,6 +83,10 @@ export class Problem extends Error {
   }
 }
 
+export function invalidParameter(detail: string): Problem {
+  return new Problem('invalid_parameter', detail);
+}
+
 export function loginRequired(): Problem {
   return new Problem(
     'not_authenticated',

@@ -1,7 +1,7 @@
 /**
- * A bounded amount that all users of a gateway draw on. None may hold more than is left free, so one alone gets half, the next
- * half of the rest, and there is always something for a newcomer. Without authentication there is one caller,
- * null, who may have it all.
+ * A bounded amount that all users of a gateway draw on. None may hold more than is left free, so one alone gets
+ * half, the next half of the rest, and there is always something for a newcomer. Without authentication there is one
+ * caller, null, who may have it all.
  */
 export class UserQuota {
   readonly max: number;

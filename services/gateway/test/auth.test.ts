@@ -3,9 +3,7 @@ import { setImmediate as settle } from 'node:timers/promises';
 import { clientAddress, LoginThrottle, type Resource } from '@highwater/client';
 import { systemClock } from '@highwater/runtime/core';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { parseBasic } from '../src/auth/basic.ts';
 import { ExposureWarnings } from '../src/auth/exposure-warnings.ts';
-import { GuessQueues } from '../src/auth/guess-queues.ts';
 import {
   ANSWER_MAX_AGE_MS,
   LOGIN_LIMITS,
@@ -16,7 +14,8 @@ import {
   RENEWAL_AGE_MS,
   SESSION_IDLE_MS,
 } from '../src/auth/limits.ts';
-import { LoginQueue } from '../src/auth/login-queue.ts';
+import { GuessQueues, LoginQueue } from '../src/auth/login-queue.ts';
+import { parseBasic } from '../src/auth/logins.ts';
 import { onTopic } from '../src/auth/needs.ts';
 import { Permissions } from '../src/auth/permissions.ts';
 import { Sessions } from '../src/auth/sessions.ts';

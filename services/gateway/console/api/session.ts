@@ -1,5 +1,5 @@
 /** Who is logged in. The login is kept in sessionStorage, so it survives a reload and ends with the tab. */
-import { Store } from '../state/store.ts';
+import { Store } from '../store.ts';
 
 export interface Login {
   readonly user: string;

@@ -7,7 +7,7 @@ import { countOf } from '../format.ts';
 import { LIST_INTERVAL_MS } from '../limits.ts';
 import { usePoll } from '../state/poll.ts';
 import { href, navigate, replace } from '../state/route.ts';
-import { Dialog, Field, Form, Labelled, pairsOf, textOf } from '../ui/forms.tsx';
+import { Dialog, Field, Form, numberOf, pairsOf, TextArea, textOf } from '../ui/forms.tsx';
 import { Empty, NumberCell, PagedTable, PageHeading } from '../ui/layout.tsx';
 import { Dated, PollStatus, TroubleBadge } from '../ui/status.tsx';
 
@@ -99,12 +99,7 @@ function NewTopic({ onClose }: { readonly onClose: () => void }): VNode {
           <Field label="Partitions" name="partitions" type="number" min={1} placeholder="Default" />
           <Field label="Replicas" name="replicas" type="number" min={1} placeholder="Default" />
         </div>
-        <Labelled
-          label="Settings, one a line"
-          control={(id) => (
-            <textarea id={id} name="config" rows={3} spellcheck={false} placeholder="retention.ms=86400000" />
-          )}
-        />
+        <TextArea label="Settings, one a line" name="config" rows={3} placeholder="retention.ms=86400000" />
       </Form>
     </Dialog>
   );
@@ -112,13 +107,11 @@ function NewTopic({ onClose }: { readonly onClose: () => void }): VNode {
 
 async function createTopic(fields: FormData): Promise<void> {
   const name = textOf(fields, 'name').trim();
-  const count = (field: string): number | undefined =>
-    textOf(fields, field) === '' ? undefined : Number(textOf(fields, field));
   const config = Object.fromEntries(pairsOf(fields, 'config'));
   const body = JSON.stringify({
     name,
-    partitions: count('partitions'),
-    replicationFactor: count('replicas'),
+    partitions: numberOf(fields, 'partitions'),
+    replicationFactor: numberOf(fields, 'replicas'),
     config,
   });
   await request('v1/topics', { method: 'POST', body });

@@ -5,7 +5,7 @@ import { MAX_LISTED_PARTITIONS, MAX_NEWEST_PARTITIONS, PAGE_BYTES, ROWS_PER_PAGE
 import { newestFirst, readRecords, type ShownRecord } from './shown-record.ts';
 
 /** The offsets of a partition that are still to be shown, from `start` up to but without `end`. */
-interface Stretch {
+interface OffsetRange {
   readonly partition: number;
   readonly start: number;
   readonly end: number;
@@ -13,7 +13,7 @@ interface Stretch {
 
 export interface NewestPage {
   readonly records: ShownRecord[];
-  /** The `before` of the next page, as `partition-offset` pairs in the order of their turns. Undefined at the start. */
+  /** The `before` of the next page, as `partition-offset` pairs in the order in which to read them. Undefined at the start. */
   readonly next: string | undefined;
   /** Partitions that were left out, because no leader told their offsets. */
   readonly missingCount: number;
@@ -26,18 +26,18 @@ export async function readNewest(
 ): Promise<NewestPage> {
   const range = partition === undefined ? `limit=${MAX_LISTED_PARTITIONS}` : replicaRange(partition, 1);
   const { partitions } = await request<ReplicaPage>(`${topicPath(topic)}/replicas?${range}`, { signal });
-  const whole = new Map<number, Stretch>();
+  const whole = new Map<number, OffsetRange>();
   for (const { partition: index, startOffset: start, readableOffset: end } of partitions)
     if (start !== null && end !== null) whole.set(index, { partition: index, start, end });
 
   const unread = (before === undefined ? [...whole.values()] : resume(before, whole)).filter(hasRecords);
-  const turn = unread.slice(0, MAX_NEWEST_PARTITIONS);
-  const reads = await Promise.all(turn.map((stretch) => readEnd(topic, stretch, turn.length, signal)));
-  const left = [...unread.slice(turn.length), ...reads.map(({ rest }) => rest).filter(hasRecords)];
+  const due = unread.slice(0, MAX_NEWEST_PARTITIONS);
+  const reads = await Promise.all(due.map((offsets) => readEnd(topic, offsets, due.length, signal)));
+  const left = [...unread.slice(due.length), ...reads.map(({ rest }) => rest).filter(hasRecords)];
   return {
     records: newestFirst(reads.flatMap(({ records }) => records)),
     next:
-      left.length === 0 ? undefined : left.map((stretch) => `${stretch.partition}-${stretch.end}`).join('.'),
+      left.length === 0 ? undefined : left.map((offsets) => `${offsets.partition}-${offsets.end}`).join('.'),
     missingCount: partitions.length - whole.size,
   };
 }
@@ -47,25 +47,25 @@ export function replicaRange(first: number, count: number): string {
   return first === 0 ? `limit=${count}` : `after=${first - 1}&limit=${count}`;
 }
 
-function hasRecords({ start, end }: Stretch): boolean {
+function hasRecords({ start, end }: OffsetRange): boolean {
   return end > start;
 }
 
-function resume(before: string, whole: ReadonlyMap<number, Stretch>): Stretch[] {
+function resume(before: string, whole: ReadonlyMap<number, OffsetRange>): OffsetRange[] {
   return Array.from(before.matchAll(/(\d+)-(\d+)/g)).flatMap(([, partition, end]) => {
-    const stretch = whole.get(Number(partition));
-    return stretch ? { ...stretch, end: Math.min(stretch.end, Number(end)) } : [];
+    const offsets = whole.get(Number(partition));
+    return offsets ? { ...offsets, end: Math.min(offsets.end, Number(end)) } : [];
   });
 }
 
 /** Takes this partition's share of a page. If large records stop a read short of the end, it starts nearer to it. */
 async function readEnd(
   topic: string,
-  stretch: Stretch,
+  offsets: OffsetRange,
   shareCount: number,
   signal: AbortSignal,
-): Promise<{ records: ShownRecord[]; rest: Stretch }> {
-  const { partition, start, end } = stretch;
+): Promise<{ records: ShownRecord[]; rest: OffsetRange }> {
+  const { partition, start, end } = offsets;
   const maxBytes = Math.floor(PAGE_BYTES / shareCount);
   let limit = Math.min(Math.floor(ROWS_PER_PAGE / shareCount), end - start);
   for (;;) {
@@ -73,7 +73,7 @@ async function readEnd(
     const { records } = await readRecords(topic, { partition, offset, limit, maxBytes }, signal);
     const lastOffset = records.at(-1)?.offset ?? end;
     if (lastOffset >= end - 1 || limit === 1)
-      return { records: records.filter((record) => record.offset < end), rest: { ...stretch, end: offset } };
+      return { records: records.filter((record) => record.offset < end), rest: { ...offsets, end: offset } };
     limit = Math.min(records.length, Math.floor(limit / 2));
   }
 }

@@ -31,6 +31,11 @@ export interface RecordPage {
   readonly cursor: string;
 }
 
+interface StoredPage {
+  readonly records: StoredRecord[];
+  readonly cursor: string;
+}
+
 const encoder = new TextEncoder();
 
 /** A plain read: it creates no topic and belongs to no group. */
@@ -40,14 +45,8 @@ export async function readRecords(
   signal: AbortSignal,
 ): Promise<RecordPage> {
   const body = JSON.stringify({ ...parameters, format: 'text' });
-  const { records, cursor } = await request<{ records: StoredRecord[]; cursor: string }>(
-    `${topicPath(topic)}/read`,
-    {
-      method: 'POST',
-      body,
-      signal,
-    },
-  );
+  const path = `${topicPath(topic)}/read`;
+  const { records, cursor } = await request<StoredPage>(path, { method: 'POST', body, signal });
   return { records: records.map(toShown), cursor };
 }
 

@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { asProblem, type Problem } from '../api/request.ts';
 import { OVERDUE_MS, RETRY_INTERVAL_MS } from '../limits.ts';
-import { Store, useStore } from './store.ts';
+import { Store, useStore } from '../store.ts';
 
 const isVisible = new Store(!document.hidden);
 document.addEventListener('visibilitychange', () => isVisible.set(!document.hidden));

@@ -1,5 +1,5 @@
 /** Where the reader is. It is all in the URL's fragment, so the gateway serves one page, under any path prefix. */
-import { Store } from './store.ts';
+import { Store } from '../store.ts';
 
 export interface Route {
   readonly path: readonly string[];

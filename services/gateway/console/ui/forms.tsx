@@ -1,5 +1,5 @@
 /** Forms keep what is typed in their own inputs, so no refresh of the page around them can change it. */
-import type { ComponentChildren, InputHTMLAttributes, VNode } from 'preact';
+import type { ComponentChildren, InputHTMLAttributes, TextareaHTMLAttributes, VNode } from 'preact';
 import { useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { asProblem, invalid, type Problem } from '../api/request.ts';
 import { ProblemNotice } from './status.tsx';
@@ -25,9 +25,18 @@ export function Field({ label, ...input }: { label: string } & InputHTMLAttribut
   );
 }
 
+export function TextArea({ label, ...area }: { label: string } & TextareaHTMLAttributes): VNode {
+  return <Labelled label={label} control={(id) => <textarea id={id} spellcheck={false} {...area} />} />;
+}
+
 export function textOf(fields: FormData, name: string): string {
   const value = fields.get(name);
   return typeof value === 'string' ? value : '';
+}
+
+/** Undefined for a field that is left empty. */
+export function numberOf(fields: FormData, name: string): number | undefined {
+  return textOf(fields, name) === '' ? undefined : Number(textOf(fields, name));
 }
 
 /** The lines of a text area, each of the form `name=value`. */

@@ -19,7 +19,7 @@ interface Toned {
   readonly children?: ComponentChildren;
 }
 
-export function Icon({ tone }: Toned): VNode {
+function Icon({ tone }: Toned): VNode {
   return (
     <svg class="icon" viewBox="0 0 16 16" aria-hidden="true">
       <path d={SHAPES[tone]} />

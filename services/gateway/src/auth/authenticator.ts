@@ -8,13 +8,6 @@ import type { Logins } from './logins.ts';
 import { accessOf, needsOf, type RouteAccess } from './route-access.ts';
 import { type SharedByUsers, UserCaller } from './user-caller.ts';
 
-export interface AuthenticatorParts {
-  readonly requirement: LoginRequirement;
-  readonly logins: Logins;
-  readonly anonymous: Caller;
-  readonly policy: SitePolicy;
-}
-
 /** Decides from a request's head who it is from, and whether they may use its route. */
 export class Authenticator {
   readonly #requirement: LoginRequirement;
@@ -23,7 +16,7 @@ export class Authenticator {
   readonly #policy: SitePolicy;
   readonly #shared: SharedByUsers;
 
-  constructor({ requirement, logins, anonymous, policy }: AuthenticatorParts) {
+  constructor(requirement: LoginRequirement, logins: Logins, anonymous: Caller, policy: SitePolicy) {
     this.#requirement = requirement;
     this.#logins = logins;
     this.#anonymous = anonymous;

@@ -1,10 +1,12 @@
 import type { ServerResponse } from 'node:http';
+import type { ConfigEntry } from '@highwater/client';
 import type { FastifyRequest } from 'fastify';
 import type { Brokers } from '../brokers/brokers.ts';
 import type { Traffic } from '../http/traffic.ts';
-import { Problem } from '../problem.ts';
+import { loginRequired, Problem } from '../problem.ts';
 import type { SharedStore } from '../store/shared-store.ts';
-import type { Need } from './needs.ts';
+import type { LoginRequirement } from './login-requirement.ts';
+import { type Need, onTopic } from './needs.ts';
 
 /** Who a request is from. A route reaches the brokers and the shared state only through this. */
 export interface Caller {
@@ -48,4 +50,46 @@ export function revocationOf({ reason }: AbortSignal): Problem | undefined {
 export function throwIfRevoked(signal: AbortSignal): void {
   const problem = revocationOf(signal);
   if (problem !== undefined) throw problem;
+}
+
+/** A topic's settings, or undefined for a caller who may not see them. */
+export async function visibleConfig(caller: Caller, topic: string): Promise<ConfigEntry[] | undefined> {
+  const isVisible = await may(caller, onTopic('DescribeConfigs', topic));
+  return isVisible ? caller.brokers.admin.describeConfigs({ topic }) : undefined;
+}
+
+/**
+ * The caller of every request while authentication is off. Its waiting reads need no revoking: each has a fetch at a
+ * broker, which ends it as soon as logins are required.
+ */
+export class AnonymousCaller implements Caller {
+  readonly user = null;
+  readonly brokers: Brokers;
+  readonly store: SharedStore;
+  readonly traffic: Traffic;
+  readonly #requirement: LoginRequirement;
+
+  constructor(parts: Pick<Caller, 'brokers' | 'store' | 'traffic'>, requirement: LoginRequirement) {
+    this.brokers = parts.brokers;
+    this.store = parts.store;
+    this.traffic = parts.traffic;
+    this.#requirement = requirement;
+  }
+
+  async require(): Promise<void> {
+    if (this.#requirement.current() ?? (await this.#requirement.ask())) throw loginRequired();
+  }
+
+  async filter<Item>(items: readonly Item[]): Promise<readonly Item[]> {
+    await this.require();
+    return items;
+  }
+
+  beginRead(response: ServerResponse): AbortSignal {
+    return this.traffic.beginRead(response);
+  }
+
+  beginStream(response: ServerResponse): AbortSignal {
+    return this.traffic.beginStream(response);
+  }
 }

@@ -1,13 +1,11 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import type { Socket } from 'node:net';
-import { clientAddress, LoginThrottle } from '@highwater/client';
-import type { Credentials, Logger } from '@highwater/runtime';
+import { clientAddress, LoginThrottle, MAX_PASSWORD_BYTES, MAX_USER_NAME_BYTES } from '@highwater/client';
+import { type Credentials, decodeBasic, type Logger } from '@highwater/runtime';
 import { type Clock, sleep } from '@highwater/runtime/core';
-import { loginRefused, Problem } from '../problem.ts';
-import { parseBasic } from './basic.ts';
-import { GuessQueues } from './guess-queues.ts';
-import { LOGIN_LIMITS, REFUSAL_MS } from './limits.ts';
-import { LoginQueue } from './login-queue.ts';
+import { loginRefused, loginRequired, Problem } from '../problem.ts';
+import { LOGIN_LIMITS, MAX_AUTHORIZATION_CHARS, REFUSAL_MS } from './limits.ts';
+import { GuessQueues, LoginQueue } from './login-queue.ts';
 import type { Session } from './session.ts';
 import type { Sessions } from './sessions.ts';
 
@@ -118,4 +116,20 @@ export class Logins {
     }
     return this.#sessions.of(user) !== undefined;
   }
+}
+
+/** Reads an Authorization header (RFC 7617). Its refusals quote nothing of it. */
+export function parseBasic(header: string | undefined): Credentials {
+  if (header === undefined) throw loginRequired();
+  const { user, password } =
+    (header.length <= MAX_AUTHORIZATION_CHARS ? decodeBasic(header) : undefined) ?? {};
+  if (fits(user, MAX_USER_NAME_BYTES) && fits(password, MAX_PASSWORD_BYTES)) return { user, password };
+  throw new Problem(
+    'not_authenticated',
+    'The Authorization header must be "Basic" and the base64 of user:password in UTF-8, as curl -u sends it.',
+  );
+}
+
+function fits(text: string | undefined, maxBytes: number): text is string {
+  return text !== undefined && Buffer.byteLength(text) <= maxBytes;
 }

@@ -46,11 +46,8 @@ export class Brokers {
     this.cluster = cluster;
     this.clock = cluster.settings.clock;
     this.admin = new Admin(cluster.share());
-    this.reader = new Reader(
-      cluster,
-      { maxConnectionsPerBroker: limits.maxFetchesPerBroker },
-      limits.tailMemory,
-    );
+    const maxConnectionsPerBroker = limits.maxFetchesPerBroker;
+    this.reader = new Reader(cluster, { maxConnectionsPerBroker }, limits.tailMemory);
     this.workers = new WorkerOffsets(cluster, limits.maxIdleGroupConnections);
     this.writer = new BatchWriter(cluster);
     this.rules = new TopicRulesCache(cluster);

@@ -1,4 +1,4 @@
-import type { KafkaError } from '@highwater/client';
+import { KafkaError } from '@highwater/client';
 import { loginRefused, loginRequired, Problem, type ProblemCode } from '../problem.ts';
 
 const NOT_FOUND = ['topic_not_found', 'Check the name, or create the topic with POST /v1/topics.'] as const;
@@ -53,9 +53,17 @@ export function unavailable(error: KafkaError): Problem {
   return withRemedy(error, known?.[0] === 'brokers_unavailable' ? known : UNAVAILABLE);
 }
 
-export function tooFewBrokers(error: KafkaError): Problem {
+/** A topic that is created on first use gets the cluster's replica count, so this means brokers are down. */
+export function blameMissingBrokers(error: unknown): never {
+  if (!(error instanceof KafkaError) || error.code !== 'INVALID_REPLICATION_FACTOR') throw error;
   const remedy = 'A new topic needs as many brokers as default.replication.factor. Start the rest.';
-  return withRemedy(error, ['brokers_unavailable', remedy]);
+  throw withRemedy(error, ['brokers_unavailable', remedy]);
+}
+
+/** Undefined for a fault in the gateway itself. */
+export function asProblem(error: unknown): Problem | undefined {
+  if (error instanceof KafkaError) return kafkaProblem(error);
+  return error instanceof Problem ? error : undefined;
 }
 
 function withRemedy(error: KafkaError, [code, remedy]: readonly [ProblemCode, string]): Problem {

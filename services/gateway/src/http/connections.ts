@@ -21,50 +21,38 @@ type Tracked = Socket & { [CONNECTION]?: Connection | undefined };
  * Bounds a server's connections. At the bound, those that have been idle or stalled longest make way for a new
  * one, so that nobody can lock others out by connecting and doing nothing.
  */
-export class Connections {
-  readonly #traffic: Traffic;
-  readonly #clock: Clock;
+export function boundConnections(server: Server, traffic: Traffic, clock: Clock): void {
+  const { maxConnections } = traffic.bounds;
   /** By the addresses of both ends, which is all that a TLS socket shows of the one that it wraps. */
-  readonly #open = new Map<string, Connection>();
-  #pipelinedCount = 0;
+  const open = new Map<string, Connection>();
+  let pipelinedCount = 0;
 
-  static bound(server: Server, traffic: Traffic, clock: Clock): void {
-    const connections = new Connections(traffic, clock);
-    server.on('connection', (socket: Socket) => connections.#accept(socket));
-    server.on('secureConnection', (socket: Tracked) => {
-      socket[CONNECTION] = connections.#open.get(keyOf(socket));
-    });
-    server.prependListener('request', (request, response) => connections.#begin(request, response));
-  }
+  server.on('connection', accept);
+  server.on('secureConnection', (socket: Tracked) => (socket[CONNECTION] = open.get(keyOf(socket))));
+  server.prependListener('request', begin);
 
-  private constructor(traffic: Traffic, clock: Clock) {
-    this.#traffic = traffic;
-    this.#clock = clock;
-  }
-
-  #accept(socket: Tracked): void {
-    const { maxConnections } = this.#traffic.bounds;
-    if (this.#open.size >= maxConnections) this.#closeIdlest(Math.ceil(maxConnections * EVICTED_SHARE));
-    if (this.#open.size >= maxConnections || socket.remotePort === undefined) {
+  function accept(socket: Tracked): void {
+    if (open.size >= maxConnections) closeIdlest(Math.ceil(maxConnections * EVICTED_SHARE));
+    if (open.size >= maxConnections || socket.remotePort === undefined) {
       socket.destroy();
       return;
     }
     const key = keyOf(socket);
-    const connection = { socket, lastUsedMs: this.#clock.monotonicMs(), pipelinedCount: 0 };
-    this.#open.set(key, (socket[CONNECTION] = connection));
+    const connection = { socket, lastUsedMs: clock.monotonicMs(), pipelinedCount: 0 };
+    open.set(key, (socket[CONNECTION] = connection));
     socket.once('close', () => {
-      if (this.#open.get(key) === connection) this.#open.delete(key);
-      this.#pipelinedCount -= connection.pipelinedCount;
+      if (open.get(key) === connection) open.delete(key);
+      pipelinedCount -= connection.pipelinedCount;
       connection.pipelinedCount = 0;
     });
   }
 
-  #closeIdlest(count: number): void {
-    const busy = new Set(this.#traffic.busySockets().map((socket: Tracked) => socket[CONNECTION]));
-    const idle = [...this.#open].filter(([, connection]) => !busy.has(connection));
+  function closeIdlest(count: number): void {
+    const busy = new Set(traffic.busySockets().map((socket: Tracked) => socket[CONNECTION]));
+    const idle = [...open].filter(([, connection]) => !busy.has(connection));
     idle.sort(([, a], [, b]) => a.lastUsedMs - b.lastUsedMs);
     for (const [key, { socket }] of idle.slice(0, count)) {
-      this.#open.delete(key);
+      open.delete(key);
       socket.destroy();
     }
   }
@@ -73,24 +61,21 @@ export class Connections {
    * Bounds pipelined requests. While a connection's first request waits, Node reads ahead without end and starts
    * each request that it finds.
    */
-  #begin(request: IncomingMessage, response: ServerResponse): void {
+  function begin(request: IncomingMessage, response: ServerResponse): void {
     const connection = (request.socket as Tracked)[CONNECTION];
     if (connection === undefined) return;
-    connection.lastUsedMs = this.#clock.monotonicMs();
+    connection.lastUsedMs = clock.monotonicMs();
     if (response.socket !== null || request.socket.destroyed) return;
-    if (
-      connection.pipelinedCount >= MAX_PIPELINED_REQUESTS ||
-      this.#pipelinedCount >= this.#traffic.bounds.maxConnections / 2
-    ) {
+    if (connection.pipelinedCount >= MAX_PIPELINED_REQUESTS || pipelinedCount >= maxConnections / 2) {
       request.socket.destroy();
       return;
     }
     connection.pipelinedCount++;
-    this.#pipelinedCount++;
+    pipelinedCount++;
     response.once('socket', () => {
       if (connection.pipelinedCount === 0) return;
       connection.pipelinedCount--;
-      this.#pipelinedCount--;
+      pipelinedCount--;
     });
   }
 }

@@ -20,6 +20,9 @@ const KINDS = new Map<string, MediaType['kind']>([
   ['', 'unlabelled'],
 ]);
 
+/** Records are the user's own bytes, which no cache may keep and no browser may take for a page. */
+export const RECORD_HEADERS = { 'cache-control': 'no-store', 'x-content-type-options': 'nosniff' };
+
 export function parseMediaType(contentType = ''): MediaType {
   const bare = KINDS.get(contentType);
   if (bare !== undefined) return { kind: bare, charset: undefined };
@@ -49,7 +52,7 @@ export function unsupportedMediaType(contentType = ''): Problem {
 export function prefersEvents(accept: string): boolean {
   const ranges = accept.toLowerCase().split(',');
   const quality = (type: string): number => {
-    const range = ranges.find((candidate) => candidate.split(';', 1)[0]?.trim() === type);
+    const range = ranges.find((candidate) => essenceOf(candidate) === type);
     return range === undefined ? 0 : Number(/;\s*q=([\d.]+)/.exec(range)?.[1] ?? 1);
   };
   return quality('text/event-stream') > quality('application/json');

@@ -1,7 +1,7 @@
 import type { FastifySchemaCompiler } from 'fastify';
 import type { TLocalizedValidationError } from 'typebox/error';
 import { Compile, Errors, type Validator } from 'typebox/schema';
-import { Problem, quote } from '../problem.ts';
+import { invalidParameter, Problem, quote } from '../problem.ts';
 import type { RawQuery } from './query-string.ts';
 
 /** The little that this file needs to know about a schema. Every part of a request is an object. */
@@ -36,10 +36,12 @@ function convertQuery(schema: PartSchema, query: RawQuery): Record<string, unkno
     if (!Object.hasOwn(schema.properties, name)) return unknownName(schema, name, 'query parameter');
     const type = schema.properties[name]?.type;
     if (values.includes(null)) {
-      return invalid(`The query parameter "${name}" is not percent-encoded UTF-8. Write "%" itself as %25.`);
+      return invalidParameter(
+        `The query parameter "${name}" is not percent-encoded UTF-8. Write "%" itself as %25.`,
+      );
     }
     if (type !== 'array' && values.length > 1) {
-      return invalid(`The query parameter "${name}" is given ${values.length} times. Give it once.`);
+      return invalidParameter(`The query parameter "${name}" is given ${values.length} times. Give it once.`);
     }
     const text = values.join(',');
     if (type === 'array') converted[name] = text.split(',').map(toInteger);
@@ -55,7 +57,7 @@ function toInteger(text: string): number | string {
 
 function explain(schema: PartSchema, value: unknown, httpPart: string | undefined): Problem {
   if (typeof value !== 'object' || value === null || Array.isArray(value)) {
-    return invalid('The body must be a JSON object.');
+    return invalidParameter('The body must be a JSON object.');
   }
   const noun = httpPart === 'body' ? 'field' : 'query parameter';
   const stranger = Object.keys(value).find((name) => !Object.hasOwn(schema.properties, name));
@@ -67,17 +69,17 @@ function explain(schema: PartSchema, value: unknown, httpPart: string | undefine
   const rule = describeRule(
     errors.filter((error) => error.instancePath === path && error.keyword !== 'anyOf'),
   );
-  if (name === undefined) return invalid(`The body ${rule}.`);
+  if (name === undefined) return invalidParameter(`The body ${rule}.`);
 
   const description = schema.properties[name]?.description ?? '';
   const given: unknown = Reflect.get(value, name);
   if (httpPart === 'params' && name === 'group')
-    return invalid(`That is not a valid group name. ${description}`);
+    return invalidParameter(`That is not a valid group name. ${description}`);
   if (httpPart === 'params' || name === 'name') {
     const shown = typeof given === 'string' ? quote(given) : 'That';
     return new Problem('invalid_topic_name', `${shown} is not a valid topic name. ${description}`);
   }
-  return invalid(`The ${noun} ${quote(path.slice(1))} ${rule}. ${description}`.trimEnd());
+  return invalidParameter(`The ${noun} ${quote(path.slice(1))} ${rule}. ${description}`.trimEnd());
 }
 
 function describeRule(errors: readonly TLocalizedValidationError[]): string {
@@ -92,9 +94,5 @@ function describeRule(errors: readonly TLocalizedValidationError[]): string {
 function unknownName(schema: PartSchema, name: string, noun: string): Problem {
   const known = Object.keys(schema.properties);
   const choices = known.length === 0 ? 'none' : known.join(', ');
-  return invalid(`${quote(name)} is not a ${noun} of this route, which takes ${choices}.`);
-}
-
-function invalid(detail: string): Problem {
-  return new Problem('invalid_parameter', detail);
+  return invalidParameter(`${quote(name)} is not a ${noun} of this route, which takes ${choices}.`);
 }

@@ -1,6 +1,6 @@
 import { crc32 } from 'node:zlib';
 import type { PartitionPosition } from '@highwater/client';
-import { MAX_READ_PARTITIONS } from '../limits.ts';
+import { MAX_INT32, MAX_READ_PARTITIONS } from '../limits.ts';
 import { Problem } from '../problem.ts';
 
 /** All that a read needs to go on where another stopped. */
@@ -28,7 +28,6 @@ const PINNED = 1;
 const HEAD_BYTES = 18;
 const CHECKSUM_BYTES = 4;
 const MAX_POSITION_BYTES = 5 + 8 + 5;
-const MAX_INT32 = 2 ** 31 - 1;
 const MAX_CHARS = Math.ceil(
   ((HEAD_BYTES + MAX_READ_PARTITIONS * MAX_POSITION_BYTES + CHECKSUM_BYTES) * 4) / 3,
 );

@@ -1,6 +1,6 @@
 import type { OffsetQuery } from '@highwater/client';
 import { parseOffsetQuery, TimeError } from '@highwater/record-formats';
-import { Problem } from '../problem.ts';
+import { invalidParameter } from '../problem.ts';
 import { type Cursor, decodeCursor } from './cursor.ts';
 
 const OFFSET_ADVICE = ' To start at an offset, give "partition" and "offset".';
@@ -28,14 +28,16 @@ export function parseStart({ from, cursor, partition, offset, partitions }: Star
   const starts = Object.entries({ from, cursor, offset }).filter(([, value]) => value !== undefined);
   if (starts.length > 1) {
     const names = starts.map(([name]) => `"${name}"`).join(' and ');
-    throw invalid(`${names} each say where to start. Give only one; after the first read, "cursor".`);
+    throw invalidParameter(
+      `${names} each say where to start. Give only one; after the first read, "cursor".`,
+    );
   }
   if (partition !== undefined && partitions !== undefined) {
-    throw invalid('Give "partition" or "partitions", not both.');
+    throw invalidParameter('Give "partition" or "partitions", not both.');
   }
   if (offset !== undefined) {
     if (partition === undefined)
-      throw invalid('"offset" needs "partition": each partition has its own offsets.');
+      throw invalidParameter('"offset" needs "partition": each partition has its own offsets.');
     return { kind: 'offset', partition, offset };
   }
   const chosen = partition === undefined ? partitions && [...new Set(partitions)] : [partition];
@@ -48,7 +50,7 @@ export function parseStart({ from, cursor, partition, offset, partitions }: Star
 
   const decoded = decodeCursor(cursor);
   if (chosen !== undefined && !coversExactly(decoded, chosen)) {
-    throw invalid(
+    throw invalidParameter(
       'The cursor covers other partitions than those given. It remembers its own: leave them out.',
     );
   }
@@ -65,10 +67,6 @@ export function parseFrom(from: string | number, name: string, advice = ''): Off
   try {
     return parseOffsetQuery(from, name);
   } catch (error) {
-    throw error instanceof TimeError ? invalid(error.message + advice) : error;
+    throw error instanceof TimeError ? invalidParameter(error.message + advice) : error;
   }
-}
-
-function invalid(detail: string): Problem {
-  return new Problem('invalid_parameter', detail);
 }

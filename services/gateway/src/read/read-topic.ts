@@ -2,7 +2,7 @@ import { listReadableOffsets, type PartitionRead, type TopicDescription } from '
 import { describeMissingPartition } from '@highwater/record-formats';
 import type { Brokers } from '../brokers/brokers.ts';
 import { BROKER_TIMEOUT_MS, MAX_READ_PARTITIONS } from '../limits.ts';
-import { Problem } from '../problem.ts';
+import { invalidParameter, Problem } from '../problem.ts';
 import type { Cursor } from './cursor.ts';
 import { type Page, toPage, topicRecreated } from './page.ts';
 import type { ReadStart } from './read-start.ts';
@@ -43,12 +43,7 @@ export async function readTopic(
     if (lookupIsStale && attempt < MAX_LOOKUPS) continue;
     const page = toPage(topic, cursor, reads);
     const hasMore = reads.some((read) => read.status === 'ok' && read.nextOffset < (read.highWatermark ?? 0));
-    return {
-      records: page.records,
-      cursor: page.cursor,
-      start: cursor,
-      isBehind: hasMore && page.records.length > 0,
-    };
+    return { ...page, start: cursor, isBehind: hasMore && page.records.length > 0 };
   }
 }
 
@@ -104,8 +99,7 @@ async function continueCursor({ cluster }: Brokers, name: string, cursor: Cursor
 
 function allPartitions({ partitions }: TopicDescription): number[] {
   if (partitions.length <= MAX_READ_PARTITIONS) return partitions.map(({ partition }) => partition);
-  throw new Problem(
-    'invalid_parameter',
+  throw invalidParameter(
     `The topic has ${partitions.length} partitions, and a read covers ${MAX_READ_PARTITIONS} at most. Choose some with "partitions".`,
   );
 }

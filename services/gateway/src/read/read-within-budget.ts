@@ -10,39 +10,25 @@ export async function readWithinBudget(
   response: ServerResponse,
   topic: string,
   start: ReadStart,
-  {
-    maxRecords,
-    maxBytes: askedBytes,
-    waitMs,
-  }: { readonly maxRecords: number; readonly maxBytes: number; readonly waitMs: number },
+  asked: Pick<ReadLimits, 'maxRecords' | 'maxBytes' | 'waitMs'>,
 ): Promise<TopicPage> {
-  const maxBytes = Math.min(askedBytes, caller.traffic.bounds.maxBodyBytes);
+  const { brokers, traffic } = caller;
+  const { maxRecords, waitMs } = asked;
+  const maxBytes = Math.min(asked.maxBytes, traffic.bounds.maxBodyBytes);
   const signal = caller.beginRead(response);
-  const page = await readWithRoom(caller, response, topic, start, { maxRecords, maxBytes, waitMs, signal });
-  throwIfRevoked(signal);
-  return page;
-}
-
-async function readWithRoom(
-  { brokers, traffic }: Caller,
-  response: ServerResponse,
-  topic: string,
-  start: ReadStart,
-  limits: ReadLimits,
-): Promise<TopicPage> {
-  const { maxBytes, waitMs } = limits;
+  const read = async (from: ReadStart, limits: Partial<ReadLimits>): Promise<TopicPage> => {
+    const page = await readTopic(brokers, topic, from, { maxRecords, maxBytes, waitMs, signal, ...limits });
+    throwIfRevoked(signal);
+    return page;
+  };
   const isFollowing = waitMs >= MIN_FOLLOWING_WAIT_MS;
-  if (maxBytes <= DEFAULT_READ_BYTES) {
-    return readTopic(brokers, topic, start, {
-      ...limits,
-      isFollowing: isFollowing && start.kind === 'cursor',
-    });
-  }
-  // A large page needs its room before it is fetched, but must not keep that from others through a wait.
+  if (maxBytes <= DEFAULT_READ_BYTES)
+    return read(start, { isFollowing: isFollowing && start.kind === 'cursor' });
+
+  // A large page needs its memory before it is fetched, but must not keep that from others through a wait.
   traffic.hold(response, maxBytes);
-  const page = await readTopic(brokers, topic, start, { ...limits, waitMs: 0 });
+  const page = await read(start, { waitMs: 0 });
   traffic.hold(response, 0);
   if (page.records.length > 0 || waitMs === 0) return page;
-  const rest = { ...limits, maxBytes: DEFAULT_READ_BYTES, isFollowing };
-  return readTopic(brokers, topic, { kind: 'cursor', cursor: page.cursor }, rest);
+  return read({ kind: 'cursor', cursor: page.cursor }, { maxBytes: DEFAULT_READ_BYTES, isFollowing });
 }

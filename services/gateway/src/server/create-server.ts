@@ -1,7 +1,9 @@
-import type { Logger, TlsFiles } from '@highwater/runtime';
+import { constants } from 'node:crypto';
+import type { Socket } from 'node:net';
+import type { SecureContextOptions, Server, TlsOptions } from 'node:tls';
+import type { Logger, TlsFiles, TlsParts } from '@highwater/runtime';
 import type { Clock } from '@highwater/runtime/core';
 import Fastify, { type FastifyInstance, type FastifyServerOptions } from 'fastify';
-import { httpsOptions, tendHttps } from '../http/https.ts';
 import { parseQueryString } from '../http/query-string.ts';
 import { compileValidator } from '../http/validation.ts';
 import {
@@ -59,10 +61,37 @@ export function createServer(
   });
   // Node drops further headers in silence, so it keeps enough for `admitRequests` to notice.
   app.server.maxHeadersCount = MAX_HTTP_HEADERS + 1;
-  if (tls?.hasCertificate) tendHttps(app, tls);
+  if (tls?.hasCertificate) maintainHttps(app, tls);
   // Routes read their own bodies, once they have checked all that comes before.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', (_request, _payload, done) => done(null));
   answerErrors(app, clock, logger);
   return app;
+}
+
+const HANDSHAKE_TIMEOUT_MS = 10_000;
+
+function httpsOptions(tls: TlsFiles): TlsOptions {
+  return { ...contextOf(tls.current), handshakeTimeout: HANDSHAKE_TIMEOUT_MS };
+}
+
+/** Gives new connections the latest certificate, and keeps unfinished handshakes from holding up a shutdown. */
+function maintainHttps(app: FastifyInstance, tls: TlsFiles): void {
+  const server = app.server as unknown as Server;
+  const unsubscribe = tls.subscribe((pems) => server.setSecureContext(contextOf(pems)));
+  const sockets = new Set<Socket>();
+  server.on('connection', (socket: Socket) =>
+    sockets.add(socket.once('close', () => sockets.delete(socket))),
+  );
+  app.addHook('preClose', (done) => {
+    unsubscribe();
+    server.on('connection', (socket: Socket) => socket.destroy());
+    for (const socket of sockets) socket.destroy();
+    done();
+  });
+}
+
+/** Renegotiation would let one connection make the gateway sign without end. */
+function contextOf({ cert, key }: TlsParts): SecureContextOptions {
+  return { cert, key, minVersion: 'TLSv1.2', secureOptions: constants.SSL_OP_NO_RENEGOTIATION };
 }

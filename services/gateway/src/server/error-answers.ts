@@ -1,12 +1,11 @@
 import { type IncomingMessage, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import { finished } from 'node:stream/promises';
-import { KafkaError } from '@highwater/client';
 import { BASIC_CHALLENGE, type Logger } from '@highwater/runtime';
 import type { Clock } from '@highwater/runtime/core';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { THROTTLE_SECONDS } from '../auth/limits.ts';
-import { kafkaProblem } from '../brokers/kafka-problem.ts';
+import { asProblem } from '../brokers/kafka-problem.ts';
 import { unsupportedMediaType } from '../http/media-type.ts';
 import { MAX_HEAD_BYTES, UPLOAD_TIMEOUT_MS } from '../limits.ts';
 import { Problem, PROBLEM_CONTENT_TYPE, quote } from '../problem.ts';
@@ -20,7 +19,7 @@ const DISCARD_TIMEOUT_MS = 5_000;
 /** Makes every failure of `app`, Fastify's own included, an answer in problem details. */
 export function answerErrors(app: FastifyInstance, clock: Clock, logger: Logger): void {
   app.setErrorHandler(async (error, request, reply) => {
-    const problem = error instanceof V2Error ? error : toProblem(error, request);
+    const problem = error instanceof V2Error ? error : (asProblem(error) ?? toProblem(error, request));
     if (problem instanceof Problem && problem.status === 500) {
       logger.error(
         { err: error, method: request.method, route: request.routeOptions.url },
@@ -74,19 +73,13 @@ function sendProblem(reply: FastifyReply, problem: Problem | V2Error): FastifyRe
   if (problem.status === 401) reply.header('www-authenticate', BASIC_CHALLENGE);
   if (problem instanceof Problem && problem.code === 'shutting_down') reply.header('connection', 'close');
   reply.header('x-content-type-options', 'nosniff');
-  if (problem instanceof V2Error || isV2Request(reply.request.raw)) {
-    const error = problem instanceof V2Error ? problem : toV2Error(problem);
-    return reply
-      .code(error.status)
-      .type(PLAIN_TYPE)
-      .send(Buffer.from(JSON.stringify(error)));
-  }
-  return reply.code(problem.status).type(PROBLEM_CONTENT_TYPE).send(JSON.stringify(problem));
+  const answer = problem instanceof Problem && isV2Request(reply.request.raw) ? toV2Error(problem) : problem;
+  reply.code(answer.status).type(answer instanceof V2Error ? PLAIN_TYPE : PROBLEM_CONTENT_TYPE);
+  return reply.send(Buffer.from(JSON.stringify(answer)));
 }
 
+/** For the errors of Fastify, and for bugs. */
 function toProblem(error: unknown, request: FastifyRequest): Problem {
-  if (error instanceof Problem) return error;
-  if (error instanceof KafkaError) return kafkaProblem(error);
   const { code, statusCode = 500 } = error as { code?: string; statusCode?: number };
   if (code === 'FST_ERR_CTP_INVALID_MEDIA_TYPE') return unsupportedMediaType(request.headers['content-type']);
   if (code === 'FST_ERR_BAD_URL') {

@@ -17,7 +17,7 @@ import type { Traffic } from '../http/traffic.ts';
 import { Problem } from '../problem.ts';
 import type { SharedStore } from '../store/shared-store.ts';
 import { WorkerCounters } from '../v1/groups/worker-group.ts';
-import { wantsStream } from '../v1/stream/stream-http.ts';
+import { wantsStream } from '../v1/stream/event-stream.ts';
 import { countConsumerInstances } from '../v2/consumers/registry.ts';
 
 /** From one small record to the largest request, in powers of four. */

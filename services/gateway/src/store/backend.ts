@@ -2,7 +2,7 @@ import { MIB } from '../limits.ts';
 import { Problem } from '../problem.ts';
 
 /** Each use of the store has its own keys and its own share of its capacity, so that none crowds out another. */
-export const SHARE_OF_CAPACITY = { idempotency: 0.78, groups: 0.1, consumers: 0.1, instances: 0.02 } as const;
+const SHARE_OF_CAPACITY = { idempotency: 0.78, groups: 0.1, consumers: 0.1, instances: 0.02 } as const;
 export type Space = keyof typeof SHARE_OF_CAPACITY;
 
 export const MAX_VALUE_BYTES = 8 * MIB;

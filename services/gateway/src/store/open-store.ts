@@ -5,7 +5,7 @@ import { MemoryBackend } from './memory-backend.ts';
 import { RedisBackend } from './redis-backend.ts';
 import { SharedStore } from './shared-store.ts';
 
-const DEFAULT_ROOM_MIB = 512;
+const DEFAULT_CAPACITY_MIB = 512;
 
 export interface StoreOptions {
   /** Without it, the state is in this gateway's memory. */
@@ -18,7 +18,7 @@ export interface StoreOptions {
 }
 
 export function openSharedStore(options: StoreOptions, clock: Clock, logger: Logger): SharedStore {
-  const { redisUrl, redisPrefix: keyPrefix = 'highwater', sharedStateMib = DEFAULT_ROOM_MIB } = options;
+  const { redisUrl, redisPrefix: keyPrefix = 'highwater', sharedStateMib = DEFAULT_CAPACITY_MIB } = options;
   const capacityBytes = sharedStateMib * MIB;
   return SharedStore.open(clock, (announce) =>
     redisUrl === undefined

@@ -13,7 +13,7 @@ import {
 import { invalidJson, jsonToUtf8, toUtf8 } from '../http/json-body.ts';
 import type { MediaType } from '../http/media-type.ts';
 import { PostedRecords } from '../http/posted-records.ts';
-import { Problem } from '../problem.ts';
+import { invalidParameter, Problem } from '../problem.ts';
 
 export interface ProduceOptions {
   readonly format?: ProduceFormat;
@@ -38,8 +38,7 @@ export function parseProduceBody(
     return parseValue(charset === 'utf-8' || charset === 'utf8' ? body : toUtf8(body, charset), options);
   }
   if ((options.key ?? options.keyBase64 ?? options.partition) !== undefined) {
-    throw new Problem(
-      'invalid_parameter',
+    throw invalidParameter(
       'The key and partition parameters go with a text/plain or application/octet-stream body. ' +
         'In JSON, give each record its own "key" and "partition".',
     );
@@ -140,9 +139,9 @@ function parseValue(value: Buffer, options: ProduceOptions): PostedRecords {
 
 function keyOf({ key, keyBase64 }: ProduceOptions): Buffer | null {
   if (keyBase64 === undefined) return key === undefined ? null : Buffer.from(key);
-  if (key !== undefined) throw new Problem('invalid_parameter', 'Give "key" or "keyBase64", not both.');
+  if (key !== undefined) throw invalidParameter('Give "key" or "keyBase64", not both.');
   // In a query, an unescaped "+" arrives as a space.
   const bytes = decodeBase64(keyBase64.replaceAll(' ', '+'));
-  if (bytes === undefined) throw new Problem('invalid_parameter', '"keyBase64" is not valid base64.');
+  if (bytes === undefined) throw invalidParameter('"keyBase64" is not valid base64.');
   return bytes;
 }

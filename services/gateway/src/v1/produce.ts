@@ -1,6 +1,6 @@
-import { KafkaError, type SendOutcome } from '@highwater/client';
+import type { KafkaError, SendOutcome } from '@highwater/client';
 import type { Acks, Brokers } from '../brokers/brokers.ts';
-import { kafkaProblem, tooFewBrokers } from '../brokers/kafka-problem.ts';
+import { blameMissingBrokers, kafkaProblem } from '../brokers/kafka-problem.ts';
 import type { PostedRecords } from '../http/posted-records.ts';
 import { Problem } from '../problem.ts';
 
@@ -12,29 +12,20 @@ export async function produce(
   { acks, timeoutMs }: { acks: Acks; timeoutMs: number },
 ): Promise<string> {
   if (posted.records.length === 0) return describeOutcomes([]);
-  const cached = brokers.rules.cached(topic);
+  const { clock, rules } = brokers;
+  const cached = rules.cached(topic);
   // Cached rules may accept a request, but only fresh ones may refuse it.
-  if (cached === undefined || posted.findRefusal(cached, brokers.clock.nowMs()) !== undefined) {
-    const refusal = posted.findRefusal(
-      await brokers.rules.load(topic).catch(blameMissingBrokers),
-      brokers.clock.nowMs(),
-    );
+  if (cached === undefined || posted.findRefusal(cached, clock.nowMs()) !== undefined) {
+    const refusal = posted.findRefusal(await rules.load(topic).catch(blameMissingBrokers), clock.nowMs());
     if (refusal !== undefined) throw refusal;
   }
   const outcomes = await brokers.producer(acks).sendAll(topic, posted.records, { timeoutMs });
   try {
     return describeOutcomes(outcomes);
   } catch (problem) {
-    brokers.rules.forget(topic);
+    rules.forget(topic);
     throw problem;
   }
-}
-
-/** A topic that is created on first use gets the cluster's replica count, so this means brokers are down. */
-export function blameMissingBrokers(error: unknown): never {
-  throw error instanceof KafkaError && error.code === 'INVALID_REPLICATION_FACTOR'
-    ? tooFewBrokers(error)
-    : error;
 }
 
 /** Returns the answer if every record was delivered, and throws a `Problem` if not. */

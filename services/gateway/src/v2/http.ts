@@ -3,7 +3,7 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import { type Caller, callerOf } from '../auth/caller.ts';
 import type { RouteAccess } from '../auth/route-access.ts';
 import { parseOptions } from '../http/json-body.ts';
-import { charsetOf } from '../http/media-type.ts';
+import { charsetOf, RECORD_HEADERS } from '../http/media-type.ts';
 import type { RawQuery } from '../http/query-string.ts';
 import { readBody } from '../http/request-body.ts';
 import type { App } from '../http/schemas.ts';
@@ -34,7 +34,7 @@ export function addRoute(app: App, method: Method, url: string, config: RouteAcc
     exposeHeadRoute: false,
     handler: async (request, reply) => {
       reply.type(answerType(request.headers.accept));
-      reply.header('cache-control', 'no-store').header('x-content-type-options', 'nosniff');
+      reply.headers(RECORD_HEADERS);
       const answer = await handle(callerOf(request), request.params as Params, reply);
       if (answer === undefined) return reply.code(204).send();
       // Given a string, Fastify would add a charset to the type, which some clients compare whole.

@@ -2,20 +2,13 @@ import { KafkaError, type PartitionDescription, type TopicDescription } from '@h
 import { describeMissingPartition } from '@highwater/record-formats';
 import { BASIC_CHALLENGE } from '@highwater/runtime';
 import type { FastifyReply } from 'fastify';
-import type { Caller } from '../auth/caller.ts';
+import { type Caller, visibleConfig } from '../auth/caller.ts';
 import { ANY_USER, DESCRIBE_TOPIC, READ_TOPIC, WRITE_TOPIC } from '../auth/route-access.ts';
-import { visibleConfig } from '../auth/visible-config.ts';
 import { jsonToUtf8 } from '../http/json-body.ts';
 import { charsetOf } from '../http/media-type.ts';
 import { readBody } from '../http/request-body.ts';
 import type { App } from '../http/schemas.ts';
-import {
-  MAX_READ_RECORDS,
-  MAX_WAIT_MS,
-  MIB,
-  PRODUCE_TIMEOUT_MS,
-  PRODUCE_TIMEOUT_PER_MIB_MS,
-} from '../limits.ts';
+import { MAX_READ_RECORDS, MAX_WAIT_MS, produceTimeoutMs } from '../limits.ts';
 import { quote } from '../problem.ts';
 import { readWithinBudget } from '../read/read-within-budget.ts';
 import { ErrorCode, V2Error } from './errors.ts';
@@ -92,7 +85,7 @@ async function produce(
   const json = jsonToUtf8(body, charsetOf(headers['content-type']));
   const { records, heapBytes } = parseRecords(json, format, partition, traffic.bounds.maxItems);
   traffic.hold(reply.raw, body.length + heapBytes);
-  const timeoutMs = PRODUCE_TIMEOUT_MS + Math.floor(body.length / MIB) * PRODUCE_TIMEOUT_PER_MIB_MS;
+  const timeoutMs = produceTimeoutMs(body.length);
   traffic.retain(reply.raw);
   const offsets = await produceEach(brokers, topic, records, timeoutMs).finally(() =>
     traffic.release(reply.raw),

@@ -8,7 +8,7 @@ import { type NewestPage, readNewest } from '../../records/newest.ts';
 import { readRecords } from '../../records/shown-record.ts';
 import { usePoll } from '../../state/poll.ts';
 import { href, hrefWith, navigate } from '../../state/route.ts';
-import { Field, Labelled, textOf } from '../../ui/forms.tsx';
+import { Field, Labelled, numberOf, textOf } from '../../ui/forms.tsx';
 import { Card, Empty, PageLink } from '../../ui/layout.tsx';
 import { RecordTable } from '../../ui/records.tsx';
 import { Notice, PollStatus } from '../../ui/status.tsx';
@@ -126,12 +126,10 @@ function StartForm(props: { start: Start; partitionCount: number; show: (start: 
   }, Object.values(draft));
 
   const submit = (fields: FormData): void => {
-    const number = (name: string): number | undefined =>
-      textOf(fields, name) === '' ? undefined : Number(textOf(fields, name));
     props.show({
       from,
-      partition: number('partition'),
-      offset: from === 'offset' ? number('offset') : undefined,
+      partition: numberOf(fields, 'partition'),
+      offset: from === 'offset' ? numberOf(fields, 'offset') : undefined,
       time: from === 'time' ? new Date(textOf(fields, 'time')).toISOString() : undefined,
     });
   };

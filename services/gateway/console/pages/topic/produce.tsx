@@ -3,7 +3,7 @@ import { useState } from 'preact/hooks';
 import { invalid, request, topicPath } from '../../api/request.ts';
 import { formatNumber } from '../../format.ts';
 import { jsonError } from '../../records/display.ts';
-import { Field, Form, Labelled, pairsOf, textOf } from '../../ui/forms.tsx';
+import { Field, Form, Labelled, pairsOf, TextArea, textOf } from '../../ui/forms.tsx';
 import { Card } from '../../ui/layout.tsx';
 
 const VALUE_TYPES = { text: 'Text', json: 'JSON', base64: 'Base64', null: 'Null' };
@@ -44,18 +44,8 @@ export function Produce({ topic }: { readonly topic: string }): VNode {
           <Field label="Partition" name="partition" type="number" min={0} placeholder="By key" />
           <Labelled label="Value as" control={typeChoice} />
         </div>
-        <Labelled
-          label="Value"
-          control={(id) => (
-            <textarea id={id} name="value" rows={3} spellcheck={false} disabled={type === 'null'} />
-          )}
-        />
-        <Labelled
-          label="Headers, one a line"
-          control={(id) => (
-            <textarea id={id} name="headers" rows={1} spellcheck={false} placeholder="name=value" />
-          )}
-        />
+        <TextArea label="Value" name="value" rows={3} disabled={type === 'null'} />
+        <TextArea label="Headers, one a line" name="headers" rows={1} placeholder="name=value" />
       </Form>
     </Card>
   );

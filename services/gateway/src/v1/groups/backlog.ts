@@ -10,7 +10,7 @@ import {
 } from '@highwater/client';
 import type { Brokers } from '../../brokers/brokers.ts';
 import { BROKER_TIMEOUT_MS, MAX_READ_PARTITIONS } from '../../limits.ts';
-import { Problem } from '../../problem.ts';
+import { invalidParameter, Problem } from '../../problem.ts';
 import { keyOf, type Partition } from './leases.ts';
 import type { OffsetsCall, WorkerGroup } from './worker-group.ts';
 
@@ -57,8 +57,7 @@ export async function describeTopics(
   const topics = await Promise.all(names.map((name) => cluster.topic(name, { maxAgeMs })));
   const count = topics.reduce((sum, { partitions }) => sum + partitions.length, 0);
   if (count <= MAX_READ_PARTITIONS) return topics;
-  throw new Problem(
-    'invalid_parameter',
+  throw invalidParameter(
     `These topics have ${count} partitions, and a request covers ${MAX_READ_PARTITIONS} at most. Name fewer topics.`,
   );
 }

@@ -3,7 +3,7 @@ import { describeMissingPartition } from '@highwater/record-formats';
 import { onTopic } from '../../auth/needs.ts';
 import type { Brokers } from '../../brokers/brokers.ts';
 import { byTopic } from '../../by-topic.ts';
-import { Problem, quote } from '../../problem.ts';
+import { invalidParameter, Problem, quote } from '../../problem.ts';
 import { describeTopics, lookUp } from './backlog.ts';
 import type { RecordOffset } from './settle.ts';
 import type { WorkerGroup } from './worker-group.ts';
@@ -62,10 +62,7 @@ async function checkOffsets(brokers: Brokers, offsets: readonly RecordOffset[]):
       throw new Problem('unknown_partition', `Cannot set an offset of ${quote(name)}: ${cause}.`);
     }
     if (new Set(partitions).size < partitions.length) {
-      throw new Problem(
-        'invalid_parameter',
-        `"offsets" names a partition of ${quote(name)} twice. Give each once.`,
-      );
+      throw invalidParameter(`"offsets" names a partition of ${quote(name)} twice. Give each once.`);
     }
     const [starts, ends] = await Promise.all([
       lookUp(brokers, topic, partitions, 'earliest'),

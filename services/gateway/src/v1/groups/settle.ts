@@ -1,7 +1,7 @@
 /** What a worker can do with a receipt. */
 import type { TopicPartition, WorkerCommit } from '@highwater/client';
 import { onTopics } from '../../auth/needs.ts';
-import { Problem, quote } from '../../problem.ts';
+import { invalidParameter, Problem, quote } from '../../problem.ts';
 import type { Delivery, LeaseOutcome } from './lease-state.ts';
 import { keyOf } from './leases.ts';
 import type { Receipt } from './receipt.ts';
@@ -78,8 +78,7 @@ function commitsFor(
     const delivery = byName.get(`${topic}:${partition}`);
     if (delivery === undefined || offset + 1 < delivery.startOffset || offset >= delivery.endOffset) {
       const covered = delivery ? `offsets ${delivery.startOffset} to ${delivery.endOffset - 1}` : 'nothing';
-      throw new Problem(
-        'invalid_parameter',
+      throw invalidParameter(
         `"upTo" names offset ${offset} of partition ${partition} of ${quote(topic)}, where the receipt covers ` +
           `${covered}. Give the offset of the last record that is done. Nothing was acknowledged.`,
       );

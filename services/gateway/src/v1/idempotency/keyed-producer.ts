@@ -3,13 +3,13 @@ import type { TopicRules } from '@highwater/record-formats';
 import type { Logger } from '@highwater/runtime';
 import type { Caller } from '../../auth/caller.ts';
 import type { Brokers } from '../../brokers/brokers.ts';
+import { blameMissingBrokers } from '../../brokers/kafka-problem.ts';
 import type { MediaType } from '../../http/media-type.ts';
 import type { PostedRecords } from '../../http/posted-records.ts';
 import { DEFAULT_IDEMPOTENCY_TTL_MS, MIB } from '../../limits.ts';
-import { Problem } from '../../problem.ts';
+import { invalidParameter, Problem } from '../../problem.ts';
 import type { UserQuota } from '../../user-quota.ts';
 import type { ProduceOptions } from '../produce-body.ts';
-import { blameMissingBrokers } from '../produce.ts';
 import { KeyLifetime } from './key-lifetime.ts';
 import { type KeyedRequest, type KeyedWorld, KeyedWrite } from './keyed-write.ts';
 import type { LayoutTerms } from './layout.ts';
@@ -58,8 +58,7 @@ export class KeyedProducer {
   async produce(caller: Caller, request: KeyedProduce): Promise<string> {
     const key = parseIdempotencyKey(request.header);
     if ((request.query.acks ?? 'all') !== 'all') {
-      throw new Problem(
-        'invalid_parameter',
+      throw invalidParameter(
         'An Idempotency-Key needs acks=all, since a record that only its leader holds can be lost. Leave out "acks".',
       );
     }

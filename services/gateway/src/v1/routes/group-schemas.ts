@@ -4,7 +4,7 @@ import { MAX_READ_PARTITIONS } from '../../limits.ts';
 import { MAX_GROUP_NAME_CHARS, MAX_POLL_TOPICS } from '../groups/limits.ts';
 import { NoQuery } from './shared.ts';
 
-export const GroupName = Type.String({
+const GroupName = Type.String({
   pattern: `^(?!\\.\\.?$)[^\\u0000-\\u001f\\u007f]{1,${MAX_GROUP_NAME_CHARS}}$`,
   description: `A name has 1 to ${MAX_GROUP_NAME_CHARS} characters, none of them a control character.`,
   examples: ['billing'],

@@ -1,10 +1,12 @@
 /** The routes of workers: poll, ack, extend and release. */
+import { expectedBytesOf, JsonWriter, type ReadFormat, recordWriter } from '@highwater/record-formats';
 import type { FastifyRequest } from 'fastify';
 import * as Type from 'typebox';
 import { callerOf, throwIfRevoked } from '../../auth/caller.ts';
 import { onTopic } from '../../auth/needs.ts';
 import { READ_GROUP } from '../../auth/route-access.ts';
-import { type App, CLOSED } from '../../http/schemas.ts';
+import { RECORD_HEADERS } from '../../http/media-type.ts';
+import { type App, CLOSED, oneOf, optionalInteger, orNull } from '../../http/schemas.ts';
 import {
   DEFAULT_READ_BYTES,
   DEFAULT_READ_RECORDS,
@@ -12,24 +14,21 @@ import {
   MAX_READ_RECORDS,
 } from '../../limits.ts';
 import { parseFrom } from '../../read/read-start.ts';
-import { writeBatch } from '../groups/batch-writer.ts';
 import { DEFAULT_LEASE_MS, MAX_LEASE_MS, MIN_LEASE_MS } from '../groups/limits.ts';
-import { Poll } from '../groups/poll.ts';
+import { type Batch, Poll } from '../groups/poll.ts';
 import { decodeReceipt, encodeReceipt, type Receipt as DecodedReceipt } from '../groups/receipt.ts';
 import { acknowledge, checkAccess, extend, release } from '../groups/settle.ts';
 import { WorkerGroup } from '../groups/worker-group.ts';
-import { ofOneGroup, offsetList, startingPoint, topicList } from './group-schemas.ts';
+import { offsetList, ofOneGroup, startingPoint, topicList } from './group-schemas.ts';
 import { ReadParameters, StoredRecord } from './read.ts';
 import { JSON_CONTENT_TYPE, optionsBody, PROBLEMS, type RouteContext } from './shared.ts';
 
 const Receipt = Type.String({ maxLength: 256, description: "A poll's receipt." });
 
-const leaseMs = Type.Optional(
-  Type.Integer({
-    minimum: MIN_LEASE_MS,
-    maximum: MAX_LEASE_MS,
-    description: `How long from now the partitions are this worker's. Default ${DEFAULT_LEASE_MS}.`,
-  }),
+const leaseMs = optionalInteger(
+  MIN_LEASE_MS,
+  MAX_LEASE_MS,
+  `How long from now the partitions are this worker's. Default ${DEFAULT_LEASE_MS}.`,
 );
 
 const { maxBytes, waitMs, format } = ReadParameters.properties;
@@ -37,20 +36,16 @@ const { maxBytes, waitMs, format } = ReadParameters.properties;
 const PollBody = Type.Object(
   {
     topics: topicList('The topics to take records from.'),
-    limit: Type.Optional(
-      Type.Integer({
-        minimum: 1,
-        maximum: MAX_READ_RECORDS,
-        description: `The most records to return. Default: as many as workers finish in half a lease, up to ${DEFAULT_READ_RECORDS}.`,
-      }),
+    limit: optionalInteger(
+      1,
+      MAX_READ_RECORDS,
+      `The most records to return. Default: as many as workers finish in half a lease, up to ${DEFAULT_READ_RECORDS}.`,
     ),
     maxBytes,
-    maxPartitions: Type.Optional(
-      Type.Integer({
-        minimum: 1,
-        maximum: MAX_READ_PARTITIONS,
-        description: 'The most partitions to lease. Default: a fair share.',
-      }),
+    maxPartitions: optionalInteger(
+      1,
+      MAX_READ_PARTITIONS,
+      'The most partitions to lease. Default: a fair share.',
     ),
     waitMs,
     leaseMs,
@@ -58,9 +53,7 @@ const PollBody = Type.Object(
       startingPoint('Where to start a topic that is new to the group, by default at its earliest record'),
     ),
     ack: Type.Optional(
-      Type.Union([Receipt, Type.Null()], {
-        description: "The last poll's receipt, to acknowledge first. If that fails, nothing is delivered.",
-      }),
+      orNull(Receipt, "The last poll's receipt, to acknowledge first. If that fails, nothing is delivered."),
     ),
     autoAck: Type.Optional(Type.Boolean({ description: 'Commits before the answer, so at most once.' })),
     format,
@@ -71,7 +64,7 @@ const PollBody = Type.Object(
 const Gap = Type.Object({
   topic: Type.String(),
   partition: Type.Integer(),
-  reason: Type.Enum(['position_expired', 'log_truncated'], { type: 'string' }),
+  reason: oneOf(['position_expired', 'log_truncated']),
   offset: Type.Integer({ description: 'Where the group was.' }),
   resumeOffset: Type.Integer({ description: 'Where it goes on.' }),
 });
@@ -87,10 +80,8 @@ const pollResponse: Record<string, unknown> = {
           }),
         }),
       ),
-      receipt: Type.Union([Type.String(), Type.Null()], {
-        description: 'Null if there is nothing to acknowledge.',
-      }),
-      leaseExpiresAt: Type.Union([Type.String({ format: 'date-time' }), Type.Null()]),
+      receipt: orNull(Type.String(), 'Null if there is nothing to acknowledge.'),
+      leaseExpiresAt: orNull(Type.String({ format: 'date-time' })),
       gaps: Type.Optional(
         Type.Array(Gap, {
           description: 'Committed offsets that the log no longer has, which this poll moved.',
@@ -139,13 +130,7 @@ const releaseSchema = {
   body: Type.Object(
     {
       receipt: Receipt,
-      leaseMs: Type.Optional(
-        Type.Integer({
-          minimum: 0,
-          maximum: MAX_LEASE_MS,
-          description: 'Holds the records back for this long first. Default 0.',
-        }),
-      ),
+      leaseMs: optionalInteger(0, MAX_LEASE_MS, 'Holds the records back for this long first. Default 0.'),
     },
     CLOSED,
   ),
@@ -193,10 +178,7 @@ export function addGroupWorkRoutes(app: App, { traffic, workerCounters }: RouteC
       throw refusal;
     }
     if (batch !== leased && batch !== undefined) await acknowledge(group, batch.receipt);
-    reply
-      .type(JSON_CONTENT_TYPE)
-      .header('cache-control', 'no-store')
-      .header('x-content-type-options', 'nosniff');
+    reply.type(JSON_CONTENT_TYPE).headers(RECORD_HEADERS);
     return answer;
   });
 
@@ -223,4 +205,27 @@ async function openReceipt(
   const receipt = decodeReceipt(request.body.receipt);
   await checkAccess(group, receipt);
   return [group, receipt];
+}
+
+/** Writes the answer to a poll: the records, and then the members of `rest`. */
+function writeBatch(pages: Batch['pages'], format: ReadFormat, rest: object): Buffer {
+  const closing = Buffer.from(`],${JSON.stringify(rest).slice(1)}`);
+  const out = new JsonWriter(
+    pages.reduce((sum, { topic, records }) => sum + expectedBytesOf(topic, records), closing.length + 16),
+  );
+  out.ascii('{"records":[');
+  let separator = '';
+  for (const { topic, records, deliveryCountAt } of pages) {
+    const writeRecord = recordWriter(out, topic, format, (offset) => {
+      out.ascii(',"deliveryCount":');
+      out.integer(deliveryCountAt(offset));
+    });
+    for (const record of records) {
+      out.ascii(separator);
+      writeRecord(record);
+      separator = ',';
+    }
+  }
+  out.raw(closing);
+  return out.finish();
 }

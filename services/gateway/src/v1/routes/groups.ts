@@ -4,8 +4,8 @@ import * as Type from 'typebox';
 import { callerOf } from '../../auth/caller.ts';
 import { onGroup } from '../../auth/needs.ts';
 import { ANY_USER, DELETE_GROUP, DESCRIBE_GROUP, READ_GROUP } from '../../auth/route-access.ts';
-import { type App, CLOSED } from '../../http/schemas.ts';
-import { Problem } from '../../problem.ts';
+import { type App, CLOSED, oneOf, optionalInteger, orNull } from '../../http/schemas.ts';
+import { invalidParameter } from '../../problem.ts';
 import { parseFrom } from '../../read/read-start.ts';
 import { GroupDescriber } from '../groups/describe.ts';
 import { DEFAULT_LISTED_GROUPS, LIST_PATIENCE_MS, MAX_LISTED_GROUPS } from '../groups/limits.ts';
@@ -15,16 +15,11 @@ import { offsetList, ofOneGroup, RecordOffset, startingPoint, topicList } from '
 import { optionsBody, PROBLEMS, type RouteContext } from './shared.ts';
 
 const partition = { topic: Type.String(), partition: Type.Integer() };
-const UnlessLeaderless = Type.Union([Type.Integer(), Type.Null()], {
-  description: 'Null while the partition has no leader that answers.',
-});
+const UnlessLeaderless = orNull(Type.Integer(), 'Null while the partition has no leader that answers.');
 
 const Member = Type.Object({
   id: Type.String(),
-  protocol: Type.Enum(['kafka', 'http'], {
-    type: 'string',
-    description: 'Over HTTP, each lease is a member.',
-  }),
+  protocol: oneOf(['kafka', 'http'], 'Over HTTP, each lease is a member.'),
   partitions: Type.Array(Type.Object(partition)),
   clientId: Type.Optional(Type.String()),
   clientHost: Type.Optional(Type.String()),
@@ -39,10 +34,10 @@ const Group = Type.Object(
     offsets: Type.Array(
       Type.Object({
         ...partition,
-        offset: Type.Union([Type.Integer(), Type.Null()], {
-          description:
-            'The next record to deliver. Null if none is committed, and then the whole log is lag.',
-        }),
+        offset: orNull(
+          Type.Integer(),
+          'The next record to deliver. Null if none is committed, and then the whole log is lag.',
+        ),
         highWatermark: UnlessLeaderless,
         lag: UnlessLeaderless,
       }),
@@ -61,13 +56,7 @@ const listSchema = {
   querystring: Type.Object(
     {
       after: Type.Optional(Type.String({ description: 'The "next" of the page before.' })),
-      limit: Type.Optional(
-        Type.Integer({
-          minimum: 1,
-          maximum: MAX_LISTED_GROUPS,
-          description: `Default ${DEFAULT_LISTED_GROUPS}.`,
-        }),
-      ),
+      limit: optionalInteger(1, MAX_LISTED_GROUPS, `Default ${DEFAULT_LISTED_GROUPS}.`),
     },
     CLOSED,
   ),
@@ -163,8 +152,7 @@ function targetOf({ to, topics, offsets }: Type.Static<typeof ResetBody>): Reset
   if (offsets !== undefined && to === undefined && topics === undefined) return { offsets };
   if (offsets === undefined && to !== undefined)
     return { to: parseFrom(to, 'to'), topics: topics && [...new Set(topics)] };
-  throw new Problem(
-    'invalid_parameter',
+  throw invalidParameter(
     'Give either {"to": "earliest", "latest" or a time, "topics"?: [...]} or {"offsets": [{"topic", "partition", "offset"}]}.',
   );
 }

@@ -1,19 +1,12 @@
-import type { Logger } from '@highwater/runtime';
 import * as Type from 'typebox';
 import { callerOf } from '../../auth/caller.ts';
 import { WRITE_TOPIC } from '../../auth/route-access.ts';
 import { perClient } from '../../brokers/brokers.ts';
 import { parseMediaType } from '../../http/media-type.ts';
 import { readBody } from '../../http/request-body.ts';
-import { type App, CLOSED, partitionNumber } from '../../http/schemas.ts';
+import { type App, Base64, CLOSED, oneOf, partitionNumber } from '../../http/schemas.ts';
 import { compileValidatorExceptBody } from '../../http/validation.ts';
-import {
-  MAX_IDEMPOTENCY_KEY_CHARS,
-  MAX_KEYED_IN_PROGRESS,
-  MIB,
-  PRODUCE_TIMEOUT_MS,
-  PRODUCE_TIMEOUT_PER_MIB_MS,
-} from '../../limits.ts';
+import { MAX_IDEMPOTENCY_KEY_CHARS, MAX_KEYED_IN_PROGRESS, produceTimeoutMs } from '../../limits.ts';
 import { UserQuota } from '../../user-quota.ts';
 import { KeyedProducer } from '../idempotency/keyed-producer.ts';
 import { parseProduceBody } from '../produce-body.ts';
@@ -33,18 +26,16 @@ const RAW_ONLY = 'Only with a text/plain or application/octet-stream body.';
 const ProduceQuery = Type.Object(
   {
     acks: Type.Optional(
-      Type.Enum(['all', '1', '0'], {
-        type: 'string',
-        description:
-          'Who must hold a record before the answer: all in-sync replicas (the default), the leader, or nobody.',
-      }),
+      oneOf(
+        ['all', '1', '0'],
+        'Who must hold a record before the answer: all in-sync replicas (the default), the leader, or nobody.',
+      ),
     ),
     format: Type.Optional(
-      Type.Enum(['auto', 'json'], {
-        type: 'string',
-        description:
-          'With json, a string is stored as JSON text too, in its quote marks. Send bytes as valueBase64.',
-      }),
+      oneOf(
+        ['auto', 'json'],
+        'With json, a string is stored as JSON text too, in its quote marks. Send bytes as valueBase64.',
+      ),
     ),
     key: Type.Optional(Type.String({ description: RAW_ONLY })),
     keyBase64: Type.Optional(Type.String({ description: RAW_ONLY })),
@@ -62,7 +53,6 @@ const ProduceHeaders = Type.Object({
 });
 
 const Scalar = Type.Union([Type.String(), Type.Number(), Type.Boolean(), Type.Null()]);
-const Base64 = Type.Optional(Type.String({ contentEncoding: 'base64' }));
 
 const NewRecord = Type.Object(
   {
@@ -102,10 +92,7 @@ const Incomplete = Type.Object({
   ...ProblemDetails.properties,
   records: Type.Array(
     Type.Object({
-      status: Type.Enum(['stored', 'failed', 'unknown'], {
-        type: 'string',
-        description: 'Only failed is safe to resend.',
-      }),
+      status: oneOf(['stored', 'failed', 'unknown'], 'Only failed is safe to resend.'),
       partition: Type.Optional(Type.Integer()),
       offset: Type.Optional(Type.Integer()),
       code: Type.Optional(Type.String({ description: "Kafka's name for the error." })),
@@ -146,19 +133,20 @@ const schema = {
   response,
 };
 
-export function addProduceRoute(app: App, { options, traffic }: RouteContext, logger: Logger): void {
+export function addProduceRoute(app: App, { options, traffic, logger }: RouteContext): void {
   const keyedInProgress = new UserQuota(MAX_KEYED_IN_PROGRESS);
   const keyedOf = perClient((brokers) => new KeyedProducer(brokers, keyedInProgress, options, logger));
   const route = { schema, config: WRITE_TOPIC, validatorCompiler: compileValidatorExceptBody };
   app.post('/v1/topics/:topic/records', route, async (request, reply) => {
     const caller = callerOf(request);
     const { brokers } = caller;
+    const { query } = request;
     const media = parseMediaType(request.headers['content-type']);
     const body = await readBody(reply, traffic, traffic.bounds.maxBodyBytes);
-    const posted = parseProduceBody(body, media, request.query, traffic.bounds.maxItems);
+    const posted = parseProduceBody(body, media, query, traffic.bounds.maxItems);
     traffic.hold(reply.raw, body.length + posted.heapBytes);
-    const acks = ACKS[request.query.acks ?? 'all'];
-    const timeoutMs = PRODUCE_TIMEOUT_MS + Math.floor(body.length / MIB) * PRODUCE_TIMEOUT_PER_MIB_MS;
+    const acks = ACKS[query.acks ?? 'all'];
+    const timeoutMs = produceTimeoutMs(body.length);
     traffic.retain(reply.raw);
     try {
       const { topic } = request.params;
@@ -167,15 +155,7 @@ export function addProduceRoute(app: App, { options, traffic }: RouteContext, lo
       if (caller.user !== null) await caller.require();
       const answer = await (header === undefined
         ? produce(brokers, topic, posted, { acks, timeoutMs })
-        : keyedOf(brokers).produce(caller, {
-            topic,
-            header,
-            body,
-            media,
-            query: request.query,
-            posted,
-            timeoutMs,
-          }));
+        : keyedOf(brokers).produce(caller, { topic, header, body, media, query, posted, timeoutMs }));
       reply.code(acks === 0 ? 202 : 200).type(JSON_CONTENT_TYPE);
       return answer;
     } finally {

@@ -1,11 +1,19 @@
 import { writePage } from '@highwater/record-formats';
-import type { Logger } from '@highwater/runtime';
 import type { FastifyReply } from 'fastify';
 import * as Type from 'typebox';
 import { callerOf } from '../../auth/caller.ts';
 import { READ_TOPIC } from '../../auth/route-access.ts';
 import { perClient } from '../../brokers/brokers.ts';
-import { type App, CLOSED, partitionNumber } from '../../http/schemas.ts';
+import { RECORD_HEADERS } from '../../http/media-type.ts';
+import {
+  type App,
+  Base64,
+  CLOSED,
+  oneOf,
+  optionalInteger,
+  orNull,
+  partitionNumber,
+} from '../../http/schemas.ts';
 import {
   DEFAULT_KEEP_ALIVE_MS,
   DEFAULT_READ_BYTES,
@@ -16,16 +24,14 @@ import {
   MAX_WAIT_MS,
   MIN_FOLLOWING_WAIT_MS,
 } from '../../limits.ts';
-import { Problem } from '../../problem.ts';
+import { invalidParameter } from '../../problem.ts';
 import { encodeCursor } from '../../read/cursor.ts';
 import { parseStart } from '../../read/read-start.ts';
-import type { TopicPage } from '../../read/read-topic.ts';
 import { readWithinBudget } from '../../read/read-within-budget.ts';
 import { UserQuota } from '../../user-quota.ts';
 import { EventReader } from '../stream/event-reader.ts';
-import { EventStream } from '../stream/event-stream.ts';
+import { EventStream, keepResuming, lastEventId, takeOver, wantsStream } from '../stream/event-stream.ts';
 import { SharedReads } from '../stream/shared-reads.ts';
-import { keepResuming, lastEventId, takeOver, wantsStream } from '../stream/stream-http.ts';
 import {
   JSON_CONTENT_TYPE,
   NoQuery,
@@ -46,13 +52,7 @@ export const ReadParameters = Type.Object(
       Type.String({ description: 'From the last answer: continues with no gap and no repeat.' }),
     ),
     partition: Type.Optional(partitionNumber('Reads this partition only.')),
-    offset: Type.Optional(
-      Type.Integer({
-        minimum: 0,
-        maximum: Number.MAX_SAFE_INTEGER,
-        description: 'Where in "partition" to start.',
-      }),
-    ),
+    offset: optionalInteger(0, Number.MAX_SAFE_INTEGER, 'Where in "partition" to start.'),
     partitions: Type.Optional(
       Type.Array(partitionNumber('A partition.'), {
         minItems: 1,
@@ -60,39 +60,32 @@ export const ReadParameters = Type.Object(
         description: 'Reads these partitions only. In a query, separate them with commas.',
       }),
     ),
-    limit: Type.Optional(
-      Type.Integer({
-        minimum: 1,
-        maximum: MAX_READ_RECORDS,
-        description: `The most records to return. Default ${DEFAULT_READ_RECORDS}.`,
-      }),
+    limit: optionalInteger(
+      1,
+      MAX_READ_RECORDS,
+      `The most records to return. Default ${DEFAULT_READ_RECORDS}.`,
     ),
-    maxBytes: Type.Optional(
-      Type.Integer({
-        minimum: 1,
-        maximum: MAX_READ_BYTES,
-        description: `The most bytes of keys, values and headers to return. A larger record comes alone. Default ${DEFAULT_READ_BYTES}.`,
-      }),
+    maxBytes: optionalInteger(
+      1,
+      MAX_READ_BYTES,
+      `The most bytes of keys, values and headers to return. A larger record comes alone. Default ${DEFAULT_READ_BYTES}.`,
     ),
-    waitMs: Type.Optional(
-      Type.Integer({
-        minimum: 0,
-        maximum: MAX_WAIT_MS,
-        description: `How long to wait for a first record. Default 0. In a stream, the time between keep-alives: at least ${MIN_FOLLOWING_WAIT_MS}, default ${DEFAULT_KEEP_ALIVE_MS}.`,
-      }),
+    waitMs: optionalInteger(
+      0,
+      MAX_WAIT_MS,
+      `How long to wait for a first record. Default 0. In a stream, the time between keep-alives: at least ${MIN_FOLLOWING_WAIT_MS}, default ${DEFAULT_KEEP_ALIVE_MS}.`,
     ),
     format: Type.Optional(
-      Type.Enum(['auto', 'json', 'text', 'base64'], {
-        type: 'string',
-        description: 'How to show values. One that does not fit arrives as valueBase64. Default auto.',
-      }),
+      oneOf(
+        ['auto', 'json', 'text', 'base64'],
+        'How to show values. One that does not fit arrives as valueBase64. Default auto.',
+      ),
     ),
   },
   CLOSED,
 );
 
-const Text = Type.Optional(Type.Union([Type.String(), Type.Null()]));
-const Base64 = Type.Optional(Type.String({ contentEncoding: 'base64' }));
+const Text = Type.Optional(orNull(Type.String()));
 
 export const StoredRecord = Type.Object({
   topic: Type.String(),
@@ -137,7 +130,7 @@ const postSchema = {
 
 type Parameters = Type.Static<typeof ReadParameters>;
 
-export function addReadRoutes(app: App, { traffic }: RouteContext, logger: Logger): void {
+export function addReadRoutes(app: App, { traffic, logger }: RouteContext): void {
   const unsent = new UserQuota(traffic.bounds.streamPoolBytes);
   const streamsOf = perClient((brokers) => {
     const reader = new EventReader(brokers, unsent);
@@ -158,58 +151,43 @@ export function addReadRoutes(app: App, { traffic }: RouteContext, logger: Logge
   }
 
   async function read(topic: string, parameters: Parameters, reply: FastifyReply): Promise<Buffer> {
-    const { records, cursor } = await readPage(topic, parameters, reply);
+    const { limit = DEFAULT_READ_RECORDS, maxBytes = DEFAULT_READ_BYTES, waitMs = 0 } = parameters;
+    const start = parseStart(parameters);
+    const limits = { maxRecords: limit, maxBytes, waitMs };
+    const { records, cursor } = await readWithinBudget(
+      callerOf(reply.request),
+      reply.raw,
+      topic,
+      start,
+      limits,
+    );
     const page = writePage(topic, records, encodeCursor(cursor), parameters.format ?? 'auto', (sizeBytes) =>
       traffic.lendBuffer(reply.raw, sizeBytes),
     );
     traffic.hold(reply.raw, page.length);
-    reply
-      .type(JSON_CONTENT_TYPE)
-      .header('cache-control', 'no-store')
-      .header('x-content-type-options', 'nosniff');
+    reply.type(JSON_CONTENT_TYPE).headers(RECORD_HEADERS);
     return page;
   }
 
-  app.get(
-    '/v1/topics/:topic/records',
-    { schema: getSchema, config: READ_TOPIC, errorHandler: keepResuming },
-    (request, reply) => (wantsStream(request) ? stream : read)(request.params.topic, request.query, reply),
+  const route = { config: READ_TOPIC, errorHandler: keepResuming };
+  app.get('/v1/topics/:topic/records', { ...route, schema: getSchema }, (request, reply) =>
+    (wantsStream(request) ? stream : read)(request.params.topic, request.query, reply),
   );
-  app.post(
-    '/v1/topics/:topic/read',
-    {
-      schema: postSchema,
-      config: READ_TOPIC,
-      preValidation: optionsBody(traffic),
-      errorHandler: keepResuming,
-    },
-    async (request, reply) => {
-      await callerOf(request).require();
-      return (wantsStream(request) ? stream : read)(request.params.topic, request.body, reply);
-    },
-  );
-}
-
-function readPage(
-  topic: string,
-  parameters: Parameters,
-  { request, raw: response }: FastifyReply,
-): Promise<TopicPage> {
-  const { limit: maxRecords = DEFAULT_READ_RECORDS, maxBytes = DEFAULT_READ_BYTES, waitMs = 0 } = parameters;
-  const start = parseStart(parameters);
-  return readWithinBudget(callerOf(request), response, topic, start, { maxRecords, maxBytes, waitMs });
+  const withBody = { ...route, preValidation: optionsBody(traffic) };
+  app.post('/v1/topics/:topic/read', { ...withBody, schema: postSchema }, async (request, reply) => {
+    await callerOf(request).require();
+    return (wantsStream(request) ? stream : read)(request.params.topic, request.body, reply);
+  });
 }
 
 function checkStreamParameters({ limit, maxBytes, waitMs = DEFAULT_KEEP_ALIVE_MS }: Parameters): void {
   if (limit !== undefined || maxBytes !== undefined) {
-    throw new Problem(
-      'invalid_parameter',
+    throw invalidParameter(
       'A stream has no pages, so it takes neither "limit" nor "maxBytes". Close it when you have read enough.',
     );
   }
   if (waitMs < MIN_FOLLOWING_WAIT_MS) {
-    throw new Problem(
-      'invalid_parameter',
+    throw invalidParameter(
       `In a stream, "waitMs" is the time between keep-alives, and must be >= ${MIN_FOLLOWING_WAIT_MS}.`,
     );
   }

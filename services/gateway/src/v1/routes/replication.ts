@@ -11,7 +11,7 @@ import {
 import * as Type from 'typebox';
 import { callerOf } from '../../auth/caller.ts';
 import { ANY_USER, DESCRIBE_TOPIC } from '../../auth/route-access.ts';
-import { type App, CLOSED, partitionNumber } from '../../http/schemas.ts';
+import { type App, CLOSED, oneOf, optionalInteger, orNull, partitionNumber } from '../../http/schemas.ts';
 import {
   DEFAULT_LISTED_PARTITIONS,
   MAX_LISTED_PARTITIONS,
@@ -20,21 +20,17 @@ import {
 } from '../../limits.ts';
 import { NoQuery, PROBLEMS, TopicParams } from './shared.ts';
 
-const Leader = Type.Union([Type.Integer(), Type.Null()], { description: 'Null while there is none.' });
-const IfAnswered = Type.Union([Type.Integer(), Type.Null()], {
-  description: `Null if its broker is down, or has not told it within ${REPLICA_PATIENCE_MS} ms.`,
-});
+const Leader = orNull(Type.Integer(), 'Null while there is none.');
+const ReplicaOffset = orNull(
+  Type.Integer(),
+  `Null if its broker is down, or has not told it within ${REPLICA_PATIENCE_MS} ms.`,
+);
 
-const orNull = <Schema extends Type.TSchema>(
-  schema: Schema,
-  description: string,
-): Type.TUnion<[Schema, Type.TNull]> => Type.Union([schema, Type.Null()], { description });
-
-const UNTOLD = 'Null if the brokers do not say.';
-const PartitionProblem = Type.Enum([...PARTITION_PROBLEMS], {
-  type: 'string',
-  description: 'With all but under_replicated, writes at acks=all fail.',
-});
+const IF_UNKNOWN = 'Null if the brokers do not say.';
+const PartitionProblem = oneOf(
+  [...PARTITION_PROBLEMS],
+  'With all but under_replicated, writes at acks=all fail.',
+);
 
 export const ReadableOffset = orNull(
   Type.Integer(),
@@ -48,36 +44,36 @@ export const TROUBLE_COUNTS = {
   offlineCount: Type.Integer({ description: 'Partitions that have no leader.' }),
   underMinIsrCount: orNull(
     Type.Integer(),
-    `The under-replicated ones whose ISR is below min.insync.replicas. ${UNTOLD}`,
+    `The under-replicated ones whose ISR is below min.insync.replicas. ${IF_UNKNOWN}`,
   ),
   unwritableCount: orNull(
     Type.Integer(),
-    `Partitions where writes at acks=all fail, for whatever reason. ${UNTOLD}`,
+    `Partitions where writes at acks=all fail, for whatever reason. ${IF_UNKNOWN}`,
   ),
 };
 
 const Health = Type.Object(
   {
     id: orNull(Type.String(), "The cluster's id."),
-    status: Type.Enum([...HEALTH_STATUSES], {
-      type: 'string',
-      description: 'failing: some writes or changes are refused. degraded: something else is wrong.',
-    }),
+    status: oneOf(
+      [...HEALTH_STATUSES],
+      'failing: some writes or changes are refused. degraded: something else is wrong.',
+    ),
     isHealthy: Type.Boolean(),
     summary: Type.String({ description: 'The worst finding, for people.' }),
     problems: Type.Array(Type.String(), { description: 'Causes and what is not known, for people.' }),
-    hasActiveController: orNull(Type.Boolean(), `Whether a broker hears from one. ${UNTOLD}`),
-    featureLevel: orNull(Type.Integer(), UNTOLD),
+    hasActiveController: orNull(Type.Boolean(), `Whether a broker hears from one. ${IF_UNKNOWN}`),
+    featureLevel: orNull(Type.Integer(), IF_UNKNOWN),
     brokers: Type.Array(
       Type.Object({
         id: Type.Integer(),
-        state: Type.Enum([...BROKER_STATES], {
-          type: 'string',
-          description: 'down: fenced by the controller. unreachable: not fenced, but it did not answer.',
-        }),
+        state: oneOf(
+          [...BROKER_STATES],
+          'down: fenced by the controller. unreachable: not fenced, but it did not answer.',
+        ),
         isLive: Type.Boolean({ description: 'Whether it is up.' }),
-        host: orNull(Type.String(), UNTOLD),
-        port: orNull(Type.Integer(), UNTOLD),
+        host: orNull(Type.String(), IF_UNKNOWN),
+        port: orNull(Type.Integer(), IF_UNKNOWN),
         rack: orNull(Type.String(), 'Null if it has none, or the brokers do not say.'),
         isDiskFull: orNull(Type.Boolean(), 'Null if it does not say.'),
         leaderCount: Type.Integer({ description: 'Partitions that it leads.' }),
@@ -99,7 +95,7 @@ const Health = Type.Object(
         leader: Leader,
         replicas: Type.Array(Type.Integer()),
         isr: Type.Array(Type.Integer()),
-        isUnderMinIsr: orNull(Type.Boolean(), UNTOLD),
+        isUnderMinIsr: orNull(Type.Boolean(), IF_UNKNOWN),
         problem: PartitionProblem,
       }),
       { description: `The worst first, ${MAX_UNHEALTHY_PARTITIONS} at most.` },
@@ -118,11 +114,11 @@ const Replicas = Type.Object(
         leader: Leader,
         leaderEpoch: Type.Integer(),
         problem: orNull(PartitionProblem, 'Null if it has none.'),
-        startOffset: IfAnswered,
-        highWatermark: IfAnswered,
+        startOffset: ReplicaOffset,
+        highWatermark: ReplicaOffset,
         readableOffset: ReadableOffset,
         replicas: Type.Array(
-          Type.Object({ broker: Type.Integer(), isInSync: Type.Boolean(), logEndOffset: IfAnswered }),
+          Type.Object({ broker: Type.Integer(), isInSync: Type.Boolean(), logEndOffset: ReplicaOffset }),
           { description: 'The preferred leader comes first.' },
         ),
       }),
@@ -147,12 +143,10 @@ const replicasSchema = {
   querystring: Type.Object(
     {
       after: Type.Optional(partitionNumber('The last partition of the page before.')),
-      limit: Type.Optional(
-        Type.Integer({
-          minimum: 1,
-          maximum: MAX_LISTED_PARTITIONS,
-          description: `The most partitions to return. Default ${DEFAULT_LISTED_PARTITIONS}.`,
-        }),
+      limit: optionalInteger(
+        1,
+        MAX_LISTED_PARTITIONS,
+        `The most partitions to return. Default ${DEFAULT_LISTED_PARTITIONS}.`,
       ),
     },
     CLOSED,

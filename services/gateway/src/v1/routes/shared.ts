@@ -1,20 +1,20 @@
+import type { Logger } from '@highwater/runtime';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import * as Type from 'typebox';
 import { parseOptions } from '../../http/json-body.ts';
 import { parseMediaType, unsupportedMediaType } from '../../http/media-type.ts';
 import { readBody } from '../../http/request-body.ts';
-import { CLOSED, TopicName } from '../../http/schemas.ts';
+import { CLOSED, oneOf, TopicName } from '../../http/schemas.ts';
 import type { Traffic } from '../../http/traffic.ts';
 import { MAX_OPTIONS_BODY_BYTES } from '../../limits.ts';
 import { PROBLEM_STATUS } from '../../problem.ts';
 import type { WorkerCounters } from '../groups/worker-group.ts';
 import type { IdempotencyOptions } from '../idempotency/keyed-producer.ts';
 
-/** What routes have whoever calls. The brokers and the shared state come with a request's `Caller`. */
+/** What all requests share. The brokers and the shared state come with a request's `Caller`. */
 export interface RouteContext {
   readonly options: IdempotencyOptions;
-  /** Resolves if the gateway has anything to serve. */
-  readonly checkReady: () => Promise<void>;
+  readonly logger: Logger;
   readonly traffic: Traffic;
   readonly workerCounters: WorkerCounters;
 }
@@ -26,7 +26,7 @@ export const NoQuery = Type.Object({}, CLOSED);
 export const ProblemDetails = Type.Object({
   title: Type.String(),
   status: Type.Integer(),
-  code: Type.Enum(Object.keys(PROBLEM_STATUS), { type: 'string', description: 'Stable: branch on this.' }),
+  code: oneOf(Object.keys(PROBLEM_STATUS), 'Stable: branch on this.'),
   detail: Type.String({ description: 'The cause and the remedy, for people.' }),
   retriable: Type.Boolean({ description: 'Whether sending the same request again is safe and may help.' }),
   kafkaCode: Type.Optional(Type.String({ description: 'The cause, if it is a broker or the way to it.' })),

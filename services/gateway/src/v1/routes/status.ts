@@ -2,19 +2,20 @@ import { KafkaError } from '@highwater/client';
 import * as Type from 'typebox';
 import { callerOf } from '../../auth/caller.ts';
 import { ANY_USER, PUBLIC } from '../../auth/route-access.ts';
+import { checkReadiness, type Clients } from '../../brokers/clients.ts';
 import { unavailable } from '../../brokers/kafka-problem.ts';
-import type { App } from '../../http/schemas.ts';
-import { NoQuery, PROBLEMS, PUBLIC_PROBLEMS, type RouteContext } from './shared.ts';
+import { type App, orNull } from '../../http/schemas.ts';
+import { NoQuery, PROBLEMS, PUBLIC_PROBLEMS } from './shared.ts';
 
 const Cluster = Type.Object(
   {
-    id: Type.Union([Type.String(), Type.Null()]),
+    id: orNull(Type.String()),
     brokers: Type.Array(
       Type.Object({
         id: Type.Integer(),
         host: Type.String(),
         port: Type.Integer(),
-        rack: Type.Union([Type.String(), Type.Null()]),
+        rack: orNull(Type.String()),
       }),
     ),
   },
@@ -47,7 +48,7 @@ const readySchema = {
   response: { 200: Status, ...PUBLIC_PROBLEMS },
 };
 
-export function addStatusRoutes(app: App, { checkReady }: RouteContext): void {
+export function addStatusRoutes(app: App, clients: Clients): void {
   app.get('/v1/cluster', { schema: clusterSchema, config: ANY_USER }, async (request) => {
     const cluster = await callerOf(request).brokers.admin.describeCluster();
     return { id: cluster.id, brokers: cluster.brokers.toSorted((a, b) => a.id - b.id) };
@@ -56,7 +57,7 @@ export function addStatusRoutes(app: App, { checkReady }: RouteContext): void {
   app.get('/healthz', { schema: healthSchema, config: PUBLIC }, () => ({ status: 'alive' }));
 
   app.get('/readyz', { schema: readySchema, config: PUBLIC }, async () => {
-    await checkReady().catch((error: unknown) => {
+    await checkReadiness(clients).catch((error: unknown) => {
       throw error instanceof KafkaError ? unavailable(error) : error;
     });
     return { status: 'ready' };

@@ -7,12 +7,11 @@ import {
   type TopicDescription,
 } from '@highwater/client';
 import * as Type from 'typebox';
-import { type Caller, callerOf, may } from '../../auth/caller.ts';
+import { type Caller, callerOf, may, visibleConfig } from '../../auth/caller.ts';
 import { onTopic } from '../../auth/needs.ts';
 import { ANY_USER, DELETE_TOPIC, DESCRIBE_TOPIC } from '../../auth/route-access.ts';
-import { visibleConfig } from '../../auth/visible-config.ts';
-import { type App, CLOSED, MAX_INT32, TopicName } from '../../http/schemas.ts';
-import { BROKER_TIMEOUT_MS, CHANGE_TIMEOUT_MS } from '../../limits.ts';
+import { type App, CLOSED, optionalInteger, orNull, TopicName } from '../../http/schemas.ts';
+import { BROKER_TIMEOUT_MS, CHANGE_TIMEOUT_MS, MAX_INT32 } from '../../limits.ts';
 import { Problem } from '../../problem.ts';
 import { changeTopic } from '../change-topic.ts';
 import { ReadableOffset, TROUBLE_COUNTS } from './replication.ts';
@@ -20,26 +19,19 @@ import { NoQuery, optionsBody, PROBLEMS, type RouteContext, TopicParams } from '
 
 const CHANGE = { timeoutMs: CHANGE_TIMEOUT_MS };
 
+const MAX_REPLICAS = 32_767;
 const SETTING_VALUES = [Type.String({ maxLength: 8192 }), Type.Number(), Type.Boolean()];
+const SETTINGS = { type: 'object', propertyNames: { maxLength: 255 } };
 
 const NewTopic = Type.Object(
   {
     name: TopicName,
-    partitions: Type.Optional(
-      Type.Integer({ minimum: 1, maximum: MAX_INT32, description: "Default: the brokers' num.partitions." }),
-    ),
-    replicationFactor: Type.Optional(
-      Type.Integer({
-        minimum: 1,
-        maximum: 32_767,
-        description: "Default: the brokers' default.replication.factor.",
-      }),
-    ),
+    partitions: optionalInteger(1, MAX_INT32, "Default: the brokers' num.partitions."),
+    replicationFactor: optionalInteger(1, MAX_REPLICAS, "Default: the brokers' default.replication.factor."),
     config: Type.Optional(
       Type.Unsafe<Record<string, string | number | boolean>>({
-        type: 'object',
+        ...SETTINGS,
         additionalProperties: { anyOf: SETTING_VALUES },
-        propertyNames: { maxLength: 255 },
         description: 'Topic settings under Kafka\'s names, as in {"retention.ms": 86400000}.',
       }),
     ),
@@ -49,17 +41,12 @@ const NewTopic = Type.Object(
 
 const TopicChange = Type.Object(
   {
-    partitions: Type.Optional(
-      Type.Integer({ minimum: 1, maximum: MAX_INT32, description: 'The new total, which cannot be lower.' }),
-    ),
-    replicationFactor: Type.Optional(
-      Type.Integer({ minimum: 1, maximum: 32_767, description: 'Replicas for each partition.' }),
-    ),
+    partitions: optionalInteger(1, MAX_INT32, 'The new total, which cannot be lower.'),
+    replicationFactor: optionalInteger(1, MAX_REPLICAS, 'Replicas for each partition.'),
     config: Type.Optional(
       Type.Unsafe<Record<string, string | number | boolean | null>>({
-        type: 'object',
+        ...SETTINGS,
         additionalProperties: { anyOf: [...SETTING_VALUES, Type.Null()] },
-        propertyNames: { maxLength: 255 },
         description: 'The settings to change. Null takes one back to its default.',
       }),
     ),
@@ -67,8 +54,8 @@ const TopicChange = Type.Object(
   { ...CLOSED, examples: [{ partitions: 6, config: { 'retention.ms': 3_600_000 } }] },
 );
 
-const WhileLed = Type.Union([Type.Integer(), Type.Null()], { description: 'Null while there is no leader.' });
-const IfTold = Type.Union([Type.Integer(), Type.Null()], { description: 'Null while no leader tells it.' });
+const Leader = orNull(Type.Integer(), 'Null while there is no leader.');
+const LeaderOffset = orNull(Type.Integer(), 'Null while no leader tells it.');
 
 const Topic = Type.Object(
   {
@@ -77,7 +64,7 @@ const Topic = Type.Object(
     config: Type.Optional(
       Type.Unsafe<Record<string, string | null>>({
         type: 'object',
-        additionalProperties: Type.Union([Type.String(), Type.Null()]),
+        additionalProperties: orNull(Type.String()),
         description: 'Every setting in force, defaults included.',
       }),
     ),
@@ -85,12 +72,12 @@ const Topic = Type.Object(
       Type.Array(
         Type.Object({
           partition: Type.Integer(),
-          leader: WhileLed,
+          leader: Leader,
           leaderEpoch: Type.Integer(),
           replicas: Type.Array(Type.Integer()),
           isr: Type.Array(Type.Integer()),
-          startOffset: IfTold,
-          highWatermark: IfTold,
+          startOffset: LeaderOffset,
+          highWatermark: LeaderOffset,
           readableOffset: ReadableOffset,
         }),
       ),

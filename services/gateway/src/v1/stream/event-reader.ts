@@ -1,7 +1,7 @@
 import type { ReadFormat } from '@highwater/record-formats';
 import type { Brokers } from '../../brokers/brokers.ts';
 import { DEFAULT_READ_BYTES, MAX_STREAM_PARTITIONS, SMALL_STREAM_PAGE_BYTES } from '../../limits.ts';
-import { Problem } from '../../problem.ts';
+import { invalidParameter, Problem } from '../../problem.ts';
 import type { Cursor } from '../../read/cursor.ts';
 import type { ReadStart } from '../../read/read-start.ts';
 import { readTopic } from '../../read/read-topic.ts';
@@ -98,8 +98,7 @@ export class EventReader {
 
 function positionAt(options: StreamOptions, cursor: Cursor, isBehind: boolean): StreamPosition {
   if (cursor.positions.length > MAX_STREAM_PARTITIONS) {
-    throw new Problem(
-      'invalid_parameter',
+    throw invalidParameter(
       `A stream covers ${MAX_STREAM_PARTITIONS} partitions at most, so that its ids fit a header, and this one ` +
         `would cover ${cursor.positions.length}. Open several, each with its own "partitions".`,
     );
