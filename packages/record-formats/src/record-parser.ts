@@ -101,7 +101,7 @@ export class RecordParser {
 
   #readValue(): Buffer | null {
     const kind = this.#scanner.peek();
-    if (this.#skipNull()) return null;
+    if (this.#scanner.skipNull()) return null;
     if (kind === 'string' && this.#format === 'auto') {
       const text = this.#readStringBytes('"value"');
       if (isJsonContainer(text)) this.#typeHeader = ONLY_STRING_TYPE;
@@ -118,7 +118,7 @@ export class RecordParser {
     if (kind === 'object' || kind === 'array') {
       throw new RecordError(`${subject} is ${article(kind)}. Give a string, a number or null`);
     }
-    return this.#skipNull() ? null : readJsonText(this.#scanner);
+    return this.#scanner.skipNull() ? null : readJsonText(this.#scanner);
   }
 
   #readStringBytes(subject: string): Buffer {
@@ -138,7 +138,7 @@ export class RecordParser {
   }
 
   #readPartition(): number | null {
-    if (this.#skipNull()) return null;
+    if (this.#scanner.skipNull()) return null;
     const text = this.#scanner.readText();
     const partition = Number(text);
     if (isWholeNumber(partition)) return partition;
@@ -146,7 +146,7 @@ export class RecordParser {
   }
 
   #readTimestamp(): number | null {
-    if (this.#skipNull()) return null;
+    if (this.#scanner.skipNull()) return null;
     const isString = this.#scanner.peek() === 'string';
     const text = this.#scanner.readText();
     const timeMs = isString ? parseIsoTime(JSON.parse(text) as string) : Number(text);
@@ -159,7 +159,7 @@ export class RecordParser {
   }
 
   #readHeaders(): ProducerHeader[] | null {
-    if (this.#skipNull()) return null;
+    if (this.#scanner.skipNull()) return null;
     const scanner = this.#scanner;
     const headers: ProducerHeader[] = [];
     if (scanner.peek() === 'object') {
@@ -191,12 +191,6 @@ export class RecordParser {
       throw new RecordError(`a header has no "${key === undefined ? 'key' : 'value'}". ${HEADER_SHAPE}`);
     }
     addHeader(headers, key, value, this.#takesCopies);
-  }
-
-  #skipNull(): boolean {
-    if (this.#scanner.peek() !== 'null') return false;
-    this.#scanner.skipValue();
-    return true;
   }
 
   #expect(expected: JsonKind, subject: string, advice: string): void {

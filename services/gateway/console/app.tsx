@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useErrorBoundary } from 'preact/hooks';
-import { asProblem, request, UNREACHABLE } from './api/request.ts';
+import { asProblem, UNREACHABLE } from './api/request.ts';
 import { type Login, logOut, session } from './api/session.ts';
 import type { Health } from './api/types.ts';
 import { HEALTH_INTERVAL_MS } from './limits.ts';
@@ -10,7 +10,7 @@ import { GroupsPage } from './pages/groups.tsx';
 import { LoginPage } from './pages/login.tsx';
 import { TOPIC_TABS, TopicPage } from './pages/topic/topic.tsx';
 import { TopicsPage } from './pages/topics.tsx';
-import { type Polled, usePoll } from './state/poll.ts';
+import { type Polled, useGet } from './state/poll.ts';
 import { href, type Route, route } from './state/route.ts';
 import { useStore } from './store.ts';
 import { Empty, PageHeading } from './ui/layout.tsx';
@@ -64,9 +64,7 @@ function Frame({ bar, children }: { bar?: ComponentChildren; children: Component
 
 function Console({ login }: { readonly login: Login | undefined }): VNode {
   const here = useStore(route);
-  const health = usePoll((signal) => request<Health>('v1/cluster/health', { signal }), {
-    intervalMs: HEALTH_INTERVAL_MS,
-  });
+  const health = useGet<Health>('v1/cluster/health', HEALTH_INTERVAL_MS);
   // Pages wait for the first answer, so that a saved login that is no longer valid is tried only once.
   const hasAnswer = health.data !== undefined || health.problem !== undefined;
   const bar = (

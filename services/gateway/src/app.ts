@@ -3,7 +3,7 @@ import { type Capacity, type Logger, NOMINAL_CAPACITY } from '@highwater/runtime
 import { systemClock } from '@highwater/runtime/core';
 import type { FastifyInstance } from 'fastify';
 import { Authenticator } from './auth/authenticator.ts';
-import { AnonymousCaller, CALLER } from './auth/caller.ts';
+import { anonymousCaller, CALLER } from './auth/caller.ts';
 import { ExposureWarnings } from './auth/exposure-warnings.ts';
 import { LoginRequirement } from './auth/login-requirement.ts';
 import { Logins } from './auth/logins.ts';
@@ -18,9 +18,10 @@ import { DRAIN_TIMEOUT_MS } from './limits.ts';
 import { admitRequests, countListings } from './server/admission.ts';
 import { createServer } from './server/create-server.ts';
 import { addDocsRoutes } from './server/docs.ts';
-import { GatewayMetrics } from './server/metrics.ts';
+import { addMetrics } from './server/metrics.ts';
 import { addRootRoute } from './server/root.ts';
 import { openSharedStore, type StoreOptions } from './store/open-store.ts';
+import { WorkerCounters } from './v1/groups/worker-group.ts';
 import type { IdempotencyOptions } from './v1/idempotency/keyed-producer.ts';
 import { addGroupWorkRoutes } from './v1/routes/group-work.ts';
 import { addGroupRoutes } from './v1/routes/groups.ts';
@@ -59,7 +60,7 @@ export function buildApp(options: AppOptions): GatewayApp {
   const exposure = new ExposureWarnings(tls?.hasCertificate === true, logger);
   const requirement = new LoginRequirement(clients.probe, clock, (isRequired) => exposure.note(isRequired));
   const sessions = new Sessions((login) => clients.forUser(login), options, clock, logger);
-  const anonymous = new AnonymousCaller({ brokers: clients.anonymous, store, traffic }, requirement);
+  const anonymous = anonymousCaller({ brokers: clients.anonymous, store, traffic }, requirement);
   const logins = new Logins(sessions, clock, logger);
   const authenticator = new Authenticator(requirement, logins, anonymous, policy);
 
@@ -68,14 +69,14 @@ export function buildApp(options: AppOptions): GatewayApp {
   server.server.once('listening', () =>
     exposure.watch((server.server.address() as AddressInfo).address, requirement, clock),
   );
-  const metrics = new GatewayMetrics(server, clients.producers, clock);
+  const workerCounters = new WorkerCounters();
+  addMetrics(server, { store, traffic, producers: clients.producers, workerCounters }, clock);
   server.addHook('onRequest', admitRequests(server.server, policy, traffic, authenticator));
   server.addHook('onSend', countListings(traffic));
   boundConnections(server.server, traffic, clock);
-  metrics.addRoute(server, { store, traffic });
   addConsoleRoutes(server);
   addDocsRoutes(server, () => createServer(clock, logger));
-  const context = { options, traffic, logger, workerCounters: metrics.workerCounters };
+  const context = { options, traffic, logger, workerCounters };
   addProduceRoute(server, context);
   addReadRoutes(server, context);
   addGroupWorkRoutes(server, context);

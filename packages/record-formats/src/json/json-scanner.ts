@@ -71,6 +71,13 @@ export class JsonScanner {
     this.#view = viewOf(bytes);
   }
 
+  /** Passes the next value if it is null, and says whether it was. */
+  skipNull(): boolean {
+    if (this.peek() !== 'null') return false;
+    this.skipValue();
+    return true;
+  }
+
   atEnd(): boolean {
     return this.#nextToken() === END;
   }

@@ -38,9 +38,9 @@ export class JsonWriter {
   #view: DataView;
   #size = 0;
 
-  /** `room` is a buffer to overwrite, or the size of a new one. If it runs out, the writer moves to a larger. */
-  constructor(room: Buffer | number) {
-    this.#buffer = typeof room === 'number' ? Buffer.allocUnsafe(room) : room;
+  /** `target` is a buffer to overwrite, or the size of a new one. If it runs out, the writer moves to a larger. */
+  constructor(target: Buffer | number) {
+    this.#buffer = typeof target === 'number' ? Buffer.allocUnsafe(target) : target;
     this.#view = viewOf(this.#buffer);
   }
 

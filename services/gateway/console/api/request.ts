@@ -115,3 +115,8 @@ export function curl(path: string, body?: string): string {
   );
   return `curl ${quoted.join(' ')}`;
 }
+
+/** The command that stores a first record. */
+export function curlHello(topic = 'greetings'): string {
+  return curl(`${topicPath(topic)}/records`, '{"value": "hello"}');
+}

@@ -1,18 +1,16 @@
 import type { VNode } from 'preact';
-import { curl, request, UNREACHABLE } from '../api/request.ts';
+import { curlHello, UNREACHABLE } from '../api/request.ts';
 import { currentLogin } from '../api/session.ts';
 import type { Health } from '../api/types.ts';
 import { countOf, formatNumber } from '../format.ts';
 import { HEALTH_INTERVAL_MS } from '../limits.ts';
-import { type Polled, usePoll } from '../state/poll.ts';
+import { type Polled, useGet } from '../state/poll.ts';
 import { href } from '../state/route.ts';
 import { Card, Empty, NumberCell, PagedTable, PageHeading } from '../ui/layout.tsx';
 import { Badge, Dated, Notice, PollStatus, ProblemBadge, Tile } from '../ui/status.tsx';
 
-const PACE = { intervalMs: HEALTH_INTERVAL_MS };
-
 export function ClusterPage({ health }: { readonly health: Polled<Health> }): VNode {
-  const ready = usePoll((signal) => request<object>('readyz', { signal }), PACE);
+  const ready = useGet<object>('readyz', HEALTH_INTERVAL_MS);
   const { data } = health;
   const current = health.staleAtMs === undefined ? data : undefined;
   // Health covers the topics that exist. Readiness adds whether there are brokers enough for the first.
@@ -140,7 +138,7 @@ function Trouble({ health }: { readonly health: Health }): VNode {
   if (listed.length === 0 && topicCount === 0) {
     return (
       <Card title="Get started">
-        <Empty title="No topics yet" command={curl('v1/topics/greetings/records', '{"value": "hello"}')}>
+        <Empty title="No topics yet" command={curlHello()}>
           <a href={href(['topics'])}>Create one</a>, or store a record, which creates its topic:
         </Empty>
       </Card>

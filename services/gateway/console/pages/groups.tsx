@@ -1,10 +1,10 @@
 import type { VNode } from 'preact';
-import { curl, request } from '../api/request.ts';
+import { curl } from '../api/request.ts';
 import { currentLogin } from '../api/session.ts';
 import type { Group } from '../api/types.ts';
 import { LIST_INTERVAL_MS, ROWS_PER_PAGE } from '../limits.ts';
 import { revealControls } from '../records/display.ts';
-import { usePoll } from '../state/poll.ts';
+import { useGet } from '../state/poll.ts';
 import { href } from '../state/route.ts';
 import { Empty, NumberCell, PageHeading, PageLink, Table } from '../ui/layout.tsx';
 import { Dated, Notice, PollStatus } from '../ui/status.tsx';
@@ -13,14 +13,9 @@ import { listSome, StateBadge, totalLag } from './group/summary.tsx';
 export function GroupsPage({ query }: { readonly query: URLSearchParams }): VNode {
   const after = query.get('after') ?? '';
   const path = `v1/groups?limit=${ROWS_PER_PAGE}${after && `&after=${encodeURIComponent(after)}`}`;
-  const polled = usePoll(
-    (signal) => request<{ groups: Group[]; isComplete: boolean; next?: string }>(path, { signal }),
-    {
-      intervalMs: LIST_INTERVAL_MS,
-      key: path,
-    },
-  );
+  const polled = useGet<{ groups: Group[]; isComplete: boolean; next?: string }>(path, LIST_INTERVAL_MS);
   const { groups, isComplete, next } = polled.data ?? {};
+  const noGroups = currentLogin() ? 'No groups that you may describe' : 'No groups yet';
   return (
     <>
       <PageHeading title="Groups" />
@@ -33,13 +28,7 @@ export function GroupsPage({ query }: { readonly query: URLSearchParams }): VNod
           <div class="card">
             {groups.length === 0 ? (
               <Empty
-                title={
-                  after
-                    ? 'No more groups'
-                    : currentLogin()
-                      ? 'No groups that you may describe'
-                      : 'No groups yet'
-                }
+                title={after ? 'No more groups' : noGroups}
                 command={curl('v1/groups/workers/poll', '{"topics": ["greetings"], "autoAck": true}')}
               >
                 A group shares a topic among consumers and remembers what they have done. Its first poll

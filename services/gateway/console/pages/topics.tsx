@@ -1,20 +1,18 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { curl, request } from '../api/request.ts';
+import { curlHello, request } from '../api/request.ts';
 import { currentLogin } from '../api/session.ts';
 import type { ListedTopic } from '../api/types.ts';
 import { countOf } from '../format.ts';
 import { LIST_INTERVAL_MS } from '../limits.ts';
-import { usePoll } from '../state/poll.ts';
+import { useGet } from '../state/poll.ts';
 import { href, navigate, replace } from '../state/route.ts';
 import { Dialog, Field, Form, numberOf, pairsOf, TextArea, textOf } from '../ui/forms.tsx';
 import { Empty, NumberCell, PagedTable, PageHeading } from '../ui/layout.tsx';
 import { Dated, PollStatus, TroubleBadge } from '../ui/status.tsx';
 
 export function TopicsPage({ query }: { readonly query: URLSearchParams }): VNode {
-  const polled = usePoll((signal) => request<{ topics: ListedTopic[] }>('v1/topics', { signal }), {
-    intervalMs: LIST_INTERVAL_MS,
-  });
+  const polled = useGet<{ topics: ListedTopic[] }>('v1/topics', LIST_INTERVAL_MS);
   const [isCreating, setCreating] = useState(false);
   const topics = polled.data?.topics;
   return (
@@ -43,10 +41,7 @@ export function TopicsPage({ query }: { readonly query: URLSearchParams }): VNod
 
 function NoTopics(): VNode {
   return (
-    <Empty
-      title={currentLogin() ? 'No topics that you may describe' : 'No topics yet'}
-      command={curl('v1/topics/greetings/records', '{"value": "hello"}')}
-    >
+    <Empty title={currentLogin() ? 'No topics that you may describe' : 'No topics yet'} command={curlHello()}>
       Create one with New topic, or store a record, which creates its topic:
     </Empty>
   );

@@ -1,5 +1,5 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
-import { asProblem, type Problem } from '../api/request.ts';
+import { asProblem, type Problem, request } from '../api/request.ts';
 import { OVERDUE_MS, RETRY_INTERVAL_MS } from '../limits.ts';
 import { Store, useStore } from '../store.ts';
 
@@ -68,4 +68,9 @@ export function usePoll<Data>(
   }, [key, isShown]);
 
   return polled;
+}
+
+/** Keeps asking the API for `path`. */
+export function useGet<Data>(path: string, intervalMs: number): Polled<Data> {
+  return usePoll((signal) => request<Data>(path, { signal }), { intervalMs, key: path });
 }

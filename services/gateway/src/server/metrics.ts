@@ -1,8 +1,6 @@
-import type { Server } from 'node:http';
 import type { ProducerTally } from '@highwater/client';
 import {
   counter,
-  type Family,
   gauge,
   Histogram,
   histogram,
@@ -11,12 +9,12 @@ import {
   scraper,
 } from '@highwater/runtime';
 import type { Clock } from '@highwater/runtime/core';
-import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import type { FastifyInstance } from 'fastify';
 import { PUBLIC } from '../auth/route-access.ts';
 import type { Traffic } from '../http/traffic.ts';
 import { Problem } from '../problem.ts';
 import type { SharedStore } from '../store/shared-store.ts';
-import { WorkerCounters } from '../v1/groups/worker-group.ts';
+import type { WorkerCounters } from '../v1/groups/worker-group.ts';
 import { wantsStream } from '../v1/stream/event-stream.ts';
 import { countConsumerInstances } from '../v2/consumers/registry.ts';
 
@@ -25,9 +23,11 @@ const BATCH_BOUNDS_BYTES = Array.from({ length: 9 }, (_, power) => 128 * 4 ** po
 /** The status that nginx made customary for a client that left before it was answered. */
 const CLIENT_LEFT = 499;
 
-interface Parts {
+interface Sources {
   readonly store: SharedStore;
   readonly traffic: Traffic;
+  readonly producers: readonly ProducerTally[];
+  readonly workerCounters: WorkerCounters;
 }
 
 interface RouteStats {
@@ -36,77 +36,41 @@ interface RouteStats {
   readonly countsByStatus: Map<number, number>;
 }
 
-/** Counts requests and batches for /metrics. That needs no login, so no series may name a topic, a group or a user. */
-export class GatewayMetrics {
-  readonly workerCounters = new WorkerCounters();
-  /** Bounded: routes are patterns, never paths, and Node's parser knows a few dozen methods. */
-  readonly #routes = new Map<string, Map<string, RouteStats>>();
-  readonly #batchBytes = new Histogram(BATCH_BOUNDS_BYTES);
-  readonly #producers: readonly ProducerTally[];
-  readonly #clock: Clock;
-  #recordCount = 0;
-
-  /** Call it before any other hook is added, so that requests which those refuse are counted too. */
-  constructor(app: FastifyInstance, producers: readonly ProducerTally[], clock: Clock) {
-    this.#clock = clock;
-    this.#producers = producers;
-    const onBatch = (sizeBytes: number, recordCount: number): void => {
-      this.#batchBytes.observe(sizeBytes);
-      this.#recordCount += recordCount;
+/**
+ * Serves /metrics. That needs no login, so no series may name a topic, a group or a user.
+ * Call it before any other hook is added, so that requests which those refuse are counted too.
+ */
+export function addMetrics(app: FastifyInstance, sources: Sources, clock: Clock): void {
+  const { store, traffic, producers, workerCounters } = sources;
+  const statsByRoute = countRequests(app, clock);
+  const batchBytes = new Histogram(BATCH_BOUNDS_BYTES);
+  let recordCount = 0;
+  for (const tally of producers) {
+    tally.onBatch = (sizeBytes, count) => {
+      batchBytes.observe(sizeBytes);
+      recordCount += count;
     };
-    for (const tally of producers) tally.onBatch = onBatch;
-    app.addHook('onRequest', (request, reply, done) => {
-      this.#watch(request, reply);
-      done();
+  }
+
+  const scrape = scraper(async () => {
+    // An outage of Redis costs a scrape this one series.
+    const instanceCount = await countConsumerInstances(store).catch((error: unknown) => {
+      if (error instanceof Problem) return undefined;
+      throw error;
     });
-  }
-
-  addRoute(app: FastifyInstance, parts: Parts): void {
-    const scrape = scraper(async () => [
-      ...(await sessionFamilies(parts)),
-      ...(await this.#collect(app.server)),
-    ]);
-    app.get('/metrics', { schema: { hide: true }, config: PUBLIC }, async (_request, reply) => {
-      const text = await scrape();
-      reply.type(METRICS_CONTENT_TYPE);
-      return text;
-    });
-  }
-
-  #watch(request: FastifyRequest, { raw: response }: FastifyReply): void {
-    const { seconds, countsByStatus } = this.#statsOf(
-      request.routeOptions.url ?? 'unmatched',
-      request.method,
-    );
-    const startedAtMs = this.#clock.monotonicMs();
-    response.on('close', () => {
-      const status = response.headersSent ? response.statusCode : CLIENT_LEFT;
-      countsByStatus.set(status, (countsByStatus.get(status) ?? 0) + 1);
-      // How long a stream stayed open says nothing of the gateway's speed.
-      if (wantsStream(request)) return;
-      seconds.observe((this.#clock.monotonicMs() - startedAtMs) / 1000);
-    });
-  }
-
-  #statsOf(route: string, method: string): RouteStats {
-    let byMethod = this.#routes.get(route);
-    if (byMethod === undefined) this.#routes.set(route, (byMethod = new Map<string, RouteStats>()));
-    let stats = byMethod.get(method);
-    if (stats === undefined) {
-      stats = { labels: { method, route }, seconds: new Histogram(), countsByStatus: new Map() };
-      byMethod.set(method, stats);
-    }
-    return stats;
-  }
-
-  async #collect(server: Server): Promise<Family[]> {
     const connectionCount = await new Promise<number | undefined>((resolve) =>
-      server.getConnections((error, count) => resolve(error ? undefined : count)),
+      app.server.getConnections((error, count) => resolve(error ? undefined : count)),
     );
-    const routes = [...this.#routes.values()].flatMap((byMethod) => [...byMethod.values()]);
-    const poolUsedBytes = this.#producers.reduce((sum, tally) => sum + tally.poolUsedBytes, 0);
-    const poolSizeBytes = this.#producers.reduce((sum, tally) => sum + tally.poolSizeBytes, 0);
+    const routes = [...statsByRoute.values()].flatMap((byMethod) => [...byMethod.values()]);
+    const poolUsedBytes = producers.reduce((sum, tally) => sum + tally.poolUsedBytes, 0);
+    const poolSizeBytes = producers.reduce((sum, tally) => sum + tally.poolSizeBytes, 0);
     return [
+      gauge('highwater_gateway_open_streams', 'Streams of server-sent events.', traffic.openStreams),
+      gauge(
+        'highwater_gateway_consumer_instances',
+        'REST Proxy consumer instances of all gateways that share a Redis, so take the max.',
+        instanceCount,
+      ),
       counter(
         'highwater_gateway_requests_total',
         "Answers, by the route's pattern or unmatched. The status is 499 if the client left first.",
@@ -123,35 +87,49 @@ export class GatewayMetrics {
       counter(
         'highwater_worker_leases_lost_total',
         'Leases of HTTP workers that expired and passed to another poll.',
-        this.workerCounters.lostLeaseCount,
+        workerCounters.lostLeaseCount,
       ),
       counter(
         'highwater_worker_records_repeated_total',
         'Records delivered to HTTP workers with a deliveryCount above 1.',
-        this.workerCounters.repeatedRecordCount,
+        workerCounters.repeatedRecordCount,
       ),
-      histogram('highwater_producer_batch_size_bytes', 'Batches sent, as compressed.', [
-        [{}, this.#batchBytes],
-      ]),
-      counter('highwater_producer_records_total', 'Records in the batches sent.', this.#recordCount),
+      histogram('highwater_producer_batch_size_bytes', 'Batches sent, as compressed.', [[{}, batchBytes]]),
+      counter('highwater_producer_records_total', 'Records in the batches sent.', recordCount),
       gauge('highwater_producer_pool_used_bytes', 'Memory in unacknowledged batches.', poolUsedBytes),
       gauge('highwater_producer_pool_size_bytes', 'The most that batches may take.', poolSizeBytes),
     ];
-  }
+  });
+  app.get('/metrics', { schema: { hide: true }, config: PUBLIC }, async (_request, reply) => {
+    const text = await scrape();
+    reply.type(METRICS_CONTENT_TYPE);
+    return text;
+  });
 }
 
-async function sessionFamilies({ store, traffic }: Parts): Promise<Family[]> {
-  // An outage of Redis costs a scrape this one series.
-  const instanceCount = await countConsumerInstances(store).catch((error: unknown) => {
-    if (error instanceof Problem) return undefined;
-    throw error;
+/** By route and then by method. Bounded: routes are patterns, never paths, and Node's parser knows a few dozen methods. */
+function countRequests(app: FastifyInstance, clock: Clock): ReadonlyMap<string, Map<string, RouteStats>> {
+  const statsByRoute = new Map<string, Map<string, RouteStats>>();
+  const statsOf = (route: string, method: string): RouteStats => {
+    let byMethod = statsByRoute.get(route);
+    if (byMethod === undefined) statsByRoute.set(route, (byMethod = new Map<string, RouteStats>()));
+    let stats = byMethod.get(method);
+    if (stats === undefined) {
+      stats = { labels: { method, route }, seconds: new Histogram(), countsByStatus: new Map() };
+      byMethod.set(method, stats);
+    }
+    return stats;
+  };
+  app.addHook('onRequest', (request, { raw: response }, done) => {
+    const { seconds, countsByStatus } = statsOf(request.routeOptions.url ?? 'unmatched', request.method);
+    const startedAtMs = clock.monotonicMs();
+    response.on('close', () => {
+      const status = response.headersSent ? response.statusCode : CLIENT_LEFT;
+      countsByStatus.set(status, (countsByStatus.get(status) ?? 0) + 1);
+      // How long a stream stayed open says nothing of the gateway's speed.
+      if (!wantsStream(request)) seconds.observe((clock.monotonicMs() - startedAtMs) / 1000);
+    });
+    done();
   });
-  return [
-    gauge('highwater_gateway_open_streams', 'Streams of server-sent events.', traffic.openStreams),
-    gauge(
-      'highwater_gateway_consumer_instances',
-      'REST Proxy consumer instances of all gateways that share a Redis, so take the max.',
-      instanceCount,
-    ),
-  ];
+  return statsByRoute;
 }

@@ -98,11 +98,11 @@ class RecordReader {
 
   #readData(subject: string, readJson: (scanner: JsonScanner) => Buffer): Buffer | null {
     if (this.#format === 'binary') return this.#readBase64(subject);
-    return this.#skipNull() ? null : readJson(this.#scanner);
+    return this.#scanner.skipNull() ? null : readJson(this.#scanner);
   }
 
   #readBase64(subject: string): Buffer | null {
-    if (this.#skipNull()) return null;
+    if (this.#scanner.skipNull()) return null;
     const bytes = isNext(this.#scanner, 'string') ? decodeBase64(this.#scanner.readString()) : undefined;
     if (bytes === undefined)
       throw new RecordError(`${subject} is not a string of base64`, 'invalid_encoding');
@@ -110,7 +110,7 @@ class RecordReader {
   }
 
   #readPartition(): number | null {
-    if (this.#skipNull()) return null;
+    if (this.#scanner.skipNull()) return null;
     const text = this.#scanner.readText();
     const digits = /^"?(\d{1,9})"?$/.exec(text)?.[1];
     if (digits === undefined)
@@ -121,7 +121,7 @@ class RecordReader {
   #readHeaders(): ProducerHeader[] {
     const scanner = this.#scanner;
     const headers: ProducerHeader[] = [];
-    if (this.#skipNull()) return headers;
+    if (this.#scanner.skipNull()) return headers;
     if (!isNext(scanner, 'array')) throw new RecordError(`"headers" is not an array. ${HEADER_SHAPE}`);
     for (let more = scanner.enterArray(); more; more = scanner.nextElement()) this.#readHeaderInto(headers);
     return headers;
@@ -141,12 +141,6 @@ class RecordReader {
     }
     if (key === undefined) throw new RecordError(`a header has no "key". ${HEADER_SHAPE}`);
     addHeader(headers, key, value ?? null);
-  }
-
-  #skipNull(): boolean {
-    if (this.#scanner.peek() !== 'null') return false;
-    this.#scanner.skipValue();
-    return true;
   }
 }
 

@@ -1,7 +1,7 @@
 /** Pages through stored records. The URL holds the start and the page, so Back is the page before. */
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { curl, topicPath } from '../../api/request.ts';
+import { curlHello } from '../../api/request.ts';
 import { countOf, formatTime } from '../../format.ts';
 import { PAGE_BYTES, ROWS_PER_PAGE } from '../../limits.ts';
 import { type NewestPage, readNewest } from '../../records/newest.ts';
@@ -89,10 +89,7 @@ export function Browse({ topic, partitionCount, query }: BrowseProps): VNode {
       {records && records.length > 0 && <RecordTable topic={topic} records={records} />}
       {records?.length === 0 &&
         (next === undefined ? (
-          <Empty
-            title={page ? 'No more records' : 'No records here'}
-            command={curl(`${topicPath(topic)}/records`, '{"value": "hello"}')}
-          >
+          <Empty title={page ? 'No more records' : 'No records here'} command={curlHello(topic)}>
             To store one:
           </Empty>
         ) : (

@@ -1,6 +1,6 @@
 import type { RefObject, VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
-import { curl, topicPath } from '../../api/request.ts';
+import { curlHello } from '../../api/request.ts';
 import { formatClock } from '../../format.ts';
 import { TAIL_PAUSE_MS } from '../../limits.ts';
 import { advanceTail, type Tail } from '../../records/tail.ts';
@@ -43,10 +43,7 @@ export function LiveTail({ topic }: { readonly topic: string }): VNode {
         {tail && tail.rows.length > 0 && <RecordTable topic={topic} records={tail.rows} />}
       </div>
       {tail?.rows.length === 0 && (
-        <Empty
-          title="Waiting for records"
-          command={curl(`${topicPath(topic)}/records`, '{"value": "hello"}')}
-        >
+        <Empty title="Waiting for records" command={curlHello(topic)}>
           Produce one with the form, or from a shell:
         </Empty>
       )}

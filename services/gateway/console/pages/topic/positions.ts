@@ -37,14 +37,9 @@ export async function lookAtReplicas(
   const page = await request<ReplicaPage>(`${topicPath(topic)}/replicas?${replicaRange(first, count)}`, {
     signal,
   });
-  const earlier = last?.id === page.id ? last.partitions : [];
-  const partitions = page.partitions.map((now) =>
-    remember(
-      now,
-      earlier.find(({ partition }) => partition === now.partition),
-      performance.now(),
-    ),
-  );
+  const earlier = new Map(last?.id === page.id ? last.partitions.map((each) => [each.partition, each]) : []);
+  const atMs = performance.now();
+  const partitions = page.partitions.map((now) => remember(now, earlier.get(now.partition), atMs));
   return { ...page, first, partitions };
 }
 

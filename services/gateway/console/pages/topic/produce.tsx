@@ -3,7 +3,7 @@ import { useState } from 'preact/hooks';
 import { invalid, request, topicPath } from '../../api/request.ts';
 import { formatNumber } from '../../format.ts';
 import { jsonError } from '../../records/display.ts';
-import { Field, Form, Labelled, pairsOf, TextArea, textOf } from '../../ui/forms.tsx';
+import { Field, Form, Labelled, numberOf, pairsOf, TextArea, textOf } from '../../ui/forms.tsx';
 import { Card } from '../../ui/layout.tsx';
 
 const VALUE_TYPES = { text: 'Text', json: 'JSON', base64: 'Base64', null: 'Null' };
@@ -53,10 +53,9 @@ export function Produce({ topic }: { readonly topic: string }): VNode {
 
 /** The record as JSON text. A JSON value goes in as it was typed, since parsing it would round its numbers. */
 function recordOf(fields: FormData): string {
-  const partition = textOf(fields, 'partition');
   const rest = JSON.stringify({
     key: textOf(fields, 'key') || null,
-    partition: partition === '' ? undefined : Number(partition),
+    partition: numberOf(fields, 'partition'),
     headers: pairsOf(fields, 'headers').map(([key, value]) => ({ key, value })),
   });
   return `{${valueMember(textOf(fields, 'type'), textOf(fields, 'value'))},${rest.slice(1)}`;

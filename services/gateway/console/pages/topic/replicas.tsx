@@ -136,15 +136,8 @@ function PartitionRows({ watched }: { readonly watched: WatchedPartition }): VNo
   );
 }
 
-function ReplicaRow({
-  replica,
-  watched,
-  scale,
-}: {
-  replica: Replica;
-  watched: WatchedPartition;
-  scale: Scale;
-}): VNode {
+function ReplicaRow(props: { replica: Replica; watched: WatchedPartition; scale: Scale }): VNode {
+  const { replica, watched, scale } = props;
   const { broker, isInSync, logEndOffset } = replica;
   const { leader, highWatermark, lastEnds, marks } = watched;
   const end = lastEnds.get(broker);

@@ -1,15 +1,12 @@
 import type { VNode } from 'preact';
-import { curl, request, topicPath } from '../../api/request.ts';
+import { curl, topicPath } from '../../api/request.ts';
 import { LIST_INTERVAL_MS } from '../../limits.ts';
-import { usePoll } from '../../state/poll.ts';
+import { useGet } from '../../state/poll.ts';
 import { Card, Empty, Table } from '../../ui/layout.tsx';
 import { PollStatus } from '../../ui/status.tsx';
 
 export function Settings({ topic }: { readonly topic: string }): VNode {
-  const polled = usePoll(
-    (signal) => request<{ config?: Record<string, string | null> }>(topicPath(topic), { signal }),
-    { intervalMs: LIST_INTERVAL_MS },
-  );
+  const polled = useGet<{ config?: Record<string, string | null> }>(topicPath(topic), LIST_INTERVAL_MS);
   const config = polled.data?.config;
   return (
     <Card
