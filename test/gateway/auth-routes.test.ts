@@ -200,8 +200,9 @@ describe.each(guarded)('%s', (route) => {
 
   test.each(samplesOf(route))('gives a user without permission nothing (%#)', async (sample) => {
     const answer = await attempt(stranger, route, common, sample);
+    const emptyList = route.endsWith('/groups') ? '{"groups":[],"isComplete":true}' : '{"topics":[]}';
     if (sample.listed === undefined) expect(answer).toMatchObject(DENIED);
-    else if (isHead) expect(answer.headers['content-length']).toBe(String('{"topics":[]}'.length));
+    else if (isHead) expect(answer.headers['content-length']).toBe(String(emptyList.length));
     else expect(sample.listed(answer.body as never)).toEqual([]);
   });
 

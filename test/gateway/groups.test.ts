@@ -270,7 +270,7 @@ describeWith(['redis', 'kcat', 'kafka'], 'groups over HTTP', () => {
     const page = async (after) =>
       (await api.call('GET', `/v1/groups?limit=1&after=${encodeURIComponent(after)}`)).body;
     expect(await page(prefix)).toMatchObject({ groups: [{ name: first.name, lag: 1 }], next: first.name });
-    expect(await page(first.name)).toEqual({ groups: [await second.describe()] });
+    expect(await page(first.name)).toEqual({ groups: [await second.describe()], isComplete: true });
     expect(await second.settle('ack', batch)).toBe(409);
     expect((await api.call('DELETE', first.path)).status).toBe(204);
     expect(await first.settle('ack', batch)).toBe(409);
