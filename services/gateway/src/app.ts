@@ -2,27 +2,26 @@ import type { AddressInfo } from 'node:net';
 import { type Capacity, type Logger, NOMINAL_CAPACITY } from '@highwater/runtime';
 import { systemClock } from '@highwater/runtime/core';
 import type { FastifyInstance } from 'fastify';
-import { AnonymousCaller } from './auth/anonymous-caller.ts';
 import { Authenticator } from './auth/authenticator.ts';
-import { CALLER } from './auth/caller.ts';
+import { anonymousCaller, CALLER } from './auth/caller.ts';
 import { ExposureWarnings } from './auth/exposure-warnings.ts';
 import { LoginRequirement } from './auth/login-requirement.ts';
 import { Logins } from './auth/logins.ts';
 import { type SessionOptions, Sessions } from './auth/sessions.ts';
 import { boundsFor } from './bounds.ts';
 import { Clients, type ClusterOptions } from './brokers/clients.ts';
-import { checkReadiness } from './brokers/readiness.ts';
 import { addConsoleRoutes } from './console/routes.ts';
-import { Connections } from './http/connections.ts';
+import { boundConnections } from './http/connections.ts';
 import { type SiteOptions, SitePolicy } from './http/site-policy.ts';
 import { Traffic } from './http/traffic.ts';
 import { DRAIN_TIMEOUT_MS } from './limits.ts';
 import { admitRequests, countListings } from './server/admission.ts';
 import { createServer } from './server/create-server.ts';
 import { addDocsRoutes } from './server/docs.ts';
-import { GatewayMetrics } from './server/metrics.ts';
+import { addMetrics } from './server/metrics.ts';
 import { addRootRoute } from './server/root.ts';
 import { openSharedStore, type StoreOptions } from './store/open-store.ts';
+import { WorkerCounters } from './v1/groups/worker-group.ts';
 import type { IdempotencyOptions } from './v1/idempotency/keyed-producer.ts';
 import { addGroupWorkRoutes } from './v1/routes/group-work.ts';
 import { addGroupRoutes } from './v1/routes/groups.ts';
@@ -61,39 +60,30 @@ export function buildApp(options: AppOptions): GatewayApp {
   const exposure = new ExposureWarnings(tls?.hasCertificate === true, logger);
   const requirement = new LoginRequirement(clients.probe, clock, (isRequired) => exposure.note(isRequired));
   const sessions = new Sessions((login) => clients.forUser(login), options, clock, logger);
-  const anonymous = new AnonymousCaller({ brokers: clients.anonymous, store, traffic }, requirement);
+  const anonymous = anonymousCaller({ brokers: clients.anonymous, store, traffic }, requirement);
   const logins = new Logins(sessions, clock, logger);
-  const authenticator = new Authenticator({ requirement, logins, anonymous, policy });
+  const authenticator = new Authenticator(requirement, logins, anonymous, policy);
 
   const server = createServer(clock, logger, tls, options.keepAliveMs);
   server.decorateRequest(CALLER, undefined);
   server.server.once('listening', () =>
     exposure.watch((server.server.address() as AddressInfo).address, requirement, clock),
   );
-  const metrics = new GatewayMetrics(server, clients.producers, clock);
+  const workerCounters = new WorkerCounters();
+  addMetrics(server, { store, traffic, producers: clients.producers, workerCounters }, clock);
   server.addHook('onRequest', admitRequests(server.server, policy, traffic, authenticator));
   server.addHook('onSend', countListings(traffic));
-  Connections.bound(server.server, traffic, clock);
-  metrics.addRoute(server, { store, traffic });
+  boundConnections(server.server, traffic, clock);
   addConsoleRoutes(server);
   addDocsRoutes(server, () => createServer(clock, logger));
-  const context = {
-    options,
-    traffic,
-    workerCounters: metrics.workerCounters,
-    checkReady: () => checkReadiness(clients),
-  };
-  for (const addRoutes of [
-    addProduceRoute,
-    addReadRoutes,
-    addGroupWorkRoutes,
-    addGroupRoutes,
-    addTopicRoutes,
-    addReplicationRoutes,
-    addStatusRoutes,
-  ]) {
-    addRoutes(server, context, logger);
-  }
+  const context = { options, traffic, logger, workerCounters };
+  addProduceRoute(server, context);
+  addReadRoutes(server, context);
+  addGroupWorkRoutes(server, context);
+  addGroupRoutes(server, context);
+  addTopicRoutes(server, context);
+  addReplicationRoutes(server);
+  addStatusRoutes(server, clients);
   addRootRoute(server);
   addV2TopicRoutes(server);
   addV2ConsumerRoutes(server, logger);

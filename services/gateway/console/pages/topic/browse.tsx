@@ -1,14 +1,14 @@
 /** Pages through stored records. The URL holds the start and the page, so Back is the page before. */
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { curl, topicPath } from '../../api/request.ts';
+import { curlHello } from '../../api/request.ts';
 import { countOf, formatTime } from '../../format.ts';
 import { PAGE_BYTES, ROWS_PER_PAGE } from '../../limits.ts';
 import { type NewestPage, readNewest } from '../../records/newest.ts';
 import { readRecords } from '../../records/shown-record.ts';
 import { usePoll } from '../../state/poll.ts';
 import { href, hrefWith, navigate } from '../../state/route.ts';
-import { Field, Labelled, textOf } from '../../ui/forms.tsx';
+import { Field, Labelled, numberOf, textOf } from '../../ui/forms.tsx';
 import { Card, Empty, PageLink } from '../../ui/layout.tsx';
 import { RecordTable } from '../../ui/records.tsx';
 import { Notice, PollStatus } from '../../ui/status.tsx';
@@ -89,10 +89,7 @@ export function Browse({ topic, partitionCount, query }: BrowseProps): VNode {
       {records && records.length > 0 && <RecordTable topic={topic} records={records} />}
       {records?.length === 0 &&
         (next === undefined ? (
-          <Empty
-            title={page ? 'No more records' : 'No records here'}
-            command={curl(`${topicPath(topic)}/records`, '{"value": "hello"}')}
-          >
+          <Empty title={page ? 'No more records' : 'No records here'} command={curlHello(topic)}>
             To store one:
           </Empty>
         ) : (
@@ -126,12 +123,10 @@ function StartForm(props: { start: Start; partitionCount: number; show: (start: 
   }, Object.values(draft));
 
   const submit = (fields: FormData): void => {
-    const number = (name: string): number | undefined =>
-      textOf(fields, name) === '' ? undefined : Number(textOf(fields, name));
     props.show({
       from,
-      partition: number('partition'),
-      offset: from === 'offset' ? number('offset') : undefined,
+      partition: numberOf(fields, 'partition'),
+      offset: from === 'offset' ? numberOf(fields, 'offset') : undefined,
       time: from === 'time' ? new Date(textOf(fields, 'time')).toISOString() : undefined,
     });
   };
