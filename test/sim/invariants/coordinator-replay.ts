@@ -1,8 +1,11 @@
 import {
   BATCH_HEADER_BYTES,
   baseOffset,
+  isTransactional,
   lastOffset,
   type Log,
+  producerId,
+  readMarker,
   recordCount,
   RecordCursor,
 } from '@highwater/log-engine';
@@ -43,8 +46,7 @@ export class CoordinatorReplay {
     while (replay.nextOffset < log.logEndOffset) {
       const batch = this.#batches.get(`${name} ${log.epochOfOffset(replay.nextOffset)} ${replay.nextOffset}`);
       if (batch === undefined) return `no leader appended a batch at its offset ${replay.nextOffset}`;
-      const cursor = new RecordCursor(batch.subarray(BATCH_HEADER_BYTES), recordCount(batch));
-      while (cursor.next()) machine.replay(replay.durable, machine.decode(cursor.key(), cursor.value()));
+      replayBatch(replay, batch);
       replay.nextOffset = lastOffset(batch) + 1;
     }
 
@@ -74,6 +76,18 @@ export class CoordinatorReplay {
       return result;
     };
   }
+}
+
+function replayBatch({ durable, nextOffset }: Replay, batch: Buffer): void {
+  const marker = readMarker(batch);
+  if (marker !== undefined) {
+    machine.replayMarker?.(durable, marker);
+    return;
+  }
+  const producer = isTransactional(batch, 0) ? producerId(batch) : -1;
+  const cursor = new RecordCursor(batch.subarray(BATCH_HEADER_BYTES), recordCount(batch));
+  for (let offset = nextOffset; cursor.next(); offset++)
+    machine.replay(durable, machine.decode(cursor.key(), cursor.value()), offset, producer);
 }
 
 /** The path to the first difference between two pieces of plain data. It is several times faster than Node's comparison. */

@@ -14,7 +14,7 @@ export interface MemoryAllowance {
 }
 
 /**
- * Bounds the memory of all the shards of one runtime. It adds up growth and hears nothing of what is freed.
+ * Bounds the memory of all the shards of one runtime. It adds up growth and hears little of what is freed.
  * When that sum reaches the bound, it counts what is really there.
  */
 export class MemoryBudget {
@@ -48,6 +48,11 @@ export class MemoryBudget {
   /** For state that comes from the log, which nothing may refuse. */
   add(sizeBytes: number): void {
     this.#atMostBytes += sizeBytes;
+  }
+
+  /** For state that comes and goes so fast that the sum could reach the bound between two counts. */
+  release(sizeBytes: number): void {
+    this.#atMostBytes -= sizeBytes;
   }
 
   #maybeRecount(unseenBytes: number): void {

@@ -1,3 +1,4 @@
+import type { Marker } from '@highwater/log-engine';
 import type { PartitionState } from '@highwater/metadata';
 import type { Leadership } from '../partition/leadership.ts';
 import type { Replica } from '../partition/replica.ts';
@@ -69,9 +70,20 @@ export class CoordinatorRuntime<M extends MachineTypes> {
     request: Request,
     reads: Reads,
   ): Promise<Outcome<Reply>> {
+    return this.#servingShard(partition)?.submit(decide, request, reads) ?? Promise.resolve(NOT_COORDINATOR);
+  }
+
+  /**
+   * Ends a transaction on a partition, and resolves with NONE once the marker is committed. Try again after
+   * NOT_COORDINATOR, COORDINATOR_LOAD_IN_PROGRESS and COORDINATOR_NOT_AVAILABLE. Any other error is the log's refusal.
+   */
+  async appendMarker(partition: number, marker: Marker): Promise<number> {
+    return (await this.#servingShard(partition)?.appendMarker(marker)) ?? NOT_COORDINATOR.errorCode;
+  }
+
+  /** A leader that is cut off may have been replaced, and the state may have moved on without it. */
+  #servingShard(partition: number | undefined): Shard<M> | undefined {
     const shard = partition === undefined ? undefined : this.#shards.get(partition);
-    // A leader that is cut off may have been replaced, and the state may have moved on without it.
-    if (shard === undefined || shard.leadership.isCutOff) return Promise.resolve(NOT_COORDINATOR);
-    return shard.submit(decide, request, reads);
+    return shard?.leadership.isCutOff === false ? shard : undefined;
   }
 }

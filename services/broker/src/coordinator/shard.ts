@@ -1,4 +1,15 @@
-import { buildBatch, lastOffset, readRecords } from '@highwater/log-engine';
+import {
+  buildBatch,
+  buildMarker,
+  isControl,
+  isTransactional,
+  lastOffset,
+  type LeaderAppendResult,
+  type Marker,
+  producerId,
+  readMarker,
+  readRecords,
+} from '@highwater/log-engine';
 import type { ClusterView } from '@highwater/metadata';
 import { DecodeError, ErrorCode } from '@highwater/protocol';
 import { Notifier, type Timer } from '@highwater/runtime/core';
@@ -27,7 +38,18 @@ const LOAD_RETRY_DELAY_MS = 5_000;
 /** A write that finds no room costs the soft state, so after one, decisions are told to refuse writes for this long. */
 const FULL_DISK_PAUSE_MS = 5_000;
 
-export const NOT_COORDINATOR = { errorCode: ErrorCode.NOT_COORDINATOR };
+/** These are about a transaction, and no fault of the coordinator's. */
+const PRODUCER_REFUSALS = new Set([
+  'INVALID_PRODUCER_EPOCH',
+  'INVALID_TXN_STATE',
+  'TRANSACTION_COORDINATOR_FENCED',
+]);
+
+interface Refusal {
+  readonly errorCode: number;
+}
+
+export const NOT_COORDINATOR: Refusal = { errorCode: ErrorCode.NOT_COORDINATOR };
 
 /** What the shards of one runtime share. */
 export interface ShardHost<M extends MachineTypes> extends Pick<
@@ -90,18 +112,14 @@ export class Shard<M extends MachineTypes> {
     request: Request,
     reads: Reads,
   ): Promise<Outcome<Reply>> {
-    const { leadership } = this;
-    if (this.#state === undefined)
-      await this.#stateChanged.until(
-        () => this.#state !== undefined || leadership.hasEnded,
-        LOAD_PATIENCE_MS,
-      );
+    if (this.#state === undefined) await this.#whenLoaded();
     const state = this.#state;
-    if (state === undefined)
-      return leadership.hasEnded ? NOT_COORDINATOR : { errorCode: ErrorCode.COORDINATOR_LOAD_IN_PROGRESS };
+    if (state === undefined) return { errorCode: this.#unloadedError() };
 
-    const { records = [], reply } = this.#run(state, decide, request);
+    const decision = this.#run(state, decide, request);
     if (this.#state !== state) return NOT_COORDINATOR;
+    if ('errorCode' in decision) return decision;
+    const { records = [], reply } = decision;
     const outcome = reply instanceof PendingReply ? await this.#whenAnswered<Reply>(reply) : { reply };
     // The decision that answered may be one whose records the log refused.
     if (this.#state !== state) return NOT_COORDINATOR;
@@ -109,22 +127,48 @@ export class Shard<M extends MachineTypes> {
     return errorCode === ErrorCode.NONE ? outcome : { errorCode };
   }
 
+  /** Resolves with an error code, which is NONE once the marker is committed. */
+  async appendMarker(marker: Marker): Promise<number> {
+    if (this.#state === undefined) await this.#whenLoaded();
+    if (this.#state === undefined) return this.#unloadedError();
+    if (!this.#acceptsWrites()) return ErrorCode.COORDINATOR_NOT_AVAILABLE;
+    try {
+      const result = this.#append(buildMarker(marker, Math.floor(this.#host.clock.nowMs())));
+      if ('errorCode' in result) return result.errorCode;
+      if (result.kind === 'appended')
+        this.#host.memory.release(this.#replayMarker(marker, result.lastOffset + 1));
+    } catch (error) {
+      this.#fail(error);
+      return ErrorCode.NOT_COORDINATOR;
+    }
+    return this.#whenCommitted('everything');
+  }
+
+  async #whenLoaded(): Promise<void> {
+    const isOver = (): boolean => this.#state !== undefined || this.leadership.hasEnded;
+    await this.#stateChanged.until(isOver, LOAD_PATIENCE_MS);
+  }
+
+  #unloadedError(): number {
+    return this.leadership.hasEnded ? ErrorCode.NOT_COORDINATOR : ErrorCode.COORDINATOR_LOAD_IN_PROGRESS;
+  }
+
   #run<Request, Reply>(
     state: State<M>,
     decide: Decide<M, Request, Reply>,
     request: Request,
-  ): Decision<M, Reply> {
+  ): Decision<M, Reply> | Refusal {
     const context = this.#newContext();
     try {
       const decision = decide(state, request, context);
-      const { records = [] } = decision;
+      const { records = [], transaction } = decision;
       if (records.length === 0) return decision;
       const timestampMs = Math.floor(context.nowMs);
       const batch = buildBatch(
         records.map((record) => ({ ...this.#host.machine.encode(record), timestampMs })),
+        transaction && { ...transaction, baseSequence: -1, isTransactional: true },
       );
-      this.#store(batch, records);
-      return decision;
+      return this.#store(batch, records) ?? decision;
     } catch (error) {
       // The log has nothing of this decision, but the soft state may have half of it.
       this.#startSoftState();
@@ -132,23 +176,27 @@ export class Shard<M extends MachineTypes> {
     }
   }
 
-  #store(batch: Buffer, records: readonly M['record'][]): void {
+  #store(batch: Buffer, records: readonly M['record'][]): Refusal | undefined {
     try {
-      const endOffset = this.#append(batch);
-      // The soft state has gone ahead as if the records were stored.
-      if (endOffset === undefined) this.#startSoftState();
-      else this.#replay(records, endOffset);
+      const result = this.#append(batch);
+      if ('errorCode' in result) {
+        // The soft state has gone ahead as if the records were stored.
+        if (!isTransactional(batch, 0)) this.#startSoftState();
+        return result;
+      }
+      this.#replay(batch, records, (index) => result.baseOffset + index);
     } catch (error) {
       this.#fail(error);
     }
+    return undefined;
   }
 
-  /** Returns where the batch ends, or undefined if the log did not take it. */
-  #append(batch: Buffer): number | undefined {
+  #append(batch: Buffer): Exclude<LeaderAppendResult, { kind: 'refused' }> | Refusal {
     const { clock, logger } = this.#host;
     try {
       const result = this.leadership.append(batch);
-      if (result.kind !== 'refused') return result.lastOffset + 1;
+      if (result.kind !== 'refused') return result;
+      if (PRODUCER_REFUSALS.has(result.error)) return { errorCode: ErrorCode[result.error] };
       if (result.error === 'KAFKA_STORAGE_ERROR')
         this.#refusesUntilMs = clock.monotonicMs() + FULL_DISK_PAUSE_MS;
       logger.error(
@@ -158,15 +206,28 @@ export class Shard<M extends MachineTypes> {
     } catch (error) {
       ignoreLogError(error);
     }
-    return undefined;
+    return NOT_COORDINATOR;
   }
 
-  #replay(records: readonly M['record'][], endOffset: number): void {
+  #replay(batch: Buffer, records: readonly M['record'][], offsetOf: (index: number) => number): void {
     const { machine } = this.#host;
-    for (const record of records) machine.replay(this.#durable, record);
+    const producer = isTransactional(batch, 0) ? producerId(batch) : -1;
+    records.forEach((record, index) => machine.replay(this.#durable, record, offsetOf(index), producer));
+    const endOffset = offsetOf(records.length - 1) + 1;
     if (endOffset <= this.leadership.log.highWatermark) return;
     const keys = records.map((record) => machine.keyOf(record));
     this.#uncommitted.add(keys, endOffset);
+  }
+
+  /** Returns the bytes that it freed. */
+  #replayMarker(marker: Marker, endOffset: number): number {
+    const effect = this.#host.machine.replayMarker?.(this.#durable, marker);
+    this.#uncommitted.add(effect?.keys ?? [], endOffset);
+    return effect?.freedBytes ?? 0;
+  }
+
+  #acceptsWrites(): boolean {
+    return !this.leadership.tracker.isBelowMinIsr && this.#host.clock.monotonicMs() >= this.#refusesUntilMs;
   }
 
   #whenAnswered<Reply>({ answered }: PendingReply<Reply>): Promise<Outcome<Reply>> {
@@ -205,15 +266,14 @@ export class Shard<M extends MachineTypes> {
 
   #newContext(): Context<M> {
     const { clock, random, config, metadata, memory } = this.#host;
-    const monotonicMs = clock.monotonicMs();
     return {
-      monotonicMs,
+      monotonicMs: clock.monotonicMs(),
       nowMs: clock.nowMs(),
       random,
       config,
       cluster: metadata.cluster,
       memory: memory.forDecision(),
-      acceptsWrites: !this.leadership.tracker.isBelowMinIsr && monotonicMs >= this.#refusesUntilMs,
+      acceptsWrites: this.#acceptsWrites(),
       maxBytes: Math.min(MAX_DECISION_BYTES, this.leadership.config.segmentBytes),
       setTimer: this.#setTimer,
     };
@@ -243,10 +303,12 @@ export class Shard<M extends MachineTypes> {
     try {
       for await (const batch of log.readBatches(startOffset)) {
         if (this.leadership.hasEnded) return;
-        const records = (await readRecords(batch, config)).map(({ key, value }) =>
-          machine.decode(key, value),
-        );
-        this.#replay(records, lastOffset(batch) + 1);
+        const marker = readMarker(batch);
+        if (marker !== undefined) this.#replayMarker(marker, lastOffset(batch) + 1);
+        if (isControl(batch, 0)) continue;
+        const stored = await readRecords(batch, config);
+        const records = stored.map(({ key, value }) => machine.decode(key, value));
+        this.#replay(batch, records, (index) => stored[index]?.offset ?? -1);
       }
     } catch (err) {
       // The log may have been truncated or closed under the read.

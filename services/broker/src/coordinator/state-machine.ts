@@ -5,6 +5,7 @@
  * and changes it by returning records. Soft state is what a failover may forget, such as sessions and requests
  * that wait. Decisions change it in place, and the runtime may build it anew from the durable state at any time.
  */
+import type { Marker } from '@highwater/log-engine';
 import type { ClusterView } from '@highwater/metadata';
 import type { Random } from '@highwater/runtime/core';
 import type { BrokerConfig } from '../config.ts';
@@ -23,8 +24,13 @@ export interface MachineTypes {
 
 export interface StateMachine<M extends MachineTypes> {
   emptyState(): M['durable'];
-  /** The only code that changes durable state. It is given nothing else, so every broker gets the same result. */
-  replay(durable: M['durable'], record: M['record']): void;
+  /**
+   * With `replayMarker`, the only code that changes durable state. It is given nothing but the log, so every broker
+   * gets the same result. `producerId` is that of the record's transaction, or -1.
+   */
+  replay(durable: M['durable'], record: M['record'], logOffset: number, producerId: number): void;
+  /** For a machine whose decisions name transactions. The marker may be a repeat, or end one that stored nothing. */
+  replayMarker?(durable: M['durable'], marker: Marker): MarkerEffect;
   /** Builds the soft state, and sets its timers. */
   start(durable: ReadOnly<M['durable']>, context: Context<M>): M['soft'];
   encode(record: M['record']): { readonly key: Buffer; readonly value: Buffer | null };
@@ -34,6 +40,13 @@ export interface StateMachine<M extends MachineTypes> {
   keyOf(record: M['record']): string;
   /** About what the state takes on the heap, by the measure that decisions give to `memory.admit`. */
   sizeBytes(state: State<M>): number;
+}
+
+export interface MarkerEffect {
+  /** Those whose state it changed, as `keyOf` names them. */
+  readonly keys: readonly string[];
+  /** At most by how much it made `sizeBytes` fall. */
+  readonly freedBytes: number;
 }
 
 /** Methods are hidden too, since any of them might change its object. */
@@ -60,6 +73,8 @@ export type Decide<M extends MachineTypes, Request, Reply> = (
 export interface Decision<M extends MachineTypes, Reply> {
   /** They are appended as one batch, which a failover keeps whole or not at all. */
   readonly records?: readonly M['record'][];
+  /** The records belong to it. If the log finds its producer fenced, that is the outcome, and the soft state stays. */
+  readonly transaction?: { readonly producerId: number; readonly producerEpoch: number };
   readonly reply: Reply | PendingReply<Reply>;
 }
 
@@ -107,5 +122,8 @@ export interface Context<M extends MachineTypes> extends Environment {
  */
 export type Reads = readonly string[] | 'everything';
 
-/** The error is NOT_COORDINATOR, COORDINATOR_LOAD_IN_PROGRESS or COORDINATOR_NOT_AVAILABLE. Records may still take effect. */
+/**
+ * After NOT_COORDINATOR, COORDINATOR_LOAD_IN_PROGRESS or COORDINATOR_NOT_AVAILABLE, records may still take effect.
+ * Any other error is the log's refusal of a transaction's producer.
+ */
 export type Outcome<Reply> = { readonly reply: Reply } | { readonly errorCode: number };

@@ -1,10 +1,16 @@
 /** The decisions that clients' requests lead to. Only here do membership, offsets and workers' holds meet. */
-import { ErrorCode, type Heartbeat, type RequestOf, type SyncGroup } from '@highwater/protocol';
+import {
+  ErrorCode,
+  type Heartbeat,
+  type RequestOf,
+  type SyncGroup,
+  type TxnOffsetCommit,
+} from '@highwater/protocol';
 import { type Decide, PendingReply } from '../coordinator/state-machine.ts';
 import type { Identity } from './classic/group.ts';
 import { type Join, join } from './classic/join.ts';
 import { joinRefusal, type JoinReply, type SyncReply } from './classic/member.ts';
-import { commitError, heartbeat, leave, sync } from './classic/membership.ts';
+import { commitError, heartbeat, leave, sync, transactionalCommitError } from './classic/membership.ts';
 import {
   type Commit,
   commit,
@@ -15,6 +21,7 @@ import {
   refusedCommit,
   tombstones,
 } from './offsets/offsets.ts';
+import { pendingOffsetBytes, withPending } from './offsets/pending.ts';
 import { fitsOneBatch } from './offsets/records.ts';
 import {
   accessRefusal,
@@ -32,12 +39,21 @@ import {
   hasGroup,
   membershipOf,
   offsetsOf,
+  pendingOf,
 } from './state.ts';
 
 export type GroupDecide<Request, Reply> = Decide<Groups, Request & { readonly groupId: string }, Reply>;
 type VersionedCommit = Commit & { readonly version: number };
+/** Its topics have their names, whatever its version. */
+export type TransactionalCommit = RequestOf<typeof TxnOffsetCommit> & {
+  readonly version: number;
+  /** False once a marker has ended the transaction that the request was verified for. */
+  isStillValid(): boolean;
+};
 
 const MIN_GROUP_NOT_FOUND_VERSION = 9;
+/** From this version on, TxnOffsetCommit knows the errors of consumer groups. */
+const MIN_TXN_GROUP_ERRORS_VERSION = 6;
 
 export const joinGroup: GroupDecide<Join, JoinReply> = (state, request, context) => {
   const { groupId, memberId } = request;
@@ -73,11 +89,13 @@ export const leaveGroup: GroupDecide<{ leavers: Identity[] }, number[]> = (state
 export const deleteGroup: GroupDecide<unknown, number> = (state, { groupId }, context) => {
   if (!hasGroup(state, groupId)) return { reply: ErrorCode.GROUP_ID_NOT_FOUND };
   if (membershipOf(state, groupId, context).state !== 'Empty') return { reply: ErrorCode.NON_EMPTY_GROUP };
-  const offsets = [...tombstones(groupId, offsetsOf(state, groupId), () => true)];
+  const stored = withPending(offsetsOf(state, groupId), pendingOf(state, groupId));
+  const offsets = [...tombstones(groupId, stored, () => true)];
   if (!context.acceptsWrites) return { reply: ErrorCode.COORDINATOR_NOT_AVAILABLE };
   if (!fitsOneBatch(offsets, context.maxBytes)) return { reply: ErrorCode.RECORD_LIST_TOO_LARGE };
   changeMembership(state, groupId, context, (group) => group.pendingIds.clear());
   state.soft.holds.delete(groupId);
+  state.soft.atMostGroupCount--;
   return { records: [...offsets, { kind: 'group', groupId, value: null }], reply: ErrorCode.NONE };
 };
 
@@ -95,6 +113,31 @@ export const commitOffsets: GroupDecide<VersionedCommit, CommitReply> = (state, 
   if (env === undefined) return refuse(ErrorCode.POLICY_VIOLATION);
   const errorCode = commitError(membershipOf(state, groupId, env), request, generationId, env.monotonicMs);
   return errorCode === undefined ? commit(offsetsOf(state, groupId), request, env) : refuse(errorCode);
+};
+
+export const commitTransactionalOffsets: GroupDecide<TransactionalCommit, CommitReply> = (
+  state,
+  request,
+  context,
+) => {
+  const { groupId, generationIdOrMemberEpoch: generationId, producerId, producerEpoch, version } = request;
+  const refuse = (errorCode: number): { reply: CommitReply } => ({
+    reply: refusedCommit(request, errorCode, context.cluster),
+  });
+  if (!request.isStillValid()) return refuse(ErrorCode.INVALID_TXN_STATE);
+  if (!context.acceptsWrites) return refuse(ErrorCode.COORDINATOR_NOT_AVAILABLE);
+  if (generationId >= 0 && !hasGroup(state, groupId))
+    return refuse(
+      version >= MIN_TXN_GROUP_ERRORS_VERSION ? ErrorCode.GROUP_ID_NOT_FOUND : ErrorCode.ILLEGAL_GENERATION,
+    );
+  const env = allowingNewGroup(state, groupId, context);
+  if (env === undefined) return refuse(ErrorCode.POLICY_VIOLATION);
+  const errorCode = transactionalCommitError(membershipOf(state, groupId, env), request, generationId);
+  if (errorCode !== undefined) return refuse(errorCode);
+  const decision = commit(offsetsOf(state, groupId), request, env, (metadata) =>
+    pendingOffsetBytes(groupId, metadata),
+  );
+  return { ...decision, transaction: { producerId, producerEpoch } };
 };
 
 export const commitAsWorker: GroupDecide<WorkerRequest, WorkerReply> = (state, request, context) => {
@@ -124,5 +167,6 @@ export const deleteOffsets: GroupDecide<Deletion, DeletionReply> = (state, reque
   const subscribed = membershipOf(state, groupId, context).subscribedTopics();
   if (subscribed === undefined) return refuse(ErrorCode.NON_EMPTY_GROUP);
   if (!context.acceptsWrites) return refuse(ErrorCode.COORDINATOR_NOT_AVAILABLE);
-  return deleteNamed(offsetsOf(state, groupId), request, subscribed, context);
+  const stored = withPending(offsetsOf(state, groupId), pendingOf(state, groupId));
+  return deleteNamed(stored, request, subscribed, context);
 };

@@ -3,7 +3,8 @@ import { textBytes } from '../coordinator/memory-budget.ts';
 import type { Context, Decide, StateMachine } from '../coordinator/state-machine.ts';
 import { ClassicGroup } from './classic/group.ts';
 import { nextDeadlineMs } from './classic/rebalance.ts';
-import { hasExpired, isCurrent, offsetsBytes, replayOffset, tombstones } from './offsets/offsets.ts';
+import { hasExpired, isCurrent, offsetsBytes, tombstones } from './offsets/offsets.ts';
+import { endTransaction, pendingBytes, replayOffset } from './offsets/pending.ts';
 import { type CommittedOffset, offsetRecordBytes } from './offsets/records.ts';
 import { holderAt } from './offsets/workers.ts';
 import { decodeRecord, encodeRecord, type GroupRecord } from './records.ts';
@@ -15,6 +16,7 @@ import {
   type GroupsState,
   membershipOf,
   offsetsOf,
+  pendingOf,
 } from './state.ts';
 
 const RETENTION_TIMER = Symbol('retention');
@@ -30,12 +32,17 @@ export const groupStateMachine: StateMachine<Groups> = {
   encode: encodeRecord,
   decode: decodeRecord,
   keyOf,
-  emptyState: () => ({ groups: new Map(), offsets: new Map() }),
+  emptyState: () => ({ groups: new Map(), offsets: new Map(), pending: new Map(), transactions: new Map() }),
 
-  replay({ groups, offsets }, record) {
-    if (record.kind === 'offset') replayOffset(offsets, record);
-    else if (record.value === null) groups.delete(record.groupId);
-    else groups.set(record.groupId, record.value);
+  replay(durable, record, logOffset, producerId) {
+    if (record.kind === 'offset') replayOffset(durable, record, logOffset, producerId);
+    else if (record.value === null) durable.groups.delete(record.groupId);
+    else durable.groups.set(record.groupId, record.value);
+  },
+
+  replayMarker(durable, marker) {
+    const { groupIds, freedBytes } = endTransaction(durable, marker);
+    return { keys: [...groupIds].map((groupId) => keyOf({ kind: 'offset', groupId })), freedBytes };
   },
 
   start({ groups }, context) {
@@ -47,14 +54,15 @@ export const groupStateMachine: StateMachine<Groups> = {
       context.setTimer(groupId, nextDeadlineMs(group), expireMembers, groupId);
     }
     scheduleRetention(context);
-    return { active, holds: new Map() };
+    return { active, holds: new Map(), atMostGroupCount: Infinity, countedAtMs: -Infinity };
   },
 
   sizeBytes(state) {
     let sizeBytes = 0;
     for (const groupId of groupIdsOf(state)) {
       const stored = state.durable.groups.get(groupId);
-      sizeBytes += emptyGroupBytes(state, groupId) + offsetsBytes(offsetsOf(state, groupId));
+      sizeBytes += emptyGroupBytes(groupId) + offsetsBytes(offsetsOf(state, groupId));
+      sizeBytes += pendingBytes(pendingOf(state, groupId));
       sizeBytes += state.soft.active.get(groupId)?.sizeBytes(stored) ?? textBytes(stored?.protocolType ?? '');
     }
     return sizeBytes;
@@ -89,7 +97,8 @@ const applyRetention: Decide<Groups, string[] | undefined, void> = (state, unvis
 
 /**
  * The tombstones of a group's expired offsets, and then of the group if it is left with nothing.
- * An offset never expires while a member subscribes to its topic, or while workers hold the group.
+ * An offset never expires while a member subscribes to its topic, or while workers hold the group. Nor does it
+ * while a transaction has one pending for its partition, since the tombstone would delete that too.
  */
 function* expiredRecords(
   state: GroupsState,
@@ -103,16 +112,18 @@ function* expiredRecords(
   const isRebalancing = group.state !== 'Empty' && group.state !== 'Stable';
   const subscribed = isHeld || isRebalancing ? undefined : group.subscribedTopics();
   const usedAtMs = group.state === 'Empty' ? Math.max(group.stateTimestampMs, hold?.usedAtMs ?? 0) : 0;
-  const isDue = (topic: string, offset: CommittedOffset): boolean =>
-    !isCurrent(offset, context.cluster) ||
-    (subscribed?.has(topic) === false && hasExpired(offset, usedAtMs, context));
+  const pending = pendingOf(state, groupId);
+  const isDue = (topic: string, offset: CommittedOffset, partition: number): boolean =>
+    pending.get(topic)?.has(partition) !== true &&
+    (!isCurrent(offset, context.cluster) ||
+      (subscribed?.has(topic) === false && hasExpired(offset, usedAtMs, context)));
 
   let leftCount = [...offsets.values()].reduce((sum, { size }) => sum + size, 0);
   for (const tombstone of tombstones(groupId, offsets, isDue)) {
     leftCount--;
     yield tombstone;
   }
-  if (leftCount > 0 || group.isActive || isHeld) return;
+  if (leftCount > 0 || pending.size > 0 || group.isActive || isHeld) return;
   if (state.durable.groups.has(groupId)) yield { kind: 'group', groupId, value: null };
   state.soft.holds.delete(groupId);
 }

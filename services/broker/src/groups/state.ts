@@ -1,10 +1,11 @@
-/** The state of one partition of the offsets topic. A group exists while any of the four maps has it. */
+/** The state of one partition of the offsets topic. A group exists while any map of `mapsOf` has it. */
 import { textBytes } from '../coordinator/memory-budget.ts';
 import type { Context, Decide, Environment, State } from '../coordinator/state-machine.ts';
 import { ClassicGroup } from './classic/group.ts';
 import { expire, nextDeadlineMs } from './classic/rebalance.ts';
 import type { StoredGroup } from './classic/records.ts';
-import type { GroupOffsets, OffsetTable } from './offsets/offsets.ts';
+import type { GroupOffsets } from './offsets/offsets.ts';
+import type { GroupPending, OffsetState } from './offsets/pending.ts';
 import type { Hold } from './offsets/workers.ts';
 import type { GroupRecord } from './records.ts';
 
@@ -12,18 +13,24 @@ import type { GroupRecord } from './records.ts';
 export const MAX_GROUPS = 100_000;
 /** About what a group takes on the heap, beside its id, members and offsets. */
 const GROUP_BYTES = 1024;
-const NO_OFFSETS: GroupOffsets = new Map();
+/** Each map that has a group may have its own copy of the id. */
+const ID_COPIES = 4;
+/** A count walks every group, so a partition that is full does it no more often than this. */
+const MIN_RECOUNT_INTERVAL_MS = 1_000;
+const NO_OFFSETS: GroupOffsets<never> = new Map();
 
 export interface Groups {
-  readonly durable: {
+  readonly durable: OffsetState & {
     /** Each classic group as it was when it last became stable or empty. */
     readonly groups: Map<string, StoredGroup>;
-    readonly offsets: OffsetTable;
   };
   readonly soft: {
     /** The classic groups that have members, or expect some. */
     readonly active: Map<string, ClassicGroup>;
     readonly holds: Map<string, Hold>;
+    /** It rises with each new group, and falls only when the groups are counted or a client deletes one. */
+    atMostGroupCount: number;
+    countedAtMs: number;
   };
   readonly record: GroupRecord;
 }
@@ -31,7 +38,7 @@ export interface Groups {
 export type GroupsState = State<Groups>;
 
 function mapsOf({ durable, soft }: GroupsState): ReadonlyMap<string, unknown>[] {
-  return [durable.groups, durable.offsets, soft.active, soft.holds];
+  return [durable.groups, durable.offsets, durable.pending, soft.active, soft.holds];
 }
 
 export function hasGroup(state: GroupsState, groupId: string): boolean {
@@ -46,6 +53,10 @@ export function groupIdsOf(state: GroupsState): Set<string> {
 
 export function offsetsOf({ durable }: GroupsState, groupId: string): GroupOffsets {
   return durable.offsets.get(groupId) ?? NO_OFFSETS;
+}
+
+export function pendingOf({ durable }: GroupsState, groupId: string): GroupPending {
+  return durable.pending.get(groupId) ?? NO_OFFSETS;
 }
 
 /** For looking at a group's membership, which is empty if there is no such group. To change it, use `changeMembership`. */
@@ -75,9 +86,8 @@ export function changeMembership<Reply>(
 export const expireMembers: Decide<Groups, string, void> = (state, groupId, context) =>
   changeMembership(state, groupId, context, (group) => expire(group, context));
 
-/** Each map may have its own copy of the id. */
-export function emptyGroupBytes(state: GroupsState, groupId: string): number {
-  return GROUP_BYTES + mapsOf(state).length * textBytes(groupId);
+export function emptyGroupBytes(groupId: string): number {
+  return GROUP_BYTES + ID_COPIES * textBytes(groupId);
 }
 
 /**
@@ -90,11 +100,16 @@ export function allowingNewGroup(
   env: Environment,
 ): Environment | undefined {
   if (hasGroup(state, groupId)) return env;
-  const atMostCount = mapsOf(state).reduce((sum, { size }) => sum + size, 0);
-  if (atMostCount >= MAX_GROUPS && groupIdsOf(state).size >= MAX_GROUPS) return undefined;
-  let owedBytes = emptyGroupBytes(state, groupId);
+  const { soft } = state;
+  if (soft.atMostGroupCount >= MAX_GROUPS && env.monotonicMs - soft.countedAtMs >= MIN_RECOUNT_INTERVAL_MS) {
+    soft.atMostGroupCount = groupIdsOf(state).size;
+    soft.countedAtMs = env.monotonicMs;
+  }
+  if (soft.atMostGroupCount >= MAX_GROUPS) return undefined;
+  let owedBytes = emptyGroupBytes(groupId);
   const admit = (growthBytes: number, isKnown: boolean): boolean => {
     const isAdmitted = env.memory.admit(owedBytes + growthBytes, isKnown);
+    if (isAdmitted && owedBytes > 0) soft.atMostGroupCount++;
     if (isAdmitted) owedBytes = 0;
     return isAdmitted;
   };

@@ -4,12 +4,12 @@ import { ErrorCode, OffsetFetch, type RequestOf, type ResponseInit } from '@high
 import { type Handler, handler } from '@highwater/transport';
 import type { GroupDecide } from '../groups/decisions.ts';
 import { type GroupOffsets, isCurrent } from '../groups/offsets/offsets.ts';
-import { offsetsOf } from '../groups/state.ts';
+import { offsetsOf, pendingOf } from '../groups/state.ts';
 import { type Access, splitByRefusal } from '../security/access.ts';
 import { mapInRounds } from '../requests/in-rounds.ts';
 import type { Services } from '../requests/services.ts';
 
-type Wanted = Pick<RequestOf<typeof OffsetFetch>, 'groupId' | 'topics'>;
+type Wanted = Pick<RequestOf<typeof OffsetFetch>, 'groupId' | 'topics' | 'requireStable'>;
 type WantedTopic = NonNullable<Wanted['topics']>[number];
 type Found = NonNullable<ResponseInit<typeof OffsetFetch>['groups']>[number];
 type FoundTopic = Found['topics'][number];
@@ -25,7 +25,9 @@ export function offsetFetchHandler(services: Services): Handler {
       // Asking for all of a group's offsets again and again must not multiply the response.
       const wanted = [...new Map(request.groups.map((group) => [group.groupId, group])).values()];
       return {
-        groups: await mapInRounds(services.clock, wanted, (one) => fetchOffsets(services, access, one)),
+        groups: await mapInRounds(services.clock, wanted, (one) =>
+          fetchOffsets(services, access, { ...one, requireStable: request.requireStable }),
+        ),
       };
     }
     const { errorCode = ErrorCode.NONE, topics } = await fetchOffsets(services, access, request);
@@ -37,14 +39,16 @@ export function offsetFetchHandler(services: Services): Handler {
 async function fetchOffsets(
   { groups }: Services,
   access: Access,
-  { groupId, topics }: Wanted,
+  { groupId, topics, requireStable }: Wanted,
 ): Promise<Found> {
   const denial = access.refusal('DESCRIBE', 'GROUP', groupId);
   if (denial !== undefined) return { groupId, topics: [], ...denial };
   const { allowed, refused } = splitByRefusal(topics ?? [], ({ name }) =>
     access.refusal('DESCRIBE', 'TOPIC', name),
   );
-  const outcome = await groups.decide(find, { groupId, topics: topics && allowed }, ['offset']);
+  const outcome = await groups.decide(find, { groupId, topics: topics && allowed, requireStable }, [
+    'offset',
+  ]);
   if ('errorCode' in outcome) return { groupId, topics: [], ...outcome };
   const shown = outcome.reply.filter(({ name }) => topics !== null || access.may('DESCRIBE', 'TOPIC', name));
   return { groupId, topics: [...shown, ...refused.map(refusedTopic)] };
@@ -59,13 +63,16 @@ function refusedTopic({
   return { name, partitions };
 }
 
-const find: GroupDecide<Wanted, FoundTopic[]> = (state, { groupId, topics }, { cluster }) => {
+const find: GroupDecide<Wanted, FoundTopic[]> = (state, { groupId, topics, requireStable }, { cluster }) => {
   const offsets = offsetsOf(state, groupId);
+  const pending = pendingOf(state, groupId);
   // An offset can carry 4 KiB, so it is given once however often its topic is named.
   const given = new Set<unknown>();
   const reply = (topics ?? storedTopics(offsets, cluster)).map(({ name, partitionIndexes }) => ({
     name,
     partitions: [...new Set(partitionIndexes)].flatMap((partitionIndex) => {
+      if (requireStable && pending.get(name)?.has(partitionIndex))
+        return { partitionIndex, ...NO_OFFSET, errorCode: ErrorCode.UNSTABLE_OFFSET_COMMIT };
       const found = offsets.get(name)?.get(partitionIndex);
       if (found === undefined || !isCurrent(found, cluster)) return { partitionIndex, ...NO_OFFSET };
       if (given.has(found)) return [];

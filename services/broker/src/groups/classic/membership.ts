@@ -91,6 +91,18 @@ export function commitError(
   return undefined;
 }
 
+/** A producer from before KIP-447 names no member. One that does may commit in a rebalance, which fences it after. */
+export function transactionalCommitError(
+  group: ClassicGroup,
+  committer: Identity,
+  generationId: number,
+): number | undefined {
+  const isAnonymous = committer.memberId === '' && committer.groupInstanceId === null;
+  if (generationId < 0 && (isAnonymous || group.state === 'Empty')) return undefined;
+  const member = group.identifyInGeneration(committer, generationId);
+  return typeof member === 'number' ? member : undefined;
+}
+
 /** Returns an error code for each. An operator names a static member by its instance id alone. */
 export function leave(group: ClassicGroup, leavers: readonly Identity[], env: Environment): number[] {
   const memberCount = group.members.size;

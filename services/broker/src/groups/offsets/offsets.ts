@@ -11,14 +11,16 @@ import {
 } from '@highwater/protocol';
 import { textBytes } from '../../coordinator/memory-budget.ts';
 import type { Environment } from '../../coordinator/state-machine.ts';
-import { type CommittedOffset, fitsOneBatch, type OffsetRecord } from './records.ts';
+import { type CommittedOffset, fitsOneBatch, type OffsetName, type OffsetRecord } from './records.ts';
 
 /** By group, topic name and partition. It holds no empty map. */
-export type OffsetTable = Map<string, Map<string, Map<number, CommittedOffset>>>;
+export type OffsetTable<Value = CommittedOffset> = Map<string, Map<string, Map<number, Value>>>;
 type TopicOffsets = ReadonlyMap<number, CommittedOffset>;
-export type GroupOffsets = ReadonlyMap<string, TopicOffsets>;
+export type GroupOffsets<Value = CommittedOffset> = ReadonlyMap<string, ReadonlyMap<number, Value>>;
 
-export type Commit = RequestOf<typeof OffsetCommit>;
+export type Commit = Omit<RequestOf<typeof OffsetCommit>, 'retentionTimeMs'> & {
+  readonly retentionTimeMs?: number;
+};
 export type CommitReply = ResponseInit<typeof OffsetCommit>['topics'];
 export type Deletion = RequestOf<typeof OffsetDelete>;
 export type DeletionReply = ResponseInit<typeof OffsetDelete>;
@@ -30,9 +32,14 @@ const DEFAULT_RETENTION = -1;
 const OFFSET_BYTES = 256;
 const TOPIC_BYTES = 512;
 
-export function replayOffset(table: OffsetTable, { groupId, topic, partition, value }: OffsetRecord): void {
-  const topics = table.get(groupId) ?? new Map<string, Map<number, CommittedOffset>>();
-  const partitions = topics.get(topic) ?? new Map<number, CommittedOffset>();
+/** Null deletes the entry. */
+export function setEntry<Value>(
+  table: OffsetTable<Value>,
+  { groupId, topic, partition }: OffsetName,
+  value: Value | null,
+): void {
+  const topics = table.get(groupId) ?? new Map<string, Map<number, Value>>();
+  const partitions = topics.get(topic) ?? new Map<number, Value>();
   if (value === null) partitions.delete(partition);
   else partitions.set(partition, value);
   if (partitions.size === 0) topics.delete(topic);
@@ -41,13 +48,17 @@ export function replayOffset(table: OffsetTable, { groupId, topic, partition, va
   else table.set(groupId, topics);
 }
 
-/** Each partition is accepted or refused by itself, unless no batch could hold them. A rewind is legal. */
+/**
+ * Each partition is accepted or refused by itself, unless no batch could hold them. A rewind is legal.
+ * `growthOf` is for offsets that do not go straight into `offsets`.
+ */
 export function commit(
   offsets: GroupOffsets,
   request: Commit,
   { nowMs, random, cluster, config, memory, maxBytes }: Environment,
+  growthOf?: (metadata: string) => number,
 ): { records?: OffsetRecord[]; reply: CommitReply } {
-  const { groupId, topics, retentionTimeMs } = request;
+  const { groupId, topics, retentionTimeMs = DEFAULT_RETENTION } = request;
   const commitTimestampMs = Math.floor(nowMs);
   const expireTimestampMs =
     retentionTimeMs === DEFAULT_RETENTION
@@ -65,8 +76,8 @@ export function commit(
       if (topicId === undefined || (namedId !== ZERO_UUID && namedId !== topicId))
         return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION;
       if (metadata.length > config.offsetMetadataMaxBytes) return ErrorCode.OFFSET_METADATA_TOO_LARGE;
-      if (!memory.admit(offsetGrowth(stored, partition, metadata), stored?.has(partition) === true))
-        return ErrorCode.POLICY_VIOLATION;
+      const growthBytes = growthOf?.(metadata) ?? offsetGrowth(stored, partition, metadata);
+      if (!memory.admit(growthBytes, stored?.has(partition) === true)) return ErrorCode.POLICY_VIOLATION;
       // The topic's own memory is asked for only once.
       stored ??= new Map();
       const value = { offset, leaderEpoch, metadata, topicId, ...stamp };
@@ -90,7 +101,7 @@ export function refusedCommit({ topics }: Commit, errorCode: number, cluster: Cl
 
 /** Deletes the named offsets, but for those of the topics that members may be reading. */
 export function deleteNamed(
-  offsets: GroupOffsets,
+  offsets: GroupOffsets<unknown>,
   { groupId, topics }: Deletion,
   subscribed: ReadonlySet<string>,
   { cluster, maxBytes }: Environment,
@@ -127,14 +138,14 @@ export function topicIdOf(cluster: ClusterView, topic: string, partition: number
 }
 
 /** The records that delete some of a group's offsets. */
-export function* tombstones(
+export function* tombstones<Value>(
   groupId: string,
-  offsets: GroupOffsets,
-  isDue: (topic: string, offset: CommittedOffset) => boolean,
+  offsets: GroupOffsets<Value>,
+  isDue: (topic: string, offset: Value, partition: number) => boolean,
 ): Generator<OffsetRecord> {
   for (const [topic, partitions] of offsets) {
     for (const [partition, offset] of partitions)
-      if (isDue(topic, offset)) yield { kind: 'offset', groupId, topic, partition, value: null };
+      if (isDue(topic, offset, partition)) yield { kind: 'offset', groupId, topic, partition, value: null };
   }
 }
 

@@ -33,9 +33,8 @@ export const OffsetValue = defineStruct({
 });
 
 export type CommittedOffset = Readonly<StructOf<typeof OffsetValue>>;
-export type OffsetRecord = Readonly<
-  { kind: 'offset'; value: CommittedOffset | null } & StructOf<typeof OffsetKey>
->;
+export type OffsetName = Readonly<StructOf<typeof OffsetKey>>;
+export type OffsetRecord = OffsetName & Readonly<{ kind: 'offset'; value: CommittedOffset | null }>;
 
 /** At least what the record of an offset takes in a batch. A deletion has no `metadata`. */
 export function offsetRecordBytes(groupId: string, topic: string, metadata?: string): number {
