@@ -22,6 +22,7 @@ async function setUp(sim, settings = {}) {
   let coordinator = await awaitCoordinator(sim, cluster);
   await cluster.createTopic('t');
   const ask = (api, body, version?) => sim.client.request(coordinator, api, body, { version });
+  const shard = () => [...coordinator.service.groupShards()][0];
   const topicsWith = (committedOffset) => [
     {
       name: 't',
@@ -33,16 +34,25 @@ async function setUp(sim, settings = {}) {
     ask,
     commit: (offset) => ask(OffsetCommit, { groupId, memberId: '', topics: topicsWith(offset) }, 9),
     async commitIn(producerId, offset, fields = {}) {
-      const outcome = await coordinator.service.groups.decide(commitTransactionalOffsets, {
-        ...{ groupId, producerId, producerEpoch: 0, version: 4, isStillValid: () => true },
-        ...{ generationIdOrMemberEpoch: -1, memberId: '', groupInstanceId: null, topics: topicsWith(offset) },
-        ...fields,
-      });
+      const outcome = await shard().submit(
+        commitTransactionalOffsets,
+        {
+          ...{ groupId, producerId, producerEpoch: 0, version: 4, isStillValid: () => true },
+          ...{
+            generationIdOrMemberEpoch: -1,
+            memberId: '',
+            groupInstanceId: null,
+            topics: topicsWith(offset),
+          },
+          ...fields,
+        },
+        'everything',
+      );
       return errorName(outcome.errorCode ?? outcome.reply[0].partitions[0].errorCode);
     },
     async end(producerId, isCommit, fields = {}) {
       const marker = { producerId, isCommit, producerEpoch: 0, coordinatorEpoch: 1, ...fields };
-      return errorName(await coordinator.service.groups.appendMarker(0, marker));
+      return errorName(await shard().appendMarker(marker));
     },
     /** The offset, or the name of the error. */
     async fetch(requireStable = true) {
