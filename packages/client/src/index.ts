@@ -25,7 +25,7 @@ export * from './admin/extensions.ts';
 export { listKnownGroups } from './admin/groups.ts';
 export * from './admin/topic-resize.ts';
 export { ProducerTally } from './cluster/buffer-pool.ts';
-export { Cluster } from './cluster/cluster.ts';
+export { Cluster, type LookupOptions } from './cluster/cluster.ts';
 export { listReadableOffsets, peekOffsets, peekReadableOffsets } from './cluster/list-offsets.ts';
 export { type Environment, usingEnvironment } from './cluster/settings.ts';
 export type { ReadProblem } from './fetch/fetcher.ts';

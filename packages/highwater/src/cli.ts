@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
-import { describeFailure, ExitCode, usageError } from './failure.ts';
-import { isJsonAskedFor, readSwitchVariables } from './flags.ts';
-import { guardMemory } from './memory-guard.ts';
+import { isJsonAskedFor, readSwitchVariables } from './flags/common.ts';
 import { createProgram } from './program.ts';
 import { withSubcommand } from './terminal/default-subcommand.ts';
+import { describeFailure, ExitCode, usageError } from './terminal/failure.ts';
+import { guardMemory } from './terminal/memory-guard.ts';
 import { exitAfterOutput, OutputClosedError, printable, writeError } from './terminal/output.ts';
 
 const program = createProgram();

@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import { expect, test } from 'vitest';
-import { addDefaultSubcommand, withSubcommand } from '../src/terminal/default-subcommand.ts';
+import { addSubcommands, withSubcommand } from '../src/terminal/default-subcommand.ts';
 import { printable, toJson } from '../src/terminal/output.ts';
 import { describeProgress } from '../src/terminal/progress.ts';
 import { table } from '../src/terminal/table.ts';
@@ -36,6 +36,6 @@ test.each([
   ['topics --help', 'topics --help'],
 ])('"%s" is read as "%s"', (given, read) => {
   const list = new Command('list').option('--bootstrap <address>').option('--json');
-  const program = new Command().addCommand(addDefaultSubcommand(new Command('topics'), list));
+  const program = new Command().addCommand(addSubcommands(new Command('topics'), list));
   expect(withSubcommand(program, given.split(' ')).join(' ')).toBe(read);
 });

@@ -1,6 +1,6 @@
 import { acceptLoss, type Loss } from '@highwater/client';
-import type { ClientFlags } from '../terminal/connection.ts';
-import { ExitCode } from '../failure.ts';
+import type { ClientFlags } from '../flags/connection.ts';
+import { ExitCode } from '../terminal/failure.ts';
 import { table } from '../terminal/table.ts';
 import { plural } from '../terminal/units.ts';
 import { ALTER_CLUSTER, ifUnsupported, report, withSession } from './session.ts';
@@ -26,9 +26,9 @@ export async function showOrAcceptLoss(flags: AcceptLossFlags): Promise<void> {
   });
   losses.sort((a, b) => a.topic.localeCompare(b.topic) || a.index - b.index);
   const partitions = losses.map(
-    ({ topic, index, leaderId, firstLostOffset, dropping, absentBrokerIds, isAccepted }) => ({
-      ...{ topic, partition: index, leaderId, firstLostOffset, dropping, absentBrokerIds, isAccepted },
-    }),
+    ({ topic, index, leaderId, firstLostOffset, dropping, absentBrokerIds, isAccepted }) => {
+      return { topic, partition: index, leaderId, firstLostOffset, dropping, absentBrokerIds, isAccepted };
+    },
   );
   await report(flags, { partitions }, () => describe(losses, flags));
   if (losses.some(({ isAccepted }) => !isAccepted)) process.exitCode = ExitCode.FOUND_PROBLEM;

@@ -1,6 +1,6 @@
 import type { Acl, AclOperation } from '@highwater/client';
 import { CLUSTER_RESOURCE_NAME } from '@highwater/protocol';
-import { usageError } from '../failure.ts';
+import { usageError } from '../terminal/failure.ts';
 
 export interface ResourceFlags {
   readonly topic?: readonly string[];
@@ -20,23 +20,26 @@ export interface RuleFlags extends ResourceFlags {
 type Kind = 'topic' | 'group' | 'cluster';
 type Operations = Readonly<Partial<Record<Kind, readonly AclOperation[]>>>;
 
+export const OPERATIONS: readonly AclOperation[] = [
+  'read',
+  'write',
+  'create',
+  'delete',
+  'alter',
+  'describe',
+  'describe-configs',
+  'alter-configs',
+  'idempotent-write',
+  'all',
+];
+
 /** As in kafka-acls. */
 const PRODUCER: Operations = { topic: ['write', 'describe', 'create'] };
 const CONSUMER: Operations = { topic: ['read', 'describe'], group: ['read'] };
 
 /** An ACL for any other operation would be stored, and never apply. */
 const MEANINGFUL: Required<Operations> = {
-  topic: [
-    'read',
-    'write',
-    'create',
-    'delete',
-    'alter',
-    'describe',
-    'describe-configs',
-    'alter-configs',
-    'all',
-  ],
+  topic: OPERATIONS.filter((operation) => operation !== 'idempotent-write'),
   group: ['read', 'delete', 'describe', 'describe-configs', 'alter-configs', 'all'],
   cluster: ['create', 'alter', 'describe', 'describe-configs', 'alter-configs', 'idempotent-write', 'all'],
 };
@@ -69,9 +72,9 @@ export function aclsOf(principal: string, flags: RuleFlags): Acl[] {
     const meaningful = MEANINGFUL[resourceType];
     const operations = new Set([...roles.flatMap((role) => role[resourceType] ?? []), ...given]);
     if (operations.size === 0) throw usageError(`--${resourceType} needs an --operation here`);
-    const idle = given.find((operation) => !meaningful.includes(operation));
-    if (idle !== undefined)
-      throw usageError(`A ${resourceType} has no operation ${idle}`, `It has ${meaningful.join(', ')}.`);
+    const pointless = given.find((operation) => !meaningful.includes(operation));
+    if (pointless !== undefined)
+      throw usageError(`A ${resourceType} has no operation ${pointless}`, `It has ${meaningful.join(', ')}.`);
     const patternType = flags.prefixed && resourceType !== 'cluster' ? 'prefixed' : 'literal';
     if (
       resourceName.endsWith('*') &&
@@ -83,14 +86,7 @@ export function aclsOf(principal: string, flags: RuleFlags): Acl[] {
         "Pass a prefix with --prefixed, or '*' alone for all topics.",
       );
     const permission = flags.deny ? 'deny' : 'allow';
-    return [...operations].map((operation): Acl => ({
-      principal,
-      operation,
-      resourceType,
-      resourceName,
-      patternType,
-      permission,
-      host,
-    }));
+    const rule = { resourceType, resourceName, patternType, permission, host } as const;
+    return [...operations].map((operation): Acl => ({ principal, operation, ...rule }));
   });
 }

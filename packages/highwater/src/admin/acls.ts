@@ -1,11 +1,11 @@
 import type { Acl, AclFilter, Admin } from '@highwater/client';
-import type { ClientFlags } from '../terminal/connection.ts';
-import { CommandError } from '../failure.ts';
+import type { ClientFlags } from '../flags/connection.ts';
+import { CommandError } from '../terminal/failure.ts';
 import { shellWord } from '../terminal/output.ts';
 import { table } from '../terminal/table.ts';
 import { plural } from '../terminal/units.ts';
 import { aclsOf, type ResourceFlags, resourcesOf, type RuleFlags } from './acl-rules.ts';
-import { ALTER_CLUSTER, DESCRIBE_CLUSTER, mapInRounds, remark, report, withSession } from './session.ts';
+import { ALTER_CLUSTER, DESCRIBE_CLUSTER, mapLimited, remark, report, withSession } from './session.ts';
 
 const EVERY_USER = 'User:*';
 
@@ -54,7 +54,7 @@ export async function removeAcls(principal: string, flags: RemoveFlags): Promise
 }
 
 async function matching(admin: Admin, filters: readonly AclFilter[]): Promise<Acl[]> {
-  const found = (await mapInRounds(filters, (filter) => admin.listAcls(filter))).flat();
+  const found = (await mapLimited(filters, (filter) => admin.listAcls(filter))).flat();
   return [...new Map(found.map((acl) => [JSON.stringify(acl), acl])).values()];
 }
 

@@ -1,16 +1,16 @@
 import { type ConfigChanges, planReplicaCount, reachPartitionCount } from '@highwater/client';
-import type { ClientFlags } from '../terminal/connection.ts';
-import { CommandError, explainFailure, needing, usageError } from '../failure.ts';
+import type { ClientFlags } from '../flags/connection.ts';
+import { CommandError, explainFailure, needing, usageError } from '../terminal/failure.ts';
 import { printable } from '../terminal/output.ts';
 import { plural } from '../terminal/units.ts';
 import { cannotMove, type MoveFlags, Reassigner } from './reassigner.ts';
 import { ALTER_CLUSTER, report, type Session, withSession } from './session.ts';
-import { type Assignment, isInternal } from './topics.ts';
+import { isInternal, type SettingChange } from './topics.ts';
 
 export interface AlterFlags extends ClientFlags, MoveFlags {
   readonly partitions?: number;
   readonly replicationFactor?: number;
-  readonly set?: readonly Assignment[];
+  readonly set?: readonly SettingChange[];
   readonly unset?: readonly string[];
   readonly dryRun?: boolean;
 }

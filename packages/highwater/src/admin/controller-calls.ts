@@ -10,10 +10,10 @@ import { ErrorCode, errorName, type RequestInit, type ResponseOf } from '@highwa
 import { createLogger } from '@highwater/runtime';
 import { systemClock, systemRandom } from '@highwater/runtime/core';
 import { type Address, systemNetwork } from '@highwater/transport';
-import { CommandError } from '../failure.ts';
-import type { JsonFlags } from '../flags.ts';
-import { type ClusterSecretFlags, clusterSecretOf } from '../secret-flags.ts';
-import { openTls, type TlsFlags } from '../tls-flags.ts';
+import type { JsonFlags } from '../flags/common.ts';
+import { type ClusterSecretFlags, clusterSecretOf } from '../flags/secrets.ts';
+import { openTls, type TlsFlags } from '../flags/tls.ts';
+import { CommandError } from '../terminal/failure.ts';
 import { report } from './session.ts';
 
 /** Long enough for one controller to take over from another. */

@@ -1,19 +1,17 @@
-/** `highwater groups`, but for `reset`. The JSON is that of the HTTP API. */
+/** The subcommands of `highwater groups`, except `reset`. The JSON is that of the HTTP API. */
 import { LagMeter, listKnownGroups, type MeasuredGroup, partitionKey } from '@highwater/client';
-import type { ClientFlags } from '../terminal/connection.ts';
-import { ExitCode } from '../failure.ts';
+import type { ClientFlags } from '../flags/connection.ts';
+import { ExitCode, ignoring } from '../terminal/failure.ts';
 import { printable } from '../terminal/output.ts';
 import { fields, table } from '../terminal/table.ts';
-import { ignoring, mapInRounds, remark, report, wasDone, withSession } from './session.ts';
-
-export type DeleteFlags = ClientFlags & { readonly ifExists?: boolean };
+import { type DeleteFlags, mapLimited, remark, report, wasDone, withSession } from './session.ts';
 
 export async function listGroups(flags: ClientFlags): Promise<void> {
   const { views, isComplete } = await withSession(flags, [], async (session) => {
     const meter = new LagMeter(session, flags.timeoutMs);
     const listed = await listKnownGroups(session.cluster, flags.timeoutMs);
     // One may be deleted meanwhile. And Describe on the cluster lists groups that may not be described.
-    const views = await mapInRounds(listed.groups, ({ groupId }) =>
+    const views = await mapLimited(listed.groups, ({ groupId }) =>
       meter.measure(groupId).catch(ignoring('GROUP_ID_NOT_FOUND', 'GROUP_AUTHORIZATION_FAILED')),
     );
     return { views, isComplete: listed.isComplete };

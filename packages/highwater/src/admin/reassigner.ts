@@ -6,7 +6,7 @@ import {
   type TopicPartition,
 } from '@highwater/client';
 import { type Backoff, backoffMs, sleep, systemClock, systemRandom } from '@highwater/runtime/core';
-import { CommandError } from '../failure.ts';
+import { CommandError } from '../terminal/failure.ts';
 import { Progress } from '../terminal/progress.ts';
 import { plural } from '../terminal/units.ts';
 
@@ -17,8 +17,7 @@ const MAX_METADATA_LAG_MS = 5_000;
 /** Bounds a request for moves that copy nothing. */
 const MAX_MOVES_PER_REQUEST = 500;
 
-export const RERUN_HINT =
-  'Moves that have begun go on. Run the command again to follow them and do the rest.';
+const RERUN_HINT = 'Moves that have begun go on. Run the command again to follow them and do the rest.';
 
 export interface MoveFlags {
   readonly movesAtOnce: number;

@@ -6,8 +6,8 @@ import {
   type TopicDescription,
 } from '@highwater/client';
 import { CANARY_TOPIC } from '@highwater/metadata';
-import type { ClientFlags } from '../terminal/connection.ts';
-import { CommandError } from '../failure.ts';
+import type { ClientFlags } from '../flags/connection.ts';
+import { CommandError } from '../terminal/failure.ts';
 import { note } from '../terminal/output.ts';
 import { table } from '../terminal/table.ts';
 import { plural } from '../terminal/units.ts';

@@ -1,9 +1,9 @@
 import { type Admin, type OffsetQuery, partitionKey, type PartitionOffset } from '@highwater/client';
 import { parseOffsetQuery, TimeError } from '@highwater/record-formats';
-import { CommandError, type Need, needing, usageError } from '../failure.ts';
-import type { ClientFlags } from '../terminal/connection.ts';
+import type { ClientFlags } from '../flags/connection.ts';
+import { CommandError, ignoring, type Need, needing, usageError } from '../terminal/failure.ts';
 import { table } from '../terminal/table.ts';
-import { ignoring, mapInRounds, remark, report, withSession } from './session.ts';
+import { mapLimited, remark, report, withSession } from './session.ts';
 
 export interface ResetFlags extends ClientFlags {
   readonly to?: string;
@@ -30,7 +30,7 @@ export async function resetGroup(group: string, flags: ResetFlags): Promise<void
     }
     const previous = new Map(before.map((each) => [partitionKey(each), each.offset]));
     return needing([onGroup, ...topics.map((topic): Need => ({ operation: 'read', topic }))], async () => {
-      const found = await mapInRounds(topics, async (topic) =>
+      const found = await mapLimited(topics, async (topic) =>
         (await findOffsets(admin, topic, partitions, target)).map(({ partition, offset }) => {
           return {
             topic,

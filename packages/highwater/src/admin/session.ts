@@ -1,13 +1,16 @@
 import { Admin, Cluster } from '@highwater/client';
-import { CommandError, isKafkaError, type Need, needing } from '../failure.ts';
-import type { JsonFlags } from '../flags.ts';
-import { clientOptionsOf, type ConnectionFlags } from '../terminal/connection.ts';
+import { Semaphore } from '@highwater/runtime/core';
+import type { JsonFlags } from '../flags/common.ts';
+import { type ClientFlags, clientOptionsOf, type ConnectionFlags } from '../flags/connection.ts';
+import { CommandError, ignoring, isKafkaError, type Need, needing } from '../terminal/failure.ts';
 import { note, printJson, printLines } from '../terminal/output.ts';
 
 const CALLS_AT_ONCE = 16;
 
 export const DESCRIBE_CLUSTER: Need = { operation: 'describe', cluster: true };
 export const ALTER_CLUSTER: Need = { operation: 'alter', cluster: true };
+
+export type DeleteFlags = ClientFlags & { readonly ifExists?: boolean };
 
 export interface Session {
   readonly admin: Admin;
@@ -46,14 +49,6 @@ export async function wasDone(work: Promise<unknown>, code: string, isTolerated 
   return (await (isTolerated ? done.catch(ignoring(code)) : done)) ?? false;
 }
 
-/** For `catch`: turns a refusal with one of these codes into undefined. */
-export function ignoring(...codes: [string, ...string[]]): (error: unknown) => undefined {
-  return (error) => {
-    if (isKafkaError(error, ...codes)) return undefined;
-    throw error;
-  };
-}
-
 /** For `catch`: says this in place of the client's words, if the brokers do not serve the request. */
 export function ifUnsupported(message: string, hint: string): (error: unknown) => never {
   return (error) => {
@@ -62,9 +57,7 @@ export function ifUnsupported(message: string, hint: string): (error: unknown) =
 }
 
 /** Like `map`, with only a few calls under way. */
-export async function mapInRounds<T, R>(items: readonly T[], ask: (item: T) => Promise<R>): Promise<R[]> {
-  const results: R[] = [];
-  for (let start = 0; start < items.length; start += CALLS_AT_ONCE)
-    results.push(...(await Promise.all(items.slice(start, start + CALLS_AT_ONCE).map(ask))));
-  return results;
+export function mapLimited<T, R>(items: readonly T[], ask: (item: T) => Promise<R>): Promise<R[]> {
+  const calls = new Semaphore(CALLS_AT_ONCE);
+  return Promise.all(items.map((item) => calls.run(() => ask(item))));
 }

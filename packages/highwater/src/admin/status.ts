@@ -7,13 +7,13 @@ import {
 } from '@highwater/client';
 import { sleep, systemClock } from '@highwater/runtime/core';
 import { formatAddress } from '@highwater/transport';
-import type { ClientFlags } from '../terminal/connection.ts';
-import { ExitCode, isKafkaError } from '../failure.ts';
+import type { ClientFlags } from '../flags/connection.ts';
+import { ExitCode, ignoring, isKafkaError } from '../terminal/failure.ts';
 import { printable } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { type Column, fields, table } from '../terminal/table.ts';
 import { formatBytes } from '../terminal/units.ts';
-import { DESCRIBE_CLUSTER, ignoring, mapInRounds, report, type Session, withSession } from './session.ts';
+import { DESCRIBE_CLUSTER, mapLimited, report, type Session, withSession } from './session.ts';
 
 const POLL_MS = 250;
 /** Of partitions and of moves, so that the brokers stay on the screen. The JSON has them all. */
@@ -91,7 +91,7 @@ async function statusOf({ admin, cluster }: Session): Promise<ClusterStatus> {
   const sizeBytes = new Map<number, number>();
   const unlisted = new Set<string>();
   const answering = observation.brokers.filter(({ isFenced, failure }) => !isFenced && failure === null);
-  await mapInRounds(answering, async ({ id }) => {
+  await mapLimited(answering, async ({ id }) => {
     const folders = await admin
       .describeLogDirs(id)
       .catch(noting(faults, `Broker ${id} does not answer for its disk`));

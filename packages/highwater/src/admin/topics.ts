@@ -1,22 +1,21 @@
-/** `highwater topics`, but for `alter`. The JSON is that of the HTTP API. */
+/** The subcommands of `highwater topics`, except `alter`. The JSON is that of the HTTP API. */
 import { judgeTopics, observeCluster, peekSpans, summarizeTopic } from '@highwater/client';
-import type { ClientFlags } from '../terminal/connection.ts';
-import { CommandError } from '../failure.ts';
+import type { ClientFlags } from '../flags/connection.ts';
+import { CommandError, ignoring } from '../terminal/failure.ts';
 import { fields, table } from '../terminal/table.ts';
 import { plural } from '../terminal/units.ts';
-import { ignoring, remark, report, type Session, wasDone, withSession } from './session.ts';
+import { type DeleteFlags, remark, report, type Session, wasDone, withSession } from './session.ts';
 
-export interface Assignment {
+export interface SettingChange {
   readonly name: string;
   readonly value: string;
 }
 
 export type ListFlags = ClientFlags & { readonly internal?: boolean };
-export type DeleteFlags = ClientFlags & { readonly ifExists?: boolean };
 export interface CreateFlags extends ClientFlags {
   readonly partitions?: number;
   readonly replicationFactor?: number;
-  readonly set?: readonly Assignment[];
+  readonly set?: readonly SettingChange[];
   readonly ifNotExists?: boolean;
 }
 
@@ -46,10 +45,8 @@ export async function createTopic(name: string, flags: CreateFlags): Promise<voi
   });
   await report(flags, { name, created: topic !== undefined }, () => {
     if (topic === undefined) return [`Topic ${name} exists already.`];
-    const [partitionCount, replicaCount] = [
-      topic.partitions.length,
-      topic.partitions[0]?.replicas.length ?? 0,
-    ];
+    const partitionCount = topic.partitions.length;
+    const replicaCount = topic.partitions[0]?.replicas.length ?? 0;
     const size = `, with ${plural(partitionCount, 'partition')} of ${plural(replicaCount, 'replica')}`;
     // Its creator may lack the permission to see it.
     return [`Created topic ${name}${partitionCount === 0 ? '' : size}.`];

@@ -1,16 +1,16 @@
 import { readText } from '@highwater/runtime';
 import { MAX_PASSWORD_BYTES } from '@highwater/transport';
-import type { ClientFlags } from '../terminal/connection.ts';
-import { usageError } from '../failure.ts';
-import { passwordIn } from '../secret-flags.ts';
+import type { ClientFlags } from '../flags/connection.ts';
+import { passwordIn } from '../flags/secrets.ts';
+import { ignoring, usageError } from '../terminal/failure.ts';
 import { printable, shellWord } from '../terminal/output.ts';
 import { askHidden } from '../terminal/prompt.ts';
 import { table } from '../terminal/table.ts';
 import { plural } from '../terminal/units.ts';
 import {
   ALTER_CLUSTER,
+  type DeleteFlags,
   DESCRIBE_CLUSTER,
-  ignoring,
   remark,
   report,
   wasDone,
@@ -18,7 +18,6 @@ import {
 } from './session.ts';
 
 export type SetFlags = ClientFlags & { readonly newPasswordFile?: string };
-export type DeleteFlags = ClientFlags & { readonly ifExists?: boolean };
 
 export async function listUsers(flags: ClientFlags): Promise<void> {
   const users = await withSession(flags, [DESCRIBE_CLUSTER], ({ admin }) => admin.listUsers());

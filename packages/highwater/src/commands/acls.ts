@@ -1,39 +1,19 @@
 import type { AclOperation } from '@highwater/client';
 import { Command, type Option } from 'commander';
-import type { ListFlags, RemoveFlags } from '../admin/acls.ts';
-import type { RuleFlags } from '../admin/acl-rules.ts';
-import { checked, targetFlag } from '../flags.ts';
-import { userName } from '../terminal/connection.ts';
-import { addDefaultSubcommand } from '../terminal/default-subcommand.ts';
+import { OPERATIONS } from '../admin/acl-rules.ts';
+import { checked, targetFlag } from '../flags/common.ts';
+import { userName } from '../flags/connection.ts';
+import { addSubcommands } from '../terminal/default-subcommand.ts';
 import { addExamples } from '../terminal/help.ts';
-import {
-  clientCommand,
-  type ClientFlags,
-  dryRunFlag,
-  ifExistsFlag,
-  repeatedFlag,
-  someName,
-} from './client-command.ts';
+import { clientCommand, dryRunFlag, ifExistsFlag, lazily, repeatedFlag, someName } from './client-command.ts';
 
-const OPERATIONS: readonly AclOperation[] = [
-  'read',
-  'write',
-  'create',
-  'delete',
-  'alter',
-  'describe',
-  'describe-configs',
-  'alter-configs',
-  'idempotent-write',
-  'all',
-];
 const USER_PREFIX = 'User:';
 const WHO = "a user's name, or '*' for every user";
 
 export function aclsCommand(): Command {
-  const acls = new Command('acls').description('list, add and remove the rules for what users may do');
-  addDefaultSubcommand(acls, listCommand()).addCommand(addCommand()).addCommand(removeCommand());
-  return addExamples(acls, [
+  const command = new Command('acls').description('list, add and remove the rules for what users may do');
+  addSubcommands(command, listCommand(), addCommand(), removeCommand());
+  return addExamples(command, [
     ['List every ACL', 'highwater acls --user admin'],
     ['Let alice produce', 'highwater acls add alice --producer --topic orders --user admin'],
   ]);
@@ -49,9 +29,7 @@ function listCommand(): Command {
       ['What may alice do?', 'highwater acls list alice'],
       ['Who may use a topic?', 'highwater acls list --topic orders'],
     ],
-  ).action(async (who: string | undefined, flags: ListFlags) =>
-    (await import('../admin/acls.ts')).listAcls(who, flags),
-  );
+  ).action(lazily(async () => (await import('../admin/acls.ts')).listAcls));
 }
 
 function addCommand(): Command {
@@ -68,9 +46,7 @@ function addCommand(): Command {
       ],
       ['Keep everyone from deleting topics', "highwater acls add '*' --deny --operation delete --topic '*'"],
     ],
-  ).action(async (who: string, flags: ClientFlags & RuleFlags) =>
-    (await import('../admin/acls.ts')).addAcls(who, flags),
-  );
+  ).action(lazily(async () => (await import('../admin/acls.ts')).addAcls));
 }
 
 function removeCommand(): Command {
@@ -91,9 +67,7 @@ function removeCommand(): Command {
       ['Stop alice from producing', 'highwater acls remove alice --producer --topic orders'],
       ["See what removing all of bob's would do", 'highwater acls remove bob --all --dry-run'],
     ],
-  ).action(async (who: string, flags: RemoveFlags) =>
-    (await import('../admin/acls.ts')).removeAcls(who, flags),
-  );
+  ).action(lazily(async () => (await import('../admin/acls.ts')).removeAcls));
 }
 
 function resourceFlags(lead: string): Option[] {

@@ -13,12 +13,12 @@ import {
   memoryFlag,
   type NodeFlags,
   settingsOf,
-} from '../flags.ts';
-import { startMonitored } from '../monitored.ts';
-import { addClusterSecretFlags, type ClusterSecretFlags, clusterSecretOf } from '../secret-flags.ts';
-import type { IoPath } from '../system.ts';
+} from '../flags/common.ts';
+import { addClusterSecretFlags, type ClusterSecretFlags, clusterSecretOf } from '../flags/secrets.ts';
+import { addTlsFlags, openTls, type TlsFlags } from '../flags/tls.ts';
+import { startMonitored } from '../servers/launch.ts';
+import type { IoPath } from '../servers/system.ts';
 import { addExamples } from '../terminal/help.ts';
-import { addTlsFlags, openTls, type TlsFlags } from '../tls-flags.ts';
 
 type Flags = NodeFlags &
   ClusterSecretFlags &
@@ -46,7 +46,7 @@ export function brokerCommand(): Command {
       runUntilStopped(async (stop) => {
         const [{ startBroker }, { realSystem }] = await Promise.all([
           import('@highwater/broker'),
-          import('../system.ts'),
+          import('../servers/system.ts'),
         ]);
         const { id: brokerId, dataDir, listen, controllers } = flags;
         const logger = createLogger({ level: flags.logLevel }).child({ service: 'broker', brokerId });

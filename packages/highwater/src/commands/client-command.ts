@@ -1,16 +1,18 @@
-/** What the commands that manage a cluster have in common. Their bodies are in `admin/`, and are loaded on use. */
+/** What the commands that are a cluster's clients have in common. */
 import type { Command, Option } from 'commander';
-import { checked, flag, jsonFlag, targetFlag, wholeNumber } from '../flags.ts';
-import { addConnectionFlags } from '../terminal/connection.ts';
+import { checked, flag, jsonFlag, MAX_INT32, targetFlag, wholeNumber } from '../flags/common.ts';
+import { addConnectionFlags } from '../flags/connection.ts';
 import { addExamples, type Example } from '../terminal/help.ts';
 
-export const MAX_INT32 = 2 ** 31 - 1;
 /** The longest string that Kafka's protocol carries. */
 const MAX_NAME_BYTES = 2 ** 15 - 1;
 const DAY_MS = 86_400_000;
 const MAX_MOVES_AT_ONCE = 1_000;
 
-export type { ClientFlags } from '../terminal/connection.ts';
+/** An action whose code is loaded only when it runs, which keeps the start of every other command short. */
+export function lazily<Args extends unknown[]>(load: () => Promise<(...args: Args) => Promise<void>>) {
+  return async (...args: Args): Promise<void> => (await load())(...args);
+}
 
 /** Adds the command's own flags, then `--json` and those of the connection, then the examples. */
 export function clientCommand(
@@ -59,4 +61,11 @@ export function moveFlags(): Option[] {
     flag('--moves-at-once <count>', description, wholeNumber(1, MAX_MOVES_AT_ONCE)).default(4),
     copyWaitFlag(),
   ];
+}
+
+export function keySeparatorFlag(description: string): Option {
+  return targetFlag('--key-separator <text>', `${description}; \\t is a tab`, (text) => {
+    if (/^[^\r\n]+$/.test(text)) return text.replaceAll('\\t', '\t');
+    throw new RangeError('Expected some text without a line break');
+  });
 }

@@ -1,20 +1,16 @@
 import { Command } from 'commander';
-import type { AcceptLossFlags } from '../admin/accept-loss.ts';
-import type { ControllerFlags } from '../admin/controller-calls.ts';
-import type { RebalanceFlags } from '../admin/rebalance.ts';
 import type { RetireFlags } from '../admin/retire.ts';
-import type { StatusFlags } from '../admin/status.ts';
-import { usageError } from '../failure.ts';
-import { checked, controllersFlag, flag, jsonFlag, targetFlag, wholeNumber } from '../flags.ts';
-import { addClusterSecretFlags } from '../secret-flags.ts';
-import { addDefaultSubcommand } from '../terminal/default-subcommand.ts';
+import { checked, controllersFlag, flag, idNumber, jsonFlag, targetFlag } from '../flags/common.ts';
+import { addClusterSecretFlags } from '../flags/secrets.ts';
+import { addTlsFlags, clusterTlsFlag } from '../flags/tls.ts';
+import { addSubcommands } from '../terminal/default-subcommand.ts';
+import { usageError } from '../terminal/failure.ts';
 import { addExamples } from '../terminal/help.ts';
-import { addTlsFlags, clusterTlsFlag } from '../tls-flags.ts';
 import {
   clientCommand,
   copyWaitFlag,
   dryRunFlag,
-  MAX_INT32,
+  lazily,
   moveFlags,
   repeatedFlag,
   someName,
@@ -22,19 +18,19 @@ import {
 } from './client-command.ts';
 
 export function clusterCommand(): Command {
-  const cluster = new Command('cluster').description(
+  const command = new Command('cluster').description(
     "show a cluster's health, rebalance it, retire a node, or recover from a loss",
   );
-  addDefaultSubcommand(cluster, statusCommand());
-  for (const command of [
-    rebalanceCommand,
-    retireCommand,
-    retireControllerCommand,
-    acceptLossCommand,
-    recoveryCommand,
-  ])
-    cluster.addCommand(command());
-  return addExamples(cluster, [
+  addSubcommands(
+    command,
+    statusCommand(),
+    rebalanceCommand(),
+    retireCommand(),
+    retireControllerCommand(),
+    acceptLossCommand(),
+    recoveryCommand(),
+  );
+  return addExamples(command, [
     ['Show the brokers, and what is wrong', 'highwater cluster'],
     ['Give a new broker its share', 'highwater cluster rebalance'],
   ]);
@@ -53,7 +49,7 @@ function statusCommand(): Command {
       ['Test that every replica is in sync', 'highwater cluster status --check'],
       ['Wait between the steps of a rolling restart', 'highwater cluster status --wait-ms 300000'],
     ],
-  ).action(async (flags: StatusFlags) => (await import('../admin/status.ts')).showStatus(flags));
+  ).action(lazily(async () => (await import('../admin/status.ts')).showStatus));
 }
 
 function rebalanceCommand(): Command {
@@ -66,14 +62,14 @@ function rebalanceCommand(): Command {
       ['See what would move', 'highwater cluster rebalance --dry-run'],
       ['Go gently on a busy cluster', 'highwater cluster rebalance --moves-at-once 1'],
     ],
-  ).action(async (flags: RebalanceFlags) => (await import('../admin/rebalance.ts')).rebalance(flags));
+  ).action(lazily(async () => (await import('../admin/rebalance.ts')).rebalance));
 }
 
 function retireCommand(): Command {
   const command = clientCommand(
     new Command('retire')
       .description('move every replica off a broker, then remove it from the cluster')
-      .argument('<broker>', "the broker's id", checked(wholeNumber(0, MAX_INT32))),
+      .argument('<broker>', "the broker's id", checked(idNumber)),
     [copyWaitFlag()],
     [
       ['Retire broker 3, whether it runs or is gone for good', 'highwater cluster retire 3'],
@@ -108,9 +104,7 @@ function acceptLossCommand(): Command {
       ['See what would be lost', 'highwater cluster accept-loss'],
       ['Let one topic go on', 'highwater cluster accept-loss --topic orders --yes'],
     ],
-  ).action(async (flags: AcceptLossFlags) =>
-    (await import('../admin/accept-loss.ts')).showOrAcceptLoss(flags),
-  );
+  ).action(lazily(async () => (await import('../admin/accept-loss.ts')).showOrAcceptLoss));
 }
 
 /** A command that goes straight to the controllers. */
@@ -120,7 +114,7 @@ function controllerCommand(command: Command): Command {
 }
 
 function retireControllerCommand(): Command {
-  const parseId = checked(wholeNumber(0, MAX_INT32));
+  const parseId = checked(idNumber);
   const command = controllerCommand(
     new Command('retire-controller')
       .description('stop waiting for controllers that are gone for good')
@@ -131,9 +125,7 @@ function retireControllerCommand(): Command {
   );
   return addExamples(command, [
     ['Forget controller 2', 'highwater cluster retire-controller 2 --controllers 10.0.0.1:9093'],
-  ]).action(async (ids: number[], flags: ControllerFlags) =>
-    (await import('../admin/controller-calls.ts')).retireControllers(ids, flags),
-  );
+  ]).action(lazily(async () => (await import('../admin/controller-calls.ts')).retireControllers));
 }
 
 function recoveryCommand(): Command {
@@ -144,7 +136,5 @@ function recoveryCommand(): Command {
   );
   return addExamples(command, [
     ['Stop waiting for the missing brokers', 'highwater cluster force-recovery --controllers 10.0.0.1:9093'],
-  ]).action(async (flags: ControllerFlags) =>
-    (await import('../admin/controller-calls.ts')).forceRecovery(flags),
-  );
+  ]).action(lazily(async () => (await import('../admin/controller-calls.ts')).forceRecovery));
 }

@@ -1,25 +1,10 @@
 import { Command } from 'commander';
-import { usageError } from '../failure.ts';
-import { jsonFlag, type JsonFlags, targetFlag, wholeNumber } from '../flags.ts';
-import { addConnectionFlags, type ConnectionFlags } from '../terminal/connection.ts';
+import { idNumber, jsonFlag, offsetNumber, targetFlag, wholeNumber } from '../flags/common.ts';
+import { addConnectionFlags } from '../flags/connection.ts';
 import { addExamples } from '../terminal/help.ts';
-import { keySeparatorFlag, partitionNumber } from './record-flags.ts';
-
-export interface ConsumeFlags extends ConnectionFlags, JsonFlags {
-  readonly from?: string;
-  readonly partition?: number;
-  readonly offset?: number;
-  readonly group?: string;
-  readonly maxRecords?: number;
-  readonly follow?: boolean;
-  readonly keySeparator?: string;
-}
+import { keySeparatorFlag, lazily, someName } from './client-command.ts';
 
 export function consumeCommand(): Command {
-  const groupName = (text: string): string => {
-    if (text !== '') return text;
-    throw new RangeError('Expected a name');
-  };
   const command = new Command('consume')
     .description("print a topic's records, one a line, up to its present end")
     .argument('<topic>', 'it must exist')
@@ -27,19 +12,15 @@ export function consumeCommand(): Command {
     .addOption(
       targetFlag('--from <start>', 'earliest (the default), latest, or a time such as 2026-01-31T09:30:00Z'),
     )
-    .addOption(targetFlag('--partition <number>', 'read only this one', partitionNumber))
+    .addOption(targetFlag('--partition <number>', 'read only this one', idNumber))
     .addOption(
-      targetFlag(
-        '--offset <number>',
-        'where to start in that partition',
-        wholeNumber(0, Number.MAX_SAFE_INTEGER),
-      ).conflicts('from'),
+      targetFlag('--offset <number>', 'where to start in that partition', offsetNumber).conflicts('from'),
     )
     .addOption(
       targetFlag(
         '--group <name>',
         "go on from this group's offsets, and commit what is printed",
-        groupName,
+        someName,
       ).conflicts(['partition', 'offset']),
     )
     .addOption(
@@ -58,11 +39,5 @@ export function consumeCommand(): Command {
     ['Show one record whole', 'highwater consume orders --partition 0 --offset 41 --max-records 1 --json'],
     ['Export what is new since the last run', 'highwater consume orders --group export >> orders.txt'],
   ]);
-  return command.action(async (topic: string, flags: ConsumeFlags) => {
-    // Commander's own check would take HIGHWATER_JSON=false for --json.
-    if (flags.json === true && flags.keySeparator !== undefined)
-      throw usageError('Give either --json or --key-separator');
-    const { consume } = await import('../consume/consume.ts');
-    await consume(topic, flags);
-  });
+  return command.action(lazily(async () => (await import('../consume/consume.ts')).consume));
 }

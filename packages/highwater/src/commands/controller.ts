@@ -14,8 +14,7 @@ import {
   type NodeFlags,
   redisPrefixFlag,
   settingsOf,
-} from '../flags.ts';
-import { startMonitored } from '../monitored.ts';
+} from '../flags/common.ts';
 import {
   addAuthenticationFlags,
   addClusterSecretFlags,
@@ -29,9 +28,10 @@ import {
   metricsPasswordOf,
   type RedisFlags,
   redisUrlOf,
-} from '../secret-flags.ts';
+} from '../flags/secrets.ts';
+import { addTlsFlags, openTls, type TlsFlags } from '../flags/tls.ts';
+import { startMonitored } from '../servers/launch.ts';
 import { addExamples } from '../terminal/help.ts';
-import { addTlsFlags, openTls, type TlsFlags } from '../tls-flags.ts';
 
 type Flags = NodeFlags &
   AuthenticationFlags &
@@ -81,7 +81,7 @@ export function controllerCommand(): Command {
       runUntilStopped(async (stop) => {
         const [{ RedisStore, startController }, { realSystem }] = await Promise.all([
           import('@highwater/controller'),
-          import('../system.ts'),
+          import('../servers/system.ts'),
         ]);
         const { id: controllerId, dataDir, listen, controllers: peers, redisPrefix: keyPrefix } = flags;
         const logger = createLogger({ level: flags.logLevel }).child({ service: 'controller', controllerId });

@@ -18,10 +18,10 @@ import {
   settingsOf,
   sharedStateFlag,
   wholeNumber,
-} from '../flags.ts';
-import { addAuthenticationFlags, adminPasswordOf, type AuthenticationFlags } from '../secret-flags.ts';
+} from '../flags/common.ts';
+import { addAuthenticationFlags, adminPasswordOf, type AuthenticationFlags } from '../flags/secrets.ts';
+import { addTlsFlags, openTls, type TlsFlags } from '../flags/tls.ts';
 import { addExamples } from '../terminal/help.ts';
-import { addTlsFlags, openTls, type TlsFlags } from '../tls-flags.ts';
 
 type Flags = Omit<DevOptions, 'settings' | 'logger' | 'tls'> &
   SettingsFlags &

@@ -13,11 +13,11 @@ import {
   sharedStateFlag,
   type SiteFlags,
   wholeNumber,
-} from '../flags.ts';
-import { launchGateway } from '../gateway.ts';
-import { addRedisPasswordFlags, type RedisFlags, redisUrlOf } from '../secret-flags.ts';
+} from '../flags/common.ts';
+import { addRedisPasswordFlags, type RedisFlags, redisUrlOf } from '../flags/secrets.ts';
+import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../flags/tls.ts';
+import { launchGateway } from '../servers/launch.ts';
 import { addExamples } from '../terminal/help.ts';
-import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
 
 type Flags = SiteFlags &
   RedisFlags &

@@ -1,24 +1,13 @@
 import { Command } from 'commander';
-import type { DeleteFlags } from '../admin/groups.ts';
-import type { ResetFlags } from '../admin/reset-group.ts';
-import { checked, targetFlag, wholeNumber } from '../flags.ts';
-import { addDefaultSubcommand } from '../terminal/default-subcommand.ts';
+import { checked, idNumber, offsetNumber, targetFlag } from '../flags/common.ts';
+import { addSubcommands } from '../terminal/default-subcommand.ts';
 import { addExamples } from '../terminal/help.ts';
-import {
-  clientCommand,
-  type ClientFlags,
-  dryRunFlag,
-  ifExistsFlag,
-  MAX_INT32,
-  repeatedFlag,
-  someName,
-} from './client-command.ts';
+import { clientCommand, dryRunFlag, ifExistsFlag, lazily, repeatedFlag, someName } from './client-command.ts';
 
 export function groupsCommand(): Command {
-  const groups = new Command('groups').description('list, describe, reset and delete consumer groups');
-  addDefaultSubcommand(groups, listCommand());
-  for (const command of [describeCommand, resetCommand, deleteCommand]) groups.addCommand(command());
-  return addExamples(groups, [
+  const command = new Command('groups').description('list, describe, reset and delete consumer groups');
+  addSubcommands(command, listCommand(), describeCommand(), resetCommand(), deleteCommand());
+  return addExamples(command, [
     ['List the groups with their lag', 'highwater groups'],
     ['Have one read everything again', 'highwater groups reset billing --to earliest'],
   ]);
@@ -38,7 +27,7 @@ function listCommand(): Command {
         "highwater groups list --json | jq -r '.groups[] | select(.lag > 1000).name'",
       ],
     ],
-  ).action(async (flags: ClientFlags) => (await import('../admin/groups.ts')).listGroups(flags));
+  ).action(lazily(async () => (await import('../admin/groups.ts')).listGroups));
 }
 
 function describeCommand(): Command {
@@ -46,9 +35,7 @@ function describeCommand(): Command {
     ofOneGroup('describe', "show a group's members, offsets and lag"),
     [],
     [['Print the total lag', 'highwater groups describe billing --json | jq .lag']],
-  ).action(async (name: string, flags: ClientFlags) =>
-    (await import('../admin/groups.ts')).describeGroup(name, flags),
-  );
+  ).action(lazily(async () => (await import('../admin/groups.ts')).describeGroup));
 }
 
 function resetCommand(): Command {
@@ -59,21 +46,13 @@ function resetCommand(): Command {
         '--to <where>',
         'earliest, latest, or a time in ISO 8601 or in milliseconds since 1970',
       ).conflicts('offset'),
-      targetFlag(
-        '--offset <number>',
-        'an offset, in place of --to; needs one --topic',
-        wholeNumber(0, Number.MAX_SAFE_INTEGER),
-      ),
+      targetFlag('--offset <number>', 'an offset, in place of --to; needs one --topic', offsetNumber),
       repeatedFlag(
         '--topic <name>',
         'only this topic (default: those that the group has offsets for)',
         someName,
       ),
-      repeatedFlag(
-        '--partition <number>',
-        'only this partition of the one --topic',
-        wholeNumber(0, MAX_INT32),
-      ),
+      repeatedFlag('--partition <number>', 'only this partition of the one --topic', idNumber),
       dryRunFlag(),
     ],
     [
@@ -87,9 +66,7 @@ function resetCommand(): Command {
         'highwater groups reset billing --topic orders --partition 2 --offset 42',
       ],
     ],
-  ).action(async (name: string, flags: ResetFlags) =>
-    (await import('../admin/reset-group.ts')).resetGroup(name, flags),
-  );
+  ).action(lazily(async () => (await import('../admin/reset-group.ts')).resetGroup));
 }
 
 function deleteCommand(): Command {
@@ -97,7 +74,5 @@ function deleteCommand(): Command {
     ofOneGroup('delete', 'delete a group and its offsets; stop its consumers first'),
     [ifExistsFlag('group')],
     [['Forget a group', 'highwater groups delete billing']],
-  ).action(async (name: string, flags: DeleteFlags) =>
-    (await import('../admin/groups.ts')).deleteGroup(name, flags),
-  );
+  ).action(lazily(async () => (await import('../admin/groups.ts')).deleteGroup));
 }

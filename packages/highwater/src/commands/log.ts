@@ -1,7 +1,7 @@
 import { Command } from 'commander';
-import type { DumpFlags } from '../dump/dump-log.ts';
-import { flag, jsonFlag } from '../flags.ts';
+import { flag, jsonFlag } from '../flags/common.ts';
 import { addExamples, type Example } from '../terminal/help.ts';
+import { lazily } from './client-command.ts';
 
 const EXAMPLES: readonly Example[] = [
   ["List a partition's batches, and check them", 'highwater log dump data/broker-1/partitions/orders-0.*'],
@@ -17,9 +17,7 @@ export function logCommand(): Command {
     .argument('<path>', "a segment's .log file, or a partition's folder")
     .addOption(flag('--records', 'also print each record'))
     .addOption(jsonFlag('print a JSON object on each line, for scripts'))
-    .action(async (path: string, flags: DumpFlags) =>
-      (await import('../dump/dump-log.ts')).dumpLog(path, flags),
-    );
+    .action(lazily(async () => (await import('../dump/dump-log.ts')).dumpLog));
   const log = new Command('log').description("look into a broker's files");
   return addExamples(log.addCommand(addExamples(dump, EXAMPLES)), EXAMPLES.slice(0, 1));
 }

@@ -1,11 +1,11 @@
 import { createLogger, type LogLevel, runUntilStopped } from '@highwater/runtime';
 import { type Address, formatAddress } from '@highwater/transport';
 import { Command } from 'commander';
-import { bootstrapFlag, canaryIntervalFlag, listenFlag, logLevelFlag } from '../flags.ts';
-import { metricsLogin } from '../metrics-login.ts';
-import { addMetricsPasswordFlags, type MetricsPasswordFlags, metricsPasswordOf } from '../secret-flags.ts';
+import { bootstrapFlag, canaryIntervalFlag, listenFlag, logLevelFlag } from '../flags/common.ts';
+import { addMetricsPasswordFlags, type MetricsPasswordFlags, metricsPasswordOf } from '../flags/secrets.ts';
+import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../flags/tls.ts';
+import { metricsLogin } from '../servers/launch.ts';
 import { addExamples } from '../terminal/help.ts';
-import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
 
 interface Flags extends TlsFlags, MetricsPasswordFlags {
   readonly listen: Address;

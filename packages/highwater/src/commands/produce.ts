@@ -1,11 +1,10 @@
-import type { ProducerHeader, ProducerOptions } from '@highwater/client';
+import type { ProducerHeader } from '@highwater/client';
 import { Command } from 'commander';
-import { checked, flag, jsonFlag, type JsonFlags, targetFlag, wholeNumber } from '../flags.ts';
-import type { ReadOptions } from '../produce/line-reader.ts';
+import { checked, flag, idNumber, jsonFlag, MAX_INT32, targetFlag, wholeNumber } from '../flags/common.ts';
+import { addConnectionFlags } from '../flags/connection.ts';
 import { LineSet } from '../produce/line-set.ts';
-import { addConnectionFlags, type ConnectionFlags } from '../terminal/connection.ts';
 import { addExamples } from '../terminal/help.ts';
-import { keySeparatorFlag, partitionNumber } from './record-flags.ts';
+import { keySeparatorFlag, lazily } from './client-command.ts';
 
 const MIB = 1024 * 1024;
 /** Holds the JSON of a record of the brokers' default size, even if each of its bytes needs an escape. */
@@ -13,12 +12,6 @@ export const DEFAULT_MAX_LINE_BYTES = 8 * MIB;
 export const HIGHEST_MAX_LINE_BYTES = 256 * MIB;
 /** Long enough for a failover or a broker's restart. */
 export const DEFAULT_DELIVERY_TIMEOUT_MS = 60_000;
-
-export interface ProduceFlags extends ReadOptions, ConnectionFlags, JsonFlags {
-  readonly acks: 'all' | '1' | '0';
-  readonly compression: NonNullable<ProducerOptions['compression']>;
-  readonly deliveryTimeoutMs: number;
-}
 
 export function produceCommand(): Command {
   const command = new Command('produce')
@@ -37,10 +30,7 @@ export function produceCommand(): Command {
     ],
     ['Copy a topic', 'highwater consume orders --json | highwater produce orders-copy --format records'],
   ]);
-  return command.action(async (topic: string, file: string, flags: ProduceFlags) => {
-    const { produce } = await import('../produce/produce.ts');
-    await produce(topic, file, flags);
-  });
+  return command.action(lazily(async () => (await import('../produce/produce.ts')).produce));
 }
 
 function addInputFlags(command: Command): void {
@@ -68,7 +58,7 @@ function addInputFlags(command: Command): void {
 }
 
 function addRecordFlags(command: Command): void {
-  const partition = (text: string): number | 'auto' => (text === 'auto' ? text : partitionNumber(text));
+  const partition = (text: string): number | 'auto' => (text === 'auto' ? text : idNumber(text));
   const addHeader = (text: string, earlier: ProducerHeader[] = []): ProducerHeader[] => [
     ...earlier,
     checked(parseHeader)(text),
@@ -106,7 +96,7 @@ function addSendingFlags(command: Command): void {
         .default('none'),
     )
     .addOption(
-      flag('--delivery-timeout-ms <ms>', 'how long a record is retried', wholeNumber(1, 2 ** 31 - 1)).default(
+      flag('--delivery-timeout-ms <ms>', 'how long a record is retried', wholeNumber(1, MAX_INT32)).default(
         DEFAULT_DELIVERY_TIMEOUT_MS,
       ),
     )

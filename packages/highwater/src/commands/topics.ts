@@ -1,15 +1,12 @@
 import { Command } from 'commander';
-import type { AlterFlags } from '../admin/alter-topic.ts';
-import type { CreateFlags, DeleteFlags, ListFlags } from '../admin/topics.ts';
-import { flag, targetFlag, wholeNumber } from '../flags.ts';
-import { addDefaultSubcommand } from '../terminal/default-subcommand.ts';
+import { flag, MAX_INT32, targetFlag, wholeNumber } from '../flags/common.ts';
+import { addSubcommands } from '../terminal/default-subcommand.ts';
 import { addExamples } from '../terminal/help.ts';
 import {
   clientCommand,
-  type ClientFlags,
   dryRunFlag,
   ifExistsFlag,
-  MAX_INT32,
+  lazily,
   moveFlags,
   repeatedFlag,
   someName,
@@ -19,11 +16,9 @@ const partitionCount = wholeNumber(1, MAX_INT32);
 const replicaCount = wholeNumber(1, 2 ** 15 - 1);
 
 export function topicsCommand(): Command {
-  const topics = new Command('topics').description('list, create, describe, alter and delete topics');
-  addDefaultSubcommand(topics, listCommand());
-  for (const command of [createCommand, describeCommand, alterCommand, deleteCommand])
-    topics.addCommand(command());
-  return addExamples(topics, [
+  const command = new Command('topics').description('list, create, describe, alter and delete topics');
+  addSubcommands(command, listCommand(), createCommand(), describeCommand(), alterCommand(), deleteCommand());
+  return addExamples(command, [
     ['List the topics', 'highwater topics'],
     ['Create one', 'highwater topics create orders --partitions 6'],
   ]);
@@ -34,7 +29,7 @@ function listCommand(): Command {
     new Command('list').description('list the topics'),
     [flag('--internal', "include the cluster's own topics")],
     [['Print only the names', "highwater topics list --json | jq -r '.topics[].name'"]],
-  ).action(async (flags: ListFlags) => (await import('../admin/topics.ts')).listTopics(flags));
+  ).action(lazily(async () => (await import('../admin/topics.ts')).listTopics));
 }
 
 function createCommand(): Command {
@@ -54,9 +49,7 @@ function createCommand(): Command {
       ['Keep records for a day', 'highwater topics create orders --partitions 6 --set retention.ms=86400000'],
       ["Keep each key's latest record", 'highwater topics create prices --set cleanup.policy=compact'],
     ],
-  ).action(async (name: string, flags: CreateFlags) =>
-    (await import('../admin/topics.ts')).createTopic(name, flags),
-  );
+  ).action(lazily(async () => (await import('../admin/topics.ts')).createTopic));
 }
 
 function describeCommand(): Command {
@@ -69,9 +62,7 @@ function describeCommand(): Command {
       ['Show leaders, replicas and offsets', 'highwater topics describe orders'],
       ['Print every setting, defaults included', 'highwater topics describe orders --json | jq .config'],
     ],
-  ).action(async (name: string, flags: ClientFlags) =>
-    (await import('../admin/topics.ts')).describeTopic(name, flags),
-  );
+  ).action(lazily(async () => (await import('../admin/topics.ts')).describeTopic));
 }
 
 function alterCommand(): Command {
@@ -97,9 +88,7 @@ function alterCommand(): Command {
       ],
       ['Copy each partition to three brokers', 'highwater topics alter orders --replication-factor 3'],
     ],
-  ).action(async (name: string, flags: AlterFlags) =>
-    (await import('../admin/alter-topic.ts')).alterTopic(name, flags),
-  );
+  ).action(lazily(async () => (await import('../admin/alter-topic.ts')).alterTopic));
 }
 
 function deleteCommand(): Command {
@@ -107,9 +96,7 @@ function deleteCommand(): Command {
     new Command('delete').description('delete a topic and its records, for good').argument('<topic>'),
     [ifExistsFlag('topic')],
     [['Clean up after a test', 'highwater topics delete scratch --if-exists']],
-  ).action(async (name: string, flags: DeleteFlags) =>
-    (await import('../admin/topics.ts')).deleteTopic(name, flags),
-  );
+  ).action(lazily(async () => (await import('../admin/topics.ts')).deleteTopic));
 }
 
 function assignment(text: string): { name: string; value: string } {

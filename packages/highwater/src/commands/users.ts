@@ -1,15 +1,14 @@
 import { Command } from 'commander';
-import type { DeleteFlags, SetFlags } from '../admin/users.ts';
-import { checked, targetFlag } from '../flags.ts';
-import { userName } from '../terminal/connection.ts';
-import { addDefaultSubcommand } from '../terminal/default-subcommand.ts';
+import { checked, targetFlag } from '../flags/common.ts';
+import { userName } from '../flags/connection.ts';
+import { addSubcommands } from '../terminal/default-subcommand.ts';
 import { addExamples } from '../terminal/help.ts';
-import { clientCommand, type ClientFlags, ifExistsFlag } from './client-command.ts';
+import { clientCommand, ifExistsFlag, lazily } from './client-command.ts';
 
 export function usersCommand(): Command {
-  const users = new Command('users').description('list, set and delete users');
-  addDefaultSubcommand(users, listCommand()).addCommand(setCommand()).addCommand(deleteCommand());
-  return addExamples(users, [
+  const command = new Command('users').description('list, set and delete users');
+  addSubcommands(command, listCommand(), setCommand(), deleteCommand());
+  return addExamples(command, [
     ['List the users', 'highwater users --user admin'],
     ['Create one', 'highwater users set alice --user admin'],
   ]);
@@ -20,7 +19,7 @@ function listCommand(): Command {
     new Command('list').description('list the users'),
     [],
     [['Log in without being asked', 'highwater users list --user admin --password-file admin-password']],
-  ).action(async (flags: ClientFlags) => (await import('../admin/users.ts')).listUsers(flags));
+  ).action(lazily(async () => (await import('../admin/users.ts')).listUsers));
 }
 
 function setCommand(): Command {
@@ -41,7 +40,7 @@ function setCommand(): Command {
         'printenv ALICE_PASSWORD | highwater users set alice --user admin --password-file admin-password',
       ],
     ],
-  ).action(async (name: string, flags: SetFlags) => (await import('../admin/users.ts')).setUser(name, flags));
+  ).action(lazily(async () => (await import('../admin/users.ts')).setUser));
 }
 
 function deleteCommand(): Command {
@@ -51,7 +50,5 @@ function deleteCommand(): Command {
       .argument('<name>', '', checked(userName)),
     [ifExistsFlag('user')],
     [['Delete a user', 'highwater users delete alice --user admin']],
-  ).action(async (name: string, flags: DeleteFlags) =>
-    (await import('../admin/users.ts')).deleteUser(name, flags),
-  );
+  ).action(lazily(async () => (await import('../admin/users.ts')).deleteUser));
 }

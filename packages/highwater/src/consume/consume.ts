@@ -1,7 +1,7 @@
-import { CommandError, isKafkaError, type Need, needing } from '../failure.ts';
-import { guardPipeMemory } from '../memory-guard.ts';
-import { clientOptionsOf } from '../terminal/connection.ts';
+import { clientOptionsOf } from '../flags/connection.ts';
+import { CommandError, isKafkaError, type Need, needing, usageError } from '../terminal/failure.ts';
 import { Interruption } from '../terminal/interruption.ts';
+import { guardPipeMemory } from '../terminal/memory-guard.ts';
 import { isOutputFile, shellWord, writeOut } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { isReaderGone } from './output-watch.ts';
@@ -15,6 +15,9 @@ export const MAX_WRITE_RECORDS = 1_000;
 
 export async function consume(topic: string, flags: ConsumeFlags): Promise<void> {
   const { group, follow } = flags;
+  // Commander's own check would take HIGHWATER_JSON=false for --json.
+  if (flags.json === true && flags.keySeparator !== undefined)
+    throw usageError('Give either --json or --key-separator');
   const start = startOf(flags);
   guardPipeMemory();
   const needs: Need[] = [{ operation: 'read', topic }];

@@ -1,8 +1,8 @@
 import type { OffsetQuery } from '@highwater/client';
 import { parseOffsetQuery, TimeError } from '@highwater/record-formats';
-import { usageError } from '../failure.ts';
-import type { JsonFlags } from '../flags.ts';
-import type { ConnectionFlags } from '../terminal/connection.ts';
+import type { JsonFlags } from '../flags/common.ts';
+import type { ConnectionFlags } from '../flags/connection.ts';
+import { usageError } from '../terminal/failure.ts';
 
 export interface ConsumeFlags extends ConnectionFlags, JsonFlags {
   readonly from?: string;

@@ -10,7 +10,7 @@ import {
   type OffsetQuery,
 } from '@highwater/client';
 import { describeMissingPartition } from '@highwater/record-formats';
-import { CommandError, isKafkaError } from '../failure.ts';
+import { CommandError, isKafkaError } from '../terminal/failure.ts';
 import { note } from '../terminal/output.ts';
 import { FinishLine } from './finish-line.ts';
 import type { ConsumeFlags } from './start.ts';

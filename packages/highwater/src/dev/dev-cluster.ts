@@ -8,13 +8,12 @@ import { randomUuid } from '@highwater/protocol';
 import { type Logger, OperatorError, Resources, type Stop } from '@highwater/runtime';
 import { Notifier } from '@highwater/runtime/core';
 import type { Network } from '@highwater/transport';
+import { MAX_PORT, type SiteFlags } from '../flags/common.ts';
+import type { Tls } from '../flags/tls.ts';
+import { launchGateway, metricsLogin } from '../servers/launch.ts';
+import { type IoPath, realSystem } from '../servers/system.ts';
 import { type BrokerStarter, DevBrokers } from './dev-brokers.ts';
 import { checkFreeOnIpv6, DEV_HOST as HOST, DevListeners, onBothLoopbacks } from './dev-listeners.ts';
-import { MAX_PORT, type SiteFlags } from '../flags.ts';
-import { launchGateway } from '../gateway.ts';
-import { metricsLogin } from '../metrics-login.ts';
-import { type IoPath, realSystem } from '../system.ts';
-import type { Tls } from '../tls-flags.ts';
 
 const MAX_DEFAULT_REPLICAS = 3;
 

@@ -1,8 +1,8 @@
 import { type FileHandle, open, readdir, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { CorruptBatchError, parseSegmentFileName, readRecords } from '@highwater/log-engine';
-import { CommandError, ExitCode, usageError } from '../failure.ts';
-import type { JsonFlags } from '../flags.ts';
+import type { JsonFlags } from '../flags/common.ts';
+import { CommandError, ExitCode, usageError } from '../terminal/failure.ts';
 import { toJson, writeOut } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { batchEntry, describeEntry, type Entry, recordEntry, type Summary } from './entries.ts';

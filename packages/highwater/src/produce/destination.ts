@@ -3,6 +3,7 @@ import {
   type Cluster,
   type ConfigEntry,
   describeClientRules,
+  type LookupOptions,
   Producer,
   type ProducerOptions,
   type ProducerRecord,
@@ -10,7 +11,7 @@ import {
   type TopicDescription,
 } from '@highwater/client';
 import { findBreach, MAX_RECORD_BYTES, rulesOf, type TopicRules } from '@highwater/record-formats';
-import { CommandError, isKafkaError } from '../failure.ts';
+import { CommandError, ignoring, isKafkaError } from '../terminal/failure.ts';
 import { shellWord } from '../terminal/output.ts';
 
 const KIB = 1024;
@@ -28,29 +29,29 @@ export class Destination {
   readonly #producer: Producer;
 
   /** Undefined if there is no such topic. */
-  static async find(cluster: Cluster, topic: string, options: SendOptions): Promise<Destination | undefined> {
-    try {
-      const description = await cluster.topic(topic);
-      return new Destination(cluster, description, await configOf(cluster, topic), options);
-    } catch (error) {
-      if (isKafkaError(error, 'UNKNOWN_TOPIC_OR_PARTITION')) return undefined;
-      throw error;
-    }
+  static find(cluster: Cluster, topic: string, options: SendOptions): Promise<Destination | undefined> {
+    return Destination.#open(cluster, topic, {}, options).catch(ignoring('UNKNOWN_TOPIC_OR_PARTITION'));
   }
 
   static async create(cluster: Cluster, topic: string, options: SendOptions): Promise<Destination> {
     try {
-      const description = await cluster.topic(topic, { create: true, timeoutMs: options.deliveryTimeoutMs });
-      return new Destination(cluster, description, await configOf(cluster, topic), options);
+      const lookup = { create: true, timeoutMs: options.deliveryTimeoutMs };
+      return await Destination.#open(cluster, topic, lookup, options);
     } catch (error) {
       if (!isKafkaError(error, 'UNKNOWN_TOPIC_OR_PARTITION')) throw error;
       const hint = `Create it with: highwater topics create ${shellWord(topic)}`;
-      throw new CommandError(
-        error.code,
-        `${error.message}, and the brokers do not create it by themselves`,
-        hint,
-      );
+      const message = `${error.message}, and the brokers do not create it by themselves`;
+      throw new CommandError(error.code, message, hint);
     }
+  }
+
+  static async #open(cluster: Cluster, topic: string, lookup: LookupOptions, options: SendOptions) {
+    const description = await cluster.topic(topic, lookup);
+    // Apache Kafka lets a user write to a topic whose settings they may not see. Its brokers then do the checking.
+    const config = await describeClientRules(cluster, { topic }).catch(
+      ignoring('TOPIC_AUTHORIZATION_FAILED'),
+    );
+    return new Destination(cluster, description, config ?? [], options);
   }
 
   private constructor(
@@ -101,15 +102,5 @@ export class Destination {
   /** Ends every open send at once. */
   close(): Promise<void> {
     return this.#producer.close({ timeoutMs: 1 });
-  }
-}
-
-/** Apache Kafka lets a user write to a topic whose settings they may not see. Its brokers then do the checking. */
-async function configOf(cluster: Cluster, topic: string): Promise<ConfigEntry[]> {
-  try {
-    return await describeClientRules(cluster, { topic });
-  } catch (error) {
-    if (isKafkaError(error, 'TOPIC_AUTHORIZATION_FAILED')) return [];
-    throw error;
   }
 }

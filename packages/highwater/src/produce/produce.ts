@@ -1,9 +1,9 @@
 import { Cluster, type ProducerOptions } from '@highwater/client';
-import { CommandError, explainFailure, isKafkaError, needing, usageError } from '../failure.ts';
-import type { JsonFlags } from '../flags.ts';
-import { guardPipeMemory } from '../memory-guard.ts';
-import { clientOptionsOf, type ConnectionFlags } from '../terminal/connection.ts';
+import type { JsonFlags } from '../flags/common.ts';
+import { clientOptionsOf, type ConnectionFlags } from '../flags/connection.ts';
+import { CommandError, explainFailure, isKafkaError, needing, usageError } from '../terminal/failure.ts';
 import { Interruption } from '../terminal/interruption.ts';
+import { guardPipeMemory } from '../terminal/memory-guard.ts';
 import { exitAfterOutput, note, OutputClosedError, printJson } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { BINARY, encodingNamed, type ReadOptions } from './line-reader.ts';

@@ -3,7 +3,7 @@ import { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import { isatty, ReadStream } from 'node:tty';
 import { getSystemErrorMap, promisify } from 'node:util';
-import { CommandError } from '../failure.ts';
+import { CommandError } from '../terminal/failure.ts';
 
 const STDIN_FD = 0;
 const CHUNK_BYTES = 256 * 1024;

@@ -1,7 +1,7 @@
 import { addAbortSignal } from 'node:stream';
 import type { Cluster } from '@highwater/client';
 import { InputError } from '@highwater/record-formats';
-import { CommandError } from '../failure.ts';
+import { CommandError } from '../terminal/failure.ts';
 import type { Progress } from '../terminal/progress.ts';
 import { Destination, type SendOptions } from './destination.ts';
 import { LineReader, type ReadOptions } from './line-reader.ts';

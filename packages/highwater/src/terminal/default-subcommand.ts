@@ -2,10 +2,11 @@ import type { Command } from 'commander';
 
 const defaults = new WeakMap<Command, Command>();
 
-/** Makes `highwater topics` mean `highwater topics list`. Under commander's own default, a typo gets no suggestion. */
-export function addDefaultSubcommand(parent: Command, subcommand: Command): Command {
-  defaults.set(parent, subcommand);
-  return parent.addCommand(subcommand.description(`${subcommand.description()} (the default)`));
+/** The first is the default, so that `highwater topics` lists. Under commander's own default, a typo gets no suggestion. */
+export function addSubcommands(parent: Command, first: Command, ...others: Command[]): Command {
+  defaults.set(parent, first.description(`${first.description()} (the default)`));
+  for (const command of [first, ...others]) parent.addCommand(command);
+  return parent;
 }
 
 /** The arguments with the subcommand in second place, if it was left out or came after some flags. */

@@ -7,7 +7,7 @@ import { rmSync } from 'node:fs';
 import { createLogger } from '@highwater/runtime';
 import type { Network } from '@highwater/transport';
 import { type DevCluster, startDevCluster } from '../dev/dev-cluster.ts';
-import { describeFailure } from '../failure.ts';
+import { describeFailure } from '../terminal/failure.ts';
 import { act } from './broker-actions.ts';
 import { IsolatableNetwork } from './isolatable-network.ts';
 import type { HostMessage, HostRequest, OpenRequest } from './messages.ts';

@@ -9,10 +9,10 @@ import {
   SASL_MECHANISMS,
 } from '@highwater/transport';
 import type { Command } from 'commander';
-import { bootstrapFlag, flag, type JsonFlags, wholeNumber } from '../flags.ts';
-import { addSecretFlags, passwordOf } from '../secret-flags.ts';
-import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
-import { note } from './output.ts';
+import { note } from '../terminal/output.ts';
+import { bootstrapFlag, flag, type JsonFlags, wholeNumber } from './common.ts';
+import { addSecretFlags, passwordOf } from './secrets.ts';
+import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from './tls.ts';
 
 const DEFAULT_BOOTSTRAP = 'localhost:9092';
 const DEFAULT_TIMEOUT_MS = 5_000;
@@ -79,7 +79,7 @@ async function saslOf(flags: ConnectionFlags): Promise<SaslOptions | undefined> 
 }
 
 async function askPassword(username: string): Promise<string> {
-  const { askHidden } = await import('./prompt.ts');
+  const { askHidden } = await import('../terminal/prompt.ts');
   const typed = process.stdin.isTTY ? await askHidden(`Password of ${username}: `) : '';
   const password = passwordOf('password', typed === '' ? undefined : typed, undefined);
   if (password !== undefined) return password;

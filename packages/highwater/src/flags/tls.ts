@@ -1,7 +1,7 @@
 import { type Logger, TlsFiles } from '@highwater/runtime';
 import { type Network, TlsNetwork } from '@highwater/transport';
 import type { Command, Option } from 'commander';
-import { flag } from './flags.ts';
+import { flag } from './common.ts';
 
 export interface TlsFlags {
   readonly tlsCert?: string;

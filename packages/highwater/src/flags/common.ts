@@ -2,7 +2,7 @@ import { LOG_LEVELS, type LogLevel, readSettings } from '@highwater/runtime';
 import { type Address, parseAddress, parseAddresses } from '@highwater/transport';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 
-const MAX_NODE_ID = 2 ** 31 - 1;
+export const MAX_INT32 = 2 ** 31 - 1;
 export const MAX_PORT = 65_535;
 const MIN_CANARY_INTERVAL_MS = 100;
 const MAX_CANARY_INTERVAL_MS = 3_600_000;
@@ -70,9 +70,12 @@ export function wholeNumber(min: number, max: number): (text: string) => number 
 }
 
 export const port = wholeNumber(0, MAX_PORT);
+/** The id of a node or the number of a partition. */
+export const idNumber = wholeNumber(0, MAX_INT32);
+export const offsetNumber = wholeNumber(0, Number.MAX_SAFE_INTEGER);
 
 export function idFlag(description: string): Option {
-  return flag('--id <number>', description, wholeNumber(0, MAX_NODE_ID)).makeOptionMandatory();
+  return flag('--id <number>', description, idNumber).makeOptionMandatory();
 }
 
 export function listenFlag(description: string): Option {
@@ -134,7 +137,7 @@ export function sharedStateFlag(): Option {
 
 export function idempotencyTtlFlag(): Option {
   const description = 'how long an Idempotency-Key lives (default: 3600000, an hour)';
-  return flag('--idempotency-ttl-ms <number>', description, wholeNumber(1000, 2 ** 31 - 1));
+  return flag('--idempotency-ttl-ms <number>', description, wholeNumber(1000, MAX_INT32));
 }
 
 export interface SettingsFlags {

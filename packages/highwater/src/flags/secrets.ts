@@ -4,7 +4,7 @@ import { OperatorError, readText } from '@highwater/runtime';
 import { systemRandom } from '@highwater/runtime/core';
 import { MAX_PASSWORD_BYTES } from '@highwater/transport';
 import type { Command } from 'commander';
-import { flag } from './flags.ts';
+import { flag } from './common.ts';
 
 /** Nodes are not throttled when they log in, so the secret has to be beyond guessing. */
 const MIN_SECRET_CHARS = 16;

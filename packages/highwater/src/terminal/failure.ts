@@ -1,9 +1,8 @@
 /** What a command says when it fails. Errors are told apart by name, so that no service or client is loaded to ask. */
 import { inspect } from 'node:util';
 import type { AclOperation, KafkaError } from '@highwater/client';
-import { formatAddress } from '@highwater/transport';
-import type { ConnectionFlags } from './terminal/connection.ts';
-import { printable, shellWord, toJson } from './terminal/output.ts';
+import { type Address, formatAddress } from '@highwater/transport';
+import { printable, shellWord, toJson } from './output.ts';
 
 export const ExitCode = {
   FAILED: 1, // The command failed, or its arguments are wrong.
@@ -77,7 +76,19 @@ export function isKafkaError(error: unknown, ...codes: string[]): error is Kafka
   return codes.length === 0 || ('code' in error && codes.includes(String(error.code)));
 }
 
-type Flags = Partial<ConnectionFlags> & { readonly json?: boolean };
+/** For `catch`: turns a refusal with one of these codes into undefined. */
+export function ignoring(...codes: [string, ...string[]]): (error: unknown) => undefined {
+  return (error) => {
+    if (isKafkaError(error, ...codes)) return undefined;
+    throw error;
+  };
+}
+
+interface Flags {
+  readonly bootstrap?: readonly Address[];
+  readonly user?: string;
+  readonly json?: boolean;
+}
 
 /** A line for a failure that was foreseen and another for its hint, the whole stack for a bug, or a line of JSON. */
 export function describeFailure(error: unknown, flags: Flags = {}): string {
