@@ -1,10 +1,12 @@
 /** What the client and the tools on top of it say while they can learn only a part of the truth. */
 import { Cluster, type KafkaError, LagMeter } from '@highwater/client';
+import { ListGroups } from '@highwater/protocol';
 import { expect, onTestFinished, test } from 'vitest';
 import { commandLine } from '../cli/command-line.ts';
 import { scrapeAs } from '../monitoring/support.ts';
 import { eventually } from '../support/index.ts';
 import { startCluster } from '../support/start-cluster.ts';
+import { FaultyNetwork } from './faulty-network.ts';
 import { clientsOf, numbered, pollFor } from './support.ts';
 
 const ADMIN = { mechanism: 'SCRAM-SHA-256', username: 'admin', password: 'admin-secret' } as const;
@@ -54,6 +56,26 @@ test('a list of groups does not pass for the whole while a coordinator is offlin
 
   await cluster.startBroker(2);
   expect(await list()).toEqual(['a', 'b']);
+});
+
+test('a whole list of groups has nothing from an earlier attempt', async () => {
+  const { cluster, clients } = await started({ brokers: 3, settings: { 'offsets.topic.num.partitions': 3 } });
+  const [admin, topic, network] = [clients.admin(), await clients.topic(), new FaultyNetwork()];
+  // Each broker coordinates one of these.
+  const groups = ['a', 'b', 'c'];
+  for (const group of groups) await admin.alterGroupOffsets(group, [{ topic, to: 0 }]);
+  const lister = clients.admin(network.options);
+  expect(await lister.listGroups()).toHaveLength(3);
+
+  // Broker 1 is asked first. Only it answers, and then it leaves the cluster.
+  let askedCount = 0;
+  network.faultFor = (apiKey) => (apiKey === ListGroups.key && askedCount++ > 0 ? 'cut' : undefined);
+  const listing = lister.listGroups();
+  await eventually(() => expect(askedCount).toBeGreaterThan(3));
+  await cluster.stopBroker(1);
+  for (const group of groups) await admin.deleteGroup(group);
+  network.faultFor = () => undefined;
+  expect(await listing).toEqual([]);
 });
 
 test('a rebalance, which hides what the members read, does not pass for a group that has caught up', async () => {

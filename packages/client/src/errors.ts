@@ -92,6 +92,10 @@ export function partitionLost({ topic, partition }: TopicPartition): KafkaError 
   return new KafkaError('PARTITION_LOST', `${namePartition(topic, partition)} ${reason}`);
 }
 
+export function partitionOmitted(): KafkaError {
+  return new KafkaError('BAD_RESPONSE', 'The broker left a partition out of its answer', { retriable: true });
+}
+
 /** The one place that classifies what a request can throw. */
 export function asKafkaError(error: unknown): KafkaError {
   if (error instanceof KafkaError) return error;

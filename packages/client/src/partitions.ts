@@ -4,9 +4,11 @@ export function partitionKey({ topic, partition }: TopicPartition): string {
   return `${topic}/${partition}`;
 }
 
+type Some<Item> = [Item, ...Item[]];
+
 /** Like `Map.groupBy`, which Node 20 lacks. */
-export function groupBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) => Key): Map<Key, Item[]> {
-  const groups = new Map<Key, Item[]>();
+export function groupBy<Item, Key>(items: Iterable<Item>, keyOf: (item: Item) => Key): Map<Key, Some<Item>> {
+  const groups = new Map<Key, Some<Item>>();
   for (const item of items) {
     const key = keyOf(item);
     if (groups.get(key)?.push(item) === undefined) groups.set(key, [item]);

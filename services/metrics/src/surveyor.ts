@@ -70,7 +70,7 @@ export class Surveyor {
 
   /** Undefined if no broker answers. Calls must not overlap. */
   async look(): Promise<ClusterView | undefined> {
-    const view = await this.#survey(SURVEY_TIMEOUT_MS, (survey) => this.#look(survey));
+    const view = await this.#survey(SURVEY_TIMEOUT_MS, (survey) => this.#viewOf(survey));
     if (!(view instanceof KafkaError)) return view;
     this.#note('unreachable', this.#explain(view));
     return undefined;
@@ -108,7 +108,7 @@ export class Surveyor {
     return code === 'TIMED_OUT' ? `${message}. Before that: ${this.#lastDenial}` : this.#lastDenial;
   }
 
-  async #look(survey: Survey): Promise<ClusterView> {
+  async #viewOf(survey: Survey): Promise<ClusterView> {
     const observation = await survey.observe();
     const { topics } = observation;
     const unfenced = observation.brokers.filter(({ isFenced }) => !isFenced);

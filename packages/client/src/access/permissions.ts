@@ -31,7 +31,7 @@ export type Operation = keyof typeof OPERATIONS;
 
 export interface Resource {
   readonly type: keyof typeof RESOURCE_TYPES;
-  /** Of no account for the cluster. */
+  /** It is ignored for the cluster. */
   readonly name: string;
 }
 

@@ -118,15 +118,11 @@ export class Admin {
   }
 
   async describeCluster(options?: CallOptions): Promise<ClusterDescription> {
-    return this.#lifetime.retry(
-      'Describing the cluster',
-      this.#timeout('describeCluster', options),
-      async () => {
-        const { response } = await this.#cluster.fetchMetadata([]);
-        const controllerId = response.controllerId < 0 ? null : response.controllerId;
-        return { id: response.clusterId, controllerId, brokers: describeBrokers(response) };
-      },
-    );
+    const timeoutMs = this.#timeout('describeCluster', options);
+    const ask = () => this.#cluster.fetchMetadata([]);
+    const { response } = await this.#lifetime.retry('Describing the cluster', timeoutMs, ask);
+    const controllerId = response.controllerId < 0 ? null : response.controllerId;
+    return { id: response.clusterId, controllerId, brokers: describeBrokers(response) };
   }
 
   /** Every setting of a topic or a broker, defaults included, sorted by name. */

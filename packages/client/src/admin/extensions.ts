@@ -23,16 +23,11 @@ export function acceptLoss(cluster: Cluster, accepted: readonly Loss[]): Promise
  * Starts a broker's retirement or looks at it, and resolves with the number of replicas that the broker still has.
  * Rejects with `BROKER_ID_NOT_REGISTERED` once it is gone.
  */
-export function requestRetirement(cluster: Cluster, brokerId: number): Promise<number> {
+export async function requestRetirement(cluster: Cluster, brokerId: number): Promise<number> {
   const action = `Retiring broker ${brokerId}`;
   const call = new AdminCall(cluster);
   const body = { brokerId, timeoutMs: call.timeoutMs };
-  return call.change(
-    action,
-    RequestRetirement,
-    body,
-    (response) => checkResult(action, response).replicasLeft,
-  );
+  return (await call.change(action, RequestRetirement, body, (it) => checkResult(action, it))).replicasLeft;
 }
 
 /**

@@ -63,7 +63,7 @@ export function deleteGroupOffsets(
     const response = await coordinator.request(
       OffsetDelete,
       { groupId, topics },
-      { timeoutMs: call.timeoutMs, errorCodes: ({ errorCode }) => [errorCode] },
+      { timeoutMs: call.timeoutMs },
     );
     checkResult(nameGroup(groupId), response);
     const [refusal] = refusalsIn(response.topics);

@@ -19,26 +19,24 @@ const OFFSETS_TOPIC = '__consumer_offsets';
 /** A broker's answer to a ListGroups request that asked for its coverage. */
 export type BrokerGroups = ResponseOf<typeof ListGroups> & { readonly brokerId: number };
 
-/** It fails unless every coordinator answers, as a list with groups missing would pass for the whole. */
-export async function listGroups(
-  call: AdminCall,
-  answers = new Map<number, BrokerGroups>(),
-): Promise<GroupListing[]> {
+/**
+ * It fails unless every coordinator answers, as a list with groups missing would pass for the whole. `latest` gets each
+ * broker's latest answer. The result takes only those of one attempt, since earlier ones may name deleted groups.
+ */
+export function listGroups(call: AdminCall, latest?: Map<number, BrokerGroups>): Promise<GroupListing[]> {
   const { cluster, lifetime, timeoutMs } = call;
-  await lifetime.retry('Listing groups', timeoutMs, async () => {
+  return lifetime.retry('Listing groups', timeoutMs, async () => {
     await cluster.fetchMetadata([]);
     const asking = cluster.cachedBrokers.map(async (broker) => {
-      const answer = {
-        ...(await cluster.request(broker, ListGroups, { includeCoverage: true })),
-        brokerId: broker.id,
-      };
-      checkResult(`Broker ${broker.id}`, answer);
-      answers.set(broker.id, answer);
+      const response = await cluster.request(broker, ListGroups, { includeCoverage: true });
+      const answer = { ...checkResult(`Broker ${broker.id}`, response), brokerId: broker.id };
+      latest?.set(broker.id, answer);
       return answer;
     });
-    await checkCoverage(cluster, await Promise.all(asking));
+    const answers = await Promise.all(asking);
+    await checkCoverage(cluster, answers);
+    return listingsIn(answers);
   });
-  return listingsIn(answers);
 }
 
 /** Like `listGroups`, but after `patienceMs` it settles for the groups of the brokers that have answered, if any has. */
@@ -52,13 +50,13 @@ export async function listKnownGroups(
     return { groups: await listGroups(call, answers), isComplete: true };
   } catch (error) {
     if (!asKafkaError(error).retriable || answers.size === 0) throw error;
-    return { groups: listingsIn(answers), isComplete: false };
+    return { groups: listingsIn([...answers.values()]), isComplete: false };
   }
 }
 
 /** Sorted, and without repeats: a group that is changing coordinator can be on two brokers. */
-function listingsIn(answers: ReadonlyMap<number, BrokerGroups>): GroupListing[] {
-  const listed = [...answers.values()].flatMap(({ groups }) => groups);
+function listingsIn(answers: readonly BrokerGroups[]): GroupListing[] {
+  const listed = answers.flatMap(({ groups }) => groups);
   return [...new Map(listed.map((group) => [group.groupId, group])).values()]
     .map(({ groupId, groupState: state, protocolType }) => ({ groupId, state, protocolType }))
     .sort((a, b) => (a.groupId < b.groupId ? -1 : 1));

@@ -79,12 +79,8 @@ export function electLeaders(
 export function describeLogDirs(call: AdminCall, broker: number): Promise<LogDirDescription[]> {
   integer('broker', broker, 0);
   return call.lifetime.retry('Describing data folders', call.timeoutMs, async (signal) => {
-    const response = await call.requestAlone(
-      await call.liveBroker(broker),
-      DescribeLogDirs,
-      { topics: null },
-      signal,
-    );
+    const address = await call.liveBroker(broker);
+    const response = await call.requestAlone(address, DescribeLogDirs, { topics: null }, signal);
     checkResult(`Broker ${broker}`, response);
     return response.results.map(({ errorCode, logDir, totalBytes, usableBytes, topics }) => ({
       path: logDir,

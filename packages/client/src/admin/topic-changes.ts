@@ -96,13 +96,9 @@ export async function awaitLeaders(
     if (topic === undefined || (topicId !== ZERO_UUID && topic.id !== topicId)) throw notReady;
     if (topic.partitions.length < totalCount) throw notReady;
     const partitions = topic.partitions.slice(oldCount).map(({ partition }) => partition);
+    const lookup = { topic: name, partitions, query: 'latest', timeoutMs: remainingMs() } as const;
     try {
-      await listOffsets(cluster, lifetime, {
-        topic: name,
-        partitions,
-        query: 'latest',
-        timeoutMs: remainingMs(),
-      });
+      await listOffsets(cluster, lifetime, lookup);
     } catch (error) {
       throw error instanceof KafkaError && error.code === 'UNKNOWN_TOPIC_OR_PARTITION' ? notReady : error;
     }

@@ -7,13 +7,15 @@ import {
 } from '@highwater/protocol';
 import {
   MAX_ITERATIONS,
+  MAX_PASSWORD_BYTES,
+  MAX_USER_NAME_BYTES,
   MIN_ITERATIONS,
   newSalt,
   saltPassword,
   SCRAM_MECHANISMS,
   type ScramMechanism,
 } from '@highwater/transport';
-import { checkPassword, checkSecretNames, checkUserName } from '../cluster/security.ts';
+import { checkLoginText, checkSecretNames } from '../cluster/security.ts';
 import { brokerError, checkResult, KafkaError } from '../errors.ts';
 import { checkArray, integer, oneOf, show } from '../options.ts';
 import type { AdminCall } from './admin-call.ts';
@@ -30,8 +32,8 @@ export function listUsers(call: AdminCall): Promise<UserDescription[]> {
 
 export async function setUser(call: AdminCall, user: NewUser): Promise<void> {
   checkSecretNames('A user', user, ['name', 'password', 'mechanisms', 'iterations']);
-  const name = checkUserName('name', user.name);
-  const password = checkPassword('password', user.password);
+  const name = checkLoginText('name', user.name, MAX_USER_NAME_BYTES);
+  const password = checkLoginText('password', user.password, MAX_PASSWORD_BYTES);
   const iterations = integer('iterations', user.iterations ?? MIN_ITERATIONS, MIN_ITERATIONS, MAX_ITERATIONS);
   const { mechanisms = MECHANISM_NAMES } = user;
   checkArray('mechanisms', mechanisms);
@@ -51,7 +53,7 @@ export async function setUser(call: AdminCall, user: NewUser): Promise<void> {
 }
 
 export async function deleteUser(call: AdminCall, name: string): Promise<void> {
-  checkUserName('name', name);
+  checkLoginText('name', name, MAX_USER_NAME_BYTES);
   const deletions = inSafeOrder(call).map(({ code: mechanism }) => ({
     deletions: [{ name, mechanism }],
     upsertions: [],

@@ -8,6 +8,7 @@ import {
   namePartition,
   unknownPartition,
 } from '../errors.ts';
+import { groupBy } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
 import type { Cluster } from './cluster.ts';
 import type { Lifetime } from './lifetime.ts';
@@ -55,31 +56,25 @@ export function askLeaders<Answer extends PartitionAnswer>(
       maxAgeMs: trustCache ? Infinity : 0,
     });
 
-    const groups = new Map<string, { leader: Broker; partitions: LedPartition[] }>();
-    for (const partition of new Set(call.partitions)) {
-      if (answers.has(partition)) continue;
+    const open = [...new Set(call.partitions)].flatMap((partition) => {
+      if (answers.has(partition)) return [];
       const state = described.partitions[partition];
       if (state === undefined) throw unknownPartition(topic, partition, described.partitions.length);
-      const leader = cluster.cachedLeader(topic, partition);
-      if (leader === undefined) continue;
-      const group = groups.get(leader.key) ?? { leader, partitions: [] };
-      groups.set(leader.key, group);
-      group.partitions.push(state);
-    }
+      return state;
+    });
 
     const errors: KafkaError[] = [];
-    const askOne = async (leader: Broker, partitions: LedPartition[]): Promise<void> => {
+    const askOne = async (leader: Broker | undefined, partitions: LedPartition[]): Promise<void> => {
+      if (leader === undefined) return;
       for (const answer of await askWatched(cluster, call, leader, partitions, signal)) {
-        if (answer.errorCode === ErrorCode.NONE) answers.set(answer.partitionIndex, answer);
-        else
-          errors.push(
-            brokerError(answer.errorCode, namePartition(topic, answer.partitionIndex), answer.errorMessage),
-          );
+        const { partitionIndex, errorCode, errorMessage } = answer;
+        if (errorCode === ErrorCode.NONE) answers.set(partitionIndex, answer);
+        else errors.push(brokerError(errorCode, namePartition(topic, partitionIndex), errorMessage));
       }
     };
     await Promise.all(
-      [...groups.values()].map(({ leader, partitions }) =>
-        askOne(leader, partitions).catch((error: unknown) => errors.push(asKafkaError(error))),
+      [...groupBy(open, ({ partition }) => cluster.cachedLeader(topic, partition))].map(([leader, led]) =>
+        askOne(leader, led).catch((error: unknown) => errors.push(asKafkaError(error))),
       ),
     );
 

@@ -28,7 +28,7 @@ export class PooledBuffer {
 
 /** Bounds the memory of all batches. Buffers are made on demand, and those of the standard size are reused. */
 export class BufferPool {
-  readonly #capacityBytes: number;
+  readonly capacityBytes: number;
   readonly #standardBytes: number;
   readonly #onRelease: () => void;
   readonly #idle: BufferRecycler;
@@ -40,13 +40,9 @@ export class BufferPool {
   constructor(capacityBytes: number, standardBytes: number, onRelease: () => void, source?: BufferPool) {
     this.#source = source;
     this.#idle = new BufferRecycler(capacityBytes);
-    this.#capacityBytes = capacityBytes;
+    this.capacityBytes = capacityBytes;
     this.#standardBytes = standardBytes;
     this.#onRelease = onRelease;
-  }
-
-  get capacityBytes(): number {
-    return this.#capacityBytes;
   }
 
   get lentBytes(): number {
@@ -61,12 +57,12 @@ export class BufferPool {
   /** Undefined if the pool has no room. The buffer holds old bytes. */
   tryAllocate(minBytes: number): PooledBuffer | undefined {
     const sizeBytes = Math.max(minBytes, this.#standardBytes);
-    if (this.#lentBytes + sizeBytes > this.#capacityBytes) return undefined;
+    if (this.#lentBytes + sizeBytes > this.capacityBytes) return undefined;
     if (this.#source !== undefined) return this.#tryBorrow(this.#source, sizeBytes);
     this.#lentBytes += sizeBytes;
     const buffer = this.#idle.takeExact(sizeBytes);
     // Idle buffers count against the capacity too.
-    this.#idle.trim(this.#capacityBytes - this.#lentBytes);
+    this.#idle.trim(this.capacityBytes - this.#lentBytes);
     return new PooledBuffer(buffer, this.#giveBack);
   }
 

@@ -173,14 +173,14 @@ export class Cluster {
     return this.#control.ask(address, question);
   }
 
-  /** One such request to whichever broker answers first. */
+  /** Like `askAny`, for a single request. */
   requestAny<A extends Api>(api: A, body: RequestInit<A>): Promise<ResponseOf<A>> {
     return this.askAny((connection) =>
       connection.request(api, body, { timeoutMs: this.settings.requestTimeoutMs }),
     );
   }
 
-  /** One such request to one broker. */
+  /** Like `ask`, for a single request. */
   request<A extends Api>(address: Address, api: A, body: RequestInit<A>): Promise<ResponseOf<A>> {
     return this.ask(address, (connection) =>
       connection.request(api, body, { timeoutMs: this.settings.requestTimeoutMs }),

@@ -54,7 +54,8 @@ export class ControlConnections {
 
   /**
    * Resolves with the first answer, and rejects once every broker has failed. A silent broker costs
-   * `HEDGE_MS` at most. The broker that was asked longest ago comes first, so one that lags behind the cluster is not believed for long.
+   * `HEDGE_MS` at most. The broker that was asked longest ago comes first, so that the stale metadata of one that
+   * lags is soon replaced.
    * A denial is reported before any other failure, and the broker that gave it is not asked again.
    */
   askAny<T>(addresses: readonly Address[], question: Question<T>): Promise<T> {

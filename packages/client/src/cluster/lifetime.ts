@@ -1,4 +1,4 @@
-import { backoffMs, type Timer } from '@highwater/runtime/core';
+import { backoffMs, Notifier, type Timer } from '@highwater/runtime/core';
 import { type Address, ClientConnection, formatAddress, type Link, type Network } from '@highwater/transport';
 import { asKafkaError, clientClosed, isDenial, type KafkaError, timedOut } from '../errors.ts';
 import { type ClusterSettings, DENIAL_PAUSE_MS, RETRY_BACKOFF } from './settings.ts';
@@ -9,11 +9,13 @@ export class Lifetime {
   readonly #closers = new Set<() => void>();
   readonly #shared = new Map<string, Promise<ClientConnection>>();
   readonly #mayStayAnonymous: boolean;
+  readonly #sleepers: Notifier;
   #isClosed = false;
 
   constructor(settings: ClusterSettings, { mayStayAnonymous = false } = {}) {
     this.#mayStayAnonymous = mayStayAnonymous;
     this.#settings = settings;
+    this.#sleepers = new Notifier(settings.clock);
   }
 
   get isClosed(): boolean {
@@ -64,7 +66,7 @@ export class Lifetime {
       connecting.abort();
       link?.close();
     });
-    // The link is kept from the moment it opens, so that `close` can end it, since a frozen broker accepts it and then never answers ApiVersions.
+    // A frozen broker accepts the link and never answers ApiVersions, so `close` must be able to end it from the start.
     const network: Network = {
       listen: (...args) => this.#settings.network.listen(...args),
       connect: async (target, options, timeoutMs) => {
@@ -152,20 +154,12 @@ export class Lifetime {
 
   /** Ends early if the lifetime closes. */
   sleep(delayMs: number): Promise<void> {
-    if (this.#isClosed) return Promise.resolve();
-    return new Promise((resolve) => {
-      const wake = (): void => {
-        timer.cancel();
-        forget();
-        resolve();
-      };
-      const timer = this.#settings.clock.schedule(delayMs, wake);
-      const forget = this.onClose(wake);
-    });
+    return this.#isClosed ? Promise.resolve() : this.#sleepers.next(delayMs);
   }
 
   close(): void {
     this.#isClosed = true;
+    this.#sleepers.notify();
     for (const closer of this.#closers) closer();
     this.#closers.clear();
   }

@@ -149,12 +149,9 @@ async function ask(
     partitions,
     timeoutMs,
     async ask(leader, led) {
+      const send: Ask = (api, body) => cluster.request(leader, api, body);
       const asked = led.map((at) => ({ topic, ...at }));
-      const answers = await requestOffsets(
-        (api, body) => cluster.request(leader, api, body),
-        asked,
-        timestamp,
-      );
+      const answers = await requestOffsets(send, asked, timestamp);
       return answers.map(({ partitionIndex, errorCode, offset, leaderEpoch, timestamp, isLowerBound }) => {
         if (isLowerBound && !acceptsLowerBound) throw unknownEnd(topic, partitionIndex);
         const found = {

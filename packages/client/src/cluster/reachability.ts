@@ -3,7 +3,7 @@ import { type Address, formatAddress } from '@highwater/transport';
 import { isDenial, KafkaError, rethrow } from '../errors.ts';
 
 /** A client retries many times a second, so `onRetry` hears of each error code only this often. */
-export const RETRY_NOTICE_MS = 1_000;
+const RETRY_NOTICE_MS = 1_000;
 
 interface Parts {
   readonly clock: Clock;

@@ -39,8 +39,9 @@ export function loginOf(sasl: ClientOptions['sasl'], random: Random): Login | un
   if (sasl === undefined) return undefined;
   checkSecretNames('sasl', sasl, ['mechanism', 'username', 'password']);
   const mechanism = oneOf('sasl.mechanism', sasl.mechanism, SASL_MECHANISMS);
-  const username = checkUserName('sasl.username', sasl.username);
-  return new Login({ mechanism, username, password: checkPassword('sasl.password', sasl.password) }, random);
+  const username = checkLoginText('sasl.username', sasl.username, MAX_USER_NAME_BYTES);
+  const password = checkLoginText('sasl.password', sasl.password, MAX_PASSWORD_BYTES);
+  return new Login({ mechanism, username, password }, random);
 }
 
 /** Like `checkNames`, which would quote a string that was given in place of the object. */
@@ -50,17 +51,11 @@ export function checkSecretNames(owner: string, options: unknown, known: readonl
   checkNames(owner, options, known);
 }
 
-/** PLAIN separates its parts by NUL. */
-export function checkUserName(name: string, value: unknown): string {
-  if (typeof value === 'string' && /^[^\0]+$/.test(value) && Buffer.byteLength(value) <= MAX_USER_NAME_BYTES)
+/** For a user's name or password, which PLAIN separates by NUL. */
+export function checkLoginText(name: string, value: unknown, maxBytes: number): string {
+  if (typeof value === 'string' && /^[^\0]+$/.test(value) && Buffer.byteLength(value) <= maxBytes)
     return value;
-  throw new TypeError(`${name} must be a string of 1 to ${MAX_USER_NAME_BYTES} bytes, without NUL`);
-}
-
-export function checkPassword(name: string, value: unknown): string {
-  if (typeof value === 'string' && /^[^\0]+$/.test(value) && Buffer.byteLength(value) <= MAX_PASSWORD_BYTES)
-    return value;
-  throw new TypeError(`${name} must be a string of 1 to ${MAX_PASSWORD_BYTES} bytes, without NUL`);
+  throw new TypeError(`${name} must be a string of 1 to ${maxBytes} bytes, without NUL`);
 }
 
 function pemOf(name: string, value: unknown): string {

@@ -12,6 +12,7 @@ import {
   unknownPartition,
   unknownTopic,
 } from '../errors.ts';
+import type { TopicDescription } from '../types.ts';
 import type { FetchAnswer, Fetcher, FetchLimits, FetchTarget } from './fetcher.ts';
 
 /** One lagging broker can deny that a topic exists or give its old id. Such an answer is believed once it has stood for this long. */
@@ -126,13 +127,7 @@ export class FetchLoop {
       progress.goneSinceMs ??= nowMs;
       if (nowMs - progress.goneSinceMs < CONFIRM_MS) {
         this.#retry(target, progress, brokerError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, subject));
-      } else if (topic === undefined) this.#answer(target, { status: 'error', error: unknownTopic(name) });
-      else if (topic.id !== target.topicId) this.#answer(target, { status: 'recreated' });
-      else
-        this.#answer(target, {
-          status: 'error',
-          error: unknownPartition(name, partition, topic.partitions.length),
-        });
+      } else this.#answer(target, whyGone(target, topic));
       return undefined;
     }
     progress.goneSinceMs = undefined;
@@ -220,4 +215,11 @@ export class FetchLoop {
   #nowMs(): number {
     return this.#fetcher.cluster.settings.clock.monotonicMs();
   }
+}
+
+/** For a target whose partition the metadata does not show. */
+function whyGone(target: FetchTarget, topic: TopicDescription | undefined): FetchAnswer {
+  if (topic === undefined) return { status: 'error', error: unknownTopic(target.topic) };
+  if (topic.id !== target.topicId) return { status: 'recreated' };
+  return { status: 'error', error: unknownPartition(topic.name, target.partition, topic.partitions.length) };
 }

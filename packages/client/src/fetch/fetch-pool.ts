@@ -9,10 +9,8 @@ const IDLE_MS = 30_000;
 /** The rest of the connections are for fetches that do not wait, so those are never stuck for long. */
 const PARKED_SHARE = 0.75;
 
-interface Borrower {
-  readonly resolve: (connection: ClientConnection) => void;
-  readonly reject: (error: Error) => void;
-}
+/** Gets a connection, or the reason why there is none. */
+type Borrower = (outcome: ClientConnection | Error) => void;
 
 /**
  * The fetch connections to one broker. A broker answers a connection's requests in order, so each carries one
@@ -39,7 +37,7 @@ export class FetchPool {
     this.#trim = new DeadlineTimer(clock, () => this.#closeIdle());
     lifetime.onClose(() => {
       this.#trim.cancel();
-      for (const borrower of this.#borrowers) borrower.reject(clientClosed());
+      for (const borrower of this.#borrowers) borrower(clientClosed());
     });
   }
 
@@ -76,20 +74,12 @@ export class FetchPool {
     const idle = this.#idle.pop();
     if (idle !== undefined) return Promise.resolve(idle.connection);
     return new Promise((resolve, reject) => {
-      const leave = (): void => {
+      const abort = (): void => borrower(clientClosed());
+      const borrower: Borrower = (outcome) => {
         this.#borrowers.delete(borrower);
         signal.removeEventListener('abort', abort);
-      };
-      const abort = (): void => borrower.reject(clientClosed());
-      const borrower: Borrower = {
-        resolve(connection) {
-          leave();
-          resolve(connection);
-        },
-        reject(error) {
-          leave();
-          reject(error);
-        },
+        if (outcome instanceof Error) reject(outcome);
+        else resolve(outcome);
       };
       signal.addEventListener('abort', abort);
       this.#borrowers.add(borrower);
@@ -113,7 +103,7 @@ export class FetchPool {
         (error: unknown) => {
           this.#connecting--;
           const [first] = this.#borrowers;
-          first?.reject(asKafkaError(error));
+          first?.(asKafkaError(error));
           this.#grow();
         },
       );
@@ -129,7 +119,7 @@ export class FetchPool {
   #offer(connection: ClientConnection): void {
     if (!connection.isOpen || this.#lifetime.isClosed) return;
     const [first] = this.#borrowers;
-    if (first !== undefined) first.resolve(connection);
+    if (first !== undefined) first(connection);
     else {
       const sinceMs = this.#clock.monotonicMs();
       this.#idle.push({ connection, sinceMs });

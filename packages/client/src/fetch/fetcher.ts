@@ -1,12 +1,20 @@
 import { CorruptBatchError } from '@highwater/log-engine/records';
-import { ErrorCode, Fetch, type RequestInit, type ResponseOf } from '@highwater/protocol';
+import { ErrorCode, Fetch, type ResponseOf } from '@highwater/protocol';
 import { sleep } from '@highwater/runtime/core';
 import type { ClientConnection } from '@highwater/transport';
 import type { Cluster } from '../cluster/cluster.ts';
 import { Lifetime } from '../cluster/lifetime.ts';
 import { listOffsets, listReadableOffsets } from '../cluster/list-offsets.ts';
 import type { Broker } from '../cluster/metadata-cache.ts';
-import { asKafkaError, brokerError, checkResult, KafkaError, namePartition } from '../errors.ts';
+import {
+  asKafkaError,
+  brokerError,
+  checkResult,
+  KafkaError,
+  namePartition,
+  partitionOmitted,
+} from '../errors.ts';
+import { groupBy } from '../partitions.ts';
 import type { Position, TopicPartition } from '../types.ts';
 import { unreadable } from './decode-batch.ts';
 import { FetchPool } from './fetch-pool.ts';
@@ -48,8 +56,6 @@ export type FetchAnswer =
 export type FetchResult = FetchAnswer | KafkaError;
 
 type FetchedPartition = ResponseOf<typeof Fetch>['responses'][number]['partitions'][number];
-type FetchTopic = NonNullable<RequestInit<typeof Fetch>['topics']>[number];
-type FetchPartition = NonNullable<FetchTopic['partitions']>[number];
 
 interface Exchange {
   readonly fetched: (target: FetchTarget) => FetchedPartition | undefined;
@@ -124,30 +130,22 @@ export class Fetcher {
     { maxBytes, maxPartitionBytes, waitMs }: FetchLimits,
     isSuspect: boolean,
   ): Promise<Exchange> {
-    const leaderEpochs = new Map<FetchTarget, number | undefined>();
-    const topics = new Map<string, FetchTopic & { partitions: FetchPartition[] }>();
-    for (const target of targets) {
-      const { topic, topicId, partition, offset, leaderEpoch } = target;
-      const currentLeaderEpoch = this.cluster.cachedTopic(topic)?.partitions[partition]?.leaderEpoch;
-      leaderEpochs.set(target, currentLeaderEpoch);
-      const entry = topics.get(topic) ?? { topic, topicId, partitions: [] };
-      topics.set(topic, entry);
-      entry.partitions.push({
-        partition,
-        currentLeaderEpoch: currentLeaderEpoch ?? NO_EPOCH,
-        fetchOffset: offset,
-        lastFetchedEpoch: leaderEpoch ?? NO_EPOCH,
+    const leaderEpochs = new Map(
+      targets.map((at) => [at, this.cluster.cachedTopic(at.topic)?.partitions[at.partition]?.leaderEpoch]),
+    );
+    const topics = [...groupBy(targets, ({ topic }) => topic)].map(([topic, own]) => ({
+      topic,
+      topicId: own[0].topicId,
+      partitions: own.map((target) => ({
+        partition: target.partition,
+        currentLeaderEpoch: leaderEpochs.get(target) ?? NO_EPOCH,
+        fetchOffset: target.offset,
+        lastFetchedEpoch: target.leaderEpoch ?? NO_EPOCH,
         partitionMaxBytes: maxPartitionBytes,
         isSuspect,
-      });
-    }
-    const body = {
-      maxWaitMs: waitMs,
-      minBytes: 1,
-      maxBytes,
-      topics: [...topics.values()],
-      wantsFirstBatch: true,
-    };
+      })),
+    }));
+    const body = { maxWaitMs: waitMs, minBytes: 1, maxBytes, topics, wantsFirstBatch: true };
     const timeoutMs = waitMs + this.cluster.settings.requestTimeoutMs;
     const response = await connection.request(Fetch, body, { timeoutMs });
     checkResult('Fetching', response);
@@ -205,11 +203,7 @@ function interpret(
   fetched: FetchedPartition | undefined,
   leaderEpoch: number | undefined,
 ): FetchResult | string {
-  if (fetched === undefined) {
-    return new KafkaError('BAD_RESPONSE', 'The broker left a partition out of its answer', {
-      retriable: true,
-    });
-  }
+  if (fetched === undefined) return partitionOmitted();
   const { errorCode, divergingEpoch, highWatermark } = fetched;
   if (errorCode === ErrorCode.CORRUPT_MESSAGE)
     return damaged(target, "The broker's copy is damaged there, and no other replica has taken over");

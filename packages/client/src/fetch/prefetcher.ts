@@ -86,12 +86,8 @@ export class Prefetcher {
     try {
       const { topic, partition } = state;
       const timeoutMs = cluster.settings.requestTimeoutMs;
-      const [found] = await listOffsets(cluster, lifetime, {
-        topic,
-        partitions: [partition],
-        query,
-        timeoutMs,
-      });
+      const wanted = { topic, partitions: [partition], query, timeoutMs };
+      const [found] = await listOffsets(cluster, lifetime, wanted);
       if (found !== undefined) position = { offset: found.offset, leaderEpoch: undefined };
     } finally {
       if (state.lookup === lookup) {

@@ -22,7 +22,8 @@ export interface CoordinatorCall<A extends Api> {
   readonly timeoutMs: number;
   /** For a request that waits for other members. It gets a connection where it holds up no heartbeat. */
   readonly isSlow?: boolean;
-  readonly errorCodes: (response: ResponseOf<A>) => readonly number[];
+  /** Where the response has its error codes, if not in its own `errorCode`. */
+  readonly errorCodes?: (response: ResponseOf<A>) => readonly number[];
 }
 
 /** The broker that is believed to coordinate the group. Closing `lifetime` ends all that is under way with it. */
@@ -56,7 +57,7 @@ export class Coordinator {
     body: RequestInit<A>,
     call: CoordinatorCall<A>,
   ): Promise<ResponseOf<A>> {
-    const { timeoutMs, isSlow = false } = call;
+    const { timeoutMs, isSlow = false, errorCodes = ownErrorCode } = call;
     const session = this.#session ?? this.#open(await this.#find(), isSlow);
     const watch = this.#watch(session);
     let response: ResponseOf<A>;
@@ -70,7 +71,7 @@ export class Coordinator {
     } finally {
       watch.cancel();
     }
-    for (const errorCode of call.errorCodes(response)) {
+    for (const errorCode of errorCodes(response)) {
       if (MOVED.includes(errorCode)) this.#drop(session);
       else if (errorCode !== ErrorCode.COORDINATOR_LOAD_IN_PROGRESS) continue;
       throw this.#refusal(errorCode);
@@ -147,4 +148,8 @@ export class Coordinator {
       .finally(() => (this.#search = undefined));
     return this.#search;
   }
+}
+
+function ownErrorCode(response: object): number[] {
+  return 'errorCode' in response ? [Number(response.errorCode)] : [];
 }

@@ -174,7 +174,7 @@ export class GroupMember {
       else if (!isChange || this.polls.isHolding) await this.#changed.next(Infinity);
       else if (action.kind === 'lose' || action.kind === 'revoke')
         await this.#giveUp(action.partitions, action.kind);
-      else await this.#takeOn(this.#resolver?.takeReady() ?? []);
+      else await this.#addPartitions(this.#resolver?.takeReady() ?? []);
     }
   }
 
@@ -259,7 +259,7 @@ export class GroupMember {
     this.#resolver = undefined;
   }
 
-  async #takeOn(partitions: readonly AssignedPartition[]): Promise<void> {
+  async #addPartitions(partitions: readonly AssignedPartition[]): Promise<void> {
     for (const state of partitions) {
       this.#active.set(partitionKey(state), state);
       this.#prefetcher.add(state);

@@ -33,8 +33,6 @@ export type JoinOutcome =
   /** `again`: the group is alive and expects another join at once. */
   | { readonly status: 'again' | 'failed' };
 
-const errorCodes = ({ errorCode }: { errorCode: number }): number[] => [errorCode];
-
 /** A member's requests in the classic group protocol. Each makes one try and tells `Membership` the outcome. */
 export class GroupProtocol {
   readonly #parts: MemberParts;
@@ -70,10 +68,7 @@ export class GroupProtocol {
     const sentAtMs = cluster.settings.clock.monotonicMs();
     const body = { groupId: this.#settings.groupId, ...generation };
     try {
-      const { errorCode } = await coordinator.request(Heartbeat, body, {
-        timeoutMs: this.#timeoutMs,
-        errorCodes,
-      });
+      const { errorCode } = await coordinator.request(Heartbeat, body, { timeoutMs: this.#timeoutMs });
       membership.heartbeatAnswered(generation, errorCode, sentAtMs);
       return true;
     } catch (cause) {
@@ -87,14 +82,14 @@ export class GroupProtocol {
   /** Rejects if the coordinator did not answer. Whatever it answers, the member is out. */
   async leave(memberId: string, reason: string): Promise<void> {
     const body = { groupId: this.#settings.groupId, memberId, members: [{ memberId, reason }] };
-    await this.#parts.coordinator.request(LeaveGroup, body, { timeoutMs: this.#timeoutMs, errorCodes });
+    await this.#parts.coordinator.request(LeaveGroup, body, { timeoutMs: this.#timeoutMs });
   }
 
   async #join(attempt: Attempt): Promise<JoinOutcome> {
     const { cluster, coordinator, membership } = this.#parts;
     const { groupId, groupInstanceId, sessionTimeoutMs, maxPollIntervalMs, assignors } = this.#settings;
     const common = { groupId, groupInstanceId, protocolType: PROTOCOL_TYPE };
-    const call = { timeoutMs: this.#timeoutMs, isSlow: true, errorCodes };
+    const call = { timeoutMs: this.#timeoutMs, isSlow: true };
     const refused = (errorCode: number, memberId?: string): JoinOutcome => {
       membership.joinRefused(attempt, errorCode, memberId);
       const isRoutine =

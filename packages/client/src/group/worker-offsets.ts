@@ -1,4 +1,10 @@
-import { CommitWorkerOffsets, randomUuid, type ResponseOf, ZERO_UUID } from '@highwater/protocol';
+import {
+  CommitWorkerOffsets,
+  randomUuid,
+  type RequestInit,
+  type ResponseOf,
+  ZERO_UUID,
+} from '@highwater/protocol';
 import type { Cluster } from '../cluster/cluster.ts';
 import { Lifetime } from '../cluster/lifetime.ts';
 import { checkResult, type KafkaError, nameGroup } from '../errors.ts';
@@ -90,21 +96,8 @@ export class WorkerOffsets {
     const startedAtMs = clock.monotonicMs();
     const isFinal = ({ code }: KafkaError): boolean =>
       code === 'NOT_ENOUGH_REPLICAS' && clock.monotonicMs() - startedAtMs >= REPLICA_PATIENCE_MS;
-    const attempt = async (): Promise<ResponseOf<typeof CommitWorkerOffsets>> => {
-      const response = await this.#withCoordinator(groupId, (coordinator) =>
-        coordinator.request(CommitWorkerOffsets, body, {
-          timeoutMs,
-          errorCodes: ({ errorCode }) => [errorCode],
-        }),
-      );
-      return checkResult(nameGroup(groupId), response);
-    };
-    const { offsets } = await this.#lifetime.retry(
-      "Reaching the group's coordinator",
-      timeoutMs,
-      attempt,
-      isFinal,
-    );
+    const action = "Reaching the group's coordinator";
+    const { offsets } = await this.#lifetime.retry(action, timeoutMs, () => this.#send(body), isFinal);
     return offsets.map((stored) => ({
       ...stored,
       leaderEpoch: stored.leaderEpoch < 0 ? undefined : stored.leaderEpoch,
@@ -117,13 +110,18 @@ export class WorkerOffsets {
     this.#connections.clear();
   }
 
-  async #withCoordinator<T>(groupId: string, use: (coordinator: Coordinator) => Promise<T>): Promise<T> {
+  async #send(
+    body: RequestInit<typeof CommitWorkerOffsets>,
+  ): Promise<ResponseOf<typeof CommitWorkerOffsets>> {
+    const { groupId } = body;
+    const timeoutMs = this.#cluster.settings.requestTimeoutMs;
     const connection = this.#connections.get(groupId) ?? this.#open(groupId);
     this.#connections.delete(groupId);
     this.#connections.set(groupId, connection);
     connection.callCount++;
     try {
-      return await use(connection.coordinator);
+      const response = await connection.coordinator.request(CommitWorkerOffsets, body, { timeoutMs });
+      return checkResult(nameGroup(groupId), response);
     } finally {
       connection.callCount--;
       this.#closeIdle();

@@ -1,4 +1,4 @@
-/** The one judgement of a cluster's health, which the command line, HTTP, the console and the metrics all show. */
+/** Judges a cluster's health. It is what the command line, HTTP, the console and the metrics all show. */
 import type { Observation, ObservedBroker, ObservedPartition, ObservedTopic } from './observe.ts';
 
 /** `down` is fenced by the controller. `unreachable` is not, but gave no answer. */
@@ -14,6 +14,8 @@ export const PARTITION_PROBLEMS = [
 ] as const;
 /** `failing`: some writes or changes are refused. `degraded`: something is wrong, but none is known to be. */
 export const HEALTH_STATUSES = ['healthy', 'unknown', 'degraded', 'failing'] as const;
+
+const NO_FINDING = [1, 'healthy', 'Healthy', ''] as const;
 
 export type PartitionProblem = (typeof PARTITION_PROBLEMS)[number];
 
@@ -104,16 +106,12 @@ export function healthOf(observation: Observation): Health {
   const faults = [...faultsOf(observation.brokers, hasActiveController), ...(observation.faults ?? [])];
   const unknowns = [...unknownsOf(hasActiveController, counts), ...(observation.unknowns ?? [])];
 
+  const refusingCount = partitions.filter(isUnwritable).length;
   const brokerCount = (test: (broker: BrokerHealth) => boolean): number => brokers.filter(test).length;
   // The worst first. Each row has a count, a status, and the summary for one and for several.
   const findings = [
     [counts.offlineCount, 'failing', '1 partition offline', 'partitions offline'],
-    [
-      partitions.filter(isUnwritable).length,
-      'failing',
-      '1 partition refuses writes',
-      'partitions refuse writes',
-    ],
+    [refusingCount, 'failing', '1 partition refuses writes', 'partitions refuse writes'],
     [Number(hasActiveController === false), 'failing', 'No active controller', ''],
     [brokerCount(({ isDiskFull }) => isDiskFull === true), 'degraded', '1 disk full', 'disks full'],
     [brokerCount(({ state }) => state === 'down'), 'degraded', '1 broker down', 'brokers down'],
@@ -122,12 +120,7 @@ export function healthOf(observation: Observation): Health {
     [faults.length, 'degraded', '1 problem', 'problems'],
     [Math.min(unknowns.length, 1), 'unknown', 'Health unknown', ''],
   ] as const;
-  const [count, status, one, several] = findings.find(([found]) => found > 0) ?? [
-    1,
-    'healthy',
-    'Healthy',
-    '',
-  ];
+  const [count, status, one, several] = findings.find(([found]) => found > 0) ?? NO_FINDING;
   return {
     id: observation.id,
     status,
@@ -245,18 +238,12 @@ function brokersOf(
   observed: readonly ObservedBroker[],
   partitions: readonly JudgedPartition[],
 ): BrokerHealth[] {
-  const brokers = new Map<number, BrokerHealth>();
+  const brokers = new Map(observed.map((broker) => [broker.id, newBroker(broker.id, broker)]));
   const brokerOf = (id: number): BrokerHealth => {
-    const broker =
-      brokers.get(id) ??
-      newBroker(
-        id,
-        observed.find((each) => each.id === id),
-      );
+    const broker = brokers.get(id) ?? newBroker(id, undefined);
     brokers.set(id, broker);
     return broker;
   };
-  for (const { id } of observed) brokerOf(id);
   for (const { leader, replicas, isr } of partitions) {
     if (leader !== null) brokerOf(leader).leaderCount++;
     for (const id of replicas) brokerOf(id).replicaCount++;

@@ -120,11 +120,8 @@ export class LagMeter {
 
   async #findSpans(name: string): Promise<readonly PartitionSpan[]> {
     try {
-      return await peekSpans(
-        this.#cluster,
-        await this.#cluster.topic(name, { maxAgeMs: 0 }),
-        this.#patienceMs,
-      );
+      const topic = await this.#cluster.topic(name, { maxAgeMs: 0 });
+      return await peekSpans(this.#cluster, topic, this.#patienceMs);
     } catch (error) {
       if (error instanceof KafkaError && error.code === 'UNKNOWN_TOPIC_OR_PARTITION') return [];
       throw error;

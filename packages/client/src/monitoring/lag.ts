@@ -1,4 +1,4 @@
-/** The one judgement of a group's lag, which the command line, HTTP, the console and the metrics all show. */
+/** Works out a group's lag. It is what the command line, HTTP, the console and the metrics all show. */
 import type { GroupMemberDescription } from '../admin/types.ts';
 import { partitionKey } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';

@@ -115,11 +115,7 @@ function topicOf(topic: MetadataResponse['topics'][number]): ObservedTopic[] {
   const minIsrs = new Map(
     topic.partitions.map((at) => [at.partitionIndex, at.minIsr < 0 ? null : at.minIsr]),
   );
-  const { partitions, ...described } = describeTopic(topic.name, topic);
-  return [
-    {
-      ...described,
-      partitions: partitions.map((at) => ({ ...at, minIsr: minIsrs.get(at.partition) ?? null })),
-    },
-  ];
+  const described = describeTopic(topic.name, topic);
+  const partitions = described.partitions.map((at) => ({ ...at, minIsr: minIsrs.get(at.partition) ?? null }));
+  return [{ ...described, partitions }];
 }

@@ -1,5 +1,5 @@
 import { ErrorCode } from '@highwater/protocol';
-import type { Cluster } from '../cluster/cluster.ts';
+import type { Ask, Cluster } from '../cluster/cluster.ts';
 import { inTime } from '../cluster/deadlines.ts';
 import { EARLIEST, LATEST, type OffsetAnswer, requestOffsets } from '../cluster/list-offsets.ts';
 import { asKafkaError } from '../errors.ts';
@@ -47,12 +47,8 @@ export async function peekReplicas(
     const broker = cluster.cachedBrokers.find(({ id }) => id === brokerId);
     if (broker === undefined || silentIds.has(broker.id)) return new Map();
     const asked = wanted.map(({ partition }) => ({ topic, partition }));
-    const asking = requestOffsets(
-      (api, body) => cluster.request(broker, api, body),
-      asked,
-      timestamp,
-      replicaId,
-    );
+    const send: Ask = (api, body) => cluster.request(broker, api, body);
+    const asking = requestOffsets(send, asked, timestamp, replicaId);
     try {
       // Other requests share the connection, so this one keeps its usual timeout, and only the wait is cut short.
       const answers = await inTime(cluster.settings.clock, 'Listing offsets', patienceMs, asking);

@@ -23,7 +23,7 @@ export class Accumulator {
   readonly #context: WriterContext;
   readonly #writers = new Map<string, TopicWriter>();
   readonly #awaitingTopic = new Map<string, Set<SendCall>>();
-  /** A map is a queue from which any entry can leave. */
+  /** In order of arrival. It is a map so that a call that times out can leave from the middle. */
   readonly #awaitingPool = new Map<SendCall, TopicWriter>();
   readonly #sweep: DeadlineTimer;
 
@@ -32,17 +32,15 @@ export class Accumulator {
     this.#cluster = cluster;
     this.#settings = settings;
     const pool = cluster.producers.openPool(settings.bufferBytes, settings.batchBytes, wake);
-    const refresh = (topic: string): void => cluster.refresh(topic);
     const { random, reachability, failsFastOnFullDisk } = cluster.settings;
-    const onRetry = (error: KafkaError): void => reachability.noteRetry(error);
     this.#context = {
       settings,
       wake,
       pool,
-      refresh,
+      refresh: (topic) => cluster.refresh(topic),
       active: this.active,
       random,
-      onRetry,
+      onRetry: (error) => reachability.noteRetry(error),
       failsFastOnFullDisk,
     };
     this.#sweep = new DeadlineTimer(cluster.settings.clock, () => this.#expire());

@@ -6,14 +6,13 @@ import {
 } from '@highwater/log-engine/records';
 import { ErrorCode, Produce } from '@highwater/protocol';
 import type { ClientConnection } from '@highwater/transport';
-import { askLeaders, type LedPartition, type PartitionAnswer } from '../cluster/ask-leaders.ts';
+import { askLeaders, type LeaderCall, type PartitionAnswer } from '../cluster/ask-leaders.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { Lifetime } from '../cluster/lifetime.ts';
-import type { Broker } from '../cluster/metadata-cache.ts';
 import { asKafkaError, brokerError, KafkaError, namePartition, nameTopic } from '../errors.ts';
 import { batchBytesOf } from './check-record.ts';
 import { isRefusedBeforeAppend } from './produce-errors.ts';
-import { ACKS_ALL, BROKER_SHARE_OF_TIMEOUT } from './produce-request.ts';
+import { produceFields } from './produce-request.ts';
 import { askForProducerId } from './sequencer.ts';
 import type { ProducerRecord } from './types.ts';
 
@@ -81,11 +80,7 @@ export class BatchWriter {
   async write({ topic, topicId, batches, timeoutMs }: BatchWrite): Promise<BatchOutcome[]> {
     const nowMs = Math.floor(this.#cluster.settings.clock.nowMs());
     const deliveries = new Map(batches.map((batch) => [batch.partition, deliveryOf(batch, nowMs)]));
-    const ask = async (
-      leader: Broker,
-      led: LedPartition[],
-      signal: AbortSignal,
-    ): Promise<PartitionAnswer[]> => {
+    const ask: LeaderCall<PartitionAnswer>['ask'] = async (leader, led, signal) => {
       const answers: PartitionAnswer[] = [];
       const unsettled: Delivery[] = [];
       for (const { partition } of led) {
@@ -133,12 +128,7 @@ export class BatchWriter {
   ): Promise<PartitionAnswer[]> {
     const { requestTimeoutMs: timeoutMs, failsFastOnFullDisk } = this.#cluster.settings;
     const partitionData = sent.map(({ partition, bytes }) => ({ index: partition, records: bytes }));
-    const body = {
-      acks: ACKS_ALL,
-      timeoutMs: Math.ceil(timeoutMs * BROKER_SHARE_OF_TIMEOUT),
-      topicData: [{ name: topic, partitionData }],
-      includeDiskState: true,
-    };
+    const body = { ...produceFields('all', timeoutMs), topicData: [{ name: topic, partitionData }] };
     for (const delivery of sent) {
       delivery.unresolvedAttempts++;
       this.#cluster.producers.onBatch?.(delivery.bytes.length, recordCount(delivery.bytes));

@@ -1,13 +1,14 @@
 import { ErrorCode, Produce, type ResponseOf } from '@highwater/protocol';
 import type { ClientConnection } from '@highwater/transport';
 import type { Cluster } from '../cluster/cluster.ts';
-import { asKafkaError, KafkaError } from '../errors.ts';
+import { asKafkaError, KafkaError, partitionOmitted } from '../errors.ts';
+import { groupBy } from '../partitions.ts';
 import type { Attempt, PartitionQueue } from './partition-queue.ts';
 import type { ProducerSettings } from './settings.ts';
 
-export const ACKS_ALL = -1;
+const ACKS_ALL = -1;
 /** The broker gives up on its followers a little earlier than we give up on it, so that its answer arrives. */
-export const BROKER_SHARE_OF_TIMEOUT = 0.9;
+const BROKER_SHARE_OF_TIMEOUT = 0.9;
 
 type PartitionResponse = ResponseOf<typeof Produce>['responses'][number]['partitionResponses'][number];
 
@@ -40,7 +41,9 @@ export async function produce(
       continue;
     }
     const answer =
-      answers instanceof KafkaError ? answers : (answers.get(queue.topic)?.get(queue.partition) ?? omitted());
+      answers instanceof KafkaError
+        ? answers
+        : (answers.get(queue.topic)?.get(queue.partition) ?? partitionOmitted());
     if (answer instanceof KafkaError) queue.lost(attempt, answer, nowMs);
     else if (answer.errorCode === ErrorCode.NONE) {
       if (isProbe) accepted.add(queue);
@@ -61,18 +64,11 @@ async function exchange(
   attempts: readonly Attempt[],
   timeoutMs: number,
 ): Promise<Map<string, Map<number, PartitionResponse>> | undefined> {
-  const topics = new Map<string, { name: string; partitionData: { index: number; records: Buffer }[] }>();
-  for (const { queue, bytes } of attempts) {
-    const topic = topics.get(queue.topic) ?? { name: queue.topic, partitionData: [] };
-    topics.set(queue.topic, topic);
-    topic.partitionData.push({ index: queue.partition, records: bytes });
-  }
-  const body = {
-    acks: acks === 'all' ? ACKS_ALL : acks,
-    timeoutMs: Math.ceil(timeoutMs * BROKER_SHARE_OF_TIMEOUT),
-    topicData: [...topics.values()],
-    includeDiskState: true,
-  };
+  const topicData = [...groupBy(attempts, ({ queue }) => queue.topic)].map(([name, own]) => ({
+    name,
+    partitionData: own.map(({ queue, bytes }) => ({ index: queue.partition, records: bytes })),
+  }));
+  const body = { ...produceFields(acks, timeoutMs), topicData };
   if (acks === 0) {
     await connection.sendWithoutResponse(Produce, body, { timeoutMs });
     return undefined;
@@ -86,6 +82,8 @@ async function exchange(
   );
 }
 
-function omitted(): KafkaError {
-  return new KafkaError('BAD_RESPONSE', 'The broker left a partition out of its answer', { retriable: true });
+/** A Produce request without its records. */
+export function produceFields(acks: ProducerSettings['acks'], requestTimeoutMs: number) {
+  const timeoutMs = Math.ceil(requestTimeoutMs * BROKER_SHARE_OF_TIMEOUT);
+  return { acks: acks === 'all' ? ACKS_ALL : acks, timeoutMs, includeDiskState: true };
 }

@@ -1,5 +1,5 @@
 import { type KafkaError, withOutcome } from '../errors.ts';
-import { OpenCalls } from './open-calls.ts';
+import type { OpenCalls } from './open-calls.ts';
 import type { SendOutcome, SendResult } from './types.ts';
 
 export interface SendTimes {
@@ -21,8 +21,12 @@ export abstract class SendCall {
   nextIndex = 0;
   /** The partition of that record, kept while it waits for a buffer so that it is chosen only once. */
   nextPartition: number | undefined;
+  readonly #openCalls: OpenCalls;
+  readonly #number: number;
 
-  constructor(topic: string, times: SendTimes) {
+  constructor(topic: string, times: SendTimes, openCalls: OpenCalls) {
+    this.#openCalls = openCalls;
+    this.#number = openCalls.begin();
     this.topic = topic;
     this.times = times;
   }
@@ -41,11 +45,8 @@ export abstract class SendCall {
   abstract settle(index: number, outcome: SendOutcome): void;
 
   refuseNext(error: KafkaError): void {
-    this.settle(this.nextIndex, {
-      status: 'failed',
-      partition: this.nextPartition,
-      error: withOutcome(error, 'failed'),
-    });
+    const partition = this.nextPartition;
+    this.settle(this.nextIndex, { status: 'failed', partition, error: withOutcome(error, 'failed') });
     this.advance();
   }
 
@@ -57,13 +58,15 @@ export abstract class SendCall {
       this.advance();
     }
   }
+
+  protected end(): void {
+    this.#openCalls.end(this.#number);
+  }
 }
 
 /** A `send`. Thousands are open at once and each collection copies them all, so it has no array or closure of its own. */
 export class SingleCall extends SendCall {
   #record: unknown;
-  readonly #openCalls: OpenCalls;
-  readonly #number: number;
   readonly #resolve: (result: SendResult) => void;
   readonly #reject: (error: KafkaError) => void;
 
@@ -75,10 +78,8 @@ export class SingleCall extends SendCall {
     resolve: (result: SendResult) => void,
     reject: (error: KafkaError) => void,
   ) {
-    super(topic, times);
+    super(topic, times, openCalls);
     this.#record = record;
-    this.#openCalls = openCalls;
-    this.#number = openCalls.begin();
     this.#resolve = resolve;
     this.#reject = reject;
   }
@@ -100,7 +101,7 @@ export class SingleCall extends SendCall {
     if (outcome.status === 'stored') this.#resolve({ partition: outcome.partition, offset: outcome.offset });
     else if (outcome.status === 'sent') this.#resolve({ partition: outcome.partition, offset: null });
     else this.#reject(outcome.error);
-    this.#openCalls.end(this.#number);
+    this.end();
   }
 }
 
@@ -108,8 +109,6 @@ export class SingleCall extends SendCall {
 export class ListCall extends SendCall {
   #records: readonly unknown[];
   readonly #outcomes: SendOutcome[];
-  readonly #openCalls: OpenCalls;
-  readonly #number: number;
   readonly #resolve: (outcomes: SendOutcome[]) => void;
   #unsettled: number;
 
@@ -120,12 +119,10 @@ export class ListCall extends SendCall {
     openCalls: OpenCalls,
     resolve: (outcomes: SendOutcome[]) => void,
   ) {
-    super(topic, times);
+    super(topic, times, openCalls);
     this.#records = records;
     this.#outcomes = new Array<SendOutcome>(records.length);
     this.#unsettled = records.length;
-    this.#openCalls = openCalls;
-    this.#number = openCalls.begin();
     this.#resolve = resolve;
   }
 
@@ -146,6 +143,6 @@ export class ListCall extends SendCall {
     this.#outcomes[index] = outcome;
     if (--this.#unsettled > 0) return;
     this.#resolve(this.#outcomes);
-    this.#openCalls.end(this.#number);
+    this.end();
   }
 }

@@ -56,7 +56,7 @@ export class Sequencer {
   }
 }
 
-/** Not used without a transactional id. */
+/** The request needs a value, which brokers ignore without a transactional id. */
 const TRANSACTION_TIMEOUT_MS = 60_000;
 
 /** Gets an idempotent producer its id, and another if that one is spent or came from another cluster. */

@@ -1,4 +1,5 @@
-import { type Compression, COMPRESSIONS } from '@highwater/log-engine/records';
+import { COMPRESSIONS } from '@highwater/log-engine/records';
+import type { ClientOptions } from '../client-options.ts';
 import { integer, oneOf, optionalFunction } from '../options.ts';
 import type { Partitioner, ProducerOptions } from './types.ts';
 
@@ -27,18 +28,10 @@ export const PRODUCER_OPTION_NAMES = [
   'partitioner',
 ] as const satisfies readonly (keyof ProducerOptions)[];
 
-export interface ProducerSettings {
-  readonly acks: 0 | 1 | 'all';
-  readonly idempotent: boolean;
-  readonly compression: Compression;
-  readonly lingerMs: number;
-  readonly batchBytes: number;
-  readonly bufferBytes: number;
-  readonly maxRequestBytes: number;
-  readonly maxInFlight: number;
-  readonly maxBlockMs: number;
-  readonly deliveryTimeoutMs: number;
-  readonly autoCreateTopics: boolean;
+type WithoutDefault = keyof ClientOptions | 'keySerializer' | 'valueSerializer' | 'partitioner';
+
+/** The producer's options, checked and with their defaults. */
+export interface ProducerSettings extends Required<Omit<ProducerOptions, WithoutDefault>> {
   readonly partitioner: Partitioner | undefined;
 }
 

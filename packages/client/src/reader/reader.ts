@@ -83,14 +83,11 @@ export class Reader {
     const partitions: PartitionRead[] = [];
     for (const target of targets) {
       const { partition } = target;
-      if (partition < partitionCount)
-        partitions.push(await take(target, answers.get(partition), budget, this.#tails.memory));
-      else
-        partitions.push({
-          partition,
-          status: 'error',
-          error: unknownPartition(name, partition, partitionCount),
-        });
+      const answer: FetchAnswer | undefined =
+        partition < partitionCount
+          ? answers.get(partition)
+          : { status: 'error', error: unknownPartition(name, partition, partitionCount) };
+      partitions.push(await take(target, answer, budget, this.#tails.memory));
     }
     return { topicId, partitions };
   }

@@ -12,7 +12,7 @@ import {
 import { describeMissingPartition } from '@highwater/record-formats';
 import { CommandError, isKafkaError } from '../terminal/failure.ts';
 import { note } from '../terminal/output.ts';
-import { FinishLine } from './finish-line.ts';
+import { EndOffsets } from './end-offsets.ts';
 import type { ConsumeFlags } from './start.ts';
 
 const MIB = 1024 * 1024;
@@ -37,8 +37,8 @@ export class TopicReader {
   readonly #cluster: Cluster;
   readonly #admin: Admin;
   readonly #consumer: Consumer;
-  #finishLine: FinishLine | undefined;
-  /** The partitions whose finish line is only as far as their leaders know the log to be committed. */
+  #endOffsets: EndOffsets | undefined;
+  /** The partitions whose end offset is only as far as their leaders know the log to be committed. */
   #unknownEnds: number[] = [];
   /** How often in a row the group's coordinator has said that it has too few replicas, which is once a second. */
   #groupRefusalCount = 0;
@@ -71,7 +71,7 @@ export class TopicReader {
 
   /** At most this many records are left, since compaction leaves gaps. Undefined if there is no end. */
   get remainingCount(): number | undefined {
-    const left = this.#finishLine?.remaining().values();
+    const left = this.#endOffsets?.remaining().values();
     return left && [...left].reduce((sum, count) => sum + count, 0);
   }
 
@@ -85,7 +85,7 @@ export class TopicReader {
     }
     if (typeof start === 'number') await this.#checkOffset(start);
     if (follow === true) this.#checkTopicSoon();
-    else await this.#drawFinishLine();
+    else await this.#findEndOffsets();
     if (group !== undefined) {
       this.#consumer.subscribe([topic]);
       return;
@@ -99,17 +99,17 @@ export class TopicReader {
    * written, and only then may a group commit them.
    */
   async next(maxRecords: number): Promise<ConsumerRecord[] | undefined> {
-    const finishLine = this.#finishLine;
+    const endOffsets = this.#endOffsets;
     if (this.#groupFailure !== undefined) throw this.#groupFailure;
-    if (finishLine === undefined) await this.#followChanges();
-    else if (await this.#hasFinished(finishLine)) return undefined;
+    if (endOffsets === undefined) await this.#followChanges();
+    else if (await this.#hasFinished(endOffsets)) return undefined;
     const startMs = performance.now();
     const records = await this.#consumer.poll({ maxRecords, waitMs: POLL_WAIT_MS });
     if (records.length > 0) this.#groupRefusalCount = 0;
-    if (finishLine === undefined) return records;
-    if (records.length === 0) this.#checkStall(finishLine, performance.now() - startMs);
+    if (endOffsets === undefined) return records;
+    if (records.length === 0) this.#checkStall(endOffsets, performance.now() - startMs);
     else this.#stalledMs = 0;
-    return finishLine.trim(records);
+    return endOffsets.trim(records);
   }
 
   /** Says that the last records have been written too. Unlike the commit at `close`, it fails aloud. */
@@ -141,9 +141,9 @@ export class TopicReader {
     return listReadableOffsets(this.#cluster, { topic: this.#topic, partitions, query, timeoutMs });
   }
 
-  async #drawFinishLine(): Promise<void> {
+  async #findEndOffsets(): Promise<void> {
     const ends = await this.#offsets('latest');
-    this.#finishLine = new FinishLine(
+    this.#endOffsets = new EndOffsets(
       this.#consumer,
       new Map(ends.map((end) => [end.partition, end.offset])),
     );
@@ -165,10 +165,10 @@ export class TopicReader {
   }
 
   /** A member cannot tell by itself whether it has all of its share yet, or has none. The coordinator can. */
-  async #hasFinished(finishLine: FinishLine): Promise<boolean> {
+  async #hasFinished(endOffsets: EndOffsets): Promise<boolean> {
     const { group } = this.#flags;
-    if (finishLine.remaining().size > 0) return false;
-    if (group === undefined || this.#consumer.assignment().length >= finishLine.partitionCount) return true;
+    if (endOffsets.remaining().size > 0) return false;
+    if (group === undefined || this.#consumer.assignment().length >= endOffsets.partitionCount) return true;
     const description = await this.#admin.describeGroup(group).catch((error: unknown) => {
       if (!isKafkaError(error, 'GROUP_ID_NOT_FOUND')) throw this.#groupFailure ?? error;
     });
@@ -177,7 +177,7 @@ export class TopicReader {
     await this.#cluster.topic(this.#topic, { maxAgeMs: 0 });
     const held = new Set(this.#consumer.assignment().map(({ partition }) => partition));
     return (
-      member.assignment.every(({ partition }) => held.has(partition)) && finishLine.remaining().size === 0
+      member.assignment.every(({ partition }) => held.has(partition)) && endOffsets.remaining().size === 0
     );
   }
 
@@ -191,8 +191,8 @@ export class TopicReader {
   }
 
   /** The consumer would retry for ever. */
-  #checkStall(finishLine: FinishLine, waitedMs: number): void {
-    const waiting = [...finishLine.remaining().keys()];
+  #checkStall(endOffsets: EndOffsets, waitedMs: number): void {
+    const waiting = [...endOffsets.remaining().keys()];
     const limitMs = Math.max(MIN_STALL_MS, this.#flags.timeoutMs);
     this.#stalledMs = waiting.length === 0 ? 0 : this.#stalledMs + waitedMs;
     if (this.#stalledMs < limitMs) return;

@@ -4,7 +4,7 @@ import { type FormatOptions, InputError, lineParser } from '@highwater/record-fo
 import { type Decoder, decoderFor, OperatorError } from '@highwater/runtime';
 import type { LineSet } from './line-set.ts';
 import { LineSplitter } from './line-splitter.ts';
-import type { Parcel } from './send-window.ts';
+import type { LineBatch } from './send-window.ts';
 
 /** Input is parsed in slices, so that one of very short lines cannot make too many records at once. */
 const SLICE_BYTES = 64 * 1024;
@@ -41,7 +41,7 @@ export class LineReader {
   /** The input so far, until there is enough of it to hold a byte order mark. */
   #start = EMPTY;
   #decoder: Decoder | undefined;
-  #parcel: Parcel = { records: [], lines: [], sizeBytes: 0 };
+  #batch: LineBatch = { records: [], lines: [], sizeBytes: 0 };
 
   constructor(options: ReadOptions) {
     const { encoding, maxLineBytes, skipLines: skipped } = options;
@@ -52,9 +52,9 @@ export class LineReader {
       (block, start, end) => {
         const record: ProducerRecord | undefined = parse(block, start, end);
         if (record === undefined) return;
-        this.#parcel.records.push(record);
-        this.#parcel.lines.push(this.#splitter.lineNumber);
-        this.#parcel.sizeBytes += end - start;
+        this.#batch.records.push(record);
+        this.#batch.lines.push(this.#splitter.lineNumber);
+        this.#batch.sizeBytes += end - start;
       },
     );
   }
@@ -68,7 +68,7 @@ export class LineReader {
    * Yields the records of whole lines as soon as they have arrived, and all those before a bad line before it
    * throws. After `signal`, a line without its end is dropped: it may have been cut short.
    */
-  async *read(chunks: AsyncIterable<Buffer>, signal: AbortSignal): AsyncGenerator<Parcel, void> {
+  async *read(chunks: AsyncIterable<Buffer>, signal: AbortSignal): AsyncGenerator<LineBatch, void> {
     for await (const chunk of chunks) {
       for (let at = 0; at < chunk.length; at += SLICE_BYTES) {
         const slice = chunk.subarray(at, at + SLICE_BYTES);
@@ -105,13 +105,13 @@ export class LineReader {
     }
   }
 
-  *#parse(push: () => void): Generator<Parcel, void> {
+  *#parse(push: () => void): Generator<LineBatch, void> {
     try {
       push();
     } finally {
-      const parcel = this.#parcel;
-      this.#parcel = { records: [], lines: [], sizeBytes: 0 };
-      if (parcel.records.length > 0) yield parcel;
+      const batch = this.#batch;
+      this.#batch = { records: [], lines: [], sizeBytes: 0 };
+      if (batch.records.length > 0) yield batch;
     }
   }
 }

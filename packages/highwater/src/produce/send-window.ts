@@ -9,13 +9,13 @@ export const MAX_UNANSWERED_RECORDS = 16_384;
 export const MAX_UNANSWERED_BYTES = 8 * 1024 * 1024;
 
 /** Lines that go in one call. */
-export interface Parcel {
+export interface LineBatch {
   readonly records: ProducerRecord[];
   readonly lines: number[];
   sizeBytes: number;
 }
 
-/** Sends parcels, several at a time, and enters their outcomes in the order of the input. */
+/** Sends batches of lines, several at a time, and enters their outcomes in the order of the input. */
 export class SendWindow {
   readonly ledger = new Ledger();
   readonly #onEntered: () => void;
@@ -29,7 +29,7 @@ export class SendWindow {
     this.#onEntered = onEntered;
   }
 
-  add({ lines, sizeBytes }: Parcel, outcomes: Promise<SendOutcome[]>): void {
+  add({ lines, sizeBytes }: LineBatch, outcomes: Promise<SendOutcome[]>): void {
     this.#recordCount += lines.length;
     this.#sizeBytes += sizeBytes;
     const entered: Promise<void> = Promise.all([outcomes, this.#latest]).then(([answered]) => {

@@ -6,7 +6,7 @@ import type { Progress } from '../terminal/progress.ts';
 import { Destination, type SendOptions } from './destination.ts';
 import { LineReader, type ReadOptions } from './line-reader.ts';
 import type { LineSet } from './line-set.ts';
-import { type Parcel, SendWindow } from './send-window.ts';
+import { type LineBatch, SendWindow } from './send-window.ts';
 import type { Source } from './source.ts';
 
 export interface TransferResult {
@@ -99,8 +99,8 @@ export class Transfer {
   async #sendAll({ stream }: Source): Promise<void> {
     const { signal } = this.#stopping;
     try {
-      for await (const parcel of this.#reader.read(addAbortSignal(signal, stream), signal)) {
-        await this.#send(parcel);
+      for await (const batch of this.#reader.read(addAbortSignal(signal, stream), signal)) {
+        await this.#send(batch);
         await this.#window.waitForRoom();
         signal.throwIfAborted();
       }
@@ -112,20 +112,20 @@ export class Transfer {
     }
   }
 
-  async #send(parcel: Parcel): Promise<void> {
+  async #send(batch: LineBatch): Promise<void> {
     if (this.#destination === undefined) {
       this.#destination = await Destination.create(this.#cluster, this.#topic, this.#options.send);
       this.#isTopicNew = true;
     }
     const destination = this.#destination;
-    const { records, lines } = parcel;
+    const { records, lines } = batch;
     const nowMs = Date.now();
     let objection: string | undefined;
     const refusedAt = records.findIndex((record) => (objection = destination.objectionTo(record, nowMs)));
     const refusedLine = lines[refusedAt];
     if (refusedLine !== undefined) records.length = lines.length = refusedAt;
     for (const { value } of records) if (value?.length === 0) this.#emptyCount++;
-    this.#window.add(parcel, destination.send(records));
+    this.#window.add(batch, destination.send(records));
     if (refusedLine !== undefined) throw this.#badLine(refusedLine, `was refused: ${objection ?? ''}`);
     this.#nextLine = this.#reader.lineNumber;
   }

@@ -1,7 +1,7 @@
 import type { Consumer, ConsumerRecord } from '@highwater/client';
 
 /** Ends each partition at the high watermark that it had at the start, however much is produced meanwhile. */
-export class FinishLine {
+export class EndOffsets {
   readonly #consumer: Consumer;
   readonly #ends: ReadonlyMap<number, number>;
 
@@ -15,7 +15,7 @@ export class FinishLine {
     return this.#ends.size;
   }
 
-  /** Drops the records beyond the line, and takes their partitions back to it, so that a group commits none of them. */
+  /** Drops the records past the end offsets, and seeks their partitions back, so that a group commits none of them. */
   async trim(records: ConsumerRecord[]): Promise<ConsumerRecord[]> {
     const isBefore = ({ partition, offset }: ConsumerRecord): boolean => offset < this.#endOf(partition);
     if (records.every(isBefore)) return records;
@@ -30,7 +30,7 @@ export class FinishLine {
     return records.filter(isBefore);
   }
 
-  /** For the assigned partitions that have not reached the line, how many offsets are left. */
+  /** For the assigned partitions that have not reached their end, how many offsets are left. */
   remaining(): Map<number, number> {
     const left = new Map<number, number>();
     for (const at of this.#consumer.assignment()) {
