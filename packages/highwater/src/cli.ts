@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { isJsonAskedFor, readSwitchVariables } from './flags/common.ts';
 import { createProgram } from './program.ts';
-import { withSubcommand } from './terminal/default-subcommand.ts';
+import { withSubcommand } from './terminal/commander.ts';
 import { describeFailure, ExitCode, usageError } from './terminal/failure.ts';
 import { guardMemory } from './terminal/memory-guard.ts';
 import { exitAfterOutput, OutputClosedError, printable, writeError } from './terminal/output.ts';

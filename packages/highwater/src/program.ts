@@ -13,7 +13,7 @@ import { metricsCommand } from './commands/metrics.ts';
 import { produceCommand } from './commands/produce.ts';
 import { topicsCommand } from './commands/topics.ts';
 import { usersCommand } from './commands/users.ts';
-import { addExamples } from './terminal/help.ts';
+import { addExamples } from './terminal/commander.ts';
 
 /** Every command and flag of `highwater`. */
 export function createProgram(): Command {

@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import { expect, test } from 'vitest';
-import { addSubcommands, withSubcommand } from '../src/terminal/default-subcommand.ts';
+import { addSubcommands, withSubcommand } from '../src/terminal/commander.ts';
 import { printable, toJson } from '../src/terminal/output.ts';
 import { describeProgress } from '../src/terminal/progress.ts';
 import { table } from '../src/terminal/table.ts';

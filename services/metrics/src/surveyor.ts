@@ -135,16 +135,8 @@ export class Surveyor {
     this.#note(problem === undefined ? 'complete' : 'incomplete', problem);
     const brokers = unfenced.filter(({ failure }) => failure === null);
     const health = healthOf(observation);
-    return {
-      health,
-      brokers,
-      topics,
-      partitions,
-      groups,
-      hasAllGroups,
-      isComplete: problem === undefined,
-      nowMs,
-    };
+    const isComplete = problem === undefined;
+    return { health, brokers, topics, partitions, groups, hasAllGroups, isComplete, nowMs };
   }
 
   async #findTimes(survey: Survey, groups: readonly GroupView[]): Promise<void> {

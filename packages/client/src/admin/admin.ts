@@ -119,8 +119,9 @@ export class Admin {
 
   async describeCluster(options?: CallOptions): Promise<ClusterDescription> {
     const timeoutMs = this.#timeout('describeCluster', options);
-    const ask = () => this.#cluster.fetchMetadata([]);
-    const { response } = await this.#lifetime.retry('Describing the cluster', timeoutMs, ask);
+    const { response } = await this.#lifetime.retry('Describing the cluster', timeoutMs, () =>
+      this.#cluster.fetchMetadata([]),
+    );
     const controllerId = response.controllerId < 0 ? null : response.controllerId;
     return { id: response.clusterId, controllerId, brokers: describeBrokers(response) };
   }

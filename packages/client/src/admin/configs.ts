@@ -4,7 +4,6 @@ import {
   type RequestInit,
   type ResponseOf,
 } from '@highwater/protocol';
-import type { Address } from '@highwater/transport';
 import { checkTopicName } from '../cluster/cluster.ts';
 import { type BrokerResult, checkResult, nameTopic } from '../errors.ts';
 import { checkNames, integer, show } from '../options.ts';
@@ -45,15 +44,14 @@ export async function describeConfigs(
   const { cluster, lifetime, timeoutMs } = call;
   const target = targetOf('describeConfigs', resource);
   const body = { ...describing(target), onlyClientRules };
-  const { results } = await lifetime.retry('Describing settings', timeoutMs, async () => {
-    const response =
+  const { configs } = await lifetime.retry('Describing settings', timeoutMs, async () => {
+    const { results } =
       target.brokerId === undefined
         ? await cluster.requestAny(DescribeConfigs, body)
         : await cluster.request(await call.liveBroker(target.brokerId), DescribeConfigs, body);
-    checkTarget(target, response.results[0]);
-    return response;
+    return checkTarget(target, results[0]);
   });
-  return (results[0]?.configs ?? [])
+  return configs
     .map(({ name, value, configSource }) => ({ name, value, source: SOURCES[configSource] ?? 'unknown' }))
     .sort((a, b) => (a.name < b.name ? -1 : 1));
 }
@@ -69,19 +67,13 @@ export async function alterConfigs(
   const { resourceType, resourceName, brokerId } = target;
   const configs = checkChanges(changes);
   const body = { resources: [{ resourceType, resourceName, configs }], validateOnly };
-  const told = await lifetime.retry(
-    'Changing settings',
-    timeoutMs,
-    async (signal): Promise<readonly Address[]> => {
-      // Kafka checks a broker's settings on that broker, before it forwards them.
-      const via =
-        brokerId === undefined
-          ? (await cluster.fetchMetadata([])).answeredBy
-          : await call.liveBroker(brokerId);
-      checkTarget(target, (await call.requestAlone(via, IncrementalAlterConfigs, body, signal)).responses[0]);
-      return brokerId === undefined ? cluster.cachedBrokers : [via];
-    },
-  );
+  const told = await lifetime.retry('Changing settings', timeoutMs, async (signal) => {
+    // Kafka checks a broker's settings on that broker, before it forwards them.
+    const via =
+      brokerId === undefined ? (await cluster.fetchMetadata([])).answeredBy : await call.liveBroker(brokerId);
+    checkTarget(target, (await call.requestAlone(via, IncrementalAlterConfigs, body, signal)).responses[0]);
+    return brokerId === undefined ? cluster.cachedBrokers : [via];
+  });
   if (validateOnly) return;
 
   const isCurrent = ({ results: [result] }: ResponseOf<typeof DescribeConfigs>): boolean =>
@@ -132,10 +124,7 @@ function checkChanges(changes: unknown): { name: string; configOperation: number
   });
 }
 
-function checkTarget(
-  { resourceType, resourceName, subject }: Target,
-  result: BrokerResult | undefined,
-): void {
-  if (resourceType === TOPIC_RESOURCE) checkTopicResult(resourceName, result);
-  else checkResult(subject, result);
+function checkTarget<Result extends BrokerResult>(target: Target, result: Result | undefined): Result {
+  if (target.resourceType === TOPIC_RESOURCE) return checkTopicResult(target.resourceName, result);
+  return checkResult(target.subject, result);
 }

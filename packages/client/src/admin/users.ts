@@ -16,7 +16,7 @@ import {
   type ScramMechanism,
 } from '@highwater/transport';
 import { checkLoginText, checkSecretNames } from '../cluster/security.ts';
-import { brokerError, checkResult, KafkaError } from '../errors.ts';
+import { checkResult, KafkaError } from '../errors.ts';
 import { checkArray, integer, oneOf, show } from '../options.ts';
 import type { AdminCall } from './admin-call.ts';
 import type { NewUser, UserDescription } from './types.ts';
@@ -76,11 +76,11 @@ function inSafeOrder(call: AdminCall): ScramMechanism[] {
  */
 async function alter(call: AdminCall, name: string, alterations: readonly Alteration[]): Promise<boolean> {
   const read = ({ results: [result] }: ResponseOf<typeof AlterUserScramCredentials>): boolean => {
-    const { errorCode = ErrorCode.UNKNOWN_SERVER_ERROR, errorMessage } = result ?? {};
-    if (errorCode === ErrorCode.NONE) return true;
+    const errorCode = result?.errorCode;
     if (errorCode === ErrorCode.RESOURCE_NOT_FOUND || errorCode === ErrorCode.DUPLICATE_RESOURCE)
       return false;
-    throw brokerError(errorCode, nameUser(name), errorMessage);
+    checkResult(nameUser(name), result);
+    return true;
   };
   const send = (body: Alteration): Promise<boolean> =>
     call.rest().change(`Changing user ${show(name)}`, AlterUserScramCredentials, body, read);

@@ -67,20 +67,15 @@ export class ControlConnections {
       let hedge: Timer | undefined;
       let denial: { readonly error: KafkaError; readonly grace: Timer } | undefined;
       let isOver = false;
-      const finish = (): void => {
+      const finish = (settle: () => void): void => {
         isOver = true;
         hedge?.cancel();
         denial?.grace.cancel();
         forget();
+        settle();
       };
-      const succeed = (answer: T): void => {
-        finish();
-        resolve(answer);
-      };
-      const fail = (error: KafkaError): void => {
-        finish();
-        reject(error);
-      };
+      const succeed = (answer: T): void => finish(() => resolve(answer));
+      const fail = (error: KafkaError): void => finish(() => reject(error));
       const askNext = (): void => {
         hedge?.cancel();
         hedge = this.#settings.clock.schedule(HEDGE_MS, askNext);

@@ -114,21 +114,16 @@ export class Lifetime {
       let pause: Timer | undefined;
       let lastError: KafkaError | undefined;
       let failures = 0;
-      const finish = (): void => {
+      const finish = (settle: () => void): void => {
         deadline?.cancel();
         unreachedTimer?.cancel();
         pause?.cancel();
         forget();
         over.abort();
+        settle();
       };
-      const fail = (error: KafkaError): void => {
-        finish();
-        reject(error);
-      };
-      const succeed = (value: T): void => {
-        finish();
-        resolve(value);
-      };
+      const succeed = (value: T): void => finish(() => resolve(value));
+      const fail = (error: KafkaError): void => finish(() => reject(error));
       const run = (): void => {
         attempt(over.signal).then(succeed, (error: unknown) => {
           if (over.signal.aborted) return;

@@ -1,4 +1,4 @@
-import { ErrorCode, Produce, type ResponseOf } from '@highwater/protocol';
+import { ErrorCode, Produce, type RequestInit, type ResponseOf } from '@highwater/protocol';
 import type { ClientConnection } from '@highwater/transport';
 import type { Cluster } from '../cluster/cluster.ts';
 import { asKafkaError, KafkaError, partitionOmitted } from '../errors.ts';
@@ -10,6 +10,7 @@ const ACKS_ALL = -1;
 /** The broker gives up on its followers a little earlier than we give up on it, so that its answer arrives. */
 const BROKER_SHARE_OF_TIMEOUT = 0.9;
 
+type RequestFields = Omit<RequestInit<typeof Produce>, 'topicData'>;
 type PartitionResponse = ResponseOf<typeof Produce>['responses'][number]['partitionResponses'][number];
 
 /**
@@ -83,7 +84,7 @@ async function exchange(
 }
 
 /** A Produce request without its records. */
-export function produceFields(acks: ProducerSettings['acks'], requestTimeoutMs: number) {
+export function produceFields(acks: ProducerSettings['acks'], requestTimeoutMs: number): RequestFields {
   const timeoutMs = Math.ceil(requestTimeoutMs * BROKER_SHARE_OF_TIMEOUT);
   return { acks: acks === 'all' ? ACKS_ALL : acks, timeoutMs, includeDiskState: true };
 }

@@ -3,8 +3,7 @@ import { Command, type Option } from 'commander';
 import { OPERATIONS } from '../admin/acl-rules.ts';
 import { checked, targetFlag } from '../flags/common.ts';
 import { userName } from '../flags/connection.ts';
-import { addSubcommands } from '../terminal/default-subcommand.ts';
-import { addExamples } from '../terminal/help.ts';
+import { addExamples, addSubcommands } from '../terminal/commander.ts';
 import { clientCommand, dryRunFlag, ifExistsFlag, lazily, repeatedFlag, someName } from './client-command.ts';
 
 const USER_PREFIX = 'User:';

@@ -18,7 +18,7 @@ import { addClusterSecretFlags, type ClusterSecretFlags, clusterSecretOf } from 
 import { addTlsFlags, openTls, type TlsFlags } from '../flags/tls.ts';
 import { startMonitored } from '../servers/launch.ts';
 import type { IoPath } from '../servers/system.ts';
-import { addExamples } from '../terminal/help.ts';
+import { addExamples } from '../terminal/commander.ts';
 
 type Flags = NodeFlags &
   ClusterSecretFlags &

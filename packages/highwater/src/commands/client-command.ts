@@ -2,16 +2,18 @@
 import type { Command, Option } from 'commander';
 import { checked, flag, jsonFlag, MAX_INT32, targetFlag, wholeNumber } from '../flags/common.ts';
 import { addConnectionFlags } from '../flags/connection.ts';
-import { addExamples, type Example } from '../terminal/help.ts';
+import { addExamples, type Example } from '../terminal/commander.ts';
 
 /** The longest string that Kafka's protocol carries. */
 const MAX_NAME_BYTES = 2 ** 15 - 1;
 const DAY_MS = 86_400_000;
 const MAX_MOVES_AT_ONCE = 1_000;
 
+type Action<Args extends unknown[]> = (...args: Args) => Promise<void>;
+
 /** An action whose code is loaded only when it runs, which keeps the start of every other command short. */
-export function lazily<Args extends unknown[]>(load: () => Promise<(...args: Args) => Promise<void>>) {
-  return async (...args: Args): Promise<void> => (await load())(...args);
+export function lazily<Args extends unknown[]>(load: () => Promise<Action<Args>>): Action<Args> {
+  return async (...args) => (await load())(...args);
 }
 
 /** Adds the command's own flags, then `--json` and those of the connection, then the examples. */

@@ -3,9 +3,8 @@ import type { RetireFlags } from '../admin/retire.ts';
 import { checked, controllersFlag, flag, idNumber, jsonFlag, targetFlag } from '../flags/common.ts';
 import { addClusterSecretFlags } from '../flags/secrets.ts';
 import { addTlsFlags, clusterTlsFlag } from '../flags/tls.ts';
-import { addSubcommands } from '../terminal/default-subcommand.ts';
+import { addExamples, addSubcommands } from '../terminal/commander.ts';
 import { usageError } from '../terminal/failure.ts';
-import { addExamples } from '../terminal/help.ts';
 import {
   clientCommand,
   copyWaitFlag,

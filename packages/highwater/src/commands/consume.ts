@@ -1,7 +1,7 @@
 import { Command } from 'commander';
 import { idNumber, jsonFlag, offsetNumber, targetFlag, wholeNumber } from '../flags/common.ts';
 import { addConnectionFlags } from '../flags/connection.ts';
-import { addExamples } from '../terminal/help.ts';
+import { addExamples } from '../terminal/commander.ts';
 import { keySeparatorFlag, lazily, someName } from './client-command.ts';
 
 export function consumeCommand(): Command {

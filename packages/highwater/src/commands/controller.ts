@@ -31,7 +31,7 @@ import {
 } from '../flags/secrets.ts';
 import { addTlsFlags, openTls, type TlsFlags } from '../flags/tls.ts';
 import { startMonitored } from '../servers/launch.ts';
-import { addExamples } from '../terminal/help.ts';
+import { addExamples } from '../terminal/commander.ts';
 
 type Flags = NodeFlags &
   AuthenticationFlags &

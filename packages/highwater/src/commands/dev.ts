@@ -21,7 +21,7 @@ import {
 } from '../flags/common.ts';
 import { addAuthenticationFlags, adminPasswordOf, type AuthenticationFlags } from '../flags/secrets.ts';
 import { addTlsFlags, openTls, type TlsFlags } from '../flags/tls.ts';
-import { addExamples } from '../terminal/help.ts';
+import { addExamples } from '../terminal/commander.ts';
 
 type Flags = Omit<DevOptions, 'settings' | 'logger' | 'tls'> &
   SettingsFlags &

@@ -5,28 +5,26 @@ import {
   addSiteFlags,
   bootstrapFlag,
   flag,
+  type GatewayFlags,
   idempotencyTtlFlag,
   listenFlag,
   logLevelFlag,
   memoryFlag,
   redisPrefixFlag,
   sharedStateFlag,
-  type SiteFlags,
   wholeNumber,
 } from '../flags/common.ts';
 import { addRedisPasswordFlags, type RedisFlags, redisUrlOf } from '../flags/secrets.ts';
 import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../flags/tls.ts';
 import { launchGateway } from '../servers/launch.ts';
-import { addExamples } from '../terminal/help.ts';
+import { addExamples } from '../terminal/commander.ts';
 
-type Flags = SiteFlags &
+type Flags = GatewayFlags &
   RedisFlags &
   TlsFlags & {
     readonly listen: Address;
     readonly bootstrap: Address[];
     readonly redisPrefix: string;
-    readonly sharedStateMib?: number;
-    readonly idempotencyTtlMs?: number;
     readonly keepAliveMs?: number;
     readonly memoryMib?: number;
     readonly logLevel: LogLevel;

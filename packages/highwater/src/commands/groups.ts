@@ -1,7 +1,6 @@
 import { Command } from 'commander';
 import { checked, idNumber, offsetNumber, targetFlag } from '../flags/common.ts';
-import { addSubcommands } from '../terminal/default-subcommand.ts';
-import { addExamples } from '../terminal/help.ts';
+import { addExamples, addSubcommands } from '../terminal/commander.ts';
 import { clientCommand, dryRunFlag, ifExistsFlag, lazily, repeatedFlag, someName } from './client-command.ts';
 
 export function groupsCommand(): Command {

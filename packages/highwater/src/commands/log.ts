@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import { flag, jsonFlag } from '../flags/common.ts';
-import { addExamples, type Example } from '../terminal/help.ts';
+import { addExamples, type Example } from '../terminal/commander.ts';
 import { lazily } from './client-command.ts';
 
 const EXAMPLES: readonly Example[] = [

@@ -5,7 +5,7 @@ import { bootstrapFlag, canaryIntervalFlag, listenFlag, logLevelFlag } from '../
 import { addMetricsPasswordFlags, type MetricsPasswordFlags, metricsPasswordOf } from '../flags/secrets.ts';
 import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../flags/tls.ts';
 import { metricsLogin } from '../servers/launch.ts';
-import { addExamples } from '../terminal/help.ts';
+import { addExamples } from '../terminal/commander.ts';
 
 interface Flags extends TlsFlags, MetricsPasswordFlags {
   readonly listen: Address;

@@ -3,7 +3,7 @@ import { Command } from 'commander';
 import { checked, flag, idNumber, jsonFlag, MAX_INT32, targetFlag, wholeNumber } from '../flags/common.ts';
 import { addConnectionFlags } from '../flags/connection.ts';
 import { LineSet } from '../produce/line-set.ts';
-import { addExamples } from '../terminal/help.ts';
+import { addExamples } from '../terminal/commander.ts';
 import { keySeparatorFlag, lazily } from './client-command.ts';
 
 const MIB = 1024 * 1024;

@@ -1,7 +1,6 @@
 import { Command } from 'commander';
 import { flag, MAX_INT32, targetFlag, wholeNumber } from '../flags/common.ts';
-import { addSubcommands } from '../terminal/default-subcommand.ts';
-import { addExamples } from '../terminal/help.ts';
+import { addExamples, addSubcommands } from '../terminal/commander.ts';
 import {
   clientCommand,
   dryRunFlag,

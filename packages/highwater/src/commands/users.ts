@@ -1,8 +1,7 @@
 import { Command } from 'commander';
 import { checked, targetFlag } from '../flags/common.ts';
 import { userName } from '../flags/connection.ts';
-import { addSubcommands } from '../terminal/default-subcommand.ts';
-import { addExamples } from '../terminal/help.ts';
+import { addExamples, addSubcommands } from '../terminal/commander.ts';
 import { clientCommand, ifExistsFlag, lazily } from './client-command.ts';
 
 export function usersCommand(): Command {

@@ -8,7 +8,7 @@ import { randomUuid } from '@highwater/protocol';
 import { type Logger, OperatorError, Resources, type Stop } from '@highwater/runtime';
 import { Notifier } from '@highwater/runtime/core';
 import type { Network } from '@highwater/transport';
-import { MAX_PORT, type SiteFlags } from '../flags/common.ts';
+import { type GatewayFlags, MAX_PORT } from '../flags/common.ts';
 import type { Tls } from '../flags/tls.ts';
 import { launchGateway, metricsLogin } from '../servers/launch.ts';
 import { type IoPath, realSystem } from '../servers/system.ts';
@@ -17,9 +17,7 @@ import { checkFreeOnIpv6, DEV_HOST as HOST, DevListeners, onBothLoopbacks } from
 
 const MAX_DEFAULT_REPLICAS = 3;
 
-export interface DevOptions extends SiteFlags {
-  readonly sharedStateMib?: number;
-  readonly idempotencyTtlMs?: number;
+export interface DevOptions extends GatewayFlags {
   readonly dataDir: string;
   /** By default, as many as the data folder already has. */
   readonly brokers?: number;

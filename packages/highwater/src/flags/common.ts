@@ -160,7 +160,10 @@ export function settingsOf({ config, set = [] }: SettingsFlags): Map<string, str
   return readSettings(config, set);
 }
 
-export interface SiteFlags {
+/** The gateway's flags that `dev` takes too. */
+export interface GatewayFlags {
+  readonly sharedStateMib?: number;
+  readonly idempotencyTtlMs?: number;
   readonly allowedHosts?: string[];
   readonly corsOrigins?: string[];
 }

@@ -11,18 +11,16 @@ import {
 import type { Command } from 'commander';
 import { note } from '../terminal/output.ts';
 import { bootstrapFlag, flag, type JsonFlags, wholeNumber } from './common.ts';
-import { addSecretFlags, passwordOf } from './secrets.ts';
+import { addSecretFlags, passwordOf, type SecretFlags } from './secrets.ts';
 import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from './tls.ts';
 
 const DEFAULT_BOOTSTRAP = 'localhost:9092';
 const DEFAULT_TIMEOUT_MS = 5_000;
 const MAX_TIMEOUT_MS = 3_600_000;
 
-export interface ConnectionFlags extends TlsFlags {
+export interface ConnectionFlags extends TlsFlags, SecretFlags<'password'> {
   readonly bootstrap: Address[];
   readonly user?: string;
-  readonly password?: string;
-  readonly passwordFile?: string;
   readonly saslMechanism: SaslOptions['mechanism'];
   readonly timeoutMs: number;
 }

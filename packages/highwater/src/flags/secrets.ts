@@ -10,42 +10,22 @@ import { flag } from './common.ts';
 const MIN_SECRET_CHARS = 16;
 const MAX_SECRETS = 4;
 
-export interface ClusterSecretFlags {
-  readonly clusterSecret?: string;
-  readonly clusterSecretFile?: string;
-}
+/** What `addSecretFlags` adds: the secret itself, and the file that holds it. */
+export type SecretFlags<Name extends string> = Readonly<Partial<Record<Name | `${Name}File`, string>>>;
 
-export interface AuthenticationFlags {
-  readonly adminPassword?: string;
-  readonly adminPasswordFile?: string;
-  readonly disableAuthentication?: boolean;
-}
-
-export interface MetricsPasswordFlags {
-  readonly metricsPassword?: string;
-  readonly metricsPasswordFile?: string;
-}
-
-export interface RedisFlags {
-  readonly redisUrl?: string;
-  readonly redisPassword?: string;
-  readonly redisPasswordFile?: string;
-}
+export type ClusterSecretFlags = SecretFlags<'clusterSecret'>;
+export type AuthenticationFlags = SecretFlags<'adminPassword'> & { readonly disableAuthentication?: boolean };
+export type MetricsPasswordFlags = SecretFlags<'metricsPassword'>;
+export type RedisFlags = SecretFlags<'redisPassword'> & { readonly redisUrl?: string };
 
 export function addClusterSecretFlags(command: Command): Command {
-  return addSecretFlags(
-    command,
-    'cluster-secret',
-    "what the cluster's controllers and brokers know each other by",
-  );
+  const description = "what the cluster's controllers and brokers know each other by";
+  return addSecretFlags(command, 'cluster-secret', description);
 }
 
 export function addMetricsPasswordFlags(command: Command): Command {
-  return addSecretFlags(
-    command,
-    'metrics-password',
-    'the password of the user "metrics", for the metrics service',
-  );
+  const description = 'the password of the user "metrics", for the metrics service';
+  return addSecretFlags(command, 'metrics-password', description);
 }
 
 export function addRedisPasswordFlags(command: Command): Command {
@@ -61,11 +41,8 @@ export function addAuthenticationFlags(command: Command): Command {
       throw new RangeError('Expected true or false');
     },
   );
-  return addSecretFlags(
-    command,
-    'admin-password',
-    'turn authentication on, and give the superuser "admin" this password',
-  ).addOption(disable);
+  const description = 'turn authentication on, and give the superuser "admin" this password';
+  return addSecretFlags(command, 'admin-password', description).addOption(disable);
 }
 
 export function adminPasswordOf(flags: AuthenticationFlags): string | undefined {

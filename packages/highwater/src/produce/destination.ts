@@ -45,7 +45,12 @@ export class Destination {
     }
   }
 
-  static async #open(cluster: Cluster, topic: string, lookup: LookupOptions, options: SendOptions) {
+  static async #open(
+    cluster: Cluster,
+    topic: string,
+    lookup: LookupOptions,
+    options: SendOptions,
+  ): Promise<Destination> {
     const description = await cluster.topic(topic, lookup);
     // Apache Kafka lets a user write to a topic whose settings they may not see. Its brokers then do the checking.
     const config = await describeClientRules(cluster, { topic }).catch(
