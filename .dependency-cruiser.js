@@ -65,7 +65,7 @@ export default {
     forbid('offsets-know-no-membership', `${BROKER}/groups/offsets/`, `${BROKER}/groups/classic/`),
     forbid('membership-knows-no-offsets', `${BROKER}/groups/classic/`, `${BROKER}/groups/offsets/`),
     forbid('the-command-line-only-starts-services', 'packages/highwater/src/', 'services/', {
-      exceptFrom: ['/src/(dev/|gateway\\.ts|commands/(broker|controller|metrics)\\.ts)'],
+      exceptFrom: ['/src/(dev/|servers/|commands/(broker|controller|metrics)\\.ts)'],
     }),
     { name: 'no-circles', severity: 'error', from: {}, to: { circular: true } },
     {

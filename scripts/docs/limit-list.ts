@@ -172,7 +172,7 @@ export const SECTIONS: readonly Section[] = [
   },
   {
     heading: 'Groups over HTTP',
-    places: ['services/gateway/src/groups/', 'services/gateway/src/'],
+    places: ['services/gateway/src/v1/groups/', 'services/gateway/src/'],
     limits: [
       ["A group's name", '{MAX_GROUP_NAME_CHARS} characters, none of them a control character', 'A longer name gets 400.'],
       ['Topics in a poll', '{MAX_POLL_TOPICS}, with {MAX_READ_PARTITIONS} partitions in all', 'A poll of more gets 400.'],
@@ -203,7 +203,7 @@ export const SECTIONS: readonly Section[] = [
     limits: [
       ['Keys, values and headers in a poll', "`max_bytes`: {DEFAULT_POLL_BYTES} by default, a page's limit at most, and about {SMALL_PAGE_BYTES} if its pool is full", 'The rest comes later.'],
       ['Records in a poll', '{MAX_READ_RECORDS}', 'The rest comes later.'],
-      ['Records in a first poll without auto-commit', '{FIRST_POLL_RECORDS}, or {CAUTIOUS_POLL_RECORDS} after an instance expired at work', 'The rest comes later.'],
+      ['Records in a first poll, if the instance commits by hand or shares its topics', '{FIRST_POLL_RECORDS}, or {CAUTIOUS_POLL_RECORDS} after an instance expired at work', 'The rest comes later.'],
       ['A `json` key', '{MAX_JSON_KEY_BYTES}', '422'],
       ['`consumer.request.timeout.ms`', '{MAX_WAIT_MS}', 'A longer time is cut to this.'],
       ['`fetch.min.bytes`', '{MAX_FETCH_MIN_BYTES}', 'A higher value gets 40001.'],
