@@ -70,7 +70,7 @@ export class Surveyor {
 
   /** Undefined if no broker answers. Calls must not overlap. */
   async look(): Promise<ClusterView | undefined> {
-    const view = await this.#survey(SURVEY_TIMEOUT_MS, (survey) => this.#look(survey));
+    const view = await this.#survey(SURVEY_TIMEOUT_MS, (survey) => this.#viewOf(survey));
     if (!(view instanceof KafkaError)) return view;
     this.#note('unreachable', this.#explain(view));
     return undefined;
@@ -108,7 +108,7 @@ export class Surveyor {
     return code === 'TIMED_OUT' ? `${message}. Before that: ${this.#lastDenial}` : this.#lastDenial;
   }
 
-  async #look(survey: Survey): Promise<ClusterView> {
+  async #viewOf(survey: Survey): Promise<ClusterView> {
     const observation = await survey.observe();
     const { topics } = observation;
     const unfenced = observation.brokers.filter(({ isFenced }) => !isFenced);
@@ -135,16 +135,8 @@ export class Surveyor {
     this.#note(problem === undefined ? 'complete' : 'incomplete', problem);
     const brokers = unfenced.filter(({ failure }) => failure === null);
     const health = healthOf(observation);
-    return {
-      health,
-      brokers,
-      topics,
-      partitions,
-      groups,
-      hasAllGroups,
-      isComplete: problem === undefined,
-      nowMs,
-    };
+    const isComplete = problem === undefined;
+    return { health, brokers, topics, partitions, groups, hasAllGroups, isComplete, nowMs };
   }
 
   async #findTimes(survey: Survey, groups: readonly GroupView[]): Promise<void> {

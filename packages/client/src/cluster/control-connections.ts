@@ -54,7 +54,8 @@ export class ControlConnections {
 
   /**
    * Resolves with the first answer, and rejects once every broker has failed. A silent broker costs
-   * `HEDGE_MS` at most. The broker that was asked longest ago comes first, so one that lags behind the cluster is not believed for long.
+   * `HEDGE_MS` at most. The broker that was asked longest ago comes first, so that the stale metadata of one that
+   * lags is soon replaced.
    * A denial is reported before any other failure, and the broker that gave it is not asked again.
    */
   askAny<T>(addresses: readonly Address[], question: Question<T>): Promise<T> {
@@ -66,20 +67,15 @@ export class ControlConnections {
       let hedge: Timer | undefined;
       let denial: { readonly error: KafkaError; readonly grace: Timer } | undefined;
       let isOver = false;
-      const finish = (): void => {
+      const finish = (settle: () => void): void => {
         isOver = true;
         hedge?.cancel();
         denial?.grace.cancel();
         forget();
+        settle();
       };
-      const succeed = (answer: T): void => {
-        finish();
-        resolve(answer);
-      };
-      const fail = (error: KafkaError): void => {
-        finish();
-        reject(error);
-      };
+      const succeed = (answer: T): void => finish(() => resolve(answer));
+      const fail = (error: KafkaError): void => finish(() => reject(error));
       const askNext = (): void => {
         hedge?.cancel();
         hedge = this.#settings.clock.schedule(HEDGE_MS, askNext);

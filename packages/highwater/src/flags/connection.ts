@@ -9,20 +9,18 @@ import {
   SASL_MECHANISMS,
 } from '@highwater/transport';
 import type { Command } from 'commander';
-import { bootstrapFlag, flag, type JsonFlags, wholeNumber } from '../flags.ts';
-import { addSecretFlags, passwordOf } from '../secret-flags.ts';
-import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from '../tls-flags.ts';
-import { note } from './output.ts';
+import { note } from '../terminal/output.ts';
+import { bootstrapFlag, flag, type JsonFlags, wholeNumber } from './common.ts';
+import { addSecretFlags, passwordOf, type SecretFlags } from './secrets.ts';
+import { addTlsFlags, clusterTlsFlag, openTls, type TlsFlags } from './tls.ts';
 
 const DEFAULT_BOOTSTRAP = 'localhost:9092';
 const DEFAULT_TIMEOUT_MS = 5_000;
 const MAX_TIMEOUT_MS = 3_600_000;
 
-export interface ConnectionFlags extends TlsFlags {
+export interface ConnectionFlags extends TlsFlags, SecretFlags<'password'> {
   readonly bootstrap: Address[];
   readonly user?: string;
-  readonly password?: string;
-  readonly passwordFile?: string;
   readonly saslMechanism: SaslOptions['mechanism'];
   readonly timeoutMs: number;
 }
@@ -79,7 +77,7 @@ async function saslOf(flags: ConnectionFlags): Promise<SaslOptions | undefined> 
 }
 
 async function askPassword(username: string): Promise<string> {
-  const { askHidden } = await import('./prompt.ts');
+  const { askHidden } = await import('../terminal/prompt.ts');
   const typed = process.stdin.isTTY ? await askHidden(`Password of ${username}: `) : '';
   const password = passwordOf('password', typed === '' ? undefined : typed, undefined);
   if (password !== undefined) return password;
