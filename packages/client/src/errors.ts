@@ -23,6 +23,7 @@ import type { TopicPartition } from './types.ts';
  * - `DESERIALIZATION_FAILED`: A deserializer threw.
  * - `NO_COMMITTED_OFFSET`: Under `onNoOffset: 'error'`, a partition has no offset. Seek to say where to start.
  * - `PARTITION_LOST`: A commit's partition has gone to another member, which gets its records again. Read on.
+ * - `POLL_REQUIRED`: A transaction was tried again with records that the consumer has taken back. Poll first.
  * - `CALLBACK_FAILED`: A rebalance callback threw. The member has left, and `poll` rejects until it subscribes again.
  * - `CLIENT_CLOSED`: The client was closed before the call ended.
  * - `CLIENT_ERROR`: A fault on this side, such as a compression library that does not load.

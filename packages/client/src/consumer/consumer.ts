@@ -8,6 +8,7 @@ import { Prefetcher } from '../fetch/prefetcher.ts';
 import { parseTarget, resolveAssignments } from '../fetch/start-positions.ts';
 import { GroupMember } from '../group/group-member.ts';
 import { GROUP_OPTION_NAMES, groupSettings } from '../group/settings.ts';
+import { transactionalConsumers } from '../group/transactional.ts';
 import { checkNames, duration, integer, oneOf, timeoutOf } from '../options.ts';
 import { partitionKey } from '../partitions.ts';
 import type {
@@ -78,6 +79,7 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
     this.#fetcher = new Fetcher(cluster, CONNECTIONS_PER_BROKER);
     this.#prefetcher = new Prefetcher(this.#fetcher, limits, onOutOfRange, wake);
     this.#group = group && new GroupMember(cluster, group, this.#assigned, this.#prefetcher, wake);
+    transactionalConsumers.set(this, () => this.#member('A transaction').transactionalOffsets());
   }
 
   /** Replaces the assignment, and resolves once every start position is known. If it rejects, nothing changes. */
@@ -233,7 +235,7 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
       const { position } = state;
       const countBefore = records.length;
       const error = state.hasBatches ? this.#takeFromBatch(state, records, maxRecords) : state.problem;
-      if (records.length > countBefore) this.#group?.polls.hold(state, position);
+      if (records.length > countBefore) this.#group?.onDelivered(state, position);
       if (error !== undefined && records.length > 0) break;
       if (error === 'undecoded') return error;
       if (error !== undefined && this.#group?.takesOver(state, error)) break;

@@ -77,18 +77,27 @@ export class Prefetcher {
   }
 
   /** If the lookup fails, the partition goes on from where it was. A later seek wins over this one. */
-  async lookUp(state: AssignedPartition, query: OffsetQuery): Promise<void> {
+  lookUp(state: AssignedPartition, query: OffsetQuery): Promise<void> {
     const { cluster, lifetime } = this.#fetcher;
+    const { topic, partition } = state;
+    const wanted = { topic, partitions: [partition], query, timeoutMs: cluster.settings.requestTimeoutMs };
+    return this.moveWhenFound(state, state.position, async () => {
+      const [found] = await listOffsets(cluster, lifetime, wanted);
+      return found && { offset: found.offset, leaderEpoch: undefined };
+    });
+  }
+
+  /** Delivers nothing until `find` has ended, and then goes on from what it found, or else from `position`. */
+  async moveWhenFound(
+    state: AssignedPartition,
+    position: Position,
+    find: () => Promise<Position | undefined>,
+  ): Promise<void> {
     const lookup = Symbol('lookup');
     state.lookup = lookup;
-    this.reset(state, state.position);
-    let { position } = state;
+    this.reset(state, position);
     try {
-      const { topic, partition } = state;
-      const timeoutMs = cluster.settings.requestTimeoutMs;
-      const wanted = { topic, partitions: [partition], query, timeoutMs };
-      const [found] = await listOffsets(cluster, lifetime, wanted);
-      if (found !== undefined) position = { offset: found.offset, leaderEpoch: undefined };
+      position = (await find()) ?? position;
     } finally {
       if (state.lookup === lookup) {
         state.lookup = undefined;

@@ -21,6 +21,7 @@ import type { Coordinator } from './coordinator.ts';
 import type { Membership } from './membership.ts';
 import { checkOffsets, commitOffsets, type OffsetToCommit } from './offsets.ts';
 import type { PollTracker } from './poll-tracker.ts';
+import type { TransactionalOffsets, Uncommitted } from './transactional.ts';
 
 /** An automatic commit that ends in one of these is not reported: its records are only delivered again. */
 const UNREPORTED_ERRORS = ['PARTITION_LOST', 'UNKNOWN_TOPIC_OR_PARTITION', 'TIMED_OUT', 'CLIENT_CLOSED'];
@@ -29,13 +30,15 @@ const UNREPORTED_ERRORS = ['PARTITION_LOST', 'UNKNOWN_TOPIC_OR_PARTITION', 'TIME
 export class Commits {
   readonly #parts: MemberParts;
   readonly #polls: PollTracker;
+  readonly #uncommitted: Uncommitted | undefined;
   readonly #queue: CommitQueue;
   /** The finished offset at the latest automatic commit, which spares a request while nothing moves. */
   readonly #automatic = new WeakMap<AssignedPartition, number>();
   #refusal: KafkaError | undefined;
 
-  constructor(parts: MemberParts, polls: PollTracker) {
+  constructor(parts: MemberParts, polls: PollTracker, uncommitted: Uncommitted | undefined) {
     this.#parts = parts;
+    this.#uncommitted = uncommitted;
     this.#polls = polls;
     this.#queue = new CommitQueue(parts);
   }
@@ -48,7 +51,7 @@ export class Commits {
   }
 
   /** `delivered` takes in the records that the application holds, and `finished` does not. */
-  commit(what: readonly GroupOffset[] | 'delivered' | 'finished', timeoutMs: number): Promise<void> {
+  async commit(what: readonly GroupOffset[] | 'delivered' | 'finished', timeoutMs: number): Promise<void> {
     const offsets = new Map<AssignedPartition, Position>();
     if (typeof what === 'string') {
       for (const state of this.#parts.active.values()) {
@@ -63,7 +66,16 @@ export class Commits {
       }
     }
     for (const [state, position] of offsets) this.#polls.markFinished(state, position);
-    return this.#queue.commit(offsets, timeoutMs);
+    await this.#queue.commit(offsets, timeoutMs);
+    this.#uncommitted?.onCommitted(offsets);
+  }
+
+  forTransaction(): TransactionalOffsets {
+    if (this.#uncommitted !== undefined)
+      return this.#uncommitted.forTransaction((at) => this.#queue.owns(at));
+    throw new TypeError(
+      'A transaction needs a consumer with autoCommit: false, since its own commits would skip the input of an aborted one',
+    );
   }
 
   /** Commits what is finished of these partitions, after every earlier commit. Never rejects. */
