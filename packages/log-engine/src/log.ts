@@ -39,17 +39,31 @@ export type CompactionResult =
   /** Such as on a full disk. */
   | { readonly kind: 'failed'; readonly cause: unknown };
 
+/** The name of a Kafka error. */
+export type LeaderRefusal =
+  | 'OUT_OF_ORDER_SEQUENCE_NUMBER'
+  | 'INVALID_PRODUCER_EPOCH'
+  | 'INVALID_TXN_STATE'
+  | 'TRANSACTION_COORDINATOR_FENCED'
+  | 'POLICY_VIOLATION'
+  | 'RECORD_LIST_TOO_LARGE'
+  | 'KAFKA_STORAGE_ERROR';
+
 export type LeaderAppendResult =
   | { readonly kind: 'appended' | 'duplicate'; readonly baseOffset: number; readonly lastOffset: number }
-  | {
-      readonly kind: 'refused';
-      readonly error:
-        | 'OUT_OF_ORDER_SEQUENCE_NUMBER'
-        | 'INVALID_PRODUCER_EPOCH'
-        | 'RECORD_LIST_TOO_LARGE'
-        | 'KAFKA_STORAGE_ERROR';
-      readonly message: string;
-    };
+  | { readonly kind: 'refused'; readonly error: LeaderRefusal; readonly message: string };
+
+export interface ProducerState {
+  readonly producerId: number;
+  readonly producerEpoch: number;
+  /** It is -1 if this epoch has no batch with a sequence. */
+  readonly lastSequence: number;
+  readonly lastAppendMs: number;
+  /** Of its last marker, or -1. */
+  readonly coordinatorEpoch: number;
+  /** Set from a transaction's first batch until its marker is appended. */
+  readonly transactionStartOffset: number | undefined;
+}
 
 export type FollowerAppendResult =
   | { readonly kind: 'appended'; readonly sizeBytes: number }
@@ -138,7 +152,7 @@ export interface RecoveryReport {
 }
 
 /**
- * One partition's records. `logStartOffset <= highWatermark <= logEndOffset` always holds.
+ * One partition's records. `logStartOffset <= lastStableOffset <= highWatermark <= logEndOffset` always holds.
  *
  * A disk error in a write or a sync fails the log for good: that call and all later ones throw
  * `LogFailedError`, except `delete`. After `close` they throw `LogClosedError`. On a disk that a `DiskSpace`
@@ -153,6 +167,10 @@ export interface Log {
   readonly firstStoredOffset: number;
   readonly logEndOffset: number;
   readonly highWatermark: number;
+  /** Every transaction with records below this offset has a marker below the high watermark. */
+  readonly lastStableOffset: number;
+  /** The transactions that have records here, and no marker yet. */
+  readonly openTransactionCount: number;
   /** Everything below this offset survives a power cut. */
   readonly flushedOffset: number;
   /**
@@ -183,8 +201,13 @@ export interface Log {
 
   /** Whether this idempotent producer is known never to have written here. One that may have been forgotten is not. */
   isNewProducer(producerId: number): boolean;
-  /** Stamps one validated batch in place and writes it. The buffer is not kept. */
-  appendAsLeader(batch: Buffer, leaderEpoch: number): LeaderAppendResult;
+  producer(producerId: number): ProducerState | undefined;
+  producers(): ProducerState[];
+  /**
+   * Stamps one validated batch, or a marker, in place and writes it. The buffer is not kept. With a
+   * `transactionVersion` of 2, a marker ends a transaction only if it raises the producer's epoch (KIP-1228).
+   */
+  appendAsLeader(batch: Buffer, leaderEpoch: number, transactionVersion?: number): LeaderAppendResult;
   /**
    * Writes a leader's batches as they are, stopping before one that is incomplete or of an epoch above
    * `maxLeaderEpoch`. Offsets must follow on without a gap. A refusal appends nothing,

@@ -42,7 +42,7 @@ export class LogAppender {
     this.#maxSegmentBytes = maxSegmentBytes;
   }
 
-  appendAsLeader(batch: Buffer, leaderEpoch: number): api.LeaderAppendResult {
+  appendAsLeader(batch: Buffer, leaderEpoch: number, transactionVersion: number): api.LeaderAppendResult {
     this.assertMayLead(leaderEpoch);
     if (batchSizeBytes(batch) !== batch.length) throw new RangeError('A leader appends exactly one batch');
     const { segmentBytes } = this.#config();
@@ -50,7 +50,7 @@ export class LogAppender {
       const message = `A batch of ${batch.length} bytes is larger than segment.bytes, ${segmentBytes}`;
       return { kind: 'refused', error: 'RECORD_LIST_TOO_LARGE', message };
     }
-    const answer = this.#state.producers.check(batch);
+    const answer = this.#state.producers.check(batch, transactionVersion);
     if (answer) return answer;
     const baseOffset = this.#state.logEndOffset;
     stampBatch(batch, 0, baseOffset, leaderEpoch);
@@ -105,7 +105,7 @@ export class LogAppender {
     }
     for (let at = 0; at < batches.length; at += batchSizeBytes(batches, at)) {
       this.#state.epochs.assign(partitionLeaderEpoch(batches, at), endOffset);
-      this.#state.producers.track(batches, at, nowMs);
+      this.#state.producers.track(batches, at, nowMs, this.#state.highWatermark);
       endOffset = lastOffset(batches, at) + 1;
     }
     this.#checkpointer.markChanged();

@@ -34,6 +34,11 @@ export class LogState {
     return this.active.facts.nextOffset;
   }
 
+  /** The last stable offset, except that it is below the log start while an open transaction began there. */
+  get stableOffset(): number {
+    return this.producers.transactions?.stableOffset(this.highWatermark) ?? this.highWatermark;
+  }
+
   get sizeBytes(): number {
     return this.segments.reduce((sum, segment) => sum + segment.facts.sizeBytes, 0);
   }

@@ -33,7 +33,7 @@ export async function producersBefore(state: LogState, segment: Segment): Promis
  * it. The snapshots that proved unusable are made again on the way.
  */
 export async function rewindProducers(state: LogState): Promise<void> {
-  if (!state.producers.hasBatchesFrom(state.logEndOffset)) return;
+  if (!state.producers.transactions && !state.producers.hasBatchesFrom(state.logEndOffset)) return;
   const replayed: Segment[] = [];
   let found: Producers | undefined;
   for (const segment of state.segments.toReversed()) {
@@ -74,7 +74,7 @@ async function replay(state: LogState, segment: Segment, producers: Producers): 
       hasValidCrc(buffer, at) &&
       epochs.allows(partitionLeaderEpoch(buffer, at), claimedOffset - 1)
     ) {
-      producers.track(buffer, at, lastAppendMs);
+      producers.track(buffer, at, lastAppendMs, state.highWatermark);
       soundOffset = claimedOffset;
     } else skip();
     return true;

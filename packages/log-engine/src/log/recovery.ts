@@ -249,7 +249,7 @@ class Recovery {
       const run = this.#epochRuns.at(-1);
       if (run?.leaderEpoch === leaderEpoch) run.batchCount++;
       else this.#epochRuns.push({ leaderEpoch, startOffset: previousEndOffset, segment, batchCount: 1 });
-      state.producers.track(buffer, at, nowMs);
+      state.producers.track(buffer, at, nowMs, state.highWatermark);
       previousEndOffset = lastOffset(buffer, at) + 1;
     });
     if (wasFlushed && segment.facts.sizeBytes < this.#activeFileBytes) this.#lostFlushedData = true;

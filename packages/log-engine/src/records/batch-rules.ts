@@ -13,6 +13,8 @@ export interface BatchRules {
   readonly requireKeys: boolean;
   /** False before Produce version 7. */
   readonly allowZstd: boolean;
+  /** True if the request may write in a transaction. */
+  readonly allowTransactional?: boolean;
   /** Both ends are allowed, and so is a record without a timestamp. */
   readonly minTimestampMs: number;
   readonly maxTimestampMs: number;

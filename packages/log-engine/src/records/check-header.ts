@@ -38,8 +38,9 @@ function checkRecordSet(records: Buffer, rules: BatchRules): BatchFault | undefi
   if (sizeBytes < BATCH_HEADER_BYTES) {
     return { error: 'UNKNOWN_SERVER_ERROR', message: 'The batch is shorter than its header' };
   }
-  if (isTransactional(records)) {
-    return { error: 'TRANSACTIONAL_ID_AUTHORIZATION_FAILED', message: 'Transactions are not supported' };
+  if (isTransactional(records) && rules.allowTransactional !== true) {
+    const message = 'A transactional batch needs a transactional id that the client may write with';
+    return { error: 'TRANSACTIONAL_ID_AUTHORIZATION_FAILED', message };
   }
   if (!rules.allowZstd && compressionOf(records) === 'zstd') {
     return { error: 'UNSUPPORTED_COMPRESSION_TYPE', message: 'zstd needs Produce version 7 or later' };
@@ -92,6 +93,7 @@ function checkFields(batch: Buffer): BatchFault | undefined {
     return invalid(`The batch declares ${count} records but spans ${offsetCount} offsets`);
   if (isControl(batch)) return invalid('Clients may not write control batches');
   const id = producerId(batch);
+  if (id < 0 && isTransactional(batch)) return invalid('A transactional batch needs a producer id');
   if (id >= 0 && baseSequence(batch) < 0) {
     return invalid(`The batch of producer ${id} has the negative sequence ${baseSequence(batch)}`);
   }

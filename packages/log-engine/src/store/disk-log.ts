@@ -117,6 +117,14 @@ export class DiskLog implements api.Log {
     return this.#state.highWatermark;
   }
 
+  get lastStableOffset(): number {
+    return Math.max(this.#state.stableOffset, this.#state.logStartOffset);
+  }
+
+  get openTransactionCount(): number {
+    return this.#state.producers.transactions?.openCount ?? 0;
+  }
+
   get flushedOffset(): number {
     return this.#checkpointer.flusher.flushedOffset;
   }
@@ -175,8 +183,16 @@ export class DiskLog implements api.Log {
     return this.#state.producers.isNew(producerId);
   }
 
-  appendAsLeader(batch: Buffer, leaderEpoch: number): api.LeaderAppendResult {
-    return this.#appender.appendAsLeader(batch, leaderEpoch);
+  producer(producerId: number): api.ProducerState | undefined {
+    return this.#state.producers.stateOf(producerId);
+  }
+
+  producers(): api.ProducerState[] {
+    return this.#state.producers.states();
+  }
+
+  appendAsLeader(batch: Buffer, leaderEpoch: number, transactionVersion = 0): api.LeaderAppendResult {
+    return this.#appender.appendAsLeader(batch, leaderEpoch, transactionVersion);
   }
 
   appendAsFollower(fetched: Buffer, maxLeaderEpoch: number): api.FollowerAppendResult {

@@ -37,6 +37,11 @@ export function replicaFamilies(context: BrokerContext, replicas: readonly Repli
     perTopic('highwater_broker_replicated_bytes_total', 'Bytes sent to followers.', 'replicatedBytes'),
     perReplica('highwater_replica_log_end_offset', "The replica's log end.", (it) => it.log?.logEndOffset),
     perReplica('highwater_replica_high_watermark', 'The high watermark.', (it) => it.log?.highWatermark),
+    perReplica(
+      'highwater_replica_last_stable_offset',
+      'Where read_committed consumers stop.',
+      (it) => it.log?.lastStableOffset,
+    ),
     perReplica('highwater_replica_log_size_bytes', 'The size on disk.', (it) => it.log?.sizeBytes),
     perReplica('highwater_replica_leader', 'Whether this broker leads.', (it) => it.leadership !== undefined),
     perReplica('highwater_replica_in_sync', 'Whether this broker is in the ISR.', ({ state }) =>
@@ -47,6 +52,7 @@ export function replicaFamilies(context: BrokerContext, replicas: readonly Repli
 
 function totalFamilies({ stats }: BrokerContext, replicas: readonly Replica[]): Family[] {
   const led = replicas.filter(({ leadership }) => leadership !== undefined);
+  const ledLogs = led.flatMap(({ log }) => log ?? []);
   const short = led.filter(({ state }) => state.isr.length < state.replicas.length);
   return [
     gauge('highwater_broker_replicas', 'Replicas that it holds.', replicas.length),
@@ -70,6 +76,16 @@ function totalFamilies({ stats }: BrokerContext, replicas: readonly Replica[]): 
       'highwater_broker_offline_replicas',
       'Replicas that are out of service after a disk error, or damaged.',
       replicas.filter(({ hasFailed, isDamaged }) => hasFailed || isDamaged).length,
+    ),
+    gauge(
+      'highwater_broker_open_transactions',
+      'Transactions without a marker, counted in each partition that it leads.',
+      ledLogs.reduce((sum, log) => sum + log.openTransactionCount, 0),
+    ),
+    gauge(
+      'highwater_broker_last_stable_offset_lag',
+      'The most offsets by which the last stable offset trails the high watermark in a partition that it leads.',
+      ledLogs.reduce((most, log) => Math.max(most, log.highWatermark - log.lastStableOffset), 0),
     ),
     counter(
       'highwater_broker_isr_shrinks_total',

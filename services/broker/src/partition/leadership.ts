@@ -1,4 +1,4 @@
-import type { DiskSpace, LeaderAppendResult, Log } from '@highwater/log-engine';
+import { type DiskSpace, isControl, type LeaderAppendResult, type Log } from '@highwater/log-engine';
 import type { PartitionState } from '@highwater/metadata';
 import { ErrorCode } from '@highwater/protocol';
 import type { Clock } from '@highwater/runtime/core';
@@ -119,11 +119,11 @@ export class Leadership {
     return `The ${disks} full. Delete a topic, lower its retention or add room`;
   }
 
-  /** Throws `LogFailedError`. */
-  append(batch: Buffer): LeaderAppendResult {
-    const result = this.log.appendAsLeader(batch, this.leaderEpoch);
+  /** A marker comes with its `transactionVersion`, as in `Log.appendAsLeader`. Throws `LogFailedError`. */
+  append(batch: Buffer, transactionVersion?: number): LeaderAppendResult {
+    const result = this.log.appendAsLeader(batch, this.leaderEpoch, transactionVersion);
     if (result.kind === 'appended') {
-      this.traffic.producedRecords += result.lastOffset - result.baseOffset + 1;
+      if (!isControl(batch)) this.traffic.producedRecords += result.lastOffset - result.baseOffset + 1;
       this.traffic.producedBytes += batch.length;
       for (const watcher of this.appendWatchers) watcher();
       this.#advanceHighWatermark();
