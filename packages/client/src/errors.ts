@@ -25,6 +25,7 @@ import type { TopicPartition } from './types.ts';
  * - `PARTITION_LOST`: A commit's partition has gone to another member, which gets its records again. Read on.
  * - `POLL_REQUIRED`: A transaction was tried again with records that the consumer has taken back. Poll first.
  * - `CALLBACK_FAILED`: A rebalance callback threw. The member has left, and `poll` rejects until it subscribes again.
+ * - `TRANSACTION_ABORTED`: A call was part of a transaction whose callback threw or misused it.
  * - `CLIENT_CLOSED`: The client was closed before the call ended.
  * - `CLIENT_ERROR`: A fault on this side, such as a compression library that does not load.
  */
@@ -33,7 +34,7 @@ export class KafkaError extends Error {
   readonly code: string;
   /** Whether the same call may succeed later. Sending again after an `unknown` outcome can duplicate. */
   readonly retriable: boolean;
-  /** Set on the errors of sends only. `failed`: the record is not stored, and never will be. */
+  /** Set on the errors of sends and transactions. `failed`: it is not stored or committed, and never will be. */
   readonly outcome: 'failed' | 'unknown' | undefined;
   /** Set on a consumer's errors: the offset that cannot be read, or at which the log was truncated. */
   readonly location: (TopicPartition & { readonly offset: number }) | undefined;
@@ -143,6 +144,10 @@ export function nameTopic(topic: string): string {
 
 export function nameGroup(groupId: string): string {
   return `Group ${JSON.stringify(groupId)}`;
+}
+
+export function nameTransactionalId(transactionalId: string): string {
+  return `Transactional id ${JSON.stringify(transactionalId)}`;
 }
 
 export function namePartition(topic: string, partition: number): string {

@@ -71,9 +71,14 @@ export class Accumulator {
     }
   }
 
-  /** Ends every call. */
-  abort(error: KafkaError): void {
+  /** Ends every call, and takes no more. */
+  close(error: KafkaError): void {
     this.#cluster.producers.closePool(this.#context.pool);
+    this.failAll(error);
+  }
+
+  /** Ends every call. */
+  failAll(error: KafkaError): void {
     this.#sweep.cancel();
     for (const calls of this.#awaitingTopic.values()) {
       for (const call of calls) call.refuseRest(error);

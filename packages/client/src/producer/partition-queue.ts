@@ -103,6 +103,10 @@ export class PartitionQueue {
    */
   next(lingeredAtMs: number, identity: ProducerIdentity | undefined): ProducerBatch | undefined {
     const mustRestart = identity !== undefined && this.#sequencer.needsRestart(identity);
+    if (mustRestart && this.#sequencer.isBroken(identity)) {
+      const reason = 'its topic was replaced, or an earlier batch of the transaction was lost';
+      this.failAll(brokerError(ErrorCode.TRANSACTION_ABORTABLE, this.#name, reason));
+    }
     let candidate: ProducerBatch | undefined;
     let isReady = false;
     let isBlocked = false;
@@ -236,10 +240,11 @@ export class PartitionQueue {
 
   /**
    * The leader will take nothing more under these stamps. Sending a batch that may be stored under a new one
-   * could store it twice, so those end here.
+   * could store it twice, so those end here. In a transaction all do, since it has no other stamps.
    */
   #sequenceBroke(error: KafkaError, nowMs: number): void {
-    for (const batch of this.#batches) if (batch.mayBeStored) this.#fail(batch, error);
+    const isTransactional = this.#context.settings.transactionalId !== undefined;
+    for (const batch of this.#batches) if (batch.mayBeStored || isTransactional) this.#fail(batch, error);
     this.#sequencer.markGap();
     // A gap that one new epoch closes needs no pause. One that comes back does.
     if (this.#failures > 0) this.backOff(error, nowMs);

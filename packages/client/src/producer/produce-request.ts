@@ -10,6 +10,9 @@ const ACKS_ALL = -1;
 /** The broker gives up on its followers a little earlier than we give up on it, so that its answer arrives. */
 const BROKER_SHARE_OF_TIMEOUT = 0.9;
 
+/** Later versions name topics by id. */
+export const PRODUCE_BY_NAME: typeof Produce = { ...Produce, maxVersion: Math.min(Produce.maxVersion, 12) };
+
 type RequestFields = Omit<RequestInit<typeof Produce>, 'topicData'>;
 type PartitionResponse = ResponseOf<typeof Produce>['responses'][number]['partitionResponses'][number];
 
@@ -26,13 +29,16 @@ export async function produce(
   connection: ClientConnection,
   accepted: Set<PartitionQueue>,
   attempts: readonly Attempt[],
+  api: typeof Produce,
 ): Promise<void> {
   const { clock, requestTimeoutMs: timeoutMs } = cluster.settings;
   for (const { bytes, batch } of attempts) cluster.producers.onBatch?.(bytes.length, batch.recordCount);
   const isProbe = settings.acks === 0 && attempts.some(({ queue }) => !accepted.has(queue));
-  const answers = await exchange(connection, isProbe ? 1 : settings.acks, attempts, timeoutMs).catch(
-    asKafkaError,
-  );
+  const fields = {
+    ...produceFields(isProbe ? 1 : settings.acks, timeoutMs),
+    transactionalId: settings.transactionalId,
+  };
+  const answers = await exchange(connection, api, fields, attempts, timeoutMs).catch(asKafkaError);
   const nowMs = clock.monotonicMs();
   for (const attempt of attempts) {
     const { queue } = attempt;
@@ -61,7 +67,8 @@ export async function produce(
 /** Resolves with the answers by topic and partition, or with undefined at acks=0. */
 async function exchange(
   connection: ClientConnection,
-  acks: ProducerSettings['acks'],
+  api: typeof Produce,
+  fields: RequestFields,
   attempts: readonly Attempt[],
   timeoutMs: number,
 ): Promise<Map<string, Map<number, PartitionResponse>> | undefined> {
@@ -69,12 +76,12 @@ async function exchange(
     name,
     partitionData: own.map(({ queue, bytes }) => ({ index: queue.partition, records: bytes })),
   }));
-  const body = { ...produceFields(acks, timeoutMs), topicData };
-  if (acks === 0) {
-    await connection.sendWithoutResponse(Produce, body, { timeoutMs });
+  const body = { ...fields, topicData };
+  if (fields.acks === 0) {
+    await connection.sendWithoutResponse(api, body, { timeoutMs });
     return undefined;
   }
-  const { responses } = await connection.request(Produce, body, { timeoutMs });
+  const { responses } = await connection.request(api, body, { timeoutMs });
   return new Map(
     responses.map(({ name, partitionResponses }) => [
       name,

@@ -7,7 +7,16 @@ import { OpenCalls } from './open-calls.ts';
 import { ListCall, type SendCall, type SendTimes, SingleCall } from './send-call.ts';
 import { Sender } from './sender.ts';
 import { PRODUCER_OPTION_NAMES, producerSettings } from './settings.ts';
-import type { Bytes, ProducerOptions, ProducerRecord, SendOutcome, SendResult, Serializer } from './types.ts';
+import { Transactions } from './transactions.ts';
+import type {
+  Bytes,
+  ProducerOptions,
+  ProducerRecord,
+  SendOutcome,
+  SendResult,
+  Serializer,
+  Transaction,
+} from './types.ts';
 
 /**
  * Writes records. It connects on the first send. Records for one partition are stored in the order of the
@@ -24,6 +33,7 @@ export class Producer<Key = Bytes, Value = Bytes> {
     this.#sender.isFlushing = isFlushing;
     if (isFlushing) this.#sender.wake();
   });
+  readonly #transactions: Transactions<Key, Value> | undefined;
   #isClosing = false;
 
   constructor(options: ProducerOptions<Key, Value>) {
@@ -35,10 +45,75 @@ export class Producer<Key = Bytes, Value = Bytes> {
     this.#cluster = cluster;
     this.#releaseCluster = release;
     this.#sender = new Sender(cluster, settings);
+    const { transactionalId } = settings;
+    if (transactionalId === undefined) return;
+    this.#transactions = new Transactions(cluster, { ...settings, transactionalId }, this.#sender, {
+      send: (...args) => this.#send(...args),
+      sendAll: (...args) => this.#sendAll(...args),
+      flush: () => this.flush(),
+    });
   }
 
   /** Resolves once the record is acknowledged. Rejects with a `KafkaError`, whose `outcome` says if it may be stored. */
   send(topic: string, record: ProducerRecord<Key, Value>, options?: CallOptions): Promise<SendResult> {
+    return this.#transactions ? refusePlain('send') : this.#send(topic, record, options);
+  }
+
+  /**
+   * The fast way to send many records. Resolves with an outcome for each, in order, and rejects only if its
+   * arguments are malformed, before anything is sent. One record's failure does not stop the others.
+   */
+  sendAll(
+    topic: string,
+    records: readonly ProducerRecord<Key, Value>[],
+    options?: CallOptions,
+  ): Promise<SendOutcome[]> {
+    return this.#transactions ? refusePlain('sendAll') : this.#sendAll(topic, records, options);
+  }
+
+  /**
+   * Runs `work`, commits what it wrote once it resolves, and returns its result. If it throws, or one of its calls
+   * fails, the transaction is aborted and this rejects with that error. Only an error whose `outcome` is `unknown` leaves
+   * open whether it has committed. After `PRODUCER_FENCED` every call fails. One transaction runs at a time.
+   */
+  async transaction<Result>(
+    work: (tx: Transaction<Key, Value>) => Result | PromiseLike<Result>,
+  ): Promise<Result> {
+    if (this.#transactions === undefined)
+      throw new TypeError('transaction needs a producer with a transactionalId');
+    if (typeof work !== 'function') throw new TypeError(`transaction needs a function, not ${show(work)}`);
+    return this.#transactions.run(work);
+  }
+
+  /** Sends lingering batches now, and resolves once every earlier send has settled, well or badly. */
+  flush(): Promise<void> {
+    return this.#calls.flush();
+  }
+
+  /**
+   * Refuses new sends, flushes and disconnects. Sends that are still open after `timeoutMs`, by default
+   * `deliveryTimeoutMs`, end with `CLIENT_CLOSED`. A transaction is aborted, unless its callback has resolved.
+   */
+  async close(options?: CallOptions): Promise<void> {
+    const timeoutMs = timeoutOf('close', options, this.#deliveryTimeoutMs);
+    this.#isClosing = true;
+    const deadline = this.#cluster.settings.clock.schedule(timeoutMs, () => this.#disconnect());
+    await (this.#transactions?.stop() ?? this.flush());
+    deadline.cancel();
+    this.#disconnect();
+    this.#releaseCluster();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #disconnect(): void {
+    this.#transactions?.disconnect();
+    this.#sender.close();
+  }
+
+  #send(topic: string, record: ProducerRecord<Key, Value>, options?: CallOptions): Promise<SendResult> {
     return new Promise((resolve, reject) => {
       const timeoutMs = timeoutOf('send', options, this.#deliveryTimeoutMs);
       checkTopic(topic);
@@ -47,11 +122,7 @@ export class Producer<Key = Bytes, Value = Bytes> {
     });
   }
 
-  /**
-   * The fast way to send many records. Resolves with an outcome for each, in order, and rejects only if its
-   * arguments are malformed, before anything is sent. One record's failure does not stop the others.
-   */
-  sendAll(
+  #sendAll(
     topic: string,
     records: readonly ProducerRecord<Key, Value>[],
     options?: CallOptions,
@@ -69,29 +140,6 @@ export class Producer<Key = Bytes, Value = Bytes> {
         : records.slice();
       this.#start(new ListCall(topic, serialized, this.#times(timeoutMs), this.#calls, resolve));
     });
-  }
-
-  /** Sends lingering batches now, and resolves once every earlier send has settled, well or badly. */
-  flush(): Promise<void> {
-    return this.#calls.flush();
-  }
-
-  /**
-   * Refuses new sends, flushes and disconnects. Sends that are still open after `timeoutMs`, by default
-   * `deliveryTimeoutMs`, end with `CLIENT_CLOSED`.
-   */
-  async close(options?: CallOptions): Promise<void> {
-    const timeoutMs = timeoutOf('close', options, this.#deliveryTimeoutMs);
-    this.#isClosing = true;
-    const deadline = this.#cluster.settings.clock.schedule(timeoutMs, () => this.#sender.close());
-    await this.flush();
-    deadline.cancel();
-    this.#sender.close();
-    this.#releaseCluster();
-  }
-
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
   }
 
   get #hasSerializer(): boolean {
@@ -116,4 +164,11 @@ export class Producer<Key = Bytes, Value = Bytes> {
 
 function checkTopic(topic: unknown): void {
   if (typeof topic !== 'string') throw new TypeError(`A topic's name must be a string, not ${show(topic)}`);
+}
+
+function refusePlain(call: string): Promise<never> {
+  const advice = `use producer.transaction((tx) => tx.${call}(...))`;
+  return Promise.reject(
+    new TypeError(`A producer with a transactionalId writes only in transactions: ${advice}`),
+  );
 }

@@ -1,4 +1,5 @@
-import { ErrorCode } from '@highwater/protocol';
+import { ErrorCode, type Produce } from '@highwater/protocol';
+import { Notifier } from '@highwater/runtime/core';
 import type { ClientConnection } from '@highwater/transport';
 import { STALL_MS } from '../cluster/ask-leaders.ts';
 import { type Cluster, CREATION_GRACE_MS } from '../cluster/cluster.ts';
@@ -17,9 +18,9 @@ import {
 } from '../errors.ts';
 import { Accumulator } from './accumulator.ts';
 import type { Attempt, PartitionQueue } from './partition-queue.ts';
-import { produce } from './produce-request.ts';
+import { produce, PRODUCE_BY_NAME } from './produce-request.ts';
 import type { SendCall } from './send-call.ts';
-import { IdentitySource } from './sequencer.ts';
+import { IdentitySource, type ProducerIdentity } from './sequencer.ts';
 import type { ProducerSettings } from './settings.ts';
 
 /** The producer's connection to one broker. */
@@ -33,10 +34,19 @@ interface Channel {
   heardAtMs: number;
 }
 
+/** What the sender needs of the transaction that its batches belong to. */
+export interface SendingTransaction {
+  readonly identity: ProducerIdentity;
+  readonly produceApi: typeof Produce;
+  /** Whether the partition may be written to now. If not, it wakes the sender once it may. */
+  admit(queue: PartitionQueue): boolean;
+}
+
 /** Drains ready batches into requests, one at a time for each broker, whenever anything changes. */
 export class Sender {
   /** While true, batches do not linger. */
   isFlushing = false;
+  transaction: SendingTransaction | undefined;
   readonly #cluster: Cluster;
   readonly #settings: ProducerSettings;
   readonly #accumulator: Accumulator;
@@ -46,6 +56,8 @@ export class Sender {
   /** Two timers, so that a busy producer does not set the later one anew in each turn of the event loop. */
   readonly #soon: DeadlineTimer;
   readonly #later: DeadlineTimer;
+  readonly #answered: Notifier;
+  #inFlight = 0;
 
   constructor(cluster: Cluster, settings: ProducerSettings) {
     this.#cluster = cluster;
@@ -53,6 +65,7 @@ export class Sender {
     this.#lifetime = new Lifetime(cluster.settings);
     this.#soon = new DeadlineTimer(cluster.settings.clock, () => this.#drain());
     this.#later = new DeadlineTimer(cluster.settings.clock, () => this.#drain());
+    this.#answered = new Notifier(cluster.settings.clock);
     this.#accumulator = new Accumulator(cluster, settings, this.wake);
     this.#identities = new IdentitySource(cluster, (error) => {
       if (error === undefined) this.wake();
@@ -75,9 +88,19 @@ export class Sender {
     if (!this.#lifetime.isClosed) this.#soon.setSoon();
   };
 
-  /** Ends every send that is still open. */
+  /** Ends every send that is still open. Requests that are on their way may still arrive. */
+  failAll(error: KafkaError): void {
+    this.#accumulator.failAll(error);
+  }
+
+  /** Resolves once no request is on its way. Each ends within `requestTimeoutMs`. */
+  async awaitAnswers(): Promise<void> {
+    while (this.#inFlight > 0) await this.#answered.next(Infinity);
+  }
+
+  /** Ends every send that is still open, and disconnects. */
   close(): void {
-    this.#accumulator.abort(clientClosed());
+    this.#accumulator.close(clientClosed());
     this.#lifetime.close();
     this.#soon.cancel();
     this.#later.cancel();
@@ -96,7 +119,7 @@ export class Sender {
       }
       const leader = this.#route(queue, nowMs);
       if (queue.retryAtMs > nowMs) this.#later.setFor(queue.retryAtMs);
-      else if (leader !== undefined) {
+      else if (leader !== undefined && this.transaction?.admit(queue) !== false) {
         const group = groups.get(leader.key) ?? { leader, queues: [] };
         groups.set(leader.key, group);
         group.queues.push(queue);
@@ -133,7 +156,7 @@ export class Sender {
 
   #fill(channel: Channel, queues: readonly PartitionQueue[], nowMs: number): void {
     const { idempotent, lingerMs, maxInFlight, maxRequestBytes } = this.#settings;
-    const identity = idempotent ? this.#identities.get() : undefined;
+    const identity = this.transaction?.identity ?? (idempotent ? this.#identities.get() : undefined);
     const { connection } = channel;
     if (connection === undefined || (idempotent && identity === undefined)) return;
     const lingeredAtMs = this.isFlushing || this.#accumulator.isPoolDry ? Infinity : nowMs - lingerMs;
@@ -166,7 +189,10 @@ export class Sender {
 
   #send(channel: Channel, connection: ClientConnection, attempts: readonly Attempt[], nowMs: number): void {
     if (channel.inFlight++ === 0) channel.heardAtMs = nowMs;
-    produce(this.#cluster, this.#settings, connection, channel.accepted, attempts).then(() => {
+    this.#inFlight++;
+    const api = this.transaction?.produceApi ?? PRODUCE_BY_NAME;
+    produce(this.#cluster, this.#settings, connection, channel.accepted, attempts, api).then(() => {
+      if (--this.#inFlight === 0 && this.transaction !== undefined) this.#answered.notify();
       channel.inFlight--;
       channel.heardAtMs = this.#nowMs();
       this.wake();

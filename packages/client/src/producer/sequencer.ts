@@ -12,6 +12,8 @@ export interface ProducerIdentity {
   readonly producerEpoch: number;
   /** Set when a partition has used up its epochs, so that the producer asks for another identity. */
   isSpent: boolean;
+  /** Then only the coordinator may raise the epoch. */
+  readonly isTransactional?: boolean;
 }
 
 /**
@@ -34,6 +36,11 @@ export class Sequencer {
     return this.#hasGap || this.#identity !== identity;
   }
 
+  /** Whether there is a gap that only the end of the transaction can close. */
+  isBroken(identity: ProducerIdentity): boolean {
+    return this.#hasGap && this.#identity === identity && identity.isTransactional === true;
+  }
+
   /** False if that takes a new identity. */
   tryRestart(identity: ProducerIdentity): boolean {
     const epoch = identity === this.#identity ? this.#epoch + 1 : identity.producerEpoch;
@@ -52,7 +59,8 @@ export class Sequencer {
     if (this.#identity === undefined || this.#hasGap) throw new Error('A batch was numbered across a gap');
     const baseSequence = this.#nextSequence;
     this.#nextSequence = addSequence(baseSequence, recordCount);
-    return { producerId: this.#identity.producerId, producerEpoch: this.#epoch, baseSequence };
+    const { producerId, isTransactional } = this.#identity;
+    return { producerId, producerEpoch: this.#epoch, baseSequence, isTransactional };
   }
 }
 

@@ -1,6 +1,6 @@
 import { COMPRESSIONS } from '@highwater/log-engine/records';
 import type { ClientOptions } from '../client-options.ts';
-import { integer, oneOf, optionalFunction } from '../options.ts';
+import { integer, oneOf, optionalFunction, show } from '../options.ts';
 import type { Partitioner, ProducerOptions } from './types.ts';
 
 /** A broker recognises a repeat of only this many of a producer's latest batches in a partition. */
@@ -10,6 +10,7 @@ const KIB = 1024;
 const MIB = 1024 * KIB;
 /** Enough for a batch header and a small record. */
 const MIN_BATCH_BYTES = 128;
+const MAX_TRANSACTIONAL_ID_BYTES = 2 ** 15 - 1;
 
 export const PRODUCER_OPTION_NAMES = [
   'acks',
@@ -26,13 +27,17 @@ export const PRODUCER_OPTION_NAMES = [
   'keySerializer',
   'valueSerializer',
   'partitioner',
+  'transactionalId',
+  'transactionTimeoutMs',
 ] as const satisfies readonly (keyof ProducerOptions)[];
 
-type WithoutDefault = keyof ClientOptions | 'keySerializer' | 'valueSerializer' | 'partitioner';
+type WithoutDefault =
+  keyof ClientOptions | 'keySerializer' | 'valueSerializer' | 'partitioner' | 'transactionalId';
 
 /** The producer's options, checked and with their defaults. */
 export interface ProducerSettings extends Required<Omit<ProducerOptions, WithoutDefault>> {
   readonly partitioner: Partitioner | undefined;
+  readonly transactionalId: string | undefined;
 }
 
 export function producerSettings<Key, Value>(options: ProducerOptions<Key, Value>): ProducerSettings {
@@ -53,9 +58,23 @@ export function producerSettings<Key, Value>(options: ProducerOptions<Key, Value
     deliveryTimeoutMs: integer('deliveryTimeoutMs', options.deliveryTimeoutMs ?? 120_000, 1),
     autoCreateTopics: oneOf('autoCreateTopics', options.autoCreateTopics ?? true, [true, false]),
     partitioner: optionalFunction('partitioner', options.partitioner),
+    transactionalId:
+      options.transactionalId === undefined ? undefined : checkTransactionalId(options.transactionalId),
+    transactionTimeoutMs: integer('transactionTimeoutMs', options.transactionTimeoutMs ?? 60_000, 1),
   };
+  if (settings.transactionalId !== undefined && !idempotent)
+    throw new RangeError('transactionalId needs acks "all" and idempotent true');
+  if (settings.transactionalId === undefined && options.transactionTimeoutMs !== undefined)
+    throw new TypeError('transactionTimeoutMs needs a transactionalId');
   if (settings.lingerMs >= settings.deliveryTimeoutMs) {
     throw new RangeError('lingerMs must be less than deliveryTimeoutMs, or sends expire while they linger');
   }
   return settings;
+}
+
+export function checkTransactionalId(id: unknown): string {
+  if (typeof id === 'string' && id !== '' && Buffer.byteLength(id) <= MAX_TRANSACTIONAL_ID_BYTES) return id;
+  throw new TypeError(
+    `transactionalId must be a string of 1 to ${MAX_TRANSACTIONAL_ID_BYTES} bytes, not ${show(id)}`,
+  );
 }

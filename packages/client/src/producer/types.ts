@@ -1,4 +1,5 @@
-import type { ClientOptions } from '../client-options.ts';
+import type { CallOptions, ClientOptions } from '../client-options.ts';
+import type { Consumer } from '../consumer/consumer.ts';
 import type { KafkaError } from '../errors.ts';
 
 /** What can be sent without a serializer. Strings are stored as UTF-8. */
@@ -54,6 +55,27 @@ export interface ProducerOptions<Key = Bytes, Value = Bytes> extends ClientOptio
   readonly keySerializer?: Serializer<Key>;
   readonly valueSerializer?: Serializer<Value>;
   readonly partitioner?: Partitioner;
+  /** Makes it write only through `transaction`, and fence any earlier producer with this id. Keep it across restarts. */
+  readonly transactionalId?: string;
+  /** How long a transaction may stay open after its first write. Default 60,000. */
+  readonly transactionTimeoutMs?: number;
+}
+
+/** What a transaction's callback writes with. Its calls need not be awaited: any that fails aborts the transaction. */
+export interface Transaction<Key = Bytes, Value = Bytes> {
+  /** Like `Producer.send`. The record counts only once the transaction commits. */
+  send(topic: string, record: ProducerRecord<Key, Value>, options?: CallOptions): Promise<SendResult>;
+  /** Like `Producer.sendAll`, except that one record's failure aborts them all. */
+  sendAll(
+    topic: string,
+    records: readonly ProducerRecord<Key, Value>[],
+    options?: CallOptions,
+  ): Promise<SendOutcome[]>;
+  /**
+   * Commits, with the transaction, all that the consumer has delivered so far. It needs a `groupId` and
+   * `autoCommit: false`. Whenever a transaction of this producer fails, the consumer delivers those records again.
+   */
+  commitOffsets<K, V>(consumer: Consumer<K, V>): Promise<void>;
 }
 
 export interface SendResult {
