@@ -162,9 +162,10 @@ export class TransactionProtocol {
       await this.#end(true);
     } catch (cause) {
       const error = asKafkaError(cause);
-      const isRefused = this.#doubts === doubtsBefore && REFUSED_BEFORE_COMMIT.includes(error.code);
-      if (!error.retriable) await this.abort();
-      throw withOutcome(this.#fencedError ?? error, isRefused ? 'failed' : 'unknown');
+      const isRefused = REFUSED_BEFORE_COMMIT.includes(error.code);
+      const outcome = isRefused && this.#doubts === doubtsBefore ? 'failed' : 'unknown';
+      if (isRefused) await this.abort();
+      throw withOutcome(this.#fencedError ?? error, outcome);
     }
     await Promise.allSettled([this.#settle()]);
   }
