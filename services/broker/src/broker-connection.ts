@@ -3,11 +3,11 @@ import type { BrokerContext } from './context.ts';
 
 const CONNECT_TIMEOUT_MS = 2_000;
 
-/** Connects as a follower. Rejects with `ConnectionError`. */
+/** Connects with the cluster's secret. Rejects with `ConnectionError`. */
 export function connectToBroker(
   { network, clock, metadata, brokerId, secret }: BrokerContext,
   otherId: number,
-  options: Partial<Pick<ConnectionOptions, 'connectTimeoutMs' | 'lendResponses'>> = {},
+  options: Partial<Pick<ConnectionOptions, 'connectTimeoutMs' | 'lendResponses' | 'onClose'>> = {},
 ): Promise<ClientConnection> {
   const address = metadata.cluster.brokers.get(otherId)?.endpoints[0];
   if (address === undefined)

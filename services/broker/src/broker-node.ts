@@ -14,7 +14,7 @@ import { IsrProposer } from './control/isr-proposer.ts';
 import { LostReplicas } from './control/lost-replicas.ts';
 import { Membership } from './control/membership.ts';
 import { GroupCoordinator } from './groups/coordinator.ts';
-import { brokerHandlers } from './handlers/index.ts';
+import { brokerHandlers, FEATURE_LEVELS } from './handlers/index.ts';
 import { skipLostStart } from './partition/lost-start.ts';
 import type { ReplicaHost } from './partition/replica.ts';
 import { Replicas } from './partition/replicas.ts';
@@ -24,6 +24,7 @@ import { Fetchers } from './replication/fetchers.ts';
 import { Reachability } from './replication/reachability.ts';
 import { Authorizer } from './security/authorizer.ts';
 import type { Storage } from './storage.ts';
+import { TransactionCoordinator } from './transactions/coordinator.ts';
 
 /** Shorter gaps in contact with the controller are ordinary, at start-up and when it fails over. */
 const QUIET_OUTAGE_MS = 2_000;
@@ -46,6 +47,7 @@ export class BrokerNode {
   readonly replicas: Replicas;
   readonly authorizer: Authorizer;
   readonly groups: GroupCoordinator;
+  readonly transactions: TransactionCoordinator;
   readonly #context: BrokerContext;
   readonly #storage: Storage;
   readonly #listeners: readonly BoundListener[];
@@ -99,9 +101,13 @@ export class BrokerNode {
     this.#proposer = new IsrProposer(context, brokerEpoch);
     this.#requests = new ControllerRequests(context, brokerEpoch);
     this.groups = new GroupCoordinator(context, () => this.replicas, this.#requests);
+    this.transactions = new TransactionCoordinator(context, () => this.replicas, this.#requests, this.groups);
     const host: ReplicaHost = {
       mayServe: () => membership.registration !== undefined,
-      onLeadership: (replica, leadership) => this.groups.onLeadership(replica, leadership),
+      onLeadership: (replica, leadership) => {
+        this.groups.onLeadership(replica, leadership);
+        this.transactions.onLeadership(replica, leadership);
+      },
       onProposal: (leadership) => this.#proposer.add(leadership),
       follow: (following) => fetchers.follow(following),
       unfollow: (following) => fetchers.unfollow(following),
@@ -153,7 +159,8 @@ export class BrokerNode {
     const membership = this.#membership;
     await membership.handOver();
     this.#stopping.abort();
-    for (const part of [membership, this.#proposer, this.#requests, this.#metadataChannel]) part.close();
+    for (const part of [membership, this.#proposer, this.#requests, this.#metadataChannel, this.transactions])
+      part.close();
     await this.#following;
     await Promise.all([this.replicas.close(), ...this.#listeners.map(({ server }) => server.close())]);
     await Promise.all([this.#opening, this.#joining]);
@@ -264,12 +271,14 @@ export class BrokerNode {
           scrubber: this.#scrubber,
           controller: this.#requests,
           groups: this.groups,
+          transactions: this.transactions,
           authorizer,
         }),
         {
           authenticator: authorizer.authenticator,
           isRequired: () => requiresLogin || authorizer.isAuthenticationOn,
         },
+        { levels: FEATURE_LEVELS, epoch: () => context.metadata.position.version },
       );
     }
     replicas

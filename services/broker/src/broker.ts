@@ -24,6 +24,7 @@ import { BrokerMetrics } from './metrics/broker-metrics.ts';
 import { BrokerStats } from './stats.ts';
 import type { Replica } from './partition/replica.ts';
 import { openStorage } from './storage.ts';
+import type { Transactions } from './transactions/state-machine.ts';
 
 export interface BrokerOptions {
   readonly brokerId: number;
@@ -58,6 +59,8 @@ export interface Broker extends Monitored {
   replicas(): Iterable<Replica>;
   /** The partitions of the offsets topic that it leads, for reading. */
   groupShards(): Iterable<Shard<Groups>>;
+  /** The same for the topic of transactions. */
+  transactionShards(): Iterable<Shard<Transactions>>;
   /** Hands over leadership, answers the requests that have started, and syncs every log. */
   close(): Promise<void>;
 }
@@ -115,6 +118,7 @@ export function startBroker(options: BrokerOptions): Promise<Broker> {
       metadata,
       replicas: () => node.replicas.all(),
       groupShards: () => node.groups.shards(),
+      transactionShards: () => node.transactions.shards(),
       close: () => resources.close(),
     };
   });

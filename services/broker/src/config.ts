@@ -236,6 +236,48 @@ const SETTINGS = {
     1024,
     'A longer request closes its connection.',
   ),
+  transactionMaxMemoryBytes: long(
+    'transaction.max.memory.bytes',
+    -1,
+    -1,
+    'The memory for all transactional ids and their partitions. -1 is a sixteenth of memory, up to 512 MiB.',
+  ),
+  transactionMaxTimeoutMs: int(
+    'transaction.max.timeout.ms',
+    900_000,
+    1,
+    'The longest timeout that a transactional producer may ask for.',
+  ),
+  transactionalIdExpirationCheckIntervalMs: int(
+    'transaction.remove.expired.transaction.cleanup.interval.ms',
+    3_600_000,
+    1,
+    'How often expired transactional ids are deleted.',
+  ),
+  transactionsTopicMinIsr: int(
+    'transaction.state.log.min.isr',
+    0,
+    0,
+    'The min.insync.replicas that the topic of transactions is created with. 0 leaves it to the default.',
+  ),
+  transactionsTopicNumPartitions: int(
+    'transaction.state.log.num.partitions',
+    0,
+    0,
+    'The partition count that the topic of transactions is created with. 0 is that of the offsets topic.',
+  ),
+  transactionsTopicReplicationFactor: int(
+    'transaction.state.log.replication.factor',
+    0,
+    0,
+    'The replica count that the topic of transactions is created with. 0 is that of the offsets topic.',
+  ),
+  transactionalIdExpirationMs: int(
+    'transactional.id.expiration.ms',
+    604_800_000,
+    1,
+    'How long a transactional id with no transaction is kept.',
+  ),
 };
 
 /** The broker's own settings, and those that give topics their defaults. */
@@ -259,7 +301,11 @@ export function resolveBrokerConfig(settings: ReadonlyMap<string, string>): Brok
     );
   }
   if (
-    Math.max(config.defaultReplicationFactor, config.offsetsTopicReplicationFactor) > MAX_REPLICATION_FACTOR
+    Math.max(
+      config.defaultReplicationFactor,
+      config.offsetsTopicReplicationFactor,
+      config.transactionsTopicReplicationFactor,
+    ) > MAX_REPLICATION_FACTOR
   ) {
     throw new SettingError(`A replication factor must be at most ${MAX_REPLICATION_FACTOR}`);
   }

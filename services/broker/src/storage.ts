@@ -10,7 +10,7 @@ import {
   LogStore,
   openDataFolder,
 } from '@highwater/log-engine';
-import { type ClusterView, MetadataCopy, OFFSETS_TOPIC } from '@highwater/metadata';
+import { type ClusterView, MetadataCopy, OFFSETS_TOPIC, TRANSACTIONS_TOPIC } from '@highwater/metadata';
 import { randomUuid } from '@highwater/protocol';
 import { type Logger, OperatorError, Resources } from '@highwater/runtime';
 import type { Clock, Random } from '@highwater/runtime/core';
@@ -20,7 +20,7 @@ import type { BrokerConfig } from './config.ts';
 const CLEAN_SHUTDOWN = 'cleanShutdownEpoch';
 const CLUSTER_ID = 'clusterId';
 /** As `partitionFolder` names them. A topic's id holds no dot, so no other topic's name can match. */
-const GROUPS_FOLDER = new RegExp(`^${OFFSETS_TOPIC}-\\d+\\.[^.]{22}$`);
+const COORDINATOR_FOLDER = new RegExp(`^(${OFFSETS_TOPIC}|${TRANSACTIONS_TOPIC})-\\d+\\.[^.]{22}$`);
 
 export interface StorageOptions {
   readonly brokerId: number;
@@ -85,7 +85,7 @@ export function openStorage(options: StorageOptions): Promise<Storage> {
     const { space } = folder;
     watchSpace(space, options);
     const logs = new LogStore({
-      disk: space.diskFor((path) => (GROUPS_FOLDER.test(basename(path)) ? 'groups' : 'topics')),
+      disk: space.diskFor((path) => (COORDINATOR_FOLDER.test(basename(path)) ? 'groups' : 'topics')),
       maxSegmentBytes: space.maxSegmentBytes,
       clock,
       maxOpenFiles,

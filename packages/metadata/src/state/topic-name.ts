@@ -16,5 +16,13 @@ export function topicNameProblem(name: string): string | undefined {
 /** Holds the groups' state. Only their coordinators write to it, and its partition count decides which those are. */
 export const OFFSETS_TOPIC = '__consumer_offsets';
 
+/** Holds the state of transactional ids, in the same way. */
+export const TRANSACTIONS_TOPIC = '__transaction_state';
+
+/** Whether coordinators keep their state in it. No client may write to such a topic, grow it or delete it. */
+export function isCoordinatorTopic(name: string): boolean {
+  return name === OFFSETS_TOPIC || name === TRANSACTIONS_TOPIC;
+}
+
 /** The metrics service probes the brokers through it. It is an ordinary topic, except that listings call it internal. */
 export const CANARY_TOPIC = '__highwater_canary';

@@ -1,7 +1,13 @@
 import { defineApi } from '../schema/api.ts';
-import { array, bool, errorCode, int16, int32, int64, string, throttleTimeMs } from '../schema/wire.ts';
+import { FIRST_PRIVATE_TAG } from '../schema/field.ts';
+import { array, bool, errorCode, int16, int32, int64, string, throttleTimeMs, uuid } from '../schema/wire.ts';
 
-const topics = array({ name: string, partitions: array(int32) });
+const topics = array({
+  name: string,
+  partitions: array(int32),
+  /** Highwater's own: which topic of this name the leader means. */
+  topicId: uuid.since(4).tagged(FIRST_PRIVATE_TAG),
+});
 const topicResults = array({
   name: string,
   resultsByPartition: array({ partitionIndex: int32, partitionErrorCode: errorCode }),

@@ -1,7 +1,7 @@
 import { defineApi } from '../schema/api.ts';
 import { errorCode, int16, int32, int64, string, throttleTimeMs } from '../schema/wire.ts';
 
-/** Gives an idempotent producer its id and epoch. */
+/** Gives an idempotent or transactional producer its id and epoch. */
 export const InitProducerId = defineApi({
   key: 22,
   name: 'InitProducerId',

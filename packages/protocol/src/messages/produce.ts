@@ -10,25 +10,29 @@ import {
   records,
   string,
   throttleTimeMs,
+  uuid,
 } from '../schema/wire.ts';
 import { currentLeader, nodeEndpoints } from './leader-hints.ts';
 
 /**
  * Appends record batches. Versions 0 to 2 exist only to be refused: older librdkafka compresses nothing
- * unless version 0 is advertised.
+ * unless version 0 is advertised. From version 12 on, a transactional batch adds its partition to the transaction
+ * (KIP-890), and version 13 names topics by id.
  */
 export const Produce = defineApi({
   key: 0,
   name: 'Produce',
   minVersion: 0,
-  maxVersion: 11,
+  maxVersion: 13,
+  maxDefaultVersion: 12,
   flexibleSince: 9,
   request: {
     transactionalId: string.since(3).nullable().default(null),
     acks: int16,
     timeoutMs: int32,
     topicData: array({
-      name: string,
+      name: string.until(12),
+      topicId: uuid.since(13),
       partitionData: array({
         index: int32,
         records: records.nullable(),
@@ -39,7 +43,8 @@ export const Produce = defineApi({
   },
   response: {
     responses: array({
-      name: string,
+      name: string.until(12),
+      topicId: uuid.since(13),
       partitionResponses: array({
         index: int32,
         errorCode,

@@ -5,6 +5,8 @@ import { Message, type Versions } from './message.ts';
 export interface Api<Request extends Fields = Fields, Response extends Fields = Fields> extends Versions {
   readonly key: number;
   readonly name: string;
+  /** Later versions need fields that a caller may not fill, so they are sent only when asked for. */
+  readonly maxDefaultVersion?: number;
   readonly request: Message<Request>;
   readonly response: Message<Response>;
 }
@@ -12,6 +14,7 @@ export interface Api<Request extends Fields = Fields, Response extends Fields = 
 export interface ApiDefinition<Request extends Fields, Response extends Fields> extends Versions {
   readonly key: number;
   readonly name: string;
+  readonly maxDefaultVersion?: number;
   readonly request: Request;
   readonly response: Response;
 }

@@ -118,14 +118,14 @@ export class ClientConnection {
     return this.#versions?.has(api.key) === true;
   }
 
-  /** The highest version of `api` that both sides know. */
+  /** The highest version of `api` that both sides know, up to its `maxDefaultVersion`. */
   version(api: Api): number {
     const theirs = this.#versions?.get(api.key);
     if (theirs === undefined || theirs.maxVersion < api.minVersion || theirs.minVersion > api.maxVersion) {
       const message = `${this.#peer} does not serve ${api.name} at a version from ${api.minVersion} to ${api.maxVersion}`;
       throw new ConnectionError('UNSUPPORTED_VERSION', message);
     }
-    return Math.min(theirs.maxVersion, api.maxVersion);
+    return Math.min(theirs.maxVersion, api.maxDefaultVersion ?? api.maxVersion);
   }
 
   /** Once this settles, the connection no longer needs the buffers in `body`. */

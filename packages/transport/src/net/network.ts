@@ -39,6 +39,8 @@ export interface Peer {
   readonly isOpen: boolean;
   /** Undefined until it has logged in. It never changes after that. */
   readonly user?: string | undefined;
+  /** On the monotonic clock. */
+  readonly openedAtMs?: number;
 }
 
 /** One connection, carrying length-prefixed frames in order. */

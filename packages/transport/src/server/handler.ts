@@ -49,6 +49,8 @@ export interface Handler<A extends Api = Api> {
   readonly onlyWithLogins?: boolean;
   /** Left out of ApiVersions while this returns false. */
   readonly isAdvertised?: () => boolean;
+  /** The newest version that ApiVersions lists, if that is not always the API's own. */
+  readonly maxAdvertisedVersion?: () => number;
   handle(request: RequestOf<A>, context: RequestContext): Reply<A> | Promise<Reply<A>>;
 }
 

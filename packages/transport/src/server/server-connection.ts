@@ -61,6 +61,7 @@ interface Exchange extends RequestContext {
 /** The server's end of a connection: starts requests in arrival order and answers them in that order. */
 export class ServerConnection implements Peer {
   readonly address: Address;
+  readonly openedAtMs: number;
   readonly #link: Link;
   readonly #host: ConnectionHost;
   readonly #account: MemoryAccount;
@@ -84,7 +85,7 @@ export class ServerConnection implements Peer {
     this.#link = link;
     this.#host = host;
     this.#account = host.memory.open(this);
-    this.#lastActiveMs = host.clock.monotonicMs();
+    this.openedAtMs = this.#lastActiveMs = host.clock.monotonicMs();
     this.#login = host.logins && new ServerLogin(host.logins, this, link);
   }
 

@@ -1,5 +1,5 @@
 /** AnonymousStatus, version 0. It is Highwater's own, and tells a gateway without credentials whether it has anything to serve. */
-import { CANARY_TOPIC, NO_LEADER, OFFSETS_TOPIC, type TopicState } from '@highwater/metadata';
+import { CANARY_TOPIC, isCoordinatorTopic, NO_LEADER, type TopicState } from '@highwater/metadata';
 import { AnonymousStatus, ErrorCode, type ResponseInit } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { liveNodes, type Services } from '../requests/services.ts';
@@ -28,6 +28,8 @@ function statusOf(services: Services): ResponseInit<typeof AnonymousStatus> {
 
 function canBeRead({ name, partitions }: TopicState): boolean {
   return (
-    name !== OFFSETS_TOPIC && name !== CANARY_TOPIC && partitions.some(({ leader }) => leader !== NO_LEADER)
+    !isCoordinatorTopic(name) &&
+    name !== CANARY_TOPIC &&
+    partitions.some(({ leader }) => leader !== NO_LEADER)
   );
 }

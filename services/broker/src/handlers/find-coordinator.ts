@@ -1,4 +1,5 @@
-/** FindCoordinator, versions 0 to 6. Transactions and share groups get whatever makes their client stop and say why. */
+/** FindCoordinator, versions 0 to 6. A kind of coordinator that is not served gets whatever makes its client stop and say why. */
+import { SECOND_LEVEL } from '@highwater/metadata';
 import { ErrorCode, FindCoordinator } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { liveNodes, type Node, type Services } from '../requests/services.ts';
@@ -12,26 +13,33 @@ const MIN_BATCH_VERSION = 4;
 type Answer = Omit<Node, 'rack'> & { readonly errorCode?: number; readonly errorMessage?: string };
 
 export function findCoordinatorHandler(services: Services): Handler {
-  const { groups, authorizer } = services;
+  const { groups, transactions, authorizer } = services;
   return handler(FindCoordinator, async (request, { version, peer }) => {
     const { key, keyType, coordinatorKeys, includeIsrState } = request;
     const keys = version >= MIN_BATCH_VERSION ? coordinatorKeys : [key];
     const access = authorizer.accessOf(peer);
-    const isWanted = keyType === GROUP && keys.some((groupId) => access.may('DESCRIBE', 'GROUP', groupId));
+    const isTransaction = keyType === TRANSACTION && transactions.isServed;
+    const [coordinator, kind] = isTransaction
+      ? ([transactions, 'TRANSACTIONAL_ID'] as const)
+      : ([groups, 'GROUP'] as const);
+    const isServed = isTransaction || keyType === GROUP;
+    const isWanted = isServed && keys.some((each) => access.may('DESCRIBE', kind, each));
     const problem =
-      (isWanted ? await groups.ensureTopic() : undefined) ?? "The group's partition has no leader";
+      (isWanted ? await coordinator.ensureTopic() : undefined) ??
+      `The ${isTransaction ? 'transactional id' : 'group'}'s partition has no leader`;
     const nodes = new Map(liveNodes(services).map((node) => [node.nodeId, node]));
-    const find = (groupId: string): Answer => {
-      if (keyType !== GROUP) return unserved(keyType, version);
-      const denial = access.refusal('DESCRIBE', 'GROUP', groupId);
+    const find = (each: string): Answer => {
+      if (!isServed) return unserved(keyType, version);
+      const denial = access.refusal('DESCRIBE', kind, each);
       if (denial !== undefined) return refusal(denial.errorCode, denial.errorMessage);
-      const node = nodes.get(groups.partitionOf(groupId)?.leader ?? -1);
+      const node = nodes.get(coordinator.partitionOf(each)?.leader ?? -1);
       return node ?? refusal(ErrorCode.COORDINATOR_NOT_AVAILABLE, problem);
     };
     if (version < MIN_BATCH_VERSION) return find(key);
     const coordinators = keys.map((each) => {
       const answer = find(each);
-      const isBelowMinIsr = includeIsrState && answer.errorCode === undefined && groups.isBelowMinIsr(each);
+      const isBelowMinIsr =
+        includeIsrState && keyType === GROUP && answer.errorCode === undefined && groups.isBelowMinIsr(each);
       return { key: each, ...answer, isBelowMinIsr };
     });
     return { coordinators };
@@ -46,7 +54,7 @@ function unserved(keyType: number, version: number): Answer {
     version >= MIN_JAVA_VERSION
       ? ErrorCode.UNSUPPORTED_VERSION
       : ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
-  return refusal(errorCode, 'Highwater does not serve transactions');
+  return refusal(errorCode, `Transactions need feature level ${SECOND_LEVEL}`);
 }
 
 function refusal(errorCode: number, errorMessage: string): Answer {

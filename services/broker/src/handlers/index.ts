@@ -1,6 +1,9 @@
+import { ConsumerGroupHeartbeat, EndTxn } from '@highwater/protocol';
 import type { Handler } from '@highwater/transport';
 import { acceptLossHandler } from './accept-loss.ts';
 import { createAclsHandler, deleteAclsHandler, describeAclsHandler } from './acls.ts';
+import { addOffsetsToTxnHandler } from './add-offsets-to-txn.ts';
+import { addPartitionsToTxnHandler } from './add-partitions-to-txn.ts';
 import { alterConfigsHandler, incrementalAlterConfigsHandler } from './alter-configs.ts';
 import { alterPartitionReassignmentsHandler } from './alter-partition-reassignments.ts';
 import { anonymousStatusHandler } from './anonymous-status.ts';
@@ -17,8 +20,10 @@ import { describeGroupsHandler } from './describe-groups.ts';
 import { describeLogDirsHandler } from './describe-log-dirs.ts';
 import { describePermissionsHandler } from './describe-permissions.ts';
 import { describeRecordTimesHandler } from './describe-record-times.ts';
+import { describeTransactionsHandler } from './describe-transactions.ts';
 import { droppedOnClose } from '../requests/dropped-on-close.ts';
 import { electLeadersHandler } from './elect-leaders.ts';
+import { endTxnHandler } from './end-txn.ts';
 import { fetchHandler } from './fetch.ts';
 import { findCoordinatorHandler } from './find-coordinator.ts';
 import { heartbeatHandler } from './heartbeat.ts';
@@ -28,6 +33,7 @@ import { leaveGroupHandler } from './leave-group.ts';
 import { listGroupsHandler } from './list-groups.ts';
 import { listOffsetsHandler } from './list-offsets.ts';
 import { listPartitionReassignmentsHandler } from './list-partition-reassignments.ts';
+import { listTransactionsHandler } from './list-transactions.ts';
 import { metadataHandler } from './metadata.ts';
 import { offsetCommitHandler } from './offset-commit.ts';
 import { offsetDeleteHandler } from './offset-delete.ts';
@@ -37,17 +43,25 @@ import { produceHandler } from './produce.ts';
 import { requestRetirementHandler } from './request-retirement.ts';
 import type { Services } from '../requests/services.ts';
 import { syncGroupHandler } from './sync-group.ts';
+import { txnOffsetCommitHandler } from './txn-offset-commit.ts';
 import {
   alterUserScramCredentialsHandler,
   describeUserScramCredentialsHandler,
 } from './user-scram-credentials.ts';
 import { verifyLogHandler } from './verify-log.ts';
+import { writeTxnMarkersHandler } from './write-txn-markers.ts';
 
 /**
  * Only Produce carries bulk. This fits a fetch of 100,000 topics, and bounds the time that a request can
  * spend in a Map: V8 hashes strings of 16 KiB or more by their length alone.
  */
 export const MAX_OTHER_REQUEST_BYTES = 8 * 1024 * 1024;
+
+/** Kafka's features, each with the API that is advertised when it is in force. */
+export const FEATURE_LEVELS = [
+  { name: 'group.version', level: 1, api: ConsumerGroupHeartbeat },
+  { name: 'transaction.version', level: 2, api: EndTxn },
+];
 
 /** Every API that a broker serves, beside those of SASL. ApiVersions is derived from this list. */
 export function brokerHandlers(services: Services): Handler[] {
@@ -71,6 +85,13 @@ export function brokerHandlers(services: Services): Handler[] {
     deleteTopicsHandler(services),
     deleteRecordsHandler(services),
     initProducerIdHandler(services),
+    addOffsetsToTxnHandler(services),
+    addPartitionsToTxnHandler(services),
+    describeTransactionsHandler(services),
+    endTxnHandler(services),
+    listTransactionsHandler(services),
+    txnOffsetCommitHandler(services),
+    writeTxnMarkersHandler(services),
     offsetForLeaderEpochHandler(services),
     describeConfigsHandler(services),
     alterConfigsHandler(services),

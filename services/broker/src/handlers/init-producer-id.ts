@@ -1,26 +1,36 @@
-/** InitProducerId, versions 0 to 5, for idempotent producers. As in Kafka, each request gets a new id at epoch 0. */
+/** InitProducerId, versions 0 to 5. As in Kafka, each request without a transactional id gets a new id at epoch 0. */
 import { ErrorCode, InitProducerId } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
+import { withFencedSince } from '../requests/fenced-error.ts';
 import type { Services } from '../requests/services.ts';
+import { initProducer, MAX_TRANSACTIONAL_ID_BYTES, refusal } from '../transactions/decisions.ts';
+import { NONE } from '../transactions/records.ts';
 
-const NONE = -1;
+const MIN_FENCED_VERSION = 4;
 
-export function initProducerIdHandler({ controller, authorizer }: Services): Handler {
-  return handler(
-    InitProducerId,
-    async ({ transactionalId, producerId: oldId, producerEpoch: oldEpoch }, { peer }) => {
-      if (transactionalId === '' || (oldId === NONE) !== (oldEpoch === NONE)) {
-        return { errorCode: ErrorCode.INVALID_REQUEST, producerEpoch: NONE };
-      }
-      // Transactions are not served. Every client takes this error as final.
-      if (transactionalId !== null)
-        return { errorCode: ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, producerEpoch: NONE };
-      const denial = authorizer.accessOf(peer).producerIdRefusal();
-      if (denial !== undefined) return { ...denial, producerEpoch: NONE };
-      const producerId = await controller.nextProducerId();
-      if (producerId === undefined)
-        return { errorCode: ErrorCode.COORDINATOR_LOAD_IN_PROGRESS, producerEpoch: NONE };
-      return { producerId, producerEpoch: 0 };
-    },
-  );
+export function initProducerIdHandler({ config, controller, transactions, authorizer }: Services): Handler {
+  return handler(InitProducerId, async (request, { version, peer }) => {
+    const { transactionalId, transactionTimeoutMs: timeoutMs, producerId, producerEpoch } = request;
+    const access = authorizer.accessOf(peer);
+    if (transactionalId === '' || (producerId === NONE) !== (producerEpoch === NONE))
+      return refusal(ErrorCode.INVALID_REQUEST);
+    if (transactionalId === null) {
+      const denial = access.producerIdRefusal();
+      if (denial !== undefined) return refusal(denial.errorCode);
+      const newId = await controller.nextProducerId();
+      if (newId === undefined) return refusal(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS);
+      return { producerId: newId, producerEpoch: 0 };
+    }
+
+    // Every client takes this error as final, so it also stands for a feature level that is too low.
+    if (!transactions.isServed || access.refusal('WRITE', 'TRANSACTIONAL_ID', transactionalId))
+      return refusal(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED);
+    if (Buffer.byteLength(transactionalId) > MAX_TRANSACTIONAL_ID_BYTES)
+      return refusal(ErrorCode.INVALID_REQUEST);
+    if (timeoutMs <= 0 || timeoutMs > config.transactionMaxTimeoutMs)
+      return refusal(ErrorCode.INVALID_TRANSACTION_TIMEOUT);
+    const producer = { transactionalId, producerId, producerEpoch, connectedAtMs: peer.openedAtMs };
+    const reply = await transactions.decide(initProducer, { ...producer, timeoutMs });
+    return { ...reply, errorCode: withFencedSince(MIN_FENCED_VERSION, version, reply.errorCode) };
+  });
 }

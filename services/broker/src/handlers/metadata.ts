@@ -5,7 +5,9 @@ import {
   dynamicSettingsOf,
   effectiveMinIsr,
   NO_LEADER,
+  isCoordinatorTopic,
   OFFSETS_TOPIC,
+  TRANSACTIONS_TOPIC,
   type PartitionState,
   TOPIC_SETTINGS,
   topicNameProblem,
@@ -44,7 +46,7 @@ export function metadataHandler(services: Services): Handler {
     const describe = ({ name, topicId, settings, partitions }: TopicState): Topic => ({
       name,
       topicId,
-      isInternal: name === OFFSETS_TOPIC || name === CANARY_TOPIC,
+      isInternal: isCoordinatorTopic(name) || name === CANARY_TOPIC,
       partitions: partitions.map((partition) =>
         describePartition(
           partition,
@@ -162,6 +164,7 @@ async function createMissing(
     errors.set(name, ErrorCode.TOPIC_AUTHORIZATION_FAILED);
   }
   if (names.delete(OFFSETS_TOPIC)) await services.groups.ensureTopic();
+  if (names.delete(TRANSACTIONS_TOPIC)) await services.transactions.ensureTopic();
   const topics = [...names]
     .filter((name) => !metadata.cluster.topicsByName.has(name) && topicNameProblem(name) === undefined)
     .slice(0, MAX_AUTO_CREATED_TOPICS)

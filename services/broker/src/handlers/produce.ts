@@ -1,8 +1,8 @@
 /**
- * Produce, versions 3 to 11. Versions 0 to 2 are advertised and refused, as in Kafka. Unlike in Kafka, a
+ * Produce, versions 3 to 13. Versions 0 to 2 are advertised and refused, as in Kafka. Unlike in Kafka, a
  * connection's next produce request is appended while earlier ones still wait for their followers.
  */
-import { OFFSETS_TOPIC, type TopicState } from '@highwater/metadata';
+import { isCoordinatorTopic, type TopicState } from '@highwater/metadata';
 import { ErrorCode, Produce, type RequestOf } from '@highwater/protocol';
 import {
   CLOSE_CONNECTION,
@@ -22,10 +22,17 @@ type Request = RequestOf<typeof Produce>;
 const MIN_SERVED_VERSION = 3;
 const MIN_STORAGE_ERROR_VERSION = 4;
 const MIN_ZSTD_VERSION = 7;
+const MIN_ABORTABLE_VERSION = 11;
+const MIN_ADDING_VERSION = 12;
+const MIN_TOPIC_ID_VERSION = 13;
 const NO_RECORDS = Buffer.alloc(0);
 
 export function produceHandler(services: Services): Handler {
-  return handler(Produce, (request, context) => produce(services, request, context), { pipelined: true });
+  return handler(Produce, (request, context) => produce(services, request, context), {
+    pipelined: true,
+    maxAdvertisedVersion: () =>
+      services.transactions.isServed ? Produce.maxVersion : MIN_ADDING_VERSION - 1,
+  });
 }
 
 function produce(
@@ -35,17 +42,29 @@ function produce(
 ): Reply<typeof Produce> | Promise<Reply<typeof Produce>> {
   const { acks, timeoutMs } = request;
   const { version } = context;
+  const { cluster } = services.metadata;
+  const access = services.authorizer.accessOf(context.peer);
+  const transactionalId = request.transactionalId ?? undefined;
+  const mayTransact =
+    transactionalId !== undefined &&
+    services.transactions.isServed &&
+    access.refusal('WRITE', 'TRANSACTIONAL_ID', transactionalId) === undefined;
   const operation = new ProduceOperation(services, context, {
     acks,
     timeoutMs,
     allowsZstd: version >= MIN_ZSTD_VERSION,
     includeDiskState: request.includeDiskState,
+    transactionalId: mayTransact ? transactionalId : undefined,
+    addsPartitions: version >= MIN_ADDING_VERSION,
   });
   const isFirstMention = firstMentionCheck();
-  const access = services.authorizer.accessOf(context.peer);
-  const responses = request.topicData.map(({ name, partitionData }) => {
-    const topic = services.metadata.cluster.topicsByName.get(name);
-    const denial = access.refusal('WRITE', 'TOPIC', name);
+  const responses = request.topicData.map(({ name, topicId, partitionData }) => {
+    const topic =
+      version >= MIN_TOPIC_ID_VERSION ? cluster.topicsById.get(topicId) : cluster.topicsByName.get(name);
+    const denial =
+      version >= MIN_TOPIC_ID_VERSION && topic === undefined
+        ? { errorCode: ErrorCode.UNKNOWN_TOPIC_ID }
+        : access.refusal('WRITE', 'TOPIC', topic?.name ?? name);
     const partitionResponses = partitionData.map(({ index, records }) => {
       if (denial !== undefined) return operation.refuse(undefined, index, denial.errorCode);
       const refusal =
@@ -55,7 +74,7 @@ function produce(
         ? operation.write(topic, index, records ?? NO_RECORDS)
         : operation.refuse(topic, index, refusal);
     });
-    return { name, partitionResponses };
+    return { name, topicId, partitionResponses };
   });
 
   const reply = (): Reply<typeof Produce> => {
@@ -79,7 +98,7 @@ function refusalOf(
   if (version < MIN_SERVED_VERSION) return ErrorCode.UNSUPPORTED_VERSION;
   if (topic?.partitions[index] === undefined) return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION;
   if (acks !== 0 && acks !== 1 && acks !== -1) return ErrorCode.INVALID_REQUIRED_ACKS;
-  return topic.name === OFFSETS_TOPIC ? ErrorCode.INVALID_TOPIC_EXCEPTION : undefined;
+  return isCoordinatorTopic(topic.name) ? ErrorCode.INVALID_TOPIC_EXCEPTION : undefined;
 }
 
 function explain(write: PartitionWrite, version: number): void {
@@ -87,4 +106,6 @@ function explain(write: PartitionWrite, version: number): void {
   if (write.errorCode === ErrorCode.KAFKA_STORAGE_ERROR && version < MIN_STORAGE_ERROR_VERSION) {
     write.errorCode = ErrorCode.NOT_LEADER_OR_FOLLOWER;
   }
+  if (write.errorCode === ErrorCode.TRANSACTION_ABORTABLE && version < MIN_ABORTABLE_VERSION)
+    write.errorCode = ErrorCode.INVALID_TXN_STATE;
 }

@@ -6,6 +6,7 @@ import type { BoundListener, BrokerNode } from '../broker-node.ts';
 import type { BrokerContext } from '../context.ts';
 import { replicaFamilies } from './replica-families.ts';
 import type { BrokerStats } from '../stats.ts';
+import { transactionFamilies } from './transaction-families.ts';
 
 /** A disk that hangs costs a scrape this long, and its two series. */
 const SPACE_TIMEOUT_MS = 1_000;
@@ -56,6 +57,7 @@ export class BrokerMetrics {
       ...memoryFamilies(limits.memory),
       ...requestFamilies(stats),
       ...replicaFamilies(this.#context, [...this.#node.replicas.all()]),
+      ...transactionFamilies(this.#node.transactions.shards(), this.#context.clock.monotonicMs()),
       histogram(
         'highwater_broker_fsync_duration_seconds',
         'Syncs of a segment, with the wait for a thread.',

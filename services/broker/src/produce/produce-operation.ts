@@ -4,19 +4,23 @@ import {
   type BatchRules,
   compressionOf,
   type Encoding,
+  isTransactional,
   NEEDS_ASYNC,
+  producerEpoch,
+  producerId,
   type RecordError,
   stampLogAppendTime,
   validateBatch,
   validateBatchOffLoop,
 } from '@highwater/log-engine';
 import type { TopicConfig, TopicState } from '@highwater/metadata';
-import { ErrorCode } from '@highwater/protocol';
+import { describeError, ErrorCode } from '@highwater/protocol';
 import type { RequestContext } from '@highwater/transport';
 import type { LeaderHint } from '../requests/leader-hint.ts';
 import type { Services } from '../requests/services.ts';
 import type { AckWaiter, Leadership } from '../partition/leadership.ts';
 import { errorCodeOf } from '../partition/log-errors.ts';
+import { isOpenIn, type TransactionalWrite, type Verification } from '../transactions/verifier.ts';
 import { noteIfExpired } from './expired-records.ts';
 import { mayBeFirst } from './first-batch.ts';
 
@@ -31,6 +35,14 @@ const MIN_RECHECK_MS = 100;
 
 /** Each further batch of the request lists one. It is as many records as librdkafka puts in a batch. */
 export const MAX_RECORD_ERRORS = 10_000;
+
+const TRANSACTION_PROBLEMS = new Map<number, string>([
+  [ErrorCode.TRANSACTION_ABORTABLE, 'The partition is not part of an open transaction'],
+  [
+    ErrorCode.POLICY_VIOLATION,
+    'The transaction has too many partitions, or its coordinator too little memory',
+  ],
+]);
 
 /** One partition of a request, in the shape of its response. */
 export interface PartitionWrite {
@@ -51,6 +63,9 @@ interface Postponed {
   readonly write: PartitionWrite;
   readonly leadership: Leadership;
   readonly batch: Buffer;
+  /** It has passed validation, and waits only for its transaction's coordinator. */
+  readonly isValid: boolean;
+  readonly verification: Verification | undefined;
 }
 
 interface ProduceOptions {
@@ -58,12 +73,15 @@ interface ProduceOptions {
   readonly timeoutMs: number;
   readonly allowsZstd: boolean;
   readonly includeDiskState: boolean;
+  /** Only if the client may write with it. */
+  readonly transactionalId: string | undefined;
+  readonly addsPartitions: boolean;
 }
 
 /**
  * Stores one request's batches. On the usual path a batch is validated in the socket's buffer and appended
- * before `write` returns. One that has to wait, for the disk or for a codec, is kept, and so is each
- * after it: the connection's later requests are held until all are appended, which keeps arrival order.
+ * before `write` returns. One that has to wait, for the disk, a codec or its transaction's coordinator, is kept:
+ * the connection's later requests are held until all are appended, which keeps each partition's order of arrival.
  */
 export class ProduceOperation {
   readonly failed: PartitionWrite[] = [];
@@ -100,12 +118,15 @@ export class ProduceOperation {
         return this.#fail(write, ErrorCode.LEADER_NOT_AVAILABLE, message);
       }
     }
+    const transactional = this.#transactionalWrite(write, leadership, batch);
     const mustWait =
-      this.#postponed.length > 0 ||
+      (this.#postponed.length > 0 && transactional === undefined) ||
       this.#compressedCount > MAX_COMPRESSED_BATCHES_ON_LOOP ||
       !this.#services.logs.isWritable;
     const verdict = mustWait ? NEEDS_ASYNC : validateBatch(batch, this.#rulesOf(leadership));
-    if (verdict === NEEDS_ASYNC) this.#postpone(write, leadership, batch);
+    const needsVerification = verdict === undefined && transactional && !isOpenIn(leadership, transactional);
+    if (verdict === NEEDS_ASYNC || needsVerification)
+      this.#postpone({ write, leadership, batch, isValid: verdict === undefined }, transactional);
     else this.#append(write, leadership, batch, verdict);
     return write;
   }
@@ -143,25 +164,58 @@ export class ProduceOperation {
     });
   }
 
-  #postpone(write: PartitionWrite, leadership: Leadership, lent: Buffer): void {
-    const batch = (this.#kept ??= this.#context.keepBytes()).tryKeep(lent);
-    if (batch !== undefined) this.#postponed.push({ write, leadership, batch });
-    else
-      this.#fail(write, ErrorCode.REQUEST_TIMED_OUT, 'The batch was not stored: too many others are waiting');
+  #transactionalWrite(
+    { topic, index: partition }: PartitionWrite,
+    leadership: Leadership,
+    batch: Buffer,
+  ): TransactionalWrite | undefined {
+    const { transactionalId, addsPartitions: adds } = this.#options;
+    if (transactionalId === undefined || topic === undefined) return undefined;
+    if (batch.length < BATCH_HEADER_BYTES || !isTransactional(batch)) return undefined;
+    const producer = { producerId: producerId(batch), producerEpoch: producerEpoch(batch) };
+    return { transactionalId, ...producer, topic, partition, leadership, adds };
+  }
+
+  #postpone(lent: Omit<Postponed, 'verification'>, transactional: TransactionalWrite | undefined): void {
+    const batch = (this.#kept ??= this.#context.keepBytes()).tryKeep(lent.batch);
+    if (batch === undefined) {
+      this.#fail(
+        lent.write,
+        ErrorCode.REQUEST_TIMED_OUT,
+        'The batch was not stored: too many others are waiting',
+      );
+      return;
+    }
+    const verification = transactional && this.#services.transactions.verifier.verify(transactional);
+    this.#postponed.push({ ...lent, batch, verification });
   }
 
   async #appendPostponed(): Promise<void> {
     for (let next = this.#postponed[0]; next !== undefined; next = this.#postponed[0]) {
-      const { write, leadership, batch } = next;
+      const { write, leadership, batch, isValid, verification } = next;
+      const errorCode = verification === undefined ? ErrorCode.NONE : await verification.errorCode;
       await this.#services.logs.whenWritable();
-      const verdict = await validateBatchOffLoop(batch, this.#rulesOf(leadership));
+      const verdict = isValid ? undefined : await validateBatchOffLoop(batch, this.#rulesOf(leadership));
       if (this.#isOver) return;
       this.#postponed.shift();
+      const isOvertaken = verification?.isStillValid() === false;
+      verification?.close();
+      const [stored, fault] = Buffer.isBuffer(verdict) ? [verdict, undefined] : [batch, verdict];
       if (leadership.hasEnded || leadership.isCutOff) this.#fail(write, ErrorCode.NOT_LEADER_OR_FOLLOWER);
-      else if (Buffer.isBuffer(verdict)) this.#append(write, leadership, verdict, undefined);
-      else this.#append(write, leadership, batch, verdict);
+      else if (fault === undefined && (errorCode !== ErrorCode.NONE || isOvertaken))
+        this.#failUnverified(write, errorCode || overtakenError(leadership, batch));
+      else this.#append(write, leadership, stored, fault);
     }
     this.#maybeSettle();
+  }
+
+  /** Producers retry no coordinator's error from a partition, so Kafka gives them one that they do. */
+  #failUnverified(write: PartitionWrite, errorCode: number): void {
+    const isEnding = errorCode === ErrorCode.CONCURRENT_TRANSACTIONS;
+    if (errorCode === ErrorCode.COORDINATOR_NOT_AVAILABLE || (isEnding && !this.#options.addsPartitions)) {
+      const message = `The transaction could not be verified: ${describeError(errorCode)}`;
+      this.#fail(write, ErrorCode.NOT_ENOUGH_REPLICAS, message);
+    } else this.#fail(write, errorCode, TRANSACTION_PROBLEMS.get(errorCode));
   }
 
   #append(write: PartitionWrite, leadership: Leadership, batch: Buffer, fault: BatchFault | undefined): void {
@@ -220,11 +274,12 @@ export class ProduceOperation {
 
   #giveUp(): void {
     this.#isOver = true;
-    for (const { write } of this.#postponed.splice(0)) {
+    for (const { write, verification } of this.#postponed.splice(0)) {
+      verification?.close();
       this.#fail(
         write,
         ErrorCode.REQUEST_TIMED_OUT,
-        "The batch was not stored: the broker's disk or compression is behind",
+        "The batch was not stored: the broker's disk or compression, or the transaction's coordinator, is behind",
       );
     }
     for (const [waiter, leadership] of this.#waiting) {
@@ -247,6 +302,7 @@ export class ProduceOperation {
       encoding: encodingOf(config),
       requireKeys: config.cleanupPolicy.includes('compact'),
       allowZstd: this.#options.allowsZstd,
+      allowTransactional: this.#options.transactionalId !== undefined,
       minTimestampMs: nowMs - config.timestampBeforeMaxMs,
       maxTimestampMs: nowMs + config.timestampAfterMaxMs,
       logAppendTime: config.timestampType === 'LogAppendTime',
@@ -267,6 +323,12 @@ export class ProduceOperation {
     this.failed.push(write);
     return write;
   }
+}
+
+/** For a batch whose transaction was ended by a marker while it waited. */
+function overtakenError({ log }: Leadership, batch: Buffer): number {
+  const isFenced = (log.producer(producerId(batch))?.producerEpoch ?? -1) > producerEpoch(batch);
+  return isFenced ? ErrorCode.INVALID_PRODUCER_EPOCH : ErrorCode.INVALID_TXN_STATE;
 }
 
 function encodingOf({ compressionType, gzipLevel, lz4Level, zstdLevel }: TopicConfig): Encoding | undefined {

@@ -6,6 +6,7 @@ import type { GroupCoordinator } from '../groups/coordinator.ts';
 import type { Replicas } from '../partition/replicas.ts';
 import type { Scrubber } from '../partition/scrubber.ts';
 import type { Authorizer } from '../security/authorizer.ts';
+import type { TransactionCoordinator } from '../transactions/coordinator.ts';
 
 /** For the forwarded requests that carry no timeout. It is below Java's for the whole request. */
 export const ADMIN_TIMEOUT_MS = 20_000;
@@ -17,6 +18,7 @@ export interface Services extends BrokerContext {
   readonly scrubber: Scrubber;
   readonly controller: ControllerRequests;
   readonly groups: GroupCoordinator;
+  readonly transactions: TransactionCoordinator;
   readonly authorizer: Authorizer;
 }
 

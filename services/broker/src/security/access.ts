@@ -27,6 +27,7 @@ const BITS_BY_TYPE: ReadonlyMap<number, number> = new Map([
   [ResourceType.TOPIC, COMMON_BITS | bitsOf('READ', 'WRITE', 'CREATE', 'DELETE', 'ALTER')],
   [ResourceType.GROUP, COMMON_BITS | bitsOf('READ', 'DELETE')],
   [ResourceType.CLUSTER, COMMON_BITS | bitsOf('CREATE', 'ALTER', 'IDEMPOTENT_WRITE')],
+  [ResourceType.TRANSACTIONAL_ID, bitsOf('DESCRIBE', 'WRITE')],
 ]);
 
 export interface Denial {
@@ -76,7 +77,7 @@ export class Access {
     this.#onDenial({ peer: this.#peer, operation, kind, name });
     return {
       errorCode: ErrorCode[`${kind}_AUTHORIZATION_FAILED`],
-      errorMessage: `The user has no ${operation} permission on the ${kind.toLowerCase()}`,
+      errorMessage: `The user has no ${operation} permission on the ${kind.toLowerCase().replace('_', ' ')}`,
     };
   }
 

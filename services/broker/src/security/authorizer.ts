@@ -73,10 +73,15 @@ export class Authorizer {
 
   /** A follower's fetch moves the high watermark, so no user may send one, not even `admin`. */
   mayFetchAsFollower(peer: Peer): boolean {
+    return this.mayActAsBroker(peer, "a follower's fetch");
+  }
+
+  /** Whether the peer has the cluster's secret, or the cluster has none and no logins either. A refusal of `what` is logged. */
+  mayActAsBroker(peer: Peer, what: string): boolean {
     if (peer.user === CLUSTER_USER || (this.#context.secret === undefined && !this.isAuthenticationOn))
       return true;
     this.#context.stats.denialCount++;
-    this.#log("refused a follower's fetch without the cluster's secret", peer, { user: peer.user });
+    this.#log(`refused ${what} without the cluster's secret`, peer, { user: peer.user });
     return false;
   }
 

@@ -1,4 +1,12 @@
-import { type Acl, aclKey, canonicalAddress, matchesFilter, quote, WILDCARD } from '@highwater/metadata';
+import {
+  type Acl,
+  aclKey,
+  canonicalAddress,
+  matchesFilter,
+  quote,
+  SECOND_LEVEL,
+  WILDCARD,
+} from '@highwater/metadata';
 import {
   AclOperation,
   AclPermission,
@@ -20,19 +28,24 @@ export const MAX_NAME_BYTES = 255;
 /** More get `POLICY_VIOLATION`. Each filter is compared with every ACL, while the controller does nothing else. */
 export const MAX_FILTERS = 256;
 
-const RESOURCE_TYPES: readonly number[] = [ResourceType.TOPIC, ResourceType.GROUP, ResourceType.CLUSTER];
+const RESOURCE_TYPES: readonly number[] = [
+  ResourceType.TOPIC,
+  ResourceType.GROUP,
+  ResourceType.CLUSTER,
+  ResourceType.TRANSACTIONAL_ID,
+];
 const PATTERN_TYPES: readonly number[] = [PatternType.LITERAL, PatternType.PREFIXED];
 const PERMISSIONS: readonly number[] = [AclPermission.ALLOW, AclPermission.DENY];
 
 /** Creating an ACL that exists succeeds, and changes nothing. */
 export function createAcls(
-  { cluster: { security } }: Situation,
+  { cluster: { security, featureLevel } }: Situation,
   { creations }: RequestOf<typeof CreateAcls>,
 ): Decision<ResponseInit<typeof CreateAcls>> {
   const added = new Map<string, Acl>();
   const results = creations.map(({ resourcePatternType: patternType, ...rest }) => {
     const acl = { ...rest, patternType };
-    const problem = resourceProblem(acl) ?? entryProblem(acl);
+    const problem = resourceProblem(acl, featureLevel) ?? entryProblem(acl);
     if (problem !== undefined) return refuse(ErrorCode.INVALID_REQUEST, problem);
     if (security.acls.has(acl) || added.has(aclKey(acl))) return GRANTED;
     if (security.acls.size + added.size >= MAX_ACLS)
@@ -62,8 +75,14 @@ export function deleteAcls(
   return { change: removedAcls.length > 0 ? { removedAcls } : undefined, reply: { filterResults } };
 }
 
-function resourceProblem({ resourceType, resourceName, patternType }: Acl): string | undefined {
-  if (!RESOURCE_TYPES.includes(resourceType)) return 'An ACL applies to topics, groups or the cluster';
+function resourceProblem(
+  { resourceType, resourceName, patternType }: Acl,
+  featureLevel: number,
+): string | undefined {
+  if (!RESOURCE_TYPES.includes(resourceType))
+    return 'An ACL applies to topics, groups, transactional ids or the cluster';
+  if (resourceType === ResourceType.TRANSACTIONAL_ID && featureLevel < SECOND_LEVEL)
+    return `An ACL on transactional ids needs feature level ${SECOND_LEVEL}`;
   if (!PATTERN_TYPES.includes(patternType)) return "An ACL's pattern is literal or prefixed";
   if (resourceName === '' || Buffer.byteLength(resourceName) > MAX_NAME_BYTES)
     return `An ACL's resource name has 1 to ${MAX_NAME_BYTES} bytes`;
@@ -82,6 +101,6 @@ function entryProblem({ principal, host, operation, permissionType }: Acl): stri
   if (!PERMISSIONS.includes(permissionType)) return 'An ACL either allows or denies';
   if (operation === AclOperation.CLUSTER_ACTION) return "Only the cluster's secret gives ClusterAction";
   if (operation < AclOperation.ALL || operation > AclOperation.IDEMPOTENT_WRITE)
-    return `Operation ${operation} does not apply to topics, groups or the cluster`;
+    return `Operation ${operation} does not apply to topics, groups, transactional ids or the cluster`;
   return undefined;
 }

@@ -28,7 +28,7 @@ import {
   type Situation,
 } from '../decisions/decision.ts';
 import { minInsyncReplicasOf, nextPartitions, type Outlook, outlookOf } from '../decisions/next-partition.ts';
-import { findTopic, offsetsTopicProblem, repeatCheck } from './checks.ts';
+import { findTopic, coordinatorTopicProblem, repeatCheck } from './checks.ts';
 import { type Edits, editSettings, SET } from './edit-settings.ts';
 
 type Request = RequestOf<typeof IncrementalAlterConfigs>;
@@ -70,7 +70,7 @@ function alter(
     if (isRefusal(topic)) return topic;
     const settings = editSettings(baseOf(topic.settings), edits, { known: ALL_TOPIC_SETTINGS, featureLevel });
     if (isRefusal(settings)) return settings;
-    const problem = offsetsTopicProblem(name, settings);
+    const problem = coordinatorTopicProblem(name, settings);
     if (problem === undefined) topics.set(topic.topicId, { ...topic, settings });
     return problem;
   };

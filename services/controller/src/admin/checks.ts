@@ -1,6 +1,6 @@
 import {
   type ClusterView,
-  OFFSETS_TOPIC,
+  isCoordinatorTopic,
   type PartitionState,
   quote,
   TOPIC_SETTINGS,
@@ -9,12 +9,12 @@ import {
 import { ErrorCode } from '@highwater/protocol';
 import { type Refusal, refuse } from '../decisions/decision.ts';
 
-/** Retention on the offsets topic would delete offsets that are in use. */
-export function offsetsTopicProblem(
+/** Retention on a coordinator's topic would delete state that is in use. */
+export function coordinatorTopicProblem(
   name: string,
   settings: ReadonlyMap<string, string>,
 ): Refusal | undefined {
-  if (name !== OFFSETS_TOPIC || settings.get(TOPIC_SETTINGS.cleanupPolicy.name) === 'compact')
+  if (!isCoordinatorTopic(name) || settings.get(TOPIC_SETTINGS.cleanupPolicy.name) === 'compact')
     return undefined;
   return refuse(ErrorCode.INVALID_CONFIG, `${name} needs cleanup.policy=compact`);
 }

@@ -1,4 +1,4 @@
-import { OFFSETS_TOPIC } from '@highwater/metadata';
+import { isCoordinatorTopic } from '@highwater/metadata';
 import { type CreatePartitions, ErrorCode, type RequestOf, type ResponseInit } from '@highwater/protocol';
 import {
   type Decision,
@@ -24,10 +24,10 @@ export function createPartitions(
   const grow = ({ name, count: totalCount, assignments }: Request['topics'][number]): Refusal | undefined => {
     const topic = repeatProblem(name) ?? findTopic(cluster, name);
     if (isRefusal(topic)) return topic;
-    if (name === OFFSETS_TOPIC) {
+    if (isCoordinatorTopic(name)) {
       return refuse(
         ErrorCode.INVALID_TOPIC_EXCEPTION,
-        `More partitions of ${name} would part groups from their offsets`,
+        `More partitions of ${name} would part its coordinators from their state`,
       );
     }
     const firstIndex = topic.partitions.length;

@@ -14,7 +14,7 @@ import {
   refuse,
   type Situation,
 } from '../decisions/decision.ts';
-import { offsetsTopicProblem, repeatCheck } from './checks.ts';
+import { coordinatorTopicProblem, repeatCheck } from './checks.ts';
 import { editSettings, SET } from './edit-settings.ts';
 import { NewPartitions, type PartitionsWanted } from './new-partitions.ts';
 
@@ -39,7 +39,8 @@ export function createTopics(
     const nameRefusal = repeatProblem(name) ?? nameProblem(name, takenNames);
     if (nameRefusal !== undefined) return { name, ...nameRefusal };
     const settings = readSettings(topic.configs, cluster.featureLevel);
-    const shape = (isRefusal(settings) ? undefined : offsetsTopicProblem(name, settings)) ?? shapeOf(topic);
+    const shape =
+      (isRefusal(settings) ? undefined : coordinatorTopicProblem(name, settings)) ?? shapeOf(topic);
     if (isRefusal(settings)) {
       const shapeMessage = isRefusal(shape) ? `; ${shape.errorMessage}` : '';
       return { name, ...refuse(ErrorCode.INVALID_CONFIG, `${settings.errorMessage}${shapeMessage}`) };

@@ -1,4 +1,4 @@
-import { type ClusterView, OFFSETS_TOPIC, type TopicState } from '@highwater/metadata';
+import { type ClusterView, isCoordinatorTopic, OFFSETS_TOPIC, type TopicState } from '@highwater/metadata';
 import {
   type DeleteTopics,
   ErrorCode,
@@ -28,14 +28,12 @@ export function deleteTopics(
   const responses = request.topics.map((wanted) => {
     const topic = repeatProblem(wanted.name ?? wanted.topicId) ?? find(cluster, wanted);
     if (isRefusal(topic)) return { ...wanted, ...topic };
-    if (topic.name === OFFSETS_TOPIC) {
-      return {
-        ...wanted,
-        ...refuse(
-          ErrorCode.INVALID_TOPIC_EXCEPTION,
-          `${topic.name} holds every group's offsets. Delete groups instead`,
-        ),
-      };
+    if (isCoordinatorTopic(topic.name)) {
+      const content =
+        topic.name === OFFSETS_TOPIC
+          ? "every group's offsets. Delete groups instead"
+          : 'the state of every transaction';
+      return { ...wanted, ...refuse(ErrorCode.INVALID_TOPIC_EXCEPTION, `${topic.name} holds ${content}`) };
     }
     deletedTopicIds.add(topic.topicId);
     return { name: topic.name, topicId: topic.topicId, ...GRANTED };

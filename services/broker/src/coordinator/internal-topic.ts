@@ -1,0 +1,69 @@
+import { CreateTopics } from '@highwater/protocol';
+import type { BrokerContext } from '../context.ts';
+import type { ControllerRequests } from '../control/controller-requests.ts';
+import type { Replicas } from '../partition/replicas.ts';
+
+const CREATE_TIMEOUT_MS = 2_000;
+/** Room for the largest decision, yet little to replay before a segment can be compacted. */
+const SEGMENT_BYTES = 16 * 1024 * 1024;
+
+export interface InternalTopicSpec {
+  readonly name: string;
+  readonly numPartitions: number;
+  readonly replicationFactor: number;
+  /** The setting that gave `replicationFactor`, for the operator who has to lower it. */
+  readonly replicationSetting: string;
+  readonly settings?: Readonly<Record<string, string>>;
+  /** What needs the topic, in the plural. */
+  readonly users: string;
+}
+
+/** A coordinator's topic, which is created when a client first needs it. */
+export class InternalTopic {
+  readonly #context: BrokerContext;
+  readonly #replicas: () => Replicas;
+  readonly #controller: ControllerRequests;
+  readonly #spec: InternalTopicSpec;
+  #creating: Promise<string | undefined> | undefined;
+  #lastProblem: string | undefined;
+
+  constructor(
+    context: BrokerContext,
+    replicas: () => Replicas,
+    controller: ControllerRequests,
+    spec: InternalTopicSpec,
+  ) {
+    this.#context = context;
+    this.#replicas = replicas;
+    this.#controller = controller;
+    this.#spec = spec;
+  }
+
+  /** Creates the topic if it is missing. Returns why it could not. */
+  async ensure(): Promise<string | undefined> {
+    if (this.#exists) return undefined;
+    return (this.#creating ??= this.#create().finally(() => (this.#creating = undefined)));
+  }
+
+  get #exists(): boolean {
+    return this.#context.metadata.cluster.topicsByName.has(this.#spec.name);
+  }
+
+  async #create(): Promise<string | undefined> {
+    const { name, numPartitions, replicationFactor, replicationSetting, settings, users } = this.#spec;
+    const configs = Object.entries({
+      'cleanup.policy': 'compact',
+      'segment.bytes': String(SEGMENT_BYTES),
+      'unclean.leader.election.enable': 'false',
+      ...settings,
+    }).map(([setting, value]) => ({ name: setting, value }));
+    const topics = [{ name, numPartitions, replicationFactor, assignments: [], configs }];
+    const result = await this.#controller.forward(CreateTopics, { topics }, CREATE_TIMEOUT_MS);
+    await this.#replicas().whenOpen();
+    if (this.#exists) return undefined;
+    const cause = 'failure' in result ? result.failure.errorMessage : result.response.topics[0]?.errorMessage;
+    const problem = `${name} cannot be created with ${replicationSetting}=${replicationFactor}: ${cause ?? 'no answer yet'}`;
+    if (problem !== this.#lastProblem) this.#context.logger.warn({ problem }, `${users} are not available`);
+    return (this.#lastProblem = problem);
+  }
+}

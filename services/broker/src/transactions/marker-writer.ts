@@ -1,0 +1,135 @@
+import { buildMarker, type Marker } from '@highwater/log-engine';
+import { OFFSETS_TOPIC, TRANSACTIONS_TOPIC } from '@highwater/metadata';
+import {
+  ErrorCode,
+  type RequestOf,
+  type ResponseOf,
+  type WriteTxnMarkers,
+  ZERO_UUID,
+} from '@highwater/protocol';
+import type { BrokerContext } from '../context.ts';
+import type { GroupCoordinator } from '../groups/coordinator.ts';
+import type { AckWaiter, Leadership } from '../partition/leadership.ts';
+import { errorCodeOf } from '../partition/log-errors.ts';
+import type { Replicas } from '../partition/replicas.ts';
+import { TRANSACTION_VERSION_2 } from './records.ts';
+import type { Verifier } from './verifier.ts';
+
+/** Other markers of the request wait as long, so the coordinator is soon told to ask again. */
+const COMMIT_TIMEOUT_MS = 2_000;
+/** For each partition. Beyond this many, the oldest is forgotten, whose earlier copies have had longest to arrive. */
+const MAX_REMEMBERED_RETRIES = 1_000;
+
+export type MarkerCall = RequestOf<typeof WriteTxnMarkers>['markers'][number];
+export type MarkerResult = ResponseOf<typeof WriteTxnMarkers>['markers'][number];
+
+type Send = Pick<MarkerCall, 'coordinatorEpoch' | 'sendNumber'>;
+
+/**
+ * Appends markers to the partitions that this broker leads.
+ *
+ * A marker that was delayed must not end its producer's next transaction, which in the old protocol has the same
+ * epoch. That can only have begun if another copy of the marker was committed. If a later coordinator sent that copy,
+ * the log refuses this one. If a later leader took it, this one names a leader epoch that is over. Otherwise it came
+ * here as a retry, and has a higher send number.
+ */
+export class MarkerWriter {
+  readonly #context: BrokerContext;
+  readonly #replicas: () => Replicas;
+  readonly #groups: GroupCoordinator;
+  readonly #verifier: Verifier;
+  /** By producer id, the latest retry. */
+  readonly #retries = new WeakMap<Leadership, Map<number, Send>>();
+
+  constructor(
+    context: BrokerContext,
+    replicas: () => Replicas,
+    groups: GroupCoordinator,
+    verifier: Verifier,
+  ) {
+    this.#context = context;
+    this.#replicas = replicas;
+    this.#groups = groups;
+    this.#verifier = verifier;
+  }
+
+  /** Resolves once each partition has committed the marker, or has failed to. */
+  async write(call: MarkerCall): Promise<MarkerResult> {
+    const topics = call.topics.map(async (topic) => {
+      const partitions = topic.partitionIndexes.map(async (partitionIndex, at) => ({
+        partitionIndex,
+        errorCode: await this.#writeTo(call, topic, partitionIndex, topic.leaderEpochs[at]),
+      }));
+      return { name: topic.name, partitions: await Promise.all(partitions) };
+    });
+    return { producerId: call.producerId, topics: await Promise.all(topics) };
+  }
+
+  #writeTo(
+    call: MarkerCall,
+    { name, topicId }: MarkerCall['topics'][number],
+    index: number,
+    leaderEpoch: number | undefined,
+  ): Promise<number> | number {
+    const { producerId, producerEpoch, coordinatorEpoch, transactionResult: isCommit } = call;
+    const topic = this.#context.metadata.cluster.topicsByName.get(name);
+    if (producerId < 0 || producerEpoch < 0) return ErrorCode.INVALID_REQUEST;
+    if (name === TRANSACTIONS_TOPIC) return ErrorCode.INVALID_TOPIC_EXCEPTION;
+    if (topicId !== ZERO_UUID && topicId !== topic?.topicId) return ErrorCode.UNKNOWN_TOPIC_ID;
+    const leadership = this.#replicas().leadershipOf(topic, index, leaderEpoch);
+    if (typeof leadership === 'number') return leadership;
+    if (this.#isOvertaken(leadership, call)) return ErrorCode.TRANSACTION_COORDINATOR_FENCED;
+    if (leadership.tracker.isBelowMinIsr) return ErrorCode.NOT_ENOUGH_REPLICAS;
+
+    const endedEpoch = call.transactionVersion >= TRANSACTION_VERSION_2 ? producerEpoch - 1 : producerEpoch;
+    const producer = leadership.log.producer(producerId);
+    if (producer?.transactionStartOffset !== undefined && producer.producerEpoch > endedEpoch)
+      return ErrorCode.INVALID_PRODUCER_EPOCH;
+    this.#verifier.onMarker(leadership, producerId, endedEpoch);
+    const marker = { producerId, producerEpoch, coordinatorEpoch, isCommit };
+    return name === OFFSETS_TOPIC
+      ? this.#groups.appendMarker(index, marker)
+      : this.#append(leadership, marker);
+  }
+
+  #isOvertaken(leadership: Leadership, call: MarkerCall): boolean {
+    const { producerId, coordinatorEpoch, sendNumber, isRetry } = call;
+    let retries = this.#retries.get(leadership);
+    const latest = retries?.get(producerId);
+    const isFromCoordinator = sendNumber > 0;
+    if (isFromCoordinator && latest !== undefined) {
+      const order = coordinatorEpoch - latest.coordinatorEpoch || sendNumber - latest.sendNumber;
+      if (order < 0) return true;
+    }
+    if (!isRetry) return false;
+    if (retries === undefined) this.#retries.set(leadership, (retries = new Map<number, Send>()));
+    retries.delete(producerId);
+    retries.set(producerId, { coordinatorEpoch, sendNumber });
+    const [oldestId = producerId] = retries.keys();
+    if (retries.size > MAX_REMEMBERED_RETRIES) retries.delete(oldestId);
+    return false;
+  }
+
+  #append(leadership: Leadership, marker: Marker): Promise<number> | number {
+    const { clock } = this.#context;
+    let result;
+    try {
+      result = leadership.append(buildMarker(marker, Math.floor(clock.nowMs())));
+    } catch (error) {
+      return errorCodeOf(error);
+    }
+    if (result.kind === 'refused') return ErrorCode[result.error];
+    const endOffset = result.lastOffset + 1;
+    if (leadership.isStored(endOffset, true)) return ErrorCode.NONE;
+    return new Promise((resolve) => {
+      const settle = (errorCode: number): void => {
+        timer.cancel();
+        leadership.ackWaiters.delete(waiter);
+        resolve(errorCode);
+      };
+      const waiter: AckWaiter = { endOffset, needsCommit: true, settle };
+      const timer = clock.schedule(COMMIT_TIMEOUT_MS, () => settle(ErrorCode.REQUEST_TIMED_OUT));
+      leadership.ackWaiters.add(waiter);
+    });
+  }
+}
