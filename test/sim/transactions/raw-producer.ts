@@ -34,8 +34,10 @@ export function withTransactions(setup: Setup, script: (stage: Stage) => Promise
   });
 }
 
-export const leaderOf = ({ sim, cluster }: Stage, topic: string): Promise<BrokerNode> =>
-  sim.until(() => cluster.leader(topic));
+export async function leaderOf({ sim, cluster }: Stage, topic: string): Promise<BrokerNode> {
+  await sim.until(() => cluster.leader(topic));
+  return cluster.broker(cluster.partition(topic).leader);
+}
 
 /** The values and markers in the leader's log, in order. */
 export async function entriesOf(stage: Stage, topic: string): Promise<string[]> {
