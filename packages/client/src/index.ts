@@ -24,6 +24,7 @@ export * from './admin/balance.ts';
 export * from './admin/extensions.ts';
 export { listKnownGroups } from './admin/groups.ts';
 export * from './admin/topic-resize.ts';
+export { OPEN_TRANSACTION_STATES } from './admin/transactions.ts';
 export { ProducerTally } from './cluster/buffer-pool.ts';
 export { Cluster, type LookupOptions } from './cluster/cluster.ts';
 export { listReadableOffsets, peekOffsets, peekReadableOffsets } from './cluster/list-offsets.ts';

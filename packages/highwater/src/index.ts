@@ -37,6 +37,7 @@ export type {
   PartitionOffset,
   PollOptions,
   Position,
+  ProducerDescription,
   ProducerHeader,
   ProducerOptions,
   ProducerRecord,
@@ -51,6 +52,10 @@ export type {
   TlsOptions,
   TopicDescription,
   TopicPartition,
+  Transaction,
+  TransactionDescription,
+  TransactionListing,
+  TransactionState,
   UserDescription,
 } from '@highwater/client';
 export { startCluster } from './test-cluster/start-cluster.ts';

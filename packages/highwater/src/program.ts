@@ -12,6 +12,7 @@ import { logCommand } from './commands/log.ts';
 import { metricsCommand } from './commands/metrics.ts';
 import { produceCommand } from './commands/produce.ts';
 import { topicsCommand } from './commands/topics.ts';
+import { transactionsCommand } from './commands/transactions.ts';
 import { usersCommand } from './commands/users.ts';
 import { addExamples } from './terminal/commander.ts';
 
@@ -26,6 +27,7 @@ export function createProgram(): Command {
     produceCommand,
     consumeCommand,
     groupsCommand,
+    transactionsCommand,
     clusterCommand,
     usersCommand,
     aclsCommand,

@@ -21,6 +21,12 @@ import {
   creatableTopic,
   createPartitions,
 } from './topic-changes.ts';
+import {
+  abortTransaction,
+  describeProducers,
+  describeTransactions,
+  listTransactions,
+} from './transactions.ts';
 import type {
   Acl,
   AclFilter,
@@ -38,12 +44,16 @@ import type {
   NewUser,
   PartitionMove,
   PartitionOffset,
+  ProducerDescription,
   Reassignment,
+  TransactionDescription,
+  TransactionListing,
+  TransactionState,
   UserDescription,
 } from './types.ts';
 import { deleteUser, listUsers, setUser } from './users.ts';
 
-/** Manages topics, groups, replicas and access. Calls retry until their deadline, by default `requestTimeoutMs`. */
+/** Manages topics, groups, transactions, replicas and access. Calls retry until their deadline, by default `requestTimeoutMs`. */
 export class Admin {
   readonly #cluster: Cluster;
   readonly #releaseCluster: () => void;
@@ -250,6 +260,46 @@ export class Admin {
     options?: CallOptions,
   ): Promise<void> {
     return deleteGroupOffsets(this.#call('deleteGroupOffsets', options), groupId, partitions);
+  }
+
+  /** The transactional ids that the user may describe, sorted; by default in every state. */
+  async listTransactions(
+    options: CallOptions & { readonly states?: readonly TransactionState[] } = {},
+  ): Promise<TransactionListing[]> {
+    checkNames('listTransactions', options, ['states', 'timeoutMs']);
+    return listTransactions(this.#call('listTransactions', { timeoutMs: options.timeoutMs }), options.states);
+  }
+
+  /** One for each id, in that order. Rejects with `TRANSACTIONAL_ID_NOT_FOUND`, among others. */
+  async describeTransactions(
+    transactionalIds: readonly string[],
+    options?: CallOptions,
+  ): Promise<TransactionDescription[]> {
+    return describeTransactions(this.#call('describeTransactions', options), transactionalIds);
+  }
+
+  /**
+   * Fences the id's producer, which aborts its transaction unless that has just asked to commit, and returns the
+   * transaction as it was. If none is `Ongoing`, it changes nothing and returns null.
+   */
+  async abortTransaction(
+    transactionalId: string,
+    options?: CallOptions,
+  ): Promise<TransactionDescription | null> {
+    return abortTransaction(this.#call('abortTransaction', options), transactionalId);
+  }
+
+  /** The producers that each of `partitions` remembers; by default those of every partition. */
+  async describeProducers(
+    topic: string,
+    options: CallOptions & { readonly partitions?: readonly number[] } = {},
+  ): Promise<ProducerDescription[]> {
+    checkNames('describeProducers', options, ['partitions', 'timeoutMs']);
+    return describeProducers(
+      this.#call('describeProducers', { timeoutMs: options.timeoutMs }),
+      topic,
+      options.partitions,
+    );
   }
 
   /** Every user, sorted by name. */

@@ -96,6 +96,44 @@ export interface GroupOffsetChange {
   readonly to: SeekTarget;
 }
 
+/** Kafka's words. A transaction is `Ongoing` until its outcome is decided, and `Prepare...` until every partition has that. */
+export type TransactionState =
+  | 'Empty'
+  | 'Ongoing'
+  | 'PrepareCommit'
+  | 'PrepareAbort'
+  | 'PrepareEpochFence'
+  | 'CompleteCommit'
+  | 'CompleteAbort'
+  | 'Dead';
+
+export interface TransactionListing {
+  readonly transactionalId: string;
+  readonly state: TransactionState;
+  readonly producerId: number;
+}
+
+export interface TransactionDescription extends TransactionListing {
+  readonly producerEpoch: number;
+  readonly timeoutMs: number;
+  /** Epoch milliseconds. Null if no transaction is open. */
+  readonly startTimestamp: number | null;
+  /** Those of the open transaction, in topics that the user may describe. */
+  readonly partitions: readonly TopicPartition[];
+}
+
+/** What one partition remembers of an idempotent or transactional producer. */
+export interface ProducerDescription {
+  readonly partition: number;
+  readonly producerId: number;
+  readonly producerEpoch: number;
+  readonly lastSequence: number | null;
+  /** Epoch milliseconds. */
+  readonly lastTimestamp: number | null;
+  /** Where its open transaction starts, if it has one. Readers of committed records stop at the partition's lowest. */
+  readonly transactionStartOffset: number | null;
+}
+
 export type ScramMechanismName = 'SCRAM-SHA-256' | 'SCRAM-SHA-512';
 
 export interface NewUser {
@@ -113,7 +151,7 @@ export interface UserDescription {
   readonly credentials: readonly { readonly mechanism: ScramMechanismName; readonly iterations: number }[];
 }
 
-/** Highwater has the first three. */
+/** Highwater has the first four. */
 export type AclResourceType =
   'topic' | 'group' | 'cluster' | 'transactional-id' | 'delegation-token' | 'user';
 

@@ -5,6 +5,7 @@ import { usageError } from '../terminal/failure.ts';
 export interface ResourceFlags {
   readonly topic?: readonly string[];
   readonly group?: readonly string[];
+  readonly transactionalId?: readonly string[];
   readonly cluster?: boolean;
 }
 
@@ -17,7 +18,7 @@ export interface RuleFlags extends ResourceFlags {
   readonly deny?: boolean;
 }
 
-type Kind = 'topic' | 'group' | 'cluster';
+type Kind = 'topic' | 'group' | 'transactional-id' | 'cluster';
 type Operations = Readonly<Partial<Record<Kind, readonly AclOperation[]>>>;
 
 export const OPERATIONS: readonly AclOperation[] = [
@@ -34,19 +35,24 @@ export const OPERATIONS: readonly AclOperation[] = [
 ];
 
 /** As in kafka-acls. */
-const PRODUCER: Operations = { topic: ['write', 'describe', 'create'] };
+const PRODUCER: Operations = {
+  topic: ['write', 'describe', 'create'],
+  'transactional-id': ['write', 'describe'],
+};
 const CONSUMER: Operations = { topic: ['read', 'describe'], group: ['read'] };
 
 /** An ACL for any other operation would be stored, and never apply. */
 const MEANINGFUL: Required<Operations> = {
   topic: OPERATIONS.filter((operation) => operation !== 'idempotent-write'),
   group: ['read', 'delete', 'describe', 'describe-configs', 'alter-configs', 'all'],
+  'transactional-id': ['write', 'describe', 'all'],
   cluster: ['create', 'alter', 'describe', 'describe-configs', 'alter-configs', 'idempotent-write', 'all'],
 };
 
 export function resourcesOf({
   topic = [],
   group = [],
+  transactionalId = [],
   cluster,
 }: ResourceFlags): { resourceType: Kind; resourceName: string }[] {
   const named = (resourceType: Kind, names: readonly string[]): ReturnType<typeof resourcesOf> =>
@@ -54,6 +60,7 @@ export function resourcesOf({
   return [
     ...named('topic', topic),
     ...named('group', group),
+    ...named('transactional-id', transactionalId),
     ...named('cluster', cluster ? [CLUSTER_RESOURCE_NAME] : []),
   ];
 }
@@ -67,7 +74,8 @@ export function aclsOf(principal: string, flags: RuleFlags): Acl[] {
     throw usageError('Say what: --producer, --consumer or --operation NAME');
   if (roles.length > 0 && flags.topic === undefined)
     throw usageError('--producer and --consumer need --topic');
-  if (resources.length === 0) throw usageError('Say on what: --topic NAME, --group NAME or --cluster');
+  if (resources.length === 0)
+    throw usageError('Say on what: --topic NAME, --group NAME, --transactional-id ID or --cluster');
   return resources.flatMap(({ resourceType, resourceName }) => {
     const meaningful = MEANINGFUL[resourceType];
     const operations = new Set([...roles.flatMap((role) => role[resourceType] ?? []), ...given]);

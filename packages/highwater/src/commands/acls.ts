@@ -43,6 +43,10 @@ function addCommand(): Command {
         'Let bob consume all that starts with "shop-"',
         'highwater acls add bob --consumer --prefixed --topic shop- --group shop-',
       ],
+      [
+        'Let alice use transactions',
+        'highwater acls add alice --producer --topic orders --transactional-id billing-1',
+      ],
       ['Keep everyone from deleting topics', "highwater acls add '*' --deny --operation delete --topic '*'"],
     ],
   ).action(lazily(async () => (await import('../admin/acls.ts')).addAcls));
@@ -73,17 +77,21 @@ function resourceFlags(lead: string): Option[] {
   return [
     repeatedFlag('--topic <name>', `${lead} this topic`, someName),
     repeatedFlag('--group <name>', `${lead} this group`, someName),
+    repeatedFlag('--transactional-id <id>', `${lead} this transactional id`, someName),
     targetFlag('--cluster', `${lead} the cluster`),
   ];
 }
 
 function ruleFlags(): Option[] {
   return [
-    targetFlag('--producer', 'write, describe and create on the topics'),
+    targetFlag(
+      '--producer',
+      'write and describe on the topics and transactional ids, and create on the topics',
+    ),
     targetFlag('--consumer', 'read and describe on the topics, and read on the groups'),
     repeatedFlag('--operation <name,...>', OPERATIONS.join(', '), (text) => text.split(',').map(operation)),
     ...resourceFlags('on'),
-    targetFlag('--prefixed', 'the names of topics and groups are prefixes'),
+    targetFlag('--prefixed', 'the names of topics, groups and transactional ids are prefixes'),
     targetFlag('--host <address>', 'only from this IP address (default: any)', someName),
     targetFlag('--deny', 'deny, which outweighs every allowance'),
   ];
