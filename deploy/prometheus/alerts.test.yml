@@ -387,3 +387,55 @@ tests:
             exp_annotations:
               summary: 'Broker 2 refuses records, since its disk is full.'
       - { alertname: HighwaterDiskFull, eval_time: 2m }
+
+  - name: a transaction stays open in one partition, while others are busy or idle and a follower lags
+    interval: 15s
+    input_series:
+      - series: highwater_replica_high_watermark{broker="1", topic="orders", partition="0"}
+        values: 50x40
+      - series: highwater_replica_last_stable_offset{broker="1", topic="orders", partition="0"}
+        values: 20x24 50x15
+      - series: highwater_replica_leader{broker="1", topic="orders", partition="0"}
+        values: 1x40
+      - series: highwater_replica_high_watermark{broker="1", topic="orders", partition="1"}
+        values: 10+10x40
+      - series: highwater_replica_last_stable_offset{broker="1", topic="orders", partition="1"}
+        values: 5+10x40
+      - series: highwater_replica_leader{broker="1", topic="orders", partition="1"}
+        values: 1x40
+      - series: highwater_replica_high_watermark{broker="1", topic="orders", partition="2"}
+        values: 7x40
+      - series: highwater_replica_last_stable_offset{broker="1", topic="orders", partition="2"}
+        values: 7x40
+      - series: highwater_replica_leader{broker="1", topic="orders", partition="2"}
+        values: 1x40
+      - series: highwater_replica_high_watermark{broker="2", topic="orders", partition="2"}
+        values: 5x40
+      - series: highwater_replica_last_stable_offset{broker="2", topic="orders", partition="2"}
+        values: 3x40
+      - series: highwater_replica_leader{broker="2", topic="orders", partition="2"}
+        values: 0x40
+    alert_rule_test:
+      - { alertname: HighwaterStableOffsetStuck, eval_time: 3m45s }
+      - alertname: HighwaterStableOffsetStuck
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, topic: orders, partition: '0' }
+            exp_annotations:
+              summary: 'Offsets behind an open transaction in partition 0 of orders: 30.'
+      - { alertname: HighwaterStableOffsetStuck, eval_time: 6m30s }
+
+  - name: a transaction outlives the longest timeout
+    interval: 1m
+    input_series:
+      - series: highwater_broker_oldest_transaction_age_seconds{broker="2"}
+        values: 0+60x18 0x3
+    alert_rule_test:
+      - { alertname: HighwaterTransactionOverdue, eval_time: 16m }
+      - alertname: HighwaterTransactionOverdue
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: { severity: warning, broker: '2' }
+            exp_annotations:
+              summary: 'Broker 2 has had a transaction open for 17m 0s.'
+      - { alertname: HighwaterTransactionOverdue, eval_time: 19m }

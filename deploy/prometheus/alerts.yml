@@ -188,6 +188,31 @@ groups:
         annotations:
           summary: 'Records of {{ $labels.topic }} deleted before group {{ $labels.consumergroup }} read them: {{ $value }}.'
 
+      - alert: HighwaterStableOffsetStuck
+        # Short transactions keep the stable offset behind too, but they let it move.
+        expr: >-
+          max by (topic, partition) (
+            highwater_replica_high_watermark - highwater_replica_last_stable_offset > 0
+            and changes(highwater_replica_last_stable_offset[1m]) == 0
+            and highwater_replica_leader == 1
+          )
+        for: 4m
+        labels: { severity: warning }
+        # `highwater transactions list --topic TOPIC` names the transaction. Restart its producer, or abort it: see
+        # docs/transactions.md#unblock-a-stuck-reader.
+        annotations:
+          summary: 'Offsets behind an open transaction in partition {{ $labels.partition }} of {{ $labels.topic }}: {{ $value }}.'
+
+      - alert: HighwaterTransactionOverdue
+        # 900 seconds is the default of transaction.max.timeout.ms. Raise both together.
+        expr: max by (broker) (highwater_broker_oldest_transaction_age_seconds) > 900
+        for: 1m
+        labels: { severity: warning }
+        # Its timeout should have ended it. `highwater transactions` shows its topics, one of which, or
+        # `__transaction_state`, probably refuses writes: see docs/monitoring.md#health.
+        annotations:
+          summary: Broker {{ $labels.broker }} has had a transaction open for {{ $value | humanizeDuration }}.
+
       - alert: HighwaterGatewayErrors
         # 424 is a produce that was not wholly stored. Probes and scrapes would dilute the share.
         expr: >-

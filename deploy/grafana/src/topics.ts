@@ -11,7 +11,8 @@ const lag = [
   [
     graph({
       title: 'Lag in records',
-      description: "Offsets between each group's commits and the high watermark. Deleted ones do not count.",
+      description:
+        "Offsets between each group's commits and the last stable offset. Deleted ones do not count.",
       unit: 'short',
       queries: { [groupLegend]: `sum by (${byGroup}) (kafka_consumergroup_lag${group})` },
     }),
@@ -56,6 +57,36 @@ const lag = [
         Skipped: `max by (${byPartition}) (highwater_consumergroup_skipped_records${group})`,
       },
       units: { Behind: 's' },
+    }),
+  ],
+];
+
+const stableLag = `highwater_replica_high_watermark${topic} - highwater_replica_last_stable_offset`;
+
+const transactions = [
+  [
+    graph({
+      title: 'Open transactions',
+      description: 'In all topics. Those that are ending wait for their partitions to store the outcome.',
+      unit: 'none',
+      isStepped: true,
+      queries: {
+        ongoing: 'sum(highwater_broker_transactions{state="Ongoing"})',
+        ending: 'sum(highwater_broker_transactions{state=~"Prepare.+"})',
+      },
+    }),
+    graph({
+      title: 'Oldest open transaction',
+      description: 'Its age, in any topic. `highwater transactions` names it.',
+      unit: 's',
+      queries: { age: 'max(highwater_broker_oldest_transaction_age_seconds)' },
+    }),
+    graph({
+      title: 'Stable offset lag',
+      description:
+        'Offsets that readers of committed records cannot see yet, since a transaction before them is open.',
+      unit: 'short',
+      queries: { '{{topic}}': `sum by (topic) (${stableLag} and highwater_replica_leader == 1)` },
     }),
   ],
 ];
@@ -105,5 +136,5 @@ export const topics = page({
     variable('topic', 'Topic', 'kafka_topic_partitions'),
     variable('consumergroup', 'Group', 'kafka_consumergroup_members'),
   ],
-  sections: { 'Consumer groups': lag, Topics: sizes },
+  sections: { 'Consumer groups': lag, Transactions: transactions, Topics: sizes },
 });

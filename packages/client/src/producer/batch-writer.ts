@@ -4,7 +4,7 @@ import {
   type ProducerStamp,
   recordCount,
 } from '@highwater/log-engine/records';
-import { ErrorCode } from '@highwater/protocol';
+import { ErrorCode, Produce } from '@highwater/protocol';
 import type { ClientConnection } from '@highwater/transport';
 import { askLeaders, type LeaderCall, type PartitionAnswer } from '../cluster/ask-leaders.ts';
 import type { Cluster } from '../cluster/cluster.ts';
@@ -12,7 +12,7 @@ import { Lifetime } from '../cluster/lifetime.ts';
 import { asKafkaError, brokerError, KafkaError, namePartition, nameTopic } from '../errors.ts';
 import { batchBytesOf } from './check-record.ts';
 import { isRefusedBeforeAppend } from './produce-errors.ts';
-import { PRODUCE_BY_NAME, produceFields } from './produce-request.ts';
+import { produceFields } from './produce-request.ts';
 import { askForProducerId } from './sequencer.ts';
 import type { ProducerRecord } from './types.ts';
 
@@ -133,7 +133,7 @@ export class BatchWriter {
       delivery.unresolvedAttempts++;
       this.#cluster.producers.onBatch?.(delivery.bytes.length, recordCount(delivery.bytes));
     }
-    const { responses } = await connection.request(PRODUCE_BY_NAME, body, { timeoutMs });
+    const { responses } = await connection.request(Produce, body, { timeoutMs });
     const answers = new Map(responses[0]?.partitionResponses.map((answer) => [answer.index, answer]));
     return sent.flatMap((delivery) => {
       const answer = answers.get(delivery.partition);

@@ -1,4 +1,4 @@
-import { ErrorCode, Produce, type RequestInit, type ResponseOf } from '@highwater/protocol';
+import { ErrorCode, type Produce, type RequestInit, type ResponseOf } from '@highwater/protocol';
 import type { ClientConnection } from '@highwater/transport';
 import type { Cluster } from '../cluster/cluster.ts';
 import { asKafkaError, KafkaError, partitionOmitted } from '../errors.ts';
@@ -9,9 +9,6 @@ import type { ProducerSettings } from './settings.ts';
 const ACKS_ALL = -1;
 /** The broker gives up on its followers a little earlier than we give up on it, so that its answer arrives. */
 const BROKER_SHARE_OF_TIMEOUT = 0.9;
-
-/** Later versions name topics by id. */
-export const PRODUCE_BY_NAME: typeof Produce = { ...Produce, maxVersion: Math.min(Produce.maxVersion, 12) };
 
 type RequestFields = Omit<RequestInit<typeof Produce>, 'topicData'>;
 type PartitionResponse = ResponseOf<typeof Produce>['responses'][number]['partitionResponses'][number];

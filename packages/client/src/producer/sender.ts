@@ -1,4 +1,4 @@
-import { ErrorCode, type Produce } from '@highwater/protocol';
+import { ErrorCode, Produce } from '@highwater/protocol';
 import { Notifier } from '@highwater/runtime/core';
 import type { ClientConnection } from '@highwater/transport';
 import { STALL_MS } from '../cluster/ask-leaders.ts';
@@ -18,7 +18,7 @@ import {
 } from '../errors.ts';
 import { Accumulator } from './accumulator.ts';
 import type { Attempt, PartitionQueue } from './partition-queue.ts';
-import { produce, PRODUCE_BY_NAME } from './produce-request.ts';
+import { produce } from './produce-request.ts';
 import type { SendCall } from './send-call.ts';
 import { IdentitySource, type ProducerIdentity } from './sequencer.ts';
 import type { ProducerSettings } from './settings.ts';
@@ -190,7 +190,7 @@ export class Sender {
   #send(channel: Channel, connection: ClientConnection, attempts: readonly Attempt[], nowMs: number): void {
     if (channel.inFlight++ === 0) channel.heardAtMs = nowMs;
     this.#inFlight++;
-    const api = this.transaction?.produceApi ?? PRODUCE_BY_NAME;
+    const api = this.transaction?.produceApi ?? Produce;
     produce(this.#cluster, this.#settings, connection, channel.accepted, attempts, api).then(() => {
       if (--this.#inFlight === 0 && this.transaction !== undefined) this.#answered.notify();
       channel.inFlight--;

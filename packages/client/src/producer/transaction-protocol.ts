@@ -6,7 +6,7 @@ import {
   EndTxn,
   ErrorCode,
   InitProducerId,
-  type Produce,
+  Produce,
   TxnOffsetCommit,
 } from '@highwater/protocol';
 import type { Cluster } from '../cluster/cluster.ts';
@@ -25,7 +25,6 @@ import { refusalsIn } from '../group/offsets.ts';
 import type { TransactionalOffsets } from '../group/transactional.ts';
 import { byTopic } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
-import { PRODUCE_BY_NAME } from './produce-request.ts';
 import type { ProducerIdentity } from './sequencer.ts';
 import type { ProducerSettings } from './settings.ts';
 
@@ -33,11 +32,11 @@ export type TransactionSettings = ProducerSettings & { readonly transactionalId:
 
 /** A request's version tells the broker which protocol the producer speaks (KIP-890). */
 const FIRST_PROTOCOL = {
-  produce: upTo(PRODUCE_BY_NAME, 11),
+  produce: upTo(Produce, 11),
   endTxn: upTo(EndTxn, 4),
   offsetCommit: upTo(TxnOffsetCommit, 4),
 };
-const SECOND_PROTOCOL = { produce: PRODUCE_BY_NAME, endTxn: EndTxn, offsetCommit: upTo(TxnOffsetCommit, 5) };
+const SECOND_PROTOCOL = { produce: Produce, endTxn: EndTxn, offsetCommit: upTo(TxnOffsetCommit, 5) };
 /** Later versions are for brokers. */
 const ADD_PARTITIONS = upTo(AddPartitionsToTxn, 3);
 
@@ -291,6 +290,6 @@ function chooseProtocol(cluster: Cluster): Promise<typeof FIRST_PROTOCOL> {
   });
 }
 
-function upTo<A extends Api>(api: A, maxVersion: number): A {
-  return { ...api, maxVersion };
+function upTo<A extends Api>(api: A, maxDefaultVersion: number): A {
+  return { ...api, maxDefaultVersion };
 }
