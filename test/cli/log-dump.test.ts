@@ -64,6 +64,26 @@ test('gives the records of compressed batches and of ones larger than a page, as
   expect(head).toEqual({ code: 0, stdout: expect.stringContaining('"value":"a\\u001b[2J"'), stderr: '' });
 });
 
+test("shows each marker's outcome and coordinator, and counts none as a record", async () => {
+  const producer = { producerId: 4, producerEpoch: 1 };
+  const markerAt = (offset: number, isCommit: boolean) => {
+    const marker = buildMarker({ ...producer, coordinatorEpoch: 9, isCommit }, 5);
+    stampBatch(marker, 0, offset, 7);
+    return marker;
+  };
+  const records = buildBatch([{ value: 'v' }], { ...producer, baseSequence: 0, isTransactional: true });
+  const folder = folderWith({ 0: [records, markerAt(1, false), markerAt(2, true), batchAt(3)] });
+  const { of } = await dump(folder, '--records');
+  expect(of('batch').map((batch) => [batch.transaction, batch.coordinatorEpoch])).toEqual([
+    ['records', null],
+    ['abort', 9],
+    ['commit', 9],
+    [null, null],
+  ]);
+  expect([of('record').map(({ offset }) => offset), of('summary')[0].recordCount]).toEqual([[0, 3], 2]);
+  expect((await runHighwater(['log', 'dump', folder])).stdout).toContain(' abort/9 ');
+});
+
 test('names the byte of each kind of damage, reads on where it can, and changes nothing', async () => {
   const size = batchAt(0).length;
   const flipped = batchAt(1);

@@ -48,6 +48,9 @@ export const SAMPLES: Record<string, Sample> = {
     minBytes: 1,
     topics: [{ topic, topicId, partitions: [{ partition: 0, fetchOffset: 0, partitionMaxBytes: 1000 }] }],
   })),
+  DescribeProducers: sample('READ topic', ({ topic }) => ({
+    topics: [{ name: topic, partitionIndexes: [0] }],
+  })),
   DescribeRecordTimes: sample('DESCRIBE topic', ({ topic }) => ({
     places: [{ topic, partition: 0, currentLeaderEpoch: -1, offset: 0 }],
   })),

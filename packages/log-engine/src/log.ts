@@ -84,8 +84,18 @@ export interface ReadRequest {
   readonly skipsEmpty?: boolean;
   /** Ends before the second of two such batches in a row, which other clients cannot parse. */
   readonly stopsAtEmptyRun?: boolean;
+  /** Gives the slice its `abortedTransactions`. `maxOffset` must not be above the last stable offset. */
+  readonly listsAborted?: boolean;
   /** Checks the batches even if they were written or checked a moment ago, because a reader found them damaged. */
   readonly isSuspect?: boolean;
+}
+
+/** Every transactional batch of this producer between the two offsets was aborted. */
+export interface AbortedTransaction {
+  readonly producerId: number;
+  readonly firstOffset: number;
+  /** The marker's offset. */
+  readonly lastOffset: number;
 }
 
 /**
@@ -98,6 +108,8 @@ export interface LogSlice {
   readonly filePosition: number;
   /** The base offset of the first batch, as the log knows it apart from that batch's header. */
   readonly firstOffset: number;
+  /** If the read asked for them, those that overlap the slice, in the order of their first offsets. */
+  readonly abortedTransactions: readonly AbortedTransaction[];
   /** False if more batches below `maxOffset` follow, so that a fetch has no reason to wait. */
   readonly reachesLimit: boolean;
   /** True once the log was cut below the slice's end, or had to close its file. Its bytes must then not be used. */
@@ -186,7 +198,7 @@ export interface Log {
   readonly lastBatchEpoch: number | undefined;
   /** No record below this offset has a later one of its key below it. It is 0 until the first compaction. */
   readonly cleanedOffset: number;
-  /** Tombstones from this offset on are kept whatever their age, because some replica may still need them. */
+  /** Tombstones and markers from this offset on are kept whatever their age, because some replica may still need them. */
   readonly tombstoneHorizon: number;
   /** Called when `durableEndOffset` catches up after holding back, never from inside an append. */
   onFlushed: (() => void) | undefined;
@@ -222,6 +234,7 @@ export interface Log {
    * Batches of one segment, from the one that holds `offset`. Undefined if nothing fits, if `offset` is outside the
    * log, or while the log is being truncated. The batches have just been written or checked, and end before any
    * damage. If the first is damaged or lost, it rejects with `LogDamagedError`, as every other kind of read does.
+   * So it does with `listsAborted`, if damage has left it unknown whether the first was aborted.
    */
   read(request: ReadRequest): Promise<LogSlice | undefined>;
   /** Every batch from the one that holds `fromOffset` to the end, checked and owned by the caller. */
@@ -260,7 +273,10 @@ export interface Log {
   advanceLogStartOffset(offset: number): Promise<void>;
   /** Deletes the segments that time, size or the start offset have made obsolete, and idle producers. */
   applyRetention(): Promise<void>;
-  /** Compacts the finished segments below the high watermark, if that is due. Calls must not overlap. */
+  /**
+   * Compacts the finished segments below the last stable offset, if that is due. It drops aborted records, and takes
+   * committed ones out of their transactions. Calls must not overlap.
+   */
   compact(options: CompactionOptions): Promise<CompactionResult>;
   /**
    * Applies retention inside the oldest segment, by copying what stays of it if that is within `roomBytes`.

@@ -352,7 +352,7 @@ describe('recovery', () => {
 
   test('a newer format', async () => {
     const { rig } = await closedLog();
-    await rig.disk.writeFile(CHECKPOINT, Buffer.from('highwater-checkpoint 2 and whatever comes then'));
+    await rig.disk.writeFile(CHECKPOINT, Buffer.from('highwater-checkpoint 3 and whatever comes then'));
     const { writes } = rig.disk.counts;
     await expect(rig.open()).rejects.toMatchObject({
       code: 'NEWER_FORMAT',

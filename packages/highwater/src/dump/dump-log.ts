@@ -102,6 +102,8 @@ class Dump {
       if (entry.baseOffset < nextOffset)
         await damaged(`The batch starts at offset ${entry.baseOffset}, where ${nextOffset} or more is due`);
       nextOffset = entry.lastOffset + 1;
+      // A marker's one record is no producer's, and its line has said all that it holds.
+      if (entry.coordinatorEpoch !== null) continue;
       summary.recordCount += entry.recordCount;
       if (this.#flags.records === true) await this.#addRecords(piece.batch, damaged);
     }

@@ -17,6 +17,9 @@ export interface BatchEntry {
   readonly producerId: number | null;
   readonly producerEpoch: number | null;
   readonly baseSequence: number | null;
+  /** Null outside a transaction. A marker has its outcome here, and its coordinator's epoch below. */
+  readonly transaction: 'records' | 'commit' | 'abort' | null;
+  readonly coordinatorEpoch: number | null;
   readonly compression: engine.Compression | null;
   readonly maxTimestamp: number;
   readonly isCrcValid: boolean;
@@ -40,6 +43,9 @@ export type Entry =
 
 export function batchEntry(batch: Buffer, position: number): BatchEntry {
   const hasProducer = engine.producerId(batch) >= 0;
+  const isCrcValid = engine.hasValidCrc(batch);
+  const marker = isCrcValid ? markerOf(batch) : undefined;
+  const holdsTransaction = engine.isTransactional(batch) && !engine.isControl(batch);
   return {
     type: 'batch',
     position,
@@ -51,10 +57,24 @@ export function batchEntry(batch: Buffer, position: number): BatchEntry {
     producerId: hasProducer ? engine.producerId(batch) : null,
     producerEpoch: hasProducer ? engine.producerEpoch(batch) : null,
     baseSequence: hasProducer ? engine.baseSequence(batch) : null,
+    transaction: marker ? outcomeOf(marker) : holdsTransaction ? 'records' : null,
+    coordinatorEpoch: marker?.coordinatorEpoch ?? null,
     compression: engine.compressionOf(batch) ?? null,
     maxTimestamp: engine.maxTimestamp(batch),
-    isCrcValid: engine.hasValidCrc(batch),
+    isCrcValid,
   };
+}
+
+const outcomeOf = ({ isCommit }: engine.Marker): 'commit' | 'abort' => (isCommit ? 'commit' : 'abort');
+
+/** The file may be anybody's, so a control batch that cannot be read is shown as any other batch is. */
+function markerOf(batch: Buffer): engine.Marker | undefined {
+  try {
+    return engine.readMarker(batch);
+  } catch (error) {
+    if (error instanceof engine.CorruptBatchError) return undefined;
+    throw error;
+  }
 }
 
 /** As the HTTP API gives it in the format `text`, but with every header that is stored. */
@@ -96,6 +116,12 @@ const COLUMNS: readonly (readonly [
     ({ producerId: id, producerEpoch: epoch }) => (id === null ? null : `${id}/${epoch ?? ''}`),
   ],
   ['SEQUENCE', 10, (batch) => batch.baseSequence],
+  [
+    'TRANSACTION',
+    11,
+    ({ transaction, coordinatorEpoch: epoch }) =>
+      epoch === null ? transaction : `${transaction ?? ''}/${epoch}`,
+  ],
   ['CODEC', 6, (batch) => batch.compression],
   ['LATEST-TIME', 24, (batch) => formatTime(batch.maxTimestamp)],
   ['CRC', 3, (batch) => (batch.isCrcValid ? 'ok' : 'BAD')],

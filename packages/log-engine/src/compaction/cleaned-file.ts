@@ -1,7 +1,9 @@
 import type { Semaphore } from '@highwater/runtime/core';
 import type { DiskFile } from '../disk/disk.ts';
+import { Transactions } from '../log/transactions.ts';
 import { buildFiller } from '../records/empty-batch.ts';
 import { lastOffset, partitionLeaderEpoch } from '../records/index.ts';
+import { AbortIndex } from '../segment/abort-index.ts';
 import { MAX_INDEXED, type SegmentIndex } from '../segment/segment-index.ts';
 
 const BUFFER_BYTES = 128 * 1024;
@@ -11,6 +13,9 @@ const SYNC_INTERVAL_BYTES = 8 * 1024 * 1024;
 /** Writes the segment that is to replace a group. Every batch of the group is either added or skipped, in order. */
 export class CleanedFile {
   readonly index: SegmentIndex;
+  readonly aborts = new AbortIndex();
+  /** None is open at first, since all earlier segments have been cleaned. */
+  readonly #transactions = new Transactions();
   readonly #file: DiskFile;
   readonly #syncs: Semaphore;
   readonly #indexIntervalBytes: number;
@@ -37,6 +42,8 @@ export class CleanedFile {
     this.closeGap();
     this.#leaderEpoch = partitionLeaderEpoch(batch);
     this.#append(batch);
+    const aborted = this.#transactions.track(batch, 0, Infinity);
+    if (aborted) this.aborts.add(aborted);
   }
 
   /** A filler never spans two leader epochs, so a replica that copies it learns where each one starts. */

@@ -1,16 +1,26 @@
 import { join } from 'node:path';
 import type { Semaphore } from '@highwater/runtime/core';
-import { errorCode, LogFailedError } from '../errors.ts';
+import { errorCode, LogClosedError, LogDamagedError, LogFailedError } from '../errors.ts';
 import type { LogCheckpointer } from '../log/checkpointer.ts';
 import type { LogState } from '../log/log-state.ts';
 import type { CompactionOptions, CompactionResult, LogConfig } from '../log.ts';
 import { producersBefore } from '../log/producer-replay.ts';
 import { BatchFilter } from '../records/batch-filter.ts';
 import { withoutRecords } from '../records/empty-batch.ts';
-import { BATCH_HEADER_BYTES, baseOffset, lastOffset, type RecordCursor } from '../records/index.ts';
+import {
+  BATCH_HEADER_BYTES,
+  baseOffset,
+  isControl,
+  isTransactional,
+  lastOffset,
+  type RecordCursor,
+} from '../records/index.ts';
+import { withoutTransaction } from '../records/marker.ts';
+import type { AbortIndex } from '../segment/abort-index.ts';
 import type { BatchStart } from '../segment/recent-batches.ts';
 import { SegmentIndex } from '../segment/segment-index.ts';
 import { Segment } from '../segment/segment.ts';
+import { AbortedBatches, type AbortSearch } from './aborted-batches.ts';
 import { CleanedFile } from './cleaned-file.ts';
 import { KeyMap } from './key-map.ts';
 import { type CleaningPlan, nextGroup } from './plan.ts';
@@ -24,6 +34,7 @@ export interface CleanableLog {
   readonly checkpointer: LogCheckpointer;
   readonly syncs: Semaphore;
   readonly config: () => LogConfig;
+  readonly searchAborts: AbortSearch;
 }
 
 /** What one pass found among the records that had not been compacted. */
@@ -39,6 +50,9 @@ interface Mapped {
  *
  * The log is whole after every swap: a record goes only when a later one of its key is committed and synced,
  * and a tombstone only after an earlier pass has removed all that it deletes.
+ *
+ * A pass also drops aborted batches, and clears the transactional flag of committed ones. A marker that a replica
+ * has compacted past thus decides nothing there any more, and it goes by the same rule as a tombstone.
  */
 export class Cleaner {
   readonly #log: CleanableLog;
@@ -79,8 +93,9 @@ export class Cleaner {
       } while (state.cleaning.cleanedOffset < this.#plan.endOffset);
       return { kind: 'cleaned', passCount, freedBytes: this.#freedBytes };
     } catch (error) {
-      if (error instanceof CleaningStopped) {
-        const { damagedOffset } = error;
+      if (error instanceof LogClosedError) return { kind: 'aborted' };
+      if (error instanceof CleaningStopped || error instanceof LogDamagedError) {
+        const damagedOffset = error instanceof LogDamagedError ? error.offset : error.damagedOffset;
         const isDamage = damagedOffset !== undefined && this.#input.isCurrent([]);
         return isDamage ? { kind: 'damaged', offset: damagedOffset } : { kind: 'aborted' };
       }
@@ -107,24 +122,51 @@ export class Cleaner {
       offset = group.at(-1)?.facts.nextOffset ?? endOffset;
       await this.#cleanGroup(group, endOffset);
     }
+    if (state.producers.transactions) await this.#closeInSnapshots(endOffset);
     this.#input.assertCurrent([]);
     const cleanedMs = state.context.clock.nowMs();
     state.cleaning.advance(endOffset, expiredOffset, tombstones && { ...tombstones, cleanedMs });
     checkpointer.markChanged();
   }
 
+  /**
+   * A snapshot lists the transactions that were open at its segment's start. Once this pass has been reported, their
+   * markers may go on any replica, and a log that was rewound to such a snapshot would wait for them for good.
+   */
+  async #closeInSnapshots(endOffset: number): Promise<void> {
+    const { state, checkpointer } = this.#log;
+    await checkpointer.swap(
+      () => this.#input.isCurrent([]),
+      async (checkpoint) => {
+        const cleaned = state.segments.filter(
+          (segment) => segment.baseOffset >= state.cleaning.cleanedOffset && segment.baseOffset <= endOffset,
+        );
+        for (const segment of cleaned) {
+          const producers = await producersBefore(state, segment);
+          if (!producers?.transactions?.openCount) continue;
+          producers.transactions.forgetOpen();
+          state.unsavedSnapshots.set(segment, producers.snapshot());
+        }
+        if (state.unsavedSnapshots.size > 0) await checkpoint();
+      },
+    );
+  }
+
   async #mapKeys(): Promise<Mapped> {
     const { segments, cleaning } = this.#log.state;
     const { cleanedOffset } = cleaning;
     const mapped: Mapped = { endOffset: this.#plan.endOffset, tombstones: undefined };
+    const aborted = new AbortedBatches(this.#log.searchAborts, mapped.endOffset);
+    const noteTombstone = (offset: number): void => {
+      (mapped.tombstones ??= { firstOffset: offset, endOffset: 0 }).endOffset = offset + 1;
+    };
     const note = (cursor: RecordCursor, offset: number): boolean => {
       if (offset < cleanedOffset || !cursor.hasKey) return true;
       if (!this.#map.put(cursor.bytes, cursor.keyStart, cursor.keyLength, offset)) {
         mapped.endOffset = offset;
         return false;
       }
-      if (!cursor.hasValue)
-        (mapped.tombstones ??= { firstOffset: offset, endOffset: 0 }).endOffset = offset + 1;
+      if (!cursor.hasValue) noteTombstone(offset);
       return true;
     };
     this.#map.clear();
@@ -133,8 +175,10 @@ export class Cleaner {
     );
     for (const segment of dirty) {
       for await (const batch of this.#input.batchesOf(segment)) {
-        if (lastOffset(batch) >= cleanedOffset && !(await this.#input.visitRecords(batch, note)))
-          return mapped;
+        if (lastOffset(batch) < cleanedOffset) continue;
+        if (isControl(batch)) noteTombstone(baseOffset(batch));
+        else if (isTransactional(batch) && (await aborted.has(batch))) continue;
+        else if (!(await this.#input.visitRecords(batch, note))) return mapped;
       }
     }
     return mapped;
@@ -150,8 +194,10 @@ export class Cleaner {
     const oldBytes = group.reduce((sum, { facts }) => sum + facts.sizeBytes, 0);
     try {
       await discardSwap(context);
-      if (!(await this.#writeCleaned(group, index, endOffset))) return;
+      const aborts = await this.#writeCleaned(group, index, endOffset);
+      if (!aborts) return;
       const cleaned = new Segment(context, index, true);
+      cleaned.replaceAborts(aborts);
       await syncs.run(() => prepareSwap(context, cleaned));
       this.#input.assertCurrent(group);
       const isSwapped = await checkpointer.swap(
@@ -166,17 +212,22 @@ export class Cleaner {
     }
   }
 
-  /** Returns false, without syncing, if the copy is no better than the group. */
-  async #writeCleaned(group: readonly Segment[], index: SegmentIndex, endOffset: number): Promise<boolean> {
-    const { state, syncs } = this.#log;
+  /** Returns the copy's aborts, or else undefined, without syncing, if the copy is no better than the group. */
+  async #writeCleaned(
+    group: readonly Segment[],
+    index: SegmentIndex,
+    endOffset: number,
+  ): Promise<AbortIndex | undefined> {
+    const { state, syncs, searchAborts } = this.#log;
     const { disk, folder, indexIntervalBytes } = state.context;
     const file = disk.open(join(folder, CLEANED_FILE), 'create');
     try {
       const output = new CleanedFile(file, index, syncs, indexIntervalBytes);
+      const aborted = new AbortedBatches(searchAborts, endOffset);
       let isChanged = group.length > 1;
       const copy = async (segment: Segment, start?: BatchStart): Promise<void> => {
         for await (const batch of this.#input.batchesOf(segment, start)) {
-          const kept = baseOffset(batch) < endOffset ? await this.#filterBatch(batch) : batch;
+          const kept = baseOffset(batch) < endOffset ? await this.#filterBatch(batch, aborted) : batch;
           isChanged ||= kept !== batch && batch.length > BATCH_HEADER_BYTES;
           if (kept) output.add(kept);
           else output.skip(batch);
@@ -196,25 +247,30 @@ export class Cleaner {
       output.closeGap();
       isChanged ||= index.facts.sizeBytes !== group[0]?.facts.sizeBytes;
       if (isChanged) await output.sync();
-      return isChanged;
+      return isChanged ? output.aborts : undefined;
     } finally {
       await file.close();
     }
   }
 
   /** What stays of a batch, which is the batch itself if all of its records do. */
-  async #filterBatch(batch: Buffer): Promise<Buffer | undefined> {
+  async #filterBatch(batch: Buffer, aborted: AbortedBatches): Promise<Buffer | undefined> {
     const filter = this.#filter;
     const firstOffset = baseOffset(batch);
+    const { trimmed, expiredOffset } = this.#plan;
+    const isRemembered = this.#producerOffsets.has(firstOffset);
+    // A producer's last marker tells a new replica which producers and coordinators are fenced.
+    if (isControl(batch) && !trimmed) return firstOffset >= expiredOffset || isRemembered ? batch : undefined;
     filter.start();
-    if (!this.#plan.trimmed) {
+    if (!trimmed && !(isTransactional(batch) && (await aborted.has(batch)))) {
       await this.#input.visitRecords(batch, (cursor, offset) => {
         if (this.#isLive(cursor, offset)) filter.keep(cursor, offset - firstOffset);
         return true;
       });
     }
-    if (filter.keptCount > 0) return filter.finish(batch);
-    return this.#producerOffsets.has(firstOffset) ? withoutRecords(batch) : undefined;
+    if (filter.keptCount === 0) return isRemembered ? withoutRecords(batch) : undefined;
+    const kept = await filter.finish(batch);
+    return isTransactional(kept) ? withoutTransaction(kept) : kept;
   }
 
   /** A record without a key is from before the topic was compacted. Kafka drops those too. */

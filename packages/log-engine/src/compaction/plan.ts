@@ -5,9 +5,9 @@ import { latestTimeOf, MAX_INDEXED, type SegmentFacts } from '../segment/segment
 import type { Segment } from '../segment/segment.ts';
 
 export interface CleaningPlan {
-  /** Where a segment starts. All below it is committed, and old enough. */
+  /** Where a segment starts. All below it is stable, and old enough. */
   readonly endOffset: number;
-  /** Tombstones below this offset go. */
+  /** Tombstones and markers below this offset go. */
   readonly expiredOffset: number;
   /** If given, only this segment is cleaned. It loses the batches before `kept`, which is the log start and `endOffset`. */
   readonly trimmed?: { readonly segment: Segment; readonly kept: BatchStart };
@@ -19,14 +19,14 @@ export function planCleaning(
   config: CompactionConfig,
   nowMs: number,
 ): CleaningPlan | undefined {
-  const { cleaning } = state;
+  const { cleaning, stableOffset } = state;
   let endOffset = 0;
   let sizeBytes = 0;
   let dirtyBytes = 0;
   let isUrgent = false;
   for (const { facts } of state.segments.slice(0, -1)) {
     const isYoung = config.minCompactionLagMs > 0 && nowMs - latestTimeOf(facts) < config.minCompactionLagMs;
-    if (facts.nextOffset > state.highWatermark || isYoung) break;
+    if (facts.nextOffset > stableOffset || isYoung) break;
     endOffset = facts.nextOffset;
     sizeBytes += facts.sizeBytes;
     if (facts.nextOffset <= cleaning.cleanedOffset) continue;

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 export const CLEANED_FILE = 'cleaned.tmp';
 
 /** In the order of removal: a crash must not leave indexes that suggest a lost segment. */
-export const SEGMENT_FILE_KINDS = ['producers', 'timeindex', 'index', 'log'] as const;
+export const SEGMENT_FILE_KINDS = ['txnindex', 'producers', 'timeindex', 'index', 'log'] as const;
 export type SegmentFileKind = (typeof SEGMENT_FILE_KINDS)[number];
 
 export function segmentFilePath(folder: string, baseOffset: number, kind: SegmentFileKind): string {

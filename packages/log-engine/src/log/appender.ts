@@ -17,6 +17,9 @@ import type { LogCheckpointer } from './checkpointer.ts';
 import type { LogState } from './log-state.ts';
 import type * as api from '../log.ts';
 
+/** New entries of the index of aborts stay in memory until a checkpoint, so this many bytes ask for one. */
+const MAX_UNSAVED_ABORT_BYTES = 256 * 1024;
+
 const NO_ROOM = {
   kind: 'refused',
   error: 'KAFKA_STORAGE_ERROR',
@@ -105,10 +108,12 @@ export class LogAppender {
     }
     for (let at = 0; at < batches.length; at += batchSizeBytes(batches, at)) {
       this.#state.epochs.assign(partitionLeaderEpoch(batches, at), endOffset);
-      this.#state.producers.track(batches, at, nowMs, this.#state.highWatermark);
+      this.#state.trackProducer(batches, at, nowMs);
       endOffset = lastOffset(batches, at) + 1;
     }
     this.#checkpointer.markChanged();
+    if ((segment.aborts?.file.unsavedBytes ?? 0) >= MAX_UNSAVED_ABORT_BYTES)
+      this.#checkpointer.checkpointSoon();
     this.#checkpointer.flusher.onAppended(segment, batches.length);
     return true;
   }

@@ -38,7 +38,10 @@ export function prepareCheckpoint(state: LogState): () => Promise<void> {
   return async () => {
     for (const { saveIndexes } of saves) await saveIndexes();
     for (const [segment, snapshot] of snapshots) {
-      await state.context.disk.writeFile(segment.path('producers'), encodeVersioned('producers', snapshot));
+      await state.context.disk.writeFile(
+        segment.path('producers'),
+        encodeVersioned('producers', snapshot, versionFor(snapshot)),
+      );
     }
     await writeCheckpoint(state.context, checkpoint);
   };
@@ -63,5 +66,14 @@ function capture(state: LogState, saves: { summary: SegmentSummary }[], discards
 }
 
 export function writeCheckpoint({ disk, folder }: SegmentContext, checkpoint: Checkpoint): Promise<void> {
-  return writeFileAtomically(disk, join(folder, CHECKPOINT_FILE), encodeVersioned('checkpoint', checkpoint));
+  return writeFileAtomically(
+    disk,
+    join(folder, CHECKPOINT_FILE),
+    encodeVersioned('checkpoint', checkpoint, versionFor(checkpoint.producers)),
+  );
+}
+
+/** A release that knows only version 1 would take aborted records for committed ones, so it must refuse the log. */
+function versionFor({ transactions }: ProducerSnapshot): number {
+  return transactions ? 2 : 1;
 }

@@ -85,10 +85,14 @@ export class LogCheckpointer {
     state.active.seal();
     state.addSegment(segment);
     this.flusher.addFile(segment);
+    this.checkpointSoon();
+  }
+
+  checkpointSoon(): void {
     this.markChanged();
     if (this.#isCheckpointQueued) return;
     this.#isCheckpointQueued = true;
-    // Not from inside the append that rolls: the state is whole only between appends.
+    // Not from inside the append that asks: the state is whole only between appends.
     queueMicrotask(() => {
       this.checkpoint().catch(ignoreLogFailure);
     });
@@ -122,7 +126,7 @@ export class LogCheckpointer {
   }
 
   /**
-   * Runs `replace` under the mutex if it `isWanted` by then, and returns whether it was. The checkpoint that each
+   * Runs `replace`, which swaps segments or their indexes, under the mutex if it `isWanted` by then, and returns whether it was. The checkpoint that each
    * roll asks for comes first, so the finished segments are synced and listed.
    */
   swap(

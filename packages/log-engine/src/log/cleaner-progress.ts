@@ -1,7 +1,7 @@
 /** Beyond this many, the two that are closest in time become one. */
 const MAX_TOMBSTONE_RUNS = 64;
 
-/** The offsets between which one pass met tombstones for the first time. */
+/** The offsets between which one pass met tombstones for the first time. Markers count as tombstones. */
 export interface TombstoneRun {
   readonly firstOffset: number;
   readonly endOffset: number;

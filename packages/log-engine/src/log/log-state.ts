@@ -88,6 +88,12 @@ export class LogState {
     this.onDamaged?.(Math.max(offset, this.logStartOffset));
   }
 
+  /** Takes in a batch that the active segment has gained. */
+  trackProducer(buffer: Buffer, at: number, nowMs: number): void {
+    const aborted = this.producers.track(buffer, at, nowMs, this.highWatermark);
+    if (aborted) this.active.addAbort(aborted);
+  }
+
   /** Makes `segment` the active one. */
   addSegment(segment: Segment): void {
     this.segments.push(segment);

@@ -26,7 +26,7 @@ export async function sliceOf(
   request: ReadRequest,
   offset: number,
   maxOffset: number,
-): Promise<LogSlice | number | undefined> {
+): Promise<SegmentSlice | number | undefined> {
   const first = await segment.seek(offset);
   if (request.skipsEmpty && first.endPosition - first.position === BATCH_HEADER_BYTES) {
     const laterOffset = await skipEmpty(state, segment, first, maxOffset);
@@ -44,11 +44,12 @@ export async function sliceOf(
     return undefined;
   }
 
-  const sliceTo = (end: number, reachesLimit: boolean, isChecked: boolean): LogSlice =>
+  const sliceTo = (end: BatchStart, reachesLimit: boolean, isChecked: boolean): SegmentSlice =>
     new SegmentSlice(segment, state.context.clock, {
       filePosition: first.position,
-      sizeBytes: end - first.position,
+      sizeBytes: end.position - first.position,
       firstOffset: first.firstOffset,
+      endOffset: end.firstOffset,
       reachesLimit,
       isChecked,
       check: (slice) => checkAgain(state, segment, slice),
@@ -56,7 +57,7 @@ export async function sliceOf(
   if (!request.isSuspect && segment.isTrusted(first.position, first.endPosition)) {
     const stop = await segment.seek(maxOffset, endPosition).catch(unlessDamage);
     if (stop && stop.position > first.position && segment.maySkipCheck(first.position, stop.position))
-      return sliceTo(stop.position, stop.lastOffset >= maxOffset, false);
+      return sliceTo(stop, stop.lastOffset >= maxOffset, false);
   }
 
   const { stopsAtEmptyRun } = request;
@@ -64,7 +65,7 @@ export async function sliceOf(
   if (checked.position === first.position) throw damageAt(segment, first);
   if (checked.stop === 'damage') state.reportDamage(segment, checked.firstOffset);
   else if (!checked.hasEmptyBatch) segment.trust(first.position, checked.position);
-  return sliceTo(checked.position, checked.stop === 'offset' || checked.firstOffset >= maxOffset, true);
+  return sliceTo(checked, checked.stop === 'offset' || checked.firstOffset >= maxOffset, true);
 }
 
 /** Unlike a lookup, it can run while the segment is cut, which is no damage. */

@@ -12,12 +12,8 @@ import {
   readMarker,
 } from '../records/index.ts';
 import type { LeaderAppendResult, LeaderRefusal, ProducerState } from '../log.ts';
-import {
-  type AbortEntry,
-  MAX_OPEN_TRANSACTIONS,
-  Transactions,
-  type TransactionSnapshot,
-} from './transactions.ts';
+import type { AbortEntry } from '../segment/abort-index.ts';
+import { MAX_OPEN_TRANSACTIONS, Transactions, type TransactionSnapshot } from './transactions.ts';
 
 /** A producer has at most this many batches in flight to one leader, so only these can be sent again. */
 const BATCHES_PER_LEADER_EPOCH = 5;

@@ -1,9 +1,12 @@
 import { errorCode, LogDamagedError } from '../errors.ts';
 import { lastOffset } from '../records/index.ts';
+import { type AbortEntry, UNKNOWN_OUTCOME } from '../segment/abort-index.ts';
 import type { Segment } from '../segment/segment.ts';
+import type { SegmentSlice } from '../segment/slice.ts';
+import { findAborts } from './abort-search.ts';
 import type { LogCheckpointer } from './checkpointer.ts';
 import type { LogState } from './log-state.ts';
-import type { LogSlice, ReadRequest, TimestampedOffset, VerifyResult } from '../log.ts';
+import type { AbortedTransaction, LogSlice, ReadRequest, TimestampedOffset, VerifyResult } from '../log.ts';
 import { copyBatches, findByTime, findLatest, sliceOf, verifySegment } from './lookups.ts';
 
 const REPLAY_CHUNK_BYTES = 1024 * 1024;
@@ -20,8 +23,8 @@ export class LogReader {
 
   async read(request: ReadRequest): Promise<LogSlice | undefined> {
     const state = this.#state;
-    for (let { offset } = request; ;) {
-      const maxOffset = Math.min(request.maxOffset, state.logEndOffset);
+    for (let { offset, maxOffset: limit } = request; ;) {
+      const maxOffset = Math.min(limit, state.logEndOffset);
       this.#checkpointer.assertUsable();
       if (this.#checkpointer.truncating || offset < state.logStartOffset || offset >= maxOffset)
         return undefined;
@@ -30,12 +33,36 @@ export class LogReader {
         await segment.replacing;
         continue;
       }
+      const { truncationCount } = this.#checkpointer;
       const found = await this.#lookUp(segment, offset, () =>
         sliceOf(state, segment, request, offset, maxOffset),
       );
-      if (typeof found !== 'number') return found;
-      offset = found;
+      if (typeof found === 'number') {
+        offset = found;
+        continue;
+      }
+      if (!found || !request.listsAborted || !state.producers.transactions) return found;
+      const aborts = await this.#abortsOf(found, offset);
+      // A segment that has been replaced or removed meanwhile may have taken its entries with it.
+      const isCurrent =
+        state.segmentAt(offset) === segment && this.#checkpointer.truncationCount === truncationCount;
+      const unknown = aborts.find(isUnknown);
+      if (isCurrent && !unknown) return Object.assign(found, { abortedTransactions: aborts });
+      found.release();
+      if (!isCurrent || !unknown) continue;
+      if (unknown.firstOffset <= offset)
+        throw new LogDamagedError(segment.file.path, found.filePosition, offset);
+      limit = unknown.firstOffset;
     }
+  }
+
+  /** For compaction. Rejects with `LogDamagedError` if the outcome of any of these offsets is unknown. */
+  async abortedTransactions(fromOffset: number, endOffset: number): Promise<AbortedTransaction[]> {
+    const aborts = await this.#findAborts(fromOffset, endOffset);
+    const unknown = aborts.find(isUnknown);
+    if (!unknown) return aborts;
+    const { file, facts } = this.#state.segmentAt(unknown.lastOffset);
+    throw new LogDamagedError(file.path, 0, facts.damagedOffset ?? unknown.lastOffset);
   }
 
   async *readBatches(fromOffset: number): AsyncGenerator<Buffer> {
@@ -102,6 +129,25 @@ export class LogReader {
     return segment.lookUp(() => verifySegment(state, segment, { fromOffset, endOffset, maxBytes }));
   }
 
+  /** Releases the slice if it rejects. */
+  async #abortsOf(slice: SegmentSlice, offset: number): Promise<AbortEntry[]> {
+    try {
+      return await this.#findAborts(offset, slice.endOffset);
+    } catch (error) {
+      slice.release();
+      throw error;
+    }
+  }
+
+  #findAborts(fromOffset: number, endOffset: number): Promise<AbortEntry[]> {
+    const log = {
+      state: this.#state,
+      checkpointer: this.#checkpointer,
+      pendingChange: () => this.#pendingChange(),
+    };
+    return findAborts(log, fromOffset, endOffset);
+  }
+
   /** The truncation, or compaction's swap of a file, that a read must wait for. Throws if the log is closed or has failed. */
   #pendingChange(): Promise<unknown> | undefined {
     this.#checkpointer.assertUsable();
@@ -139,6 +185,10 @@ export class LogReader {
   #segmentsFrom(offset: number): Segment[] {
     return this.#state.segments.filter(({ facts }) => facts.nextOffset > offset);
   }
+}
+
+function isUnknown({ producerId }: AbortEntry): boolean {
+  return producerId === UNKNOWN_OUTCOME;
 }
 
 function maxTimestampOf(segment: Segment): number {

@@ -20,7 +20,7 @@ import { join } from 'node:path';
 import type { Semaphore } from '@highwater/runtime/core';
 import { CleanerProgress } from './cleaner-progress.ts';
 import { isSwapFile, recoverSwap } from './swap.ts';
-import { lastOffset, partitionLeaderEpoch } from '../records/index.ts';
+import { baseOffset as baseOffsetOf, lastOffset, partitionLeaderEpoch } from '../records/index.ts';
 import { parseSegmentFileName, segmentFilePath } from '../disk/file-names.ts';
 import { SegmentIndex, type SegmentSummary } from '../segment/segment-index.ts';
 import { Segment, type SegmentContext } from '../segment/segment.ts';
@@ -105,7 +105,9 @@ class Recovery {
     this.#files = files;
     this.#checkpoint = checkpoint;
     this.#lostCheckpoint = lostCheckpoint;
-    const vouchedOffset = files.findLast((file) => file.kind !== 'log')?.baseOffset ?? 0;
+    // Recovery itself writes indexes of aborts before it syncs, so those prove nothing.
+    const vouchedOffset =
+      files.findLast(({ kind }) => kind !== 'log' && kind !== 'txnindex')?.baseOffset ?? 0;
     this.#flushedOffset = lostCheckpoint ? Infinity : vouchedOffset;
   }
 
@@ -173,7 +175,7 @@ class Recovery {
     return [0];
   }
 
-  async #openListed(summary: SegmentSummary): Promise<void> {
+  async #openListed({ abortIndex, ...summary }: SegmentSummary): Promise<void> {
     const { state } = this;
     const { disk } = state.context;
     const previous = state.segments.at(-1);
@@ -182,7 +184,7 @@ class Recovery {
     const fileBytes = await this.#measure(summary.baseOffset);
     if ((fileBytes ?? 0) < summary.sizeBytes) {
       const index = SegmentIndex.empty(summary.baseOffset, summary.lastAppendMs);
-      const segment = new Segment(state.context, index, fileBytes !== undefined);
+      const segment = new Segment(state.context, index, fileBytes !== undefined, abortIndex);
       state.segments.push(segment);
       await segment.recoverBatches(this.#activeFileBytes, {
         skipsDamage: true,
@@ -193,7 +195,12 @@ class Recovery {
       this.#lostFlushedData = true;
       return;
     }
-    const segment = new Segment(state.context, SegmentIndex.fromSummary(summary), fileBytes !== undefined);
+    const segment = new Segment(
+      state.context,
+      SegmentIndex.fromSummary(summary),
+      fileBytes !== undefined,
+      abortIndex,
+    );
     state.segments.push(segment);
     const holds = async (kind: 'index' | 'timeindex', sizeBytes: number): Promise<boolean> =>
       ((await disk.sizeOf(segment.path(kind))) ?? -Infinity) >= sizeBytes;
@@ -218,7 +225,9 @@ class Recovery {
       if (isTorn || baseOffset < previous.facts.nextOffset) return false;
       previous.markDamaged(previous.facts.nextOffset);
       this.#unsynced.add(previous);
+      this.#loseTransactions(previous.facts.nextOffset, baseOffset);
     }
+    if (previous?.aborts) await previous.saveAborts();
     const fileBytes = await this.#measure(baseOffset);
     const index = SegmentIndex.empty(baseOffset, state.context.clock.nowMs());
     const segment = new Segment(state.context, index, fileBytes !== undefined);
@@ -249,10 +258,19 @@ class Recovery {
       const run = this.#epochRuns.at(-1);
       if (run?.leaderEpoch === leaderEpoch) run.batchCount++;
       else this.#epochRuns.push({ leaderEpoch, startOffset: previousEndOffset, segment, batchCount: 1 });
-      state.producers.track(buffer, at, nowMs, state.highWatermark);
+      this.#loseTransactions(previousEndOffset, baseOffsetOf(buffer, at));
+      state.trackProducer(buffer, at, nowMs);
       previousEndOffset = lastOffset(buffer, at) + 1;
     });
     if (wasFlushed && segment.facts.sizeBytes < this.#activeFileBytes) this.#lostFlushedData = true;
+  }
+
+  /** Notes a gap in the newest segment, if these offsets are one. What the checkpoint covers is known all the same. */
+  #loseTransactions(fromOffset: number, endOffset: number): void {
+    const { active, producers } = this.state;
+    const lostOffset = Math.max(fromOffset, this.#checkpoint?.segments.at(-1)?.nextOffset ?? 0);
+    if (lostOffset < endOffset && producers.transactions)
+      active.addAbort(producers.transactions.lose(lostOffset, endOffset));
   }
 
   /**

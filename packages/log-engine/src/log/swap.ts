@@ -46,6 +46,7 @@ export async function commitSwap(
   await disk.syncFolder(folder);
   await group[0]?.closeAndReplace(async () => {
     await disk.rename(join(folder, CLEANED_FILE), cleaned.path('log'));
+    if (group[0]?.aborts) await disk.remove(cleaned.path('txnindex'));
     state.segments.splice(state.floorSegment(cleaned.baseOffset), group.length, cleaned);
   });
   try {

@@ -1,21 +1,10 @@
 import { baseOffset, isControl, isTransactional, producerId, readMarker } from '../records/index.ts';
+import { type AbortEntry, UNKNOWN_OUTCOME } from '../segment/abort-index.ts';
 
 /** For each log. It is below `MAX_PRODUCERS`, so that there is always a producer that may be forgotten. */
 export const MAX_OPEN_TRANSACTIONS = 5_000;
 /** Beyond this many, the newest two become one, which only holds the last stable offset back for longer. */
 const MAX_UNCOMMITTED_ENDS = 1_000;
-/** In the place of a producer id: damage may have taken a marker, so nobody knows how these offsets ended. */
-export const UNKNOWN_OUTCOME = -1;
-
-/** An entry of the index of aborted transactions. */
-export interface AbortEntry {
-  readonly producerId: number;
-  readonly firstOffset: number;
-  /** The marker's offset. */
-  readonly lastOffset: number;
-  /** No transaction that ends later has records below this offset, so a search for those can stop here. */
-  readonly lastStableOffset: number;
-}
 
 type End = readonly [firstOffset: number, markerOffset: number];
 
@@ -73,21 +62,23 @@ export class Transactions {
   }
 
   /**
-   * Called where batches could not be read. Any open transaction may have ended among them, and would then stay
-   * open for good or take the outcome of its producer's next one. So all are closed, and the entry that is returned
-   * keeps their records from being read as committed. It covers `unseenOffset` too, from where records are readable
-   * that were not tracked.
+   * Called where the batches from `lostOffset` on could not be read. Any open transaction may have ended among them,
+   * and would then stay open for good or take the outcome of its producer's next one. So all are closed, and the
+   * entry that is returned keeps their records, and the lost ones, from being read as committed.
    */
-  loseUntil(endOffset: number, unseenOffset = Infinity): AbortEntry | undefined {
-    const firstOffset = Math.min(this.#oldestOpenOffset, unseenOffset);
-    this.#open.clear();
-    if (firstOffset >= endOffset) return undefined;
+  lose(lostOffset: number, endOffset: number): AbortEntry {
+    const firstOffset = Math.min(this.#oldestOpenOffset, lostOffset);
+    this.forgetOpen();
     return {
       producerId: UNKNOWN_OUTCOME,
       firstOffset,
       lastOffset: endOffset - 1,
       lastStableOffset: endOffset,
     };
+  }
+
+  forgetOpen(): void {
+    this.#open.clear();
   }
 
   get #oldestOpenOffset(): number {

@@ -46,7 +46,7 @@ export interface ProducerStamp {
 
 export const NO_PRODUCER: ProducerStamp = { producerId: -1, producerEpoch: -1, baseSequence: -1 };
 
-function readInt64(buffer: Buffer, position: number): number {
+export function readInt64(buffer: Buffer, position: number): number {
   return buffer.readInt32BE(position) * 2 ** 32 + buffer.readUInt32BE(position + 4);
 }
 

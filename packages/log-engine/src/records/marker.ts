@@ -1,6 +1,7 @@
 /** The control batch that ends a transaction in one partition. It holds one record, and takes one offset. */
 import { buildBatch } from './batch-builder.ts';
 import {
+  attributes,
   ATTRIBUTES_AT,
   BATCH_HEADER_BYTES,
   batchSizeBytes,
@@ -38,8 +39,16 @@ export function buildMarker(marker: Marker, timestampMs: number): Buffer {
   return batch;
 }
 
+/** A copy of a committed batch that needs no marker any more. It keeps its producer and sequence. */
+export function withoutTransaction(batch: Buffer): Buffer {
+  const copy = Buffer.from(batch);
+  copy.writeUInt16BE(attributes(batch) & ~TRANSACTIONAL_FLAG, ATTRIBUTES_AT);
+  updateCrc(copy);
+  return copy;
+}
+
 /**
- * The whole batch must lie at `position`. Undefined for any other batch, and for a marker that compaction has emptied.
+ * The whole batch must lie at `position`. Undefined for any other batch, and for a marker without its record.
  * Throws `CorruptBatchError`.
  */
 export function readMarker(buffer: Buffer, position = 0): Marker | undefined {

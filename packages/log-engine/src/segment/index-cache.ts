@@ -1,10 +1,14 @@
 import { LRUCache } from 'lru-cache';
-import type { SegmentIndex } from './segment-index.ts';
+
+interface CachedIndex {
+  readonly heldBytes: number;
+  unload(): void;
+}
 
 /** Bounds the memory of a store's indexes by unloading the least recently used. The newest always stays. */
 export class IndexCache {
   /** The bytes that each index held when it was last used. */
-  readonly #sizes: LRUCache<SegmentIndex, number>;
+  readonly #sizes: LRUCache<CachedIndex, number>;
 
   constructor(maxBytes: number) {
     const maxSize = Math.max(1, maxBytes);
@@ -22,11 +26,11 @@ export class IndexCache {
     return [...this.#sizes.values()].reduce((sum, heldBytes) => sum + heldBytes, 0);
   }
 
-  touch(index: SegmentIndex): void {
+  touch(index: CachedIndex): void {
     this.#sizes.set(index, index.heldBytes);
   }
 
-  forget(index: SegmentIndex): void {
+  forget(index: CachedIndex): void {
     this.#sizes.delete(index);
   }
 }

@@ -43,16 +43,21 @@ export class IndexFile {
     return this.#unsaved.length + (this.#pages?.heldBytes ?? 0);
   }
 
+  get unsavedBytes(): number {
+    return this.#unsavedBytes;
+  }
+
   /** Appends an entry of two or three unsigned 32-bit words. */
   append(first: number, second: number, third?: number): void {
-    const at = this.#unsavedBytes;
-    if (at === this.#unsaved.length) {
-      this.#unsaved = copyOf(this.#unsaved, Math.max(2 * at, MIN_CAPACITY_ENTRIES * this.#entryBytes));
-    }
+    const at = this.#addEntry();
     this.#unsaved.writeUInt32BE(first, at);
     this.#unsaved.writeUInt32BE(second, at + 4);
     if (third !== undefined) this.#unsaved.writeUInt32BE(third, at + 8);
-    this.#unsavedBytes += this.#entryBytes;
+  }
+
+  appendBytes(entry: Buffer): void {
+    const at = this.#addEntry();
+    entry.copy(this.#unsaved, at);
   }
 
   async findLast(test: EntryTest, disk: Disk, path: string): Promise<Buffer | undefined | typeof DAMAGED> {
@@ -61,8 +66,22 @@ export class IndexFile {
       const saved = this.#saved;
       if (entry || !saved?.sizeBytes) return entry;
       if (this.#pages) return this.#pages.findLast(test, disk, path);
-      this.#checking ??= this.#check(saved, disk, path).finally(() => (this.#checking = undefined));
-      if (!(await this.#checking)) return DAMAGED;
+      if (!(await this.#checkOnce(saved, disk, path))) return DAMAGED;
+    }
+  }
+
+  /** The first entry that fails `test`, and some of those after it. It is empty if all pass. */
+  async findAfter(test: EntryTest, disk: Disk, path: string): Promise<Buffer | typeof DAMAGED> {
+    for (;;) {
+      const unsaved = this.#unsavedEntries();
+      const passingCount = countPassing(unsaved, this.#entryBytes, test);
+      const saved = this.#saved;
+      if (passingCount > 0 || !saved?.sizeBytes) return unsaved.subarray(passingCount * this.#entryBytes);
+      if (this.#pages) {
+        const entries = await this.#pages.findAfter(test, disk, path);
+        return entries === DAMAGED || entries.length > 0 ? entries : unsaved;
+      }
+      if (!(await this.#checkOnce(saved, disk, path))) return DAMAGED;
     }
   }
 
@@ -114,6 +133,21 @@ export class IndexFile {
       this.#unsavedBytes = this.#unsaved.length;
     };
     return { saved, write };
+  }
+
+  /** Returns where the new entry goes in `#unsaved`. */
+  #addEntry(): number {
+    const at = this.#unsavedBytes;
+    if (at === this.#unsaved.length) {
+      this.#unsaved = copyOf(this.#unsaved, Math.max(2 * at, MIN_CAPACITY_ENTRIES * this.#entryBytes));
+    }
+    this.#unsavedBytes += this.#entryBytes;
+    return at;
+  }
+
+  /** Lookups that come during a check share it. */
+  #checkOnce(saved: SavedIndex, disk: Disk, path: string): Promise<boolean> {
+    return (this.#checking ??= this.#check(saved, disk, path).finally(() => (this.#checking = undefined)));
   }
 
   /** False if the file is missing or damaged. If more was saved meanwhile, it has to be called again. */

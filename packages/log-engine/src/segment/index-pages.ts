@@ -3,10 +3,11 @@ import { crc32c } from '@node-rs/crc32';
 import type { Disk, DiskFile } from '../disk/disk.ts';
 import { errorCode } from '../errors.ts';
 
-/** A whole number of entries of either index. */
-const PAGE_BYTES = 3 * 1024;
+/** A page holds as many whole entries as fit in this. */
+const MAX_PAGE_BYTES = 3 * 1024;
 const CHECKSUM_BYTES = 4;
-const CHUNK_BYTES = 64 * PAGE_BYTES;
+const PAGES_PER_CHUNK = 64;
+const CHUNK_BYTES = PAGES_PER_CHUNK * MAX_PAGE_BYTES;
 
 export const NO_ENTRIES = Buffer.alloc(0);
 
@@ -27,10 +28,11 @@ export const DAMAGED = Symbol('damaged');
 
 /**
  * Searches an index file without holding it. Memory has the first entry and the checksum of each page, which
- * is a two-hundredth of the file, and the page last used, on which a reader in order finds its next entries.
+ * is about a hundredth of the file, and the page last used, on which a reader in order finds its next entries.
  */
 export class IndexPages {
   readonly #entryBytes: number;
+  readonly #pageBytes: number;
   readonly #slotBytes: number;
   /** For each page, its first entry and then its checksum. */
   #slots: Buffer = NO_ENTRIES;
@@ -39,6 +41,7 @@ export class IndexPages {
 
   constructor(entryBytes: number) {
     this.#entryBytes = entryBytes;
+    this.#pageBytes = MAX_PAGE_BYTES - (MAX_PAGE_BYTES % entryBytes);
     this.#slotBytes = entryBytes + CHECKSUM_BYTES;
   }
 
@@ -52,15 +55,16 @@ export class IndexPages {
     const file = openIndex(disk, path);
     if (!file) return DAMAGED;
     const pages = new IndexPages(entryBytes);
+    const chunkBytes = PAGES_PER_CHUNK * pages.#pageBytes;
     const buffer = chunks.takeExact(CHUNK_BYTES);
     try {
       let checksum = 0;
-      for (let position = 0; position < saved.sizeBytes; position += CHUNK_BYTES) {
-        const chunk = buffer.subarray(0, Math.min(CHUNK_BYTES, saved.sizeBytes - position));
+      for (let position = 0; position < saved.sizeBytes; position += chunkBytes) {
+        const chunk = buffer.subarray(0, Math.min(chunkBytes, saved.sizeBytes - position));
         if ((await file.read(chunk, position)) < chunk.length) return DAMAGED;
         checksum = crc32c(chunk, checksum);
         pages.extend(chunk);
-        if (saved.sizeBytes <= PAGE_BYTES) pages.#lastPage = { position, entries: copyOf(chunk) };
+        if (saved.sizeBytes <= pages.#pageBytes) pages.#lastPage = { position, entries: copyOf(chunk) };
       }
       return checksum === saved.checksum ? pages : DAMAGED;
     } finally {
@@ -75,12 +79,12 @@ export class IndexPages {
 
   /** Notes entries that the file has gained. */
   extend(entries: Buffer): void {
-    const pageCount = Math.ceil((this.#sizeBytes + entries.length) / PAGE_BYTES);
+    const pageCount = Math.ceil((this.#sizeBytes + entries.length) / this.#pageBytes);
     const slots = (this.#slots = copyOf(this.#slots, pageCount * this.#slotBytes));
     for (let at = 0; at < entries.length;) {
-      const usedBytes = this.#sizeBytes % PAGE_BYTES;
-      const added = entries.subarray(at, at + PAGE_BYTES - usedBytes);
-      const slotAt = Math.floor(this.#sizeBytes / PAGE_BYTES) * this.#slotBytes;
+      const usedBytes = this.#sizeBytes % this.#pageBytes;
+      const added = entries.subarray(at, at + this.#pageBytes - usedBytes);
+      const slotAt = Math.floor(this.#sizeBytes / this.#pageBytes) * this.#slotBytes;
       const checksumAt = slotAt + this.#entryBytes;
       if (usedBytes === 0) added.copy(slots, slotAt, 0, this.#entryBytes);
       slots.writeUInt32BE(crc32c(added, usedBytes === 0 ? 0 : slots.readUInt32BE(checksumAt)), checksumAt);
@@ -92,15 +96,32 @@ export class IndexPages {
   async findLast(test: EntryTest, disk: Disk, path: string): Promise<Buffer | undefined | typeof DAMAGED> {
     const pageNumber = countPassing(this.#slots, this.#slotBytes, test) - 1;
     if (pageNumber < 0) return undefined;
-    const position = pageNumber * PAGE_BYTES;
-    const sizeBytes = Math.min(PAGE_BYTES, this.#sizeBytes - position);
+    const entries = await this.#page(pageNumber, disk, path);
+    return entries === DAMAGED ? DAMAGED : lastPassing(entries, this.#entryBytes, test);
+  }
+
+  /** The first entry that fails `test`, and the rest of its page. */
+  async findAfter(test: EntryTest, disk: Disk, path: string): Promise<Buffer | typeof DAMAGED> {
+    const firstPage = Math.max(0, countPassing(this.#slots, this.#slotBytes, test) - 1);
+    for (let pageNumber = firstPage; pageNumber * this.#pageBytes < this.#sizeBytes; pageNumber++) {
+      const entries = await this.#page(pageNumber, disk, path);
+      if (entries === DAMAGED) return DAMAGED;
+      const at = countPassing(entries, this.#entryBytes, test) * this.#entryBytes;
+      if (at < entries.length) return entries.subarray(at);
+    }
+    return NO_ENTRIES;
+  }
+
+  async #page(pageNumber: number, disk: Disk, path: string): Promise<Buffer | typeof DAMAGED> {
+    const position = pageNumber * this.#pageBytes;
+    const sizeBytes = Math.min(this.#pageBytes, this.#sizeBytes - position);
     if (this.#lastPage?.position !== position || this.#lastPage.entries.length !== sizeBytes) {
       const checksum = this.#slots.readUInt32BE(pageNumber * this.#slotBytes + this.#entryBytes);
       const entries = Buffer.allocUnsafeSlow(sizeBytes);
       if (!(await readPage(disk, path, entries, position)) || crc32c(entries) !== checksum) return DAMAGED;
       this.#lastPage = { position, entries };
     }
-    return lastPassing(this.#lastPage.entries, this.#entryBytes, test);
+    return this.#lastPage.entries;
   }
 }
 

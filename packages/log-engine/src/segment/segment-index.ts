@@ -36,6 +36,8 @@ export function latestTimeOf(facts: SegmentFacts): number {
 export interface SegmentSummary extends SegmentFacts {
   readonly offsetIndex: SavedIndex;
   readonly timeIndex: SavedIndex;
+  /** Undefined if the segment has aborted nothing. */
+  readonly abortIndex?: SavedIndex | undefined;
 }
 
 /** Everything that is derived from a segment's batches: the facts, and Kafka's two sparse indexes. */
@@ -69,7 +71,7 @@ export class SegmentIndex {
     return new SegmentIndex(facts, new IndexFile(OFFSET_ENTRY_BYTES), new IndexFile(TIME_ENTRY_BYTES));
   }
 
-  static fromSummary({ offsetIndex, timeIndex, ...facts }: SegmentSummary): SegmentIndex {
+  static fromSummary({ offsetIndex, timeIndex, ...facts }: Omit<SegmentSummary, 'abortIndex'>): SegmentIndex {
     const offsets = new IndexFile(OFFSET_ENTRY_BYTES, offsetIndex);
     return new SegmentIndex(facts, offsets, new IndexFile(TIME_ENTRY_BYTES, timeIndex));
   }

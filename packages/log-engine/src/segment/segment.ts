@@ -8,11 +8,12 @@ import {
   lastOffset,
   maxTimestamp,
 } from '../records/index.ts';
+import { type AbortEntry, AbortIndex } from './abort-index.ts';
 import type { IndexCache } from './index-cache.ts';
 import { PooledFile, type OpenFiles } from './open-files.ts';
 import { SEGMENT_FILE_KINDS, segmentFilePath, type SegmentFileKind } from '../disk/file-names.ts';
 import type { IndexFile } from './index-file.ts';
-import { DAMAGED, type EntryTest } from './index-pages.ts';
+import { DAMAGED, type EntryTest, type SavedIndex } from './index-pages.ts';
 import { RecentBatches, type BatchLocation } from './recent-batches.ts';
 import { type BatchVisitor, scanBatches, seekByHeaders } from './scan.ts';
 import { SegmentIndex, type SegmentFacts, type SegmentSummary } from './segment-index.ts';
@@ -54,6 +55,7 @@ export class Segment {
   replacing: Promise<unknown> | undefined;
   readonly #context: SegmentContext;
   #index: SegmentIndex;
+  #aborts: AbortIndex | undefined;
   #recent = new RecentBatches();
   readonly #trusted = new TrustedRanges();
   nextTruncation: NextTruncation = {};
@@ -65,7 +67,8 @@ export class Segment {
   readonly #readers = new Set<Promise<unknown>>();
 
   /** Unless it `exists`, the file is created on first use. */
-  constructor(context: SegmentContext, index: SegmentIndex, exists: boolean) {
+  constructor(context: SegmentContext, index: SegmentIndex, exists: boolean, savedAborts?: SavedIndex) {
+    this.#aborts = savedAborts && new AbortIndex(savedAborts);
     this.#context = context;
     this.#index = index;
     this.baseOffset = index.facts.baseOffset;
@@ -80,6 +83,11 @@ export class Segment {
 
   get facts(): Readonly<SegmentFacts> {
     return this.#index.facts;
+  }
+
+  /** Undefined until the segment aborts a transaction. */
+  get aborts(): AbortIndex | undefined {
+    return this.#aborts;
   }
 
   path(kind: SegmentFileKind): string {
@@ -149,6 +157,34 @@ export class Segment {
       this.#missedHeaders?.push(Buffer.from(batches.subarray(at, at + BATCH_HEADER_BYTES)));
     }
     if (!hasEmptyBatch) this.#trusted.add(start, facts.sizeBytes, monotonicMs);
+  }
+
+  addAbort(entry: AbortEntry): void {
+    (this.#aborts ??= new AbortIndex()).add(entry);
+  }
+
+  /** Takes an index of which nothing is saved. An empty one is kept only so that it empties the old one's file. */
+  replaceAborts(aborts: AbortIndex): void {
+    if (this.#aborts) this.#context.indexCache.forget(this.#aborts.file);
+    if (this.#aborts || aborts.file.unsavedBytes > 0) this.#aborts = aborts;
+  }
+
+  /** As `AbortIndex.visitFrom`. It must run inside `lookUp`. */
+  async visitAborts(
+    fromOffset: number,
+    visit: (entry: AbortEntry) => boolean,
+  ): Promise<boolean | typeof DAMAGED> {
+    const { disk, indexCache } = this.#context;
+    const aborts = this.#aborts;
+    if (!aborts) return true;
+    const result = await aborts.visitFrom(fromOffset, disk, this.path('txnindex'), visit);
+    if (aborts === this.#aborts) indexCache.touch(aborts.file);
+    return result;
+  }
+
+  /** For recovery, which may scan more aborts than memory holds before its checkpoint. */
+  saveAborts(): Promise<void> {
+    return this.#prepareAbortSave().write();
   }
 
   /** Called when the next segment takes over. */
@@ -268,7 +304,7 @@ export class Segment {
     return index;
   }
 
-  /** Shrinks the segment to `index`, or to nothing, in memory and for its slices. `cutFile` follows. */
+  /** Shrinks the segment to `index`, or to nothing, in memory and for its slices. Its aborts must be replayed, and `cutFile` follows. */
   cut(index = SegmentIndex.empty(this.baseOffset, this.#context.clock.nowMs())): void {
     // A scan cannot see a damaged leader epoch, so a new index does not know of one.
     const { damagedOffset = Infinity } = this.facts;
@@ -280,6 +316,7 @@ export class Segment {
     this.#timestamped = { start: 0, end: 0 };
     this.distrust();
     this.#replaceIndex(index);
+    this.replaceAborts(new AbortIndex());
   }
 
   /** Durably drops what the file holds beyond the segment's size. */
@@ -295,17 +332,21 @@ export class Segment {
     const index = this.#index;
     const offsets = index.offsets.prepareSave();
     const times = index.times.prepareSave();
+    const aborts = this.#prepareAbortSave();
     const saveIndexes = async (): Promise<void> => {
+      if (aborts.saved) await aborts.write();
       if (!offsets.write && !times.write) return;
       await offsets.write?.(this.#context.disk, this.path('index'));
       await times.write?.(this.#context.disk, this.path('timeindex'));
       if (index === this.#index) this.#context.indexCache.touch(index);
     };
-    return { summary: { ...index.facts, offsetIndex: offsets.saved, timeIndex: times.saved }, saveIndexes };
+    const saved = { offsetIndex: offsets.saved, timeIndex: times.saved, abortIndex: aborts.saved };
+    return { summary: { ...index.facts, ...saved }, saveIndexes };
   }
 
   close(): void {
     this.#context.indexCache.forget(this.#index);
+    if (this.#aborts) this.#context.indexCache.forget(this.#aborts.file);
     this.file.retire();
   }
 
@@ -325,6 +366,17 @@ export class Segment {
     this.close();
     await this.file.whenUnlocked();
     for (const kind of SEGMENT_FILE_KINDS) await this.#context.disk.remove(this.path(kind));
+  }
+
+  #prepareAbortSave(): { saved: SavedIndex | undefined; write: () => Promise<void> } {
+    const aborts = this.#aborts;
+    const save = aborts?.file.prepareSave();
+    const write = async (): Promise<void> => {
+      if (!aborts || !save?.write) return;
+      await save.write(this.#context.disk, this.path('txnindex'));
+      if (aborts === this.#aborts) this.#context.indexCache.touch(aborts.file);
+    };
+    return { saved: save?.saved, write };
   }
 
   #recentPosition(): number {

@@ -1,13 +1,14 @@
 import type { Clock } from '@highwater/runtime/core';
 import type { DiskFile } from '../disk/disk.ts';
 import { LogDamagedError } from '../errors.ts';
-import type { LogSlice } from '../log.ts';
+import type { AbortedTransaction, LogSlice } from '../log.ts';
 import type { PooledFile } from './open-files.ts';
 import { TRUST_MS } from './trusted-ranges.ts';
 
 /** The kernel reads ahead and evicts in runs, so one byte speaks for this many. */
 const SAMPLE_STRIDE_BYTES = 128 * 1024;
 const sample = Buffer.alloc(1);
+const NO_TRANSACTIONS: readonly never[] = [];
 
 /** A segment's future truncations, as a list that grows at its end. The segment keeps no list of slices. */
 export interface NextTruncation {
@@ -24,6 +25,8 @@ export interface SliceExtent {
   readonly filePosition: number;
   readonly sizeBytes: number;
   readonly firstOffset: number;
+  /** One past the last batch's last offset. */
+  readonly endOffset: number;
   readonly reachesLimit: boolean;
   /** False if the batches were taken on trust, which holds only while they are in the page cache. */
   readonly isChecked: boolean;
@@ -35,7 +38,9 @@ export class SegmentSlice implements LogSlice {
   readonly filePosition: number;
   readonly sizeBytes: number;
   readonly firstOffset: number;
+  readonly endOffset: number;
   readonly reachesLimit: boolean;
+  abortedTransactions: readonly AbortedTransaction[] = NO_TRANSACTIONS;
   readonly #source: SliceSource;
   readonly #clock: Clock;
   readonly #nextTruncation: NextTruncation;
@@ -49,6 +54,7 @@ export class SegmentSlice implements LogSlice {
     this.filePosition = extent.filePosition;
     this.sizeBytes = extent.sizeBytes;
     this.firstOffset = extent.firstOffset;
+    this.endOffset = extent.endOffset;
     this.reachesLimit = extent.reachesLimit;
     this.#source = source;
     this.#clock = clock;

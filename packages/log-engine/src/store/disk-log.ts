@@ -338,6 +338,8 @@ export class DiskLog implements api.Log {
       checkpointer,
       syncs: this.#environment.syncs,
       config: () => this.#config,
+      searchAborts: (fromOffset: number, endOffset: number) =>
+        this.#reader.abortedTransactions(fromOffset, endOffset),
     };
     const result = checkpointer.truncating ? undefined : start(log);
     if (!result) return { kind: 'idle' };

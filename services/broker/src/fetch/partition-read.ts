@@ -1,4 +1,4 @@
-import type { EpochEnd, LogSlice } from '@highwater/log-engine';
+import type { AbortedTransaction, EpochEnd, LogSlice } from '@highwater/log-engine';
 import type { TopicState } from '@highwater/metadata';
 import { ErrorCode, type Fetch, type RequestOf } from '@highwater/protocol';
 import type { LeaderHint } from '../requests/leader-hint.ts';
@@ -18,8 +18,11 @@ export interface FollowerId {
 export interface ConsumerNeeds {
   readonly wantsFirstBatch: boolean;
   readonly stopsAtEmptyRun: boolean;
+  readonly readsCommitted: boolean;
 }
 
+/** The isolation level that stops at the last stable offset. */
+export const READ_COMMITTED = 1;
 /** Bounds the check that a reader can ask for, beyond one batch. It gets the bytes that it has had checked. */
 const MAX_SUSPECT_BYTES = 1024 * 1024;
 const NO_EPOCH = -1;
@@ -31,12 +34,11 @@ export class PartitionRead {
   readonly partitionIndex: number;
   errorCode: number = ErrorCode.NONE;
   highWatermark = -1;
-  /** Without transactions it is the high watermark, which read_committed consumers wait for. */
   lastStableOffset = -1;
   logStartOffset = -1;
   /** For followers only. */
   tombstoneHorizon = 0;
-  readonly abortedTransactions = NO_TRANSACTIONS;
+  abortedTransactions: readonly AbortedTransaction[] = NO_TRANSACTIONS;
   divergingEpoch: { epoch: number; endOffset: number } | undefined;
   currentLeader: LeaderHint | undefined;
   records: LogSlice | undefined;
@@ -139,8 +141,10 @@ export class PartitionRead {
         minOneBatch,
         skipsEmpty: this.#follower === undefined,
         stopsAtEmptyRun: this.#needs?.stopsAtEmptyRun === true,
+        listsAborted: this.#needs?.readsCommitted === true,
         isSuspect,
       });
+      this.abortedTransactions = this.records?.abortedTransactions ?? NO_TRANSACTIONS;
       // What was read after the epoch ended may already be another leader's history.
       if (leadership.hasEnded) this.#fail(ErrorCode.NOT_LEADER_OR_FOLLOWER);
       if (this.records === undefined || this.#needs?.wantsFirstBatch !== true) return;
@@ -173,6 +177,7 @@ export class PartitionRead {
   release(): void {
     this.records?.release();
     this.records = this.firstBatch = undefined;
+    this.abortedTransactions = NO_TRANSACTIONS;
   }
 
   /** Compares the epoch of the client's last batch with ours (KIP-595), and answers if the logs have parted. */
@@ -201,11 +206,13 @@ export class PartitionRead {
   }
 
   #limitOf({ log }: Leadership): number {
-    return this.#follower ? log.logEndOffset : log.highWatermark;
+    if (this.#follower) return log.logEndOffset;
+    return this.#needs?.readsCommitted === true ? log.lastStableOffset : log.highWatermark;
   }
 
   #showOffsets({ log }: Leadership): void {
-    this.highWatermark = this.lastStableOffset = log.highWatermark;
+    this.highWatermark = log.highWatermark;
+    this.lastStableOffset = log.lastStableOffset;
     this.logStartOffset = log.logStartOffset;
     if (this.#follower) this.tombstoneHorizon = log.tombstoneHorizon;
   }

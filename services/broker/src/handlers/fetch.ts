@@ -6,7 +6,12 @@ import { ErrorCode, Fetch, type RequestOf, type ResponseInit } from '@highwater/
 import { type Handler, handler, type RequestContext } from '@highwater/transport';
 import { FollowerSessions } from '../fetch/follower-sessions.ts';
 import { longPoll } from '../fetch/long-poll.ts';
-import { type FollowerId, PartitionRead, type PartitionRequest } from '../fetch/partition-read.ts';
+import {
+  type FollowerId,
+  PartitionRead,
+  type PartitionRequest,
+  READ_COMMITTED,
+} from '../fetch/partition-read.ts';
 import { firstMentionCheck } from '../requests/first-mention.ts';
 import { leaderHint } from '../requests/leader-hint.ts';
 import { liveNodes, type Services } from '../requests/services.ts';
@@ -83,7 +88,8 @@ function readsOf(
   const follower = followerOf(request);
   const usesIds = version >= MIN_TOPIC_ID_VERSION;
   const stopsAtEmptyRun = follower === undefined && version < MIN_EMPTY_RUN_VERSION;
-  const needs = { wantsFirstBatch: request.wantsFirstBatch, stopsAtEmptyRun };
+  const readsCommitted = follower === undefined && request.isolationLevel === READ_COMMITTED;
+  const needs = { wantsFirstBatch: request.wantsFirstBatch, stopsAtEmptyRun, readsCommitted };
   const isFirstMention = firstMentionCheck();
   return request.topics.map(({ topic: name, topicId, partitions }) => {
     const topic = usesIds ? cluster.topicsById.get(topicId) : cluster.topicsByName.get(name);

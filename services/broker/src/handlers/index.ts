@@ -19,6 +19,7 @@ import { describeConfigsHandler } from './describe-configs.ts';
 import { describeGroupsHandler } from './describe-groups.ts';
 import { describeLogDirsHandler } from './describe-log-dirs.ts';
 import { describePermissionsHandler } from './describe-permissions.ts';
+import { describeProducersHandler } from './describe-producers.ts';
 import { describeRecordTimesHandler } from './describe-record-times.ts';
 import { describeTransactionsHandler } from './describe-transactions.ts';
 import { droppedOnClose } from '../requests/dropped-on-close.ts';
@@ -105,6 +106,7 @@ export function brokerHandlers(services: Services): Handler[] {
     verifyLogHandler(services),
     describeClusterHandler(services),
     describeLogDirsHandler(services),
+    describeProducersHandler(services),
     describeAclsHandler(services),
     createAclsHandler(services),
     deleteAclsHandler(services),

@@ -1,16 +1,19 @@
 /**
  * ListOffsets, versions 1 to 7. Every caller is treated as a consumer, and sees nothing past the high watermark,
- * with one exception, as in Kafka: any replica tells the debugging replica id where its own log ends.
+ * or at read_committed past the last stable offset. There is one exception, as in Kafka: any replica tells the
+ * debugging replica id where its own log ends.
  */
 import type { PartitionState, TopicState } from '@highwater/metadata';
 import { ErrorCode, ListOffsets, type RequestOf, type ResponseInit } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
+import { READ_COMMITTED } from '../fetch/partition-read.ts';
 import type { Leadership } from '../partition/leadership.ts';
 import { errorCodeOf } from '../partition/log-errors.ts';
 import { firstMentionCheck } from '../requests/first-mention.ts';
 import type { Services } from '../requests/services.ts';
 
-type Wanted = RequestOf<typeof ListOffsets>['topics'][number]['partitions'][number];
+type Request = RequestOf<typeof ListOffsets>;
+type Wanted = Request['topics'][number]['partitions'][number];
 type Found = Omit<ResponseInit<typeof ListOffsets>['topics'][number]['partitions'][number], 'partitionIndex'>;
 
 const DEBUGGING_REPLICA_ID = -2;
@@ -46,7 +49,7 @@ export function listOffsetsHandler(services: Services): Handler {
             ? { errorCode: ErrorCode.INVALID_REQUEST }
             : request.replicaId === DEBUGGING_REPLICA_ID && wanted.timestamp === LATEST
               ? logEndOf(services, topic, wanted)
-              : await listOffset(services, topic, wanted, version, request.acceptsLowerBound));
+              : await listOffset(services, topic, wanted, version, request));
         partitions.push({ partitionIndex: wanted.partitionIndex, ...found });
       }
       topics.push({ name, partitions });
@@ -72,7 +75,7 @@ async function listOffset(
   topic: TopicState | undefined,
   wanted: Wanted,
   version: number,
-  acceptsLowerBound: boolean,
+  { acceptsLowerBound, isolationLevel }: Request,
 ): Promise<Found> {
   const { partitionIndex, currentLeaderEpoch, timestamp } = wanted;
   if (timestamp < (version >= MIN_MAX_TIMESTAMP_VERSION ? MAX_TIMESTAMP : EARLIEST)) {
@@ -80,13 +83,16 @@ async function listOffset(
   }
   const leadership = replicas.leadershipOf(topic, partitionIndex, currentLeaderEpoch);
   if (typeof leadership === 'number') return { errorCode: leadership };
+  const { log } = leadership;
+  const endOffset = (): number =>
+    isolationLevel === READ_COMMITTED ? log.lastStableOffset : log.highWatermark;
   let found: Found | undefined;
   try {
-    found = await findCommitted(leadership, timestamp);
+    found = await findCommitted(leadership, timestamp, endOffset);
   } catch (error) {
     return { errorCode: errorCodeOf(error) };
   }
-  if (acceptsLowerBound) found ??= lowerBoundOf(leadership, clock.monotonicMs());
+  if (acceptsLowerBound) found ??= lowerBoundOf(leadership, endOffset(), clock.monotonicMs());
   if (found !== undefined) return found;
   // A new leader's answer could be lower than its predecessor's, so it gives none until it knows (KIP-207).
   return {
@@ -102,25 +108,30 @@ async function listOffset(
  * watermark is committed all the same, and callers that will not take that offset for the end may have it.
  */
 function lowerBoundOf(
-  { log, leaderEpoch, tracker, startedAtMs }: Leadership,
+  { leaderEpoch, tracker, startedAtMs }: Leadership,
+  offset: number,
   nowMs: number,
 ): Found | undefined {
   if (!tracker.isBelowMinIsr || nowMs - startedAtMs < FOLLOWER_PATIENCE_MS) return undefined;
-  return { offset: log.highWatermark, leaderEpoch, isLowerBound: true };
+  return { offset, leaderEpoch, isLowerBound: true };
 }
 
 /** Undefined if the answer depends on a high watermark that is not yet to be trusted. */
-async function findCommitted(leadership: Leadership, timestamp: number): Promise<Found | undefined> {
+async function findCommitted(
+  leadership: Leadership,
+  timestamp: number,
+  endOffset: () => number,
+): Promise<Found | undefined> {
   const { log, leaderEpoch } = leadership;
   if (timestamp === EARLIEST)
     return { offset: log.logStartOffset, leaderEpoch: log.epochOfOffset(log.logStartOffset) };
   if (timestamp === LATEST)
-    return leadership.hasCommittedEpochStart ? { offset: log.highWatermark, leaderEpoch } : undefined;
+    return leadership.hasCommittedEpochStart ? { offset: endOffset(), leaderEpoch } : undefined;
   const record = await (timestamp === MAX_TIMESTAMP
     ? log.offsetOfMaxTimestamp()
     : log.offsetForTimestamp(timestamp));
   if (leadership.hasEnded) return { errorCode: ErrorCode.NOT_LEADER_OR_FOLLOWER };
-  if (record !== undefined && record.offset < log.highWatermark)
+  if (record !== undefined && record.offset < endOffset())
     return { ...record, timestamp: record.timestampMs };
   return leadership.hasCommittedEpochStart ? {} : undefined;
 }

@@ -48,7 +48,8 @@ export async function compactReplicas(
 
 /**
  * A replica that has not compacted past a tombstone may still hold the value that it deletes, and would keep
- * that for good if it never got the tombstone. So every assigned replica counts, in sync or not.
+ * that for good if it never got the tombstone. Without a marker, it would never end its transaction. So every
+ * assigned replica counts, in sync or not.
  */
 function raiseTombstoneHorizon({ leadership, state }: Replica): void {
   if (leadership === undefined) return;
