@@ -46,7 +46,7 @@ describeEachServer('Reader', (server) => {
     const reader = clients.reader();
     const request = { topic, partitions: from(0, 0), maxBytes: 1000 };
     expect((await reader.read({ ...request, waitMs: 100 })).partitions).toMatchObject(
-      [0, 1].map((partition) => ({ partition, status: 'ok', records: [], nextOffset: 0, highWatermark: 0 })),
+      [0, 1].map((partition) => ({ partition, status: 'ok', records: [], nextOffset: 0, readableOffset: 0 })),
     );
     const waiting = reader.read({ ...request, waitMs: 600_000 });
     await clients.producer().send(topic, { value: '7', partition: 1 });
@@ -112,8 +112,8 @@ describeEachServer('Reader', (server) => {
       topicId = result.topicId;
     }
     expect(problems).toMatchObject([
-      { status: 'out-of-range', logStartOffset: 4, highWatermark: 10 },
-      { status: 'out-of-range', logStartOffset: 0, highWatermark: 10 },
+      { status: 'out-of-range', logStartOffset: 4, highWatermark: 10, readableOffset: 10 },
+      { status: 'out-of-range', logStartOffset: 0, highWatermark: 10, readableOffset: 10 },
       { status: 'diverged', endOffset: 10, leaderEpoch: 0 },
       { status: 'error', error: { code: 'UNKNOWN_TOPIC_OR_PARTITION' } },
     ]);

@@ -117,7 +117,7 @@ test('record times take Describe, and a request gets only so many', async () => 
     }));
     return (await connection.request(DescribeRecordTimes, { places }, { timeoutMs: 20_000 })).times;
   };
-  const none = (errorCode: number) => [{ errorCode, hasRecord: false, timestamp: -1 }];
+  const none = (errorCode: number) => [{ errorCode, hasRecord: false, timestamp: -1, nextOffset: -1 }];
   expect(await ask(0)).toEqual(none(ErrorCode.TOPIC_AUTHORIZATION_FAILED));
   await accounts.grant(user, { operation: 'DESCRIBE', topic: 'orders' });
   await eventually(async () =>

@@ -27,7 +27,13 @@ export * from './admin/topic-resize.ts';
 export { OPEN_TRANSACTION_STATES } from './admin/transactions.ts';
 export { ProducerTally } from './cluster/buffer-pool.ts';
 export { Cluster, type LookupOptions } from './cluster/cluster.ts';
-export { listReadableOffsets, peekOffsets, peekReadableOffsets } from './cluster/list-offsets.ts';
+export {
+  listOffsets,
+  listReadableOffsets,
+  peekOffsets,
+  peekReadableOffsets,
+} from './cluster/list-offsets.ts';
+export { Lifetime } from './cluster/lifetime.ts';
 export { type Environment, usingEnvironment } from './cluster/settings.ts';
 export type { ReadProblem } from './fetch/fetcher.ts';
 export * from './group/worker-offsets.ts';

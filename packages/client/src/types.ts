@@ -14,6 +14,9 @@ export interface Position {
 /** The log's start, its high watermark, or the first record at or after a time in epoch milliseconds. */
 export type OffsetQuery = 'earliest' | 'latest' | { readonly timestamp: number };
 
+/** `read_committed` leaves out aborted transactions, and ends before the first record of one that is still open. */
+export type IsolationLevel = 'read_committed' | 'read_uncommitted';
+
 export interface PartitionDescription {
   readonly partition: number;
   /** A broker id, or null while the partition has no leader. */

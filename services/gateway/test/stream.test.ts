@@ -33,7 +33,7 @@ function streamsOf(valueBytes: number) {
         headers: [],
       };
     });
-    const next = { nextOffset: offset + records.length, nextLeaderEpoch: 0, highWatermark: Infinity };
+    const next = { nextOffset: offset + records.length, nextLeaderEpoch: 0, readableOffset: Infinity };
     return { partitions: [{ partition: 0, status: 'ok', records, ...next }] };
   });
   const topic = async () => ({ id: topicId, partitions: [{ partition: 0 }] });

@@ -5,10 +5,12 @@ import {
   healthOf,
   KafkaError,
   lagRowsOf,
+  mayHideTopics,
   partitionKey,
   Survey,
   type SurveyedGroup,
   type TimeQuestion,
+  withoutEmptyLag,
 } from '@highwater/client';
 import type { Logger } from '@highwater/runtime';
 import { systemClock, systemRandom } from '@highwater/runtime/core';
@@ -40,7 +42,7 @@ export class Surveyor {
   #discovered: readonly string[] = [];
   #rotation = 0;
   /** By topic id and partition, for the offsets that groups stood at. So a stalled group costs one read in all. */
-  #times = new Map<string, PartitionView['times']>();
+  #lookedUp = new Map<string, PartitionView>();
   #condition: 'complete' | 'incomplete' | 'unreachable' = 'complete';
   /** Brokers slow down a login that keeps failing, and probes would then hear only of a timeout. */
   #lastDenial: string | undefined;
@@ -119,17 +121,31 @@ export class Surveyor {
     // Commits come before ends. Asked second, a busy group would seem to be ahead of its log.
     const surveyed = await survey.groups();
     const hasAllGroups = survey.problems.length === 0;
-    const [starts, ends] = await Promise.all([
+    const rebalancing = surveyed.find(mayHideTopics);
+    if (rebalancing !== undefined) {
+      const name = JSON.stringify(rebalancing.groupId);
+      survey.problems.push(
+        `Group ${name} is rebalancing, so topics in which it has no commit may be missing`,
+      );
+    }
+    const [starts, ends, stableEnds] = await Promise.all([
       survey.offsets(described, 'earliest'),
       survey.offsets(described, 'latest'),
+      survey.offsets(described, 'latest', 'read_committed'),
     ]);
     const partitions = described.map((partition): PartitionView => {
       const key = partitionKey(partition);
-      return { ...partition, startOffset: starts.get(key), endOffset: ends.get(key), times: new Map() };
+      const [startOffset, endOffset, stableEnd] = [starts.get(key), ends.get(key), stableEnds.get(key)];
+      // The two ends are not from the same moment.
+      const stableOffset = stableEnd && Math.min(stableEnd, endOffset ?? Infinity);
+      return { ...partition, startOffset, endOffset, stableOffset, times: new Map(), skips: new Map() };
     });
-    const groups = joinGroups(surveyed, partitions, survey.problems);
+    const joined = joinGroups(surveyed, partitions, survey.problems);
     const nowMs = systemClock.nowMs();
-    await this.#findTimes(survey, groups);
+    await this.#findTimes(survey, joined);
+    const groups = joined.map((group) => {
+      return { ...group, rows: group.rows.map((row) => withoutEmptyLag(row, row.span.times)) };
+    });
 
     const [problem] = survey.problems;
     this.#note(problem === undefined ? 'complete' : 'incomplete', problem);
@@ -145,18 +161,23 @@ export class Surveyor {
       if (lag === undefined || lag.records === 0) continue;
       wanted.set(span, (wanted.get(span) ?? new Set<number>()).add(lag.nextOffset));
     }
-    const earlier = this.#times;
-    this.#times = new Map();
+    const earlier = this.#lookedUp;
+    this.#lookedUp = new Map();
     const questions = [...wanted].map(([partition, offsets]): TimeQuestion => {
       const key = `${partition.topicId}/${partition.partition}`;
-      for (const [offset, timeMs] of earlier.get(key) ?? []) {
+      for (const [offset, timeMs] of earlier.get(key)?.times ?? []) {
         // Where there was no record, there may be one now.
         if (timeMs !== null && offsets.has(offset)) partition.times.set(offset, timeMs);
       }
-      this.#times.set(key, partition.times);
+      for (const [offset, nextOffset] of earlier.get(key)?.skips ?? []) {
+        // A log that has become shorter has lost what was looked at.
+        if (offsets.has(offset) && nextOffset <= (partition.stableOffset ?? 0))
+          partition.skips.set(offset, nextOffset);
+      }
+      this.#lookedUp.set(key, partition);
       return {
         ...partition,
-        endOffset: partition.endOffset ?? 0,
+        endOffset: partition.stableOffset ?? 0,
         offsets: [...offsets].sort((a, b) => a - b),
       };
     });

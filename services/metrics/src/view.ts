@@ -23,8 +23,10 @@ export interface ClusterView {
 
 export interface PartitionView extends PartitionDescription, PartitionSpan {
   readonly topicId: string;
-  /** By offset, when the first record from there on was written. Null if there is none. */
+  /** By offset, when the first committed record from there on was written. Null if there is none. */
   readonly times: Map<number, number | null>;
+  /** See `TimeQuestion`. */
+  readonly skips: Map<number, number>;
 }
 
 export interface GroupView {

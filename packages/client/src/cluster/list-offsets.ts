@@ -1,8 +1,9 @@
 import { ErrorCode, ListOffsets, type ResponseOf } from '@highwater/protocol';
 import { asKafkaError, KafkaError, namePartition } from '../errors.ts';
+import { wireIsolation } from '../fetch/isolation.ts';
 import { nonNegative, show } from '../options.ts';
 import { byTopic } from '../partitions.ts';
-import type { ListedOffset, OffsetQuery, TopicPartition } from '../types.ts';
+import type { IsolationLevel, ListedOffset, OffsetQuery, TopicPartition } from '../types.ts';
 import { askLeaders } from './ask-leaders.ts';
 import type { Ask, Cluster } from './cluster.ts';
 import { countdown } from './deadlines.ts';
@@ -10,13 +11,15 @@ import { Lifetime } from './lifetime.ts';
 
 export const LATEST = -1;
 export const EARLIEST = -2;
-const CONSUMER_REPLICA_ID = -1;
+export const CONSUMER_REPLICA_ID = -1;
 
 export interface OffsetLookup {
   readonly topic: string;
   readonly partitions: readonly number[];
   readonly query: OffsetQuery;
   readonly timeoutMs: number;
+  /** Under `read_committed`, a partition ends at its last stable offset. Default: at its high watermark. */
+  readonly isolationLevel?: IsolationLevel | undefined;
 }
 
 export interface ReadableOffset extends ListedOffset {
@@ -44,6 +47,7 @@ export async function requestOffsets(
   partitions: readonly (TopicPartition & { readonly leaderEpoch?: number })[],
   timestamp: number,
   replicaId = CONSUMER_REPLICA_ID,
+  isolation?: IsolationLevel,
 ): Promise<OffsetAnswer[]> {
   const topics = byTopic(partitions, (at) => ({
     partitionIndex: at.partition,
@@ -51,7 +55,8 @@ export async function requestOffsets(
     timestamp,
   }));
   // A caller that has no use for a lower bound still learns from one why it has to wait.
-  const response = await send(ListOffsets, { replicaId, topics, acceptsLowerBound: true });
+  const isolationLevel = wireIsolation(isolation);
+  const response = await send(ListOffsets, { replicaId, isolationLevel, topics, acceptsLowerBound: true });
   return response.topics.flatMap(({ name: topic, partitions: answers }) =>
     answers.map((answer) => ({ ...answer, topic, partition: answer.partitionIndex })),
   );
@@ -140,7 +145,7 @@ async function find(
 async function ask(
   cluster: Cluster,
   lifetime: Lifetime,
-  { topic, partitions, timeoutMs }: OffsetLookup,
+  { topic, partitions, timeoutMs, isolationLevel }: OffsetLookup,
   { timestamp, acceptsLowerBound, soFar }: AskOptions,
 ): Promise<ReadableOffset[]> {
   const answers = await askLeaders(cluster, lifetime, {
@@ -151,7 +156,7 @@ async function ask(
     async ask(leader, led) {
       const send: Ask = (api, body) => cluster.request(leader, api, body);
       const asked = led.map((at) => ({ topic, ...at }));
-      const answers = await requestOffsets(send, asked, timestamp);
+      const answers = await requestOffsets(send, asked, timestamp, CONSUMER_REPLICA_ID, isolationLevel);
       return answers.map(({ partitionIndex, errorCode, offset, leaderEpoch, timestamp, isLowerBound }) => {
         if (isLowerBound && !acceptsLowerBound) throw unknownEnd(topic, partitionIndex);
         const found = {

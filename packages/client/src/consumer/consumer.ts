@@ -33,6 +33,7 @@ const OPTION_NAMES = [
   'maxPartitionFetchBytes',
   'fetchWaitMs',
   'onOutOfRange',
+  'isolationLevel',
   'keyDeserializer',
   'valueDeserializer',
   ...GROUP_OPTION_NAMES,
@@ -71,12 +72,16 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
       'earliest',
       'latest',
     ]);
+    const isolationLevel = oneOf('isolationLevel', options.isolationLevel ?? 'read_committed', [
+      'read_committed',
+      'read_uncommitted',
+    ]);
     this.#deserialize = recordDeserializer(options);
     const group = groupSettings(options);
     const wake = (): void => this.#changed.notify();
     this.#changed = new Notifier(cluster.settings.clock);
     this.#releaseCluster = release;
-    this.#fetcher = new Fetcher(cluster, CONNECTIONS_PER_BROKER);
+    this.#fetcher = new Fetcher(cluster, CONNECTIONS_PER_BROKER, isolationLevel);
     this.#prefetcher = new Prefetcher(this.#fetcher, limits, onOutOfRange, wake);
     this.#group = group && new GroupMember(cluster, group, this.#assigned, this.#prefetcher, wake);
     transactionalConsumers.set(this, () => this.#member('A transaction').transactionalOffsets());
@@ -87,7 +92,8 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
     this.#checkOpen();
     if (this.#group) throw new TypeError('A consumer with a groupId gets its partitions by subscribe');
     const call = ++this.#assignCalls;
-    const assigned = await resolveAssignments(this.#fetcher.cluster, this.#fetcher.lifetime, assignments);
+    const { cluster, lifetime, isolationLevel } = this.#fetcher;
+    const assigned = await resolveAssignments(cluster, lifetime, assignments, isolationLevel);
     this.#checkOpen();
     if (call !== this.#assignCalls) return;
     this.#assigned.clear();
@@ -130,7 +136,7 @@ export class Consumer<Key = Buffer, Value = Buffer> implements AsyncIterable<Con
     }
   }
 
-  /** Just after the last record delivered. Save it, and pass it to `seek` or `assign` to go on from there. */
+  /** Just after the last record delivered, and any markers or aborted records that follow it. `seek` and `assign` take it. */
   position(at: TopicPartition): Position {
     const { position } = this.#state(at);
     if (position === NO_POSITION) throw noCommittedOffset(at);

@@ -1,5 +1,6 @@
 import type { ClientOptions } from '../client-options.ts';
 import type { GroupOptions } from '../group/types.ts';
+import type { IsolationLevel } from '../types.ts';
 
 export type Deserializer<T> = (bytes: Buffer, topic: string) => T;
 
@@ -12,6 +13,8 @@ export interface ConsumerOptions<Key = Buffer, Value = Buffer> extends ClientOpt
   readonly fetchWaitMs?: number;
   /** Where to go on when a position is outside the log. By default, `error`, `poll` rejects. */
   readonly onOutOfRange?: 'error' | 'earliest' | 'latest';
+  /** Default `read_committed`. With `read_uncommitted` it also delivers open and aborted transactions. */
+  readonly isolationLevel?: IsolationLevel;
   readonly keyDeserializer?: Deserializer<Key>;
   readonly valueDeserializer?: Deserializer<Value>;
 }

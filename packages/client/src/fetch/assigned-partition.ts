@@ -1,3 +1,4 @@
+import { isControl } from '@highwater/log-engine/records';
 import { KafkaError, namePartition, noCommittedOffset } from '../errors.ts';
 import type { ConsumerRecord, Position, TopicPartition } from '../types.ts';
 import { decodeBatch, positionAfter, positionAfterBatch } from './decode-batch.ts';
@@ -86,14 +87,17 @@ export class AssignedPartition implements TopicPartition {
     else this.moveTo(position);
   }
 
-  receive(batches: readonly Buffer[], highWatermark: number): void {
+  receive(batches: readonly Buffer[], readableOffset: number): void {
     for (const bytes of batches) {
-      this.#batches.push({ bytes, fromOffset: this.#fetchPosition.offset, records: undefined });
+      // A control batch needs no decoding, so the position passes it together with the record before it.
+      const records = isControl(bytes) ? [] : undefined;
+      this.#batches.push({ bytes, fromOffset: this.#fetchPosition.offset, records });
       this.#bufferedBytes += bytes.length;
     }
     const last = batches.at(-1);
     if (last !== undefined) this.#fetchPosition = positionAfterBatch(last);
-    this.#isCaughtUp = last === undefined || this.#fetchPosition.offset >= highWatermark;
+    this.#isCaughtUp = last === undefined || this.#fetchPosition.offset >= readableOffset;
+    this.#settleHead();
   }
 
   /** Decodes batches until `wanted` records are at hand or none is left, and returns how many are. */

@@ -14,14 +14,14 @@ const LIMITS = { maxDecompressedBytes: 512 * 1024 * 1024 };
 type Location = TopicPartition & { readonly offset: number };
 
 /**
- * Returns the records from `from.offset` on of a batch that has been checked. A control batch, which marks the end
- * of a transaction, has none for the reader. A batch that cannot be read gives an error, never a rejection.
+ * Returns the records from `from.offset` on of a batch that has been checked. A control batch, which stands for
+ * markers and aborted batches, has none. A batch that cannot be read gives an error, never a rejection.
  */
 export async function decodeBatch(batch: Buffer, from: Location): Promise<ConsumerRecord[] | KafkaError> {
   const { topic, partition } = from;
   try {
-    const stored = await readCheckedRecords(batch, LIMITS);
     if (isControl(batch)) return [];
+    const stored = await readCheckedRecords(batch, LIMITS);
     const leaderEpoch = partitionLeaderEpoch(batch);
     const records: ConsumerRecord[] = [];
     for (const { offset, timestampMs, key, value, headers } of stored) {

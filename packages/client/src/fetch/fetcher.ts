@@ -15,9 +15,10 @@ import {
   partitionOmitted,
 } from '../errors.ts';
 import { groupBy } from '../partitions.ts';
-import type { Position, TopicPartition } from '../types.ts';
+import type { IsolationLevel, Position, TopicPartition } from '../types.ts';
 import { unreadable } from './decode-batch.ts';
 import { FetchPool } from './fetch-pool.ts';
+import { hideUncommitted, wireIsolation } from './isolation.ts';
 import { soundBatches } from './sound-batches.ts';
 
 /** The pace of a fetch that would wait at the broker, but finds that too many wait there already. */
@@ -39,7 +40,12 @@ export interface FetchLimits {
 
 /** Why a partition cannot be read from a position, however often it is tried. */
 export type ReadProblem =
-  | { readonly status: 'out-of-range'; readonly logStartOffset: number; readonly highWatermark: number }
+  | {
+      readonly status: 'out-of-range';
+      readonly logStartOffset: number;
+      readonly readableOffset: number;
+      readonly highWatermark: number;
+    }
   /** The log no longer holds what was read before the position. The two agree below `endOffset`. */
   | { readonly status: 'diverged'; readonly endOffset: number; readonly leaderEpoch: number }
   /** The name now belongs to a topic with another id. */
@@ -48,9 +54,14 @@ export type ReadProblem =
   | { readonly status: 'error'; readonly error: KafkaError };
 
 export type FetchAnswer =
-  /** Whole batches that have passed their checks. The first may start below the target's offset. */
-  | { readonly status: 'ok'; readonly batches: readonly Buffer[]; readonly highWatermark: number }
+  /**
+   * Whole batches that have passed their checks, as `hideUncommitted` leaves them. The first may start below the
+   * target's offset. `readableOffset` is where the partition ends at the fetcher's isolation level.
+   */
+  | { readonly status: 'ok'; readonly batches: readonly Buffer[]; readonly readableOffset: number }
   | ReadProblem;
+
+export type Batches = Extract<FetchAnswer, { status: 'ok' }>;
 
 /** A `KafkaError` is a failure that fresh metadata and another try may cure. */
 export type FetchResult = FetchAnswer | KafkaError;
@@ -68,10 +79,12 @@ export class Fetcher {
   readonly cluster: Cluster;
   /** Closing it ends every fetch. */
   readonly lifetime: Lifetime;
+  readonly isolationLevel: IsolationLevel;
   readonly #maxConnectionsPerBroker: number;
   readonly #pools = new Map<string, FetchPool>();
 
-  constructor(cluster: Cluster, maxConnectionsPerBroker: number) {
+  constructor(cluster: Cluster, maxConnectionsPerBroker: number, isolationLevel: IsolationLevel) {
+    this.isolationLevel = isolationLevel;
     this.cluster = cluster;
     this.lifetime = new Lifetime(cluster.settings);
     this.#maxConnectionsPerBroker = maxConnectionsPerBroker;
@@ -104,7 +117,7 @@ export class Fetcher {
         const partition = fetched(target);
         if (partition?.errorCode === ErrorCode.OFFSET_OUT_OF_RANGE) outOfRange.push(target);
         else {
-          const result = interpret(target, partition, leaderEpochs.get(target));
+          const result = interpret(target, partition, leaderEpochs.get(target), this.isolationLevel);
           if (typeof result !== 'string') results.set(target, result);
           else if (isSuspect) results.set(target, damaged(target, result));
           else suspects.push(target);
@@ -145,7 +158,8 @@ export class Fetcher {
         isSuspect,
       })),
     }));
-    const body = { maxWaitMs: waitMs, minBytes: 1, maxBytes, topics, wantsFirstBatch: true };
+    const isolationLevel = wireIsolation(this.isolationLevel);
+    const body = { maxWaitMs: waitMs, minBytes: 1, maxBytes, isolationLevel, topics, wantsFirstBatch: true };
     const timeoutMs = waitMs + this.cluster.settings.requestTimeoutMs;
     const response = await connection.request(Fetch, body, { timeoutMs });
     checkResult('Fetching', response);
@@ -163,12 +177,20 @@ export class Fetcher {
   async #findRange({ topic, partition, offset }: FetchTarget): Promise<FetchResult> {
     const lookup = { topic, partitions: [partition], timeoutMs: this.cluster.settings.requestTimeoutMs };
     try {
-      const [[start], [end]] = await Promise.all([
+      const { isolationLevel } = this;
+      const [[start], [end], [readable]] = await Promise.all([
         listOffsets(this.cluster, this.lifetime, { ...lookup, query: 'earliest' }),
         listReadableOffsets(this.cluster, { ...lookup, query: 'latest' }, this.lifetime),
+        listReadableOffsets(this.cluster, { ...lookup, query: 'latest', isolationLevel }, this.lifetime),
       ]);
       if (start !== undefined && end !== undefined && (offset < start.offset || offset > end.offset)) {
-        return { status: 'out-of-range', logStartOffset: start.offset, highWatermark: end.offset };
+        const readableOffset = Math.min(readable?.offset ?? Infinity, end.offset);
+        return {
+          status: 'out-of-range',
+          logStartOffset: start.offset,
+          readableOffset,
+          highWatermark: end.offset,
+        };
       }
       const reason = `offset ${offset} was out of range a moment ago`;
       return new KafkaError('OFFSET_OUT_OF_RANGE', `${namePartition(topic, partition)}: ${reason}`, {
@@ -202,9 +224,10 @@ function interpret(
   target: FetchTarget,
   fetched: FetchedPartition | undefined,
   leaderEpoch: number | undefined,
+  isolationLevel: IsolationLevel,
 ): FetchResult | string {
   if (fetched === undefined) return partitionOmitted();
-  const { errorCode, divergingEpoch, highWatermark } = fetched;
+  const { errorCode, divergingEpoch, highWatermark, lastStableOffset, abortedTransactions } = fetched;
   if (errorCode === ErrorCode.CORRUPT_MESSAGE)
     return damaged(target, "The broker's copy is damaged there, and no other replica has taken over");
   if (errorCode !== ErrorCode.NONE) {
@@ -215,5 +238,12 @@ function interpret(
     return { status: 'diverged', endOffset, leaderEpoch: divergingEpoch.epoch };
   }
   const batches = soundBatches(fetched, target.offset, leaderEpoch);
-  return typeof batches === 'string' ? batches : { status: 'ok', batches, highWatermark };
+  if (typeof batches === 'string') return batches;
+  const isStableOnly = isolationLevel === 'read_committed' && lastStableOffset >= 0;
+  const readableOffset = isStableOnly ? lastStableOffset : highWatermark;
+  try {
+    return { status: 'ok', batches: hideUncommitted(batches, abortedTransactions ?? []), readableOffset };
+  } catch (cause) {
+    return { status: 'error', error: unreadable(target, cause) };
+  }
 }

@@ -1,6 +1,6 @@
 import { listOffsets } from '../cluster/list-offsets.ts';
 import { DENIAL_PAUSE_MS } from '../cluster/settings.ts';
-import type { OffsetQuery, Position } from '../types.ts';
+import type { IsolationLevel, OffsetQuery, Position } from '../types.ts';
 import type { AssignedPartition } from './assigned-partition.ts';
 import { FetchLoop } from './fetch-loop.ts';
 import type { FetchAnswer, Fetcher, FetchLimits, FetchTarget } from './fetcher.ts';
@@ -41,6 +41,10 @@ export class Prefetcher {
     });
   }
 
+  get isolationLevel(): IsolationLevel {
+    return this.#fetcher.isolationLevel;
+  }
+
   replace(partitions: Iterable<AssignedPartition>): void {
     for (const state of this.#counted.keys()) this.#stopFetching(state);
     this.#counted.clear();
@@ -78,9 +82,10 @@ export class Prefetcher {
 
   /** If the lookup fails, the partition goes on from where it was. A later seek wins over this one. */
   lookUp(state: AssignedPartition, query: OffsetQuery): Promise<void> {
-    const { cluster, lifetime } = this.#fetcher;
+    const { cluster, lifetime, isolationLevel } = this.#fetcher;
     const { topic, partition } = state;
-    const wanted = { topic, partitions: [partition], query, timeoutMs: cluster.settings.requestTimeoutMs };
+    const timeoutMs = cluster.settings.requestTimeoutMs;
+    const wanted = { topic, partitions: [partition], query, timeoutMs, isolationLevel };
     return this.moveWhenFound(state, state.position, async () => {
       const [found] = await listOffsets(cluster, lifetime, wanted);
       return found && { offset: found.offset, leaderEpoch: undefined };
@@ -148,9 +153,9 @@ export class Prefetcher {
     const state = this.#fetching.get(target);
     if (state === undefined) throw new Error('A fetch was answered after it was withdrawn');
     this.#stopFetching(state);
-    if (answer.status === 'ok') state.receive(answer.batches, answer.highWatermark);
+    if (answer.status === 'ok') state.receive(answer.batches, answer.readableOffset);
     else if (answer.status === 'out-of-range' && this.#onOutOfRange !== 'error') {
-      state.skipTo(this.#onOutOfRange === 'earliest' ? answer.logStartOffset : answer.highWatermark);
+      state.skipTo(this.#onOutOfRange === 'earliest' ? answer.logStartOffset : answer.readableOffset);
     } else state.problem = state.errorFor(answer);
     this.update(state);
   }

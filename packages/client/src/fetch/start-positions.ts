@@ -4,7 +4,7 @@ import { listOffsets, wireTimestamp } from '../cluster/list-offsets.ts';
 import { namePartition, unknownPartition } from '../errors.ts';
 import { checkArray, checkNames, integer, nonNegative } from '../options.ts';
 import { partitionKey } from '../partitions.ts';
-import type { Assignment, OffsetQuery, Position, SeekTarget } from '../types.ts';
+import type { Assignment, IsolationLevel, OffsetQuery, Position, SeekTarget } from '../types.ts';
 import { AssignedPartition } from './assigned-partition.ts';
 
 /** Checks a target, and tells one that names its offset from one that must be looked up. */
@@ -25,10 +25,11 @@ export async function resolveAssignments(
   cluster: Cluster,
   lifetime: Lifetime,
   assignments: readonly Assignment[],
+  isolationLevel?: IsolationLevel,
 ): Promise<Map<string, AssignedPartition>> {
   checkArray('assignments', assignments);
   const resolved = await Promise.all(
-    assignments.map((assignment) => resolveOne(cluster, lifetime, assignment)),
+    assignments.map((assignment) => resolveOne(cluster, lifetime, assignment, isolationLevel)),
   );
   const assigned = new Map<string, AssignedPartition>();
   for (const state of resolved.flat()) {
@@ -44,6 +45,7 @@ async function resolveOne(
   cluster: Cluster,
   lifetime: Lifetime,
   assignment: Assignment,
+  isolationLevel: IsolationLevel | undefined,
 ): Promise<AssignedPartition[]> {
   checkNames('An assignment', assignment, ['topic', 'partition', 'from']);
   const { topic, partition: only, from = 'earliest' } = assignment;
@@ -57,7 +59,8 @@ async function resolveOne(
     return partitions.map((partition) => new AssignedPartition({ topic, partition }, id, target.position));
   }
   const timeoutMs = cluster.settings.requestTimeoutMs;
-  const listed = await listOffsets(cluster, lifetime, { topic, partitions, query: target.query, timeoutMs });
+  const lookup = { topic, partitions, query: target.query, timeoutMs, isolationLevel };
+  const listed = await listOffsets(cluster, lifetime, lookup);
   return listed.map(
     ({ partition, offset }) =>
       new AssignedPartition({ topic, partition }, id, { offset, leaderEpoch: undefined }),

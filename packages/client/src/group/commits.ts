@@ -16,7 +16,7 @@ import {
 } from '../errors.ts';
 import { type AssignedPartition, NO_POSITION } from '../fetch/assigned-partition.ts';
 import { partitionKey } from '../partitions.ts';
-import type { GroupOffset, Position } from '../types.ts';
+import type { GroupOffset, IsolationLevel, Position } from '../types.ts';
 import type { Coordinator } from './coordinator.ts';
 import type { Membership } from './membership.ts';
 import { checkOffsets, commitOffsets, type OffsetToCommit } from './offsets.ts';
@@ -124,6 +124,7 @@ export interface MemberParts {
   readonly coordinator: Coordinator;
   readonly membership: Membership;
   readonly active: ReadonlyMap<string, AssignedPartition>;
+  readonly isolationLevel: IsolationLevel;
   readonly onChange: () => void;
 }
 

@@ -81,7 +81,8 @@ export class GroupMember {
     this.#active = active;
     this.#prefetcher = prefetcher;
     this.#changed = new Notifier(clock);
-    this.#parts = { cluster, lifetime, coordinator, membership, active, onChange };
+    const { isolationLevel } = prefetcher;
+    this.#parts = { cluster, lifetime, coordinator, membership, active, isolationLevel, onChange };
     this.#protocol = new GroupProtocol(this.#parts, settings);
     if (settings.autoCommitIntervalMs === undefined)
       this.#uncommitted = new Uncommitted(this.#parts, (state, from) => this.#rewind(state, from));
@@ -307,7 +308,7 @@ export class GroupMember {
     const isActive = (): boolean => this.#active.get(partitionKey(state)) === state;
     const fetch = (): Promise<GroupOffset[]> =>
       isActive()
-        ? fetchOffsets(coordinator, [state], cluster.settings.requestTimeoutMs)
+        ? fetchOffsets(coordinator, [state], cluster.settings.requestTimeoutMs, { requireStable: true })
         : Promise.resolve([]);
     const find = async (): Promise<Position | undefined> => {
       try {

@@ -26,11 +26,15 @@ export interface Refusal extends TopicPartition {
   readonly errorCode: number;
 }
 
-/** One attempt. Partitions with no committed offset are left out. Null asks for every partition. */
+/**
+ * One attempt. Partitions with no committed offset are left out. Null asks for every partition. With `requireStable`,
+ * which whoever reads from the offsets needs, it fails retriably while a transaction may still change one.
+ */
 export async function fetchOffsets(
   coordinator: Coordinator,
   partitions: readonly TopicPartition[] | null,
   timeoutMs: number,
+  { requireStable = false } = {},
 ): Promise<GroupOffset[]> {
   const { groupId } = coordinator;
   const topics =
@@ -39,7 +43,7 @@ export async function fetchOffsets(
       name: each.name,
       partitionIndexes: each.partitions,
     }));
-  const body = { groupId, topics, groups: [{ groupId, topics }], requireStable: true };
+  const body = { groupId, topics, groups: [{ groupId, topics }], requireStable };
   const response = await coordinator.request(OffsetFetch, body, {
     timeoutMs,
     errorCodes: (answer) => [(answer.groups[0] ?? answer).errorCode],

@@ -64,11 +64,14 @@ export class PositionResolver {
   }
 
   async #startTopic(topic: string, indexes: readonly number[]): Promise<void> {
-    const { cluster, coordinator, onChange } = this.#parts;
+    const { cluster, coordinator, isolationLevel, onChange } = this.#parts;
     const timeoutMs = cluster.settings.requestTimeoutMs;
     const partitions = indexes.map((partition) => ({ topic, partition }));
     const [{ id }, committed] = await this.#persist(topic, () =>
-      Promise.all([cluster.topic(topic, { maxAgeMs: 0 }), fetchOffsets(coordinator, partitions, timeoutMs)]),
+      Promise.all([
+        cluster.topic(topic, { maxAgeMs: 0 }),
+        fetchOffsets(coordinator, partitions, timeoutMs, { requireStable: true }),
+      ]),
     );
     const add = (partition: number, position: Position): void => {
       this.#ready.push(new AssignedPartition({ topic, partition }, id, position));
@@ -85,7 +88,7 @@ export class PositionResolver {
     }
     const byLeader = groupBy(unknown, (partition) => cluster.cachedLeader(topic, partition)?.key);
     const lookUp = async (led: number[]): Promise<void> => {
-      const lookup = { topic, partitions: led, query, timeoutMs };
+      const lookup = { topic, partitions: led, query, timeoutMs, isolationLevel };
       const listed = await this.#persist(topic, () => listOffsets(cluster, this.#lifetime, lookup));
       for (const { partition, offset } of listed) add(partition, { offset, leaderEpoch: undefined });
     };

@@ -1,9 +1,25 @@
+import { DescribeRecordTimes } from '@highwater/protocol';
 import type { Admin } from '../admin/admin.ts';
-import type { Cluster } from '../cluster/cluster.ts';
+import type { Ask, Cluster } from '../cluster/cluster.ts';
+import { countdown, inTime } from '../cluster/deadlines.ts';
 import { peekOffsets, peekReadableOffsets } from '../cluster/list-offsets.ts';
 import { KafkaError } from '../errors.ts';
+import { groupBy } from '../partitions.ts';
 import type { TopicDescription, TopicPartition } from '../types.ts';
-import { type GroupReading, lagRowsOf, type PartitionSpan, topicsReadBy, totalLagOf } from './lag.ts';
+import {
+  type GroupReading,
+  type LagRow,
+  lagRowsOf,
+  mayHideTopics,
+  type PartitionSpan,
+  topicsReadBy,
+  totalLagOf,
+  withoutEmptyLag,
+} from './lag.ts';
+import { askTimes, findTimes, type SurveyedPartition, type TimeQuestion } from './record-times.ts';
+
+/** What one group's description may read from a leader, to learn whether any record is left. */
+const MAX_LOOKUP_BYTES = 64 * 1024 * 1024;
 
 export interface LaggingOffset extends TopicPartition {
   /** Null if the group has committed nothing here. */
@@ -31,7 +47,7 @@ export interface MeasuredGroup {
   readonly isLagKnown: boolean;
 }
 
-export interface PeekedSpan extends PartitionSpan {
+export interface PeekedSpan extends PartitionSpan, SurveyedPartition {
   /** The records below it can be read now, even while a new leader cannot know the high watermark. */
   readonly readableOffset: number | undefined;
 }
@@ -39,19 +55,32 @@ export interface PeekedSpan extends PartitionSpan {
 /** Indexed by partition. One whose leader does not answer within the time holds up no other. */
 export async function peekSpans(
   cluster: Cluster,
-  { name: topic, partitions: all }: TopicDescription,
+  { name: topic, id: topicId, partitions: all }: TopicDescription,
   timeoutMs: number,
 ): Promise<PeekedSpan[]> {
   const partitions = all.filter(({ leader }) => leader !== null).map(({ partition }) => partition);
-  const [starts, ends] = await Promise.all([
+  const [starts, ends, stableEnds] = await Promise.all([
     peekOffsets(cluster, { topic, partitions, query: 'earliest', timeoutMs }),
     peekReadableOffsets(cluster, { topic, partitions, query: 'latest', timeoutMs }),
+    peekOffsets(cluster, { topic, partitions, query: 'latest', timeoutMs, isolationLevel: 'read_committed' }),
   ]);
-  return all.map(({ partition }) => {
+  return all.map(({ partition, leader, leaderEpoch }) => {
     const end = ends.get(partition);
     const endOffset = end?.isLowerBound === false ? end.offset : undefined;
-    return { topic, partition, startOffset: starts.get(partition), endOffset, readableOffset: end?.offset };
+    // The two ends are not from the same moment.
+    const stableOffset = endOffset && minOf(stableEnds.get(partition), endOffset);
+    const offsets = {
+      startOffset: starts.get(partition),
+      endOffset,
+      stableOffset,
+      readableOffset: end?.offset,
+    };
+    return { topic, topicId, partition, leader, leaderEpoch, ...offsets };
   });
+}
+
+function minOf(offset: number | undefined, maxOffset: number): number | undefined {
+  return offset === undefined ? undefined : Math.min(offset, maxOffset);
 }
 
 /** Describes groups with their lag at about one moment: it looks each topic up once. */
@@ -59,7 +88,7 @@ export class LagMeter {
   readonly #cluster: Cluster;
   readonly #admin: Admin;
   readonly #patienceMs: number;
-  readonly #spans = new Map<string, Promise<readonly PartitionSpan[]>>();
+  readonly #spans = new Map<string, Promise<readonly PeekedSpan[]>>();
   #listed: Promise<ReadonlySet<string>> | undefined;
 
   /** `patienceMs` is how long a leader may take to answer. */
@@ -75,15 +104,13 @@ export class LagMeter {
       this.#admin.describeGroup(name),
       this.#admin.listGroupOffsets(name),
     ]);
-    const group = { members, offsets };
+    const group = { state, members, offsets };
     const visible = await this.#visibleTopics(group);
     const spans = new Map(
       await Promise.all(visible.map(async (topic) => [topic, await this.#spansOf(topic)] as const)),
     );
-    const rows = lagRowsOf(group, (topic) => spans.get(topic) ?? []);
+    const rows = await this.#withoutEmptyLags(lagRowsOf(group, (topic) => spans.get(topic) ?? []));
     const { lag, isLagKnown } = totalLagOf(rows);
-    // Until a rebalance ends, brokers do not tell what the members read, so a topic without commits would be missed.
-    const hidesTopics = members.length > 0 && state.endsWith('Rebalance');
     return {
       name,
       state,
@@ -95,8 +122,39 @@ export class LagMeter {
         return { topic, partition, offset, highWatermark: endOffset, lag: lag?.records ?? null };
       }),
       lag,
-      isLagKnown: isLagKnown && !hidesTopics,
+      isLagKnown: isLagKnown && !mayHideTopics(group),
     };
+  }
+
+  /** Where a leader does not say in time whether a record is left, the lag stays the count of offsets. */
+  async #withoutEmptyLags(rows: readonly LagRow<PeekedSpan>[]): Promise<LagRow<PeekedSpan>[]> {
+    const cluster = this.#cluster;
+    const { clock } = cluster.settings;
+    const questions = new Map<PeekedSpan, TimeQuestion>();
+    for (const { span, lag } of rows) {
+      if (lag === undefined || lag.records === 0) continue;
+      const endOffset = lag.nextOffset + lag.records;
+      questions.set(span, {
+        ...span,
+        offsets: [lag.nextOffset],
+        endOffset,
+        times: new Map(),
+        skips: new Map(),
+      });
+    }
+    const remainingMs = countdown(clock, this.#patienceMs);
+    const inTimeLeft = <T>(asking: Promise<T>): Promise<T> => inTime(clock, 'Asking', remainingMs(), asking);
+    const askLeader = async ([id, led]: [number | null, TimeQuestion[]]): Promise<void> => {
+      const leader = cluster.cachedBrokers.find((broker) => broker.id === id);
+      if (leader === undefined) return;
+      const ask: Ask = (api, body) => inTimeLeft(cluster.request(leader, api, body));
+      const serves = cluster.ask(leader, (connection) =>
+        Promise.resolve(connection.serves(DescribeRecordTimes)),
+      );
+      await ((await inTimeLeft(serves)) ? askTimes(ask, led) : findTimes(ask, led, MAX_LOOKUP_BYTES));
+    };
+    await Promise.allSettled([...groupBy(questions.values(), ({ leader }) => leader)].map(askLeader));
+    return rows.map((row) => withoutEmptyLag(row, questions.get(row.span)?.times));
   }
 
   /**
@@ -112,13 +170,13 @@ export class LagMeter {
     return names.filter((name) => committed.has(name) || listed.has(name));
   }
 
-  #spansOf(topic: string): Promise<readonly PartitionSpan[]> {
+  #spansOf(topic: string): Promise<readonly PeekedSpan[]> {
     const spans = this.#spans.get(topic) ?? this.#findSpans(topic);
     this.#spans.set(topic, spans);
     return spans;
   }
 
-  async #findSpans(name: string): Promise<readonly PartitionSpan[]> {
+  async #findSpans(name: string): Promise<readonly PeekedSpan[]> {
     try {
       const topic = await this.#cluster.topic(name, { maxAgeMs: 0 });
       return await peekSpans(this.#cluster, topic, this.#patienceMs);

@@ -5,18 +5,20 @@ import type { TopicPartition } from '../types.ts';
 
 /** What a coordinator says of a group. */
 export interface GroupReading {
+  readonly state: string;
   readonly members: readonly Pick<GroupMemberDescription, 'subscription' | 'assignment'>[];
   readonly offsets: readonly (TopicPartition & { readonly offset: number })[];
 }
 
-/** Where a partition starts, and its high watermark. Each is undefined if the leader did not tell it. */
+/** Where a partition starts, its high watermark and its last stable offset. Each is undefined if the leader did not tell it. */
 export interface PartitionSpan extends TopicPartition {
   readonly startOffset: number | undefined;
   readonly endOffset: number | undefined;
+  readonly stableOffset: number | undefined;
 }
 
 export interface Lag {
-  /** Offsets that the group can still read. */
+  /** Offsets up to the last stable one that the group has yet to pass. */
   readonly records: number;
   /** Offsets that were deleted before it read them. */
   readonly skippedRecords: number;
@@ -60,6 +62,22 @@ export function lagRowsOf<Span extends PartitionSpan>(
     });
 }
 
+/** A lag that holds only markers, aborted batches or the gaps of compaction is none: the group has read everything. */
+export function withoutEmptyLag<Span extends PartitionSpan>(
+  row: LagRow<Span>,
+  times: ReadonlyMap<number, number | null> | undefined,
+): LagRow<Span> {
+  const { lag } = row;
+  return lag !== undefined && times?.get(lag.nextOffset) === null
+    ? { ...row, lag: { ...lag, records: 0 } }
+    : row;
+}
+
+/** Until a new assignment is made, brokers may not tell what the members read, so a topic without commits is missed. */
+export function mayHideTopics({ state, members }: GroupReading): boolean {
+  return members.length > 0 && (state.endsWith('Rebalance') || state === 'Assigning');
+}
+
 /** Unless `isLagKnown`, the sum lacks a partition, and could pass for a group that has caught up. */
 export function totalLagOf(rows: readonly LagRow[]): { lag: number; isLagKnown: boolean } {
   return {
@@ -69,9 +87,9 @@ export function totalLagOf(rows: readonly LagRow[]): { lag: number; isLagKnown: 
 }
 
 /** Without a commit, the whole log waits. A commit past the end has no lag, rather than less than none. */
-function lagOf(offset: number | null, { startOffset, endOffset }: PartitionSpan): Lag | undefined {
-  if (startOffset === undefined || endOffset === undefined) return undefined;
+function lagOf(offset: number | null, { startOffset, stableOffset }: PartitionSpan): Lag | undefined {
+  if (startOffset === undefined || stableOffset === undefined) return undefined;
   const nextOffset = Math.max(offset ?? 0, startOffset);
   const skippedRecords = nextOffset - (offset ?? nextOffset);
-  return { records: Math.max(endOffset - nextOffset, 0), skippedRecords, nextOffset };
+  return { records: Math.max(stableOffset - nextOffset, 0), skippedRecords, nextOffset };
 }

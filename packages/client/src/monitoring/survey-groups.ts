@@ -15,7 +15,6 @@ const GROUPS_PER_REQUEST = 100;
 
 export interface SurveyedGroup extends GroupReading {
   readonly groupId: string;
-  readonly state: string;
 }
 
 /** Reports the groups that one broker has listed. It takes OffsetFetch 8, which came with Kafka 3.0. */

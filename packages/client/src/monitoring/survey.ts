@@ -3,10 +3,10 @@ import { type BrokerGroups, checkCoverage } from '../admin/groups.ts';
 import type { ClientOptions } from '../client-options.ts';
 import { type Ask, Cluster } from '../cluster/cluster.ts';
 import { countdown, inTime } from '../cluster/deadlines.ts';
-import { requestOffsets, wireTimestamp } from '../cluster/list-offsets.ts';
+import { CONSUMER_REPLICA_ID, requestOffsets, wireTimestamp } from '../cluster/list-offsets.ts';
 import { asKafkaError } from '../errors.ts';
 import { partitionKey } from '../partitions.ts';
-import type { BrokerDescription } from '../types.ts';
+import type { BrokerDescription, IsolationLevel } from '../types.ts';
 import { type Observation, observeKnownBrokers } from './observe.ts';
 import { askTimes, findTimes, type SurveyedPartition, type TimeQuestion } from './record-times.ts';
 import { type SurveyedGroup, surveyGroups } from './survey-groups.ts';
@@ -72,10 +72,17 @@ export class Survey {
   async offsets(
     partitions: readonly SurveyedPartition[],
     which: 'earliest' | 'latest',
+    isolationLevel?: IsolationLevel,
   ): Promise<Map<string, number>> {
     const offsets = new Map<string, number>();
     await this.#withLeaders(partitions, async (ask, led) => {
-      for (const answer of await requestOffsets(ask, led, wireTimestamp(which)))
+      for (const answer of await requestOffsets(
+        ask,
+        led,
+        wireTimestamp(which),
+        CONSUMER_REPLICA_ID,
+        isolationLevel,
+      ))
         if (answer.errorCode === ErrorCode.NONE && !answer.isLowerBound)
           offsets.set(partitionKey(answer), answer.offset);
     });

@@ -1,16 +1,19 @@
+import { isControl } from '@highwater/log-engine/records';
 import type { Cluster } from '../cluster/cluster.ts';
 import { clientClosed, KafkaError, unknownPartition } from '../errors.ts';
 import { positionAfter, positionAfterBatch } from '../fetch/decode-batch.ts';
-import { type FetchAnswer, Fetcher, type FetchTarget } from '../fetch/fetcher.ts';
+import { type Batches, type FetchAnswer, Fetcher, type FetchTarget } from '../fetch/fetcher.ts';
 import { checkNames, duration, integer, nonNegative } from '../options.ts';
 import type { ConsumerRecord, Position, TopicDescription } from '../types.ts';
-import { gather } from './gather.ts';
+import { gather, type GatherRequest } from './gather.ts';
 import type { TailMemory } from './tail-window.ts';
 import { Tails } from './tails.ts';
 import type { PartitionRead, ReaderOptions, ReadRequest, ReadResult } from './types.ts';
 
 /** Keeps a page of empty records, which cost memory but no bytes, within bounds. */
 const DEFAULT_MAX_RECORDS = 1_000_000;
+/** What a read asks for at least once it has met only markers and aborted batches, of which there may be many. */
+const MIN_SKIPPING_BYTES = 256 * 1024;
 
 /** What is left of a read's limits. */
 interface Budget {
@@ -20,7 +23,7 @@ interface Budget {
 }
 
 /**
- * Reads for many callers at once, and keeps no caller's position. Reads that wait at the end of a partition
+ * Reads committed records for many callers at once, and keeps no caller's position. Reads that wait at the end of a partition
  * share one fetch, and then the records that it brings: treat those as read-only.
  */
 export class Reader {
@@ -32,6 +35,7 @@ export class Reader {
     this.#fetcher = new Fetcher(
       cluster,
       integer('maxConnectionsPerBroker', options.maxConnectionsPerBroker ?? 256, 1),
+      'read_committed',
     );
     this.#tails = new Tails(this.#fetcher, tailMemory);
   }
@@ -65,7 +69,7 @@ export class Reader {
     });
     const partitionCount = topic.partitions.length;
     const known = targets.filter(({ partition }) => partition < partitionCount);
-    const answers = await gather(this.#fetcher, this.#tails, {
+    const answers = await this.#gatherRecords({
       targets: known,
       maxBytes,
       waitMs: known.length < targets.length ? 0 : waitMs,
@@ -97,6 +101,41 @@ export class Reader {
     this.#fetcher.lifetime.close();
   }
 
+  /**
+   * Markers and aborted batches neither end a wait nor make a partition seem to be at its end, so it fetches on past
+   * them. It stops doing so after half of `timeoutMs`, which leaves the last fetch its time.
+   */
+  async #gatherRecords(request: GatherRequest): Promise<Map<number, FetchAnswer>> {
+    const { clock } = this.#fetcher.cluster.settings;
+    const waitsUntilMs = clock.monotonicMs() + request.waitMs;
+    let answers = await gather(this.#fetcher, this.#tails, request);
+    let { targets } = request;
+    /** By partition, the last answer that had batches. */
+    const skipped = new Map<number, Batches>();
+    while (hasOnlySkipped(answers)) {
+      const leftMs = Math.ceil(waitsUntilMs - clock.monotonicMs());
+      const moved = targets.map((target) => afterAnswer(target, answers.get(target.partition)));
+      const isOver = leftMs <= 0 && moved.every(({ isAtEnd }) => isAtEnd);
+      if (isOver || -leftMs >= request.timeoutMs / 2) break;
+      for (const [partition, answer] of answers)
+        if (answer.status === 'ok' && answer.batches.length > 0) skipped.set(partition, answer);
+      targets = moved.map(({ target }) => target);
+      answers = await gather(this.#fetcher, this.#tails, {
+        ...request,
+        targets,
+        maxBytes: Math.max(request.maxBytes, MIN_SKIPPING_BYTES),
+        waitMs: Math.max(leftMs, 0),
+        timeoutMs: request.timeoutMs + Math.min(leftMs, 0),
+      });
+    }
+    for (const [partition, earlier] of skipped) {
+      const answer = answers.get(partition) ?? { ...earlier, batches: [] };
+      if (answer.status === 'ok')
+        answers.set(partition, { ...answer, batches: [...earlier.batches, ...answer.batches] });
+    }
+    return answers;
+  }
+
   /** The cache will do, unless the request knows of something that it does not. */
   #cachedIfEnough({ topic: name, topicId, partitions }: ReadRequest): TopicDescription | undefined {
     const cached = this.#fetcher.cluster.cachedTopic(name);
@@ -106,6 +145,26 @@ export class Reader {
       partitions.every(({ partition }) => partition < cached.partitions.length);
     return isEnough ? cached : undefined;
   }
+}
+
+/** Whether there are batches, but neither a record nor a problem. */
+function hasOnlySkipped(answers: ReadonlyMap<number, FetchAnswer>): boolean {
+  let hasBatches = false;
+  for (const answer of answers.values()) {
+    if (answer.status !== 'ok' || !answer.batches.every((batch) => isControl(batch))) return false;
+    hasBatches ||= answer.batches.length > 0;
+  }
+  return hasBatches;
+}
+
+function afterAnswer(
+  from: FetchTarget,
+  answer: FetchAnswer | undefined,
+): { target: FetchTarget; isAtEnd: boolean } {
+  if (answer?.status !== 'ok') return { target: from, isAtEnd: true };
+  const last = answer.batches.at(-1);
+  const target = last === undefined ? from : { ...from, ...positionAfterBatch(last) };
+  return { target, isAtEnd: target.offset >= answer.readableOffset };
 }
 
 function checkPositions({ partitions }: ReadRequest): void {
@@ -141,7 +200,7 @@ async function take(
   const records: ConsumerRecord[] = [];
   let next: Position = target;
   for (const batch of answer?.batches ?? []) {
-    if (budget.records === 0) break;
+    if (budget.records === 0 && !isControl(batch)) break;
     const decoded = await memory.decode(batch, { topic, partition, offset: next.offset });
     if (decoded instanceof KafkaError) {
       // What came before the damage is delivered first. The next read then starts at it.
@@ -154,15 +213,15 @@ async function take(
     const last = taken.at(-1);
     if (refused < 0) next = positionAfterBatch(batch);
     else if (last !== undefined) next = positionAfter(last);
+    if (refused >= 0) break;
   }
-  const highWatermark = answer?.highWatermark;
   return {
     partition,
     status: 'ok',
     records,
     nextOffset: next.offset,
     nextLeaderEpoch: next.leaderEpoch,
-    highWatermark,
+    readableOffset: answer?.readableOffset,
   };
 }
 

@@ -1,7 +1,7 @@
 import type { KafkaError } from '../errors.ts';
 import { positionAfterBatch } from '../fetch/decode-batch.ts';
 import { FetchLoop } from '../fetch/fetch-loop.ts';
-import type { FetchAnswer, Fetcher, FetchLimits, FetchTarget } from '../fetch/fetcher.ts';
+import type { Batches, FetchAnswer, Fetcher, FetchLimits, FetchTarget } from '../fetch/fetcher.ts';
 import { TailMemory, TailWindow } from './tail-window.ts';
 
 const MIB = 1024 * 1024;
@@ -11,8 +11,6 @@ const LINGER_MS = 2000;
 /** A long wait is made of short fetches, since a frozen leader is noticed only when one is overdue. */
 export const MAX_FETCH_WAIT_MS = 1000;
 const LIMITS: FetchLimits = { maxBytes: 4 * MIB, maxPartitionBytes: MIB, waitMs: MAX_FETCH_WAIT_MS };
-
-type Batches = Extract<FetchAnswer, { status: 'ok' }>;
 
 /** A read that waits for a tail: the shared fetch at the end of a partition, with its latest batches. */
 export interface TailWatcher {
@@ -29,7 +27,7 @@ interface Tail {
   /** All are at the window's end. */
   watchers: Map<TailWatcher, FetchTarget>;
   fetching: FetchTarget;
-  highWatermark: number;
+  readableOffset: number;
   /** Set while the leader is not answering. */
   error: KafkaError | undefined;
   usedAtMs: number;
@@ -69,10 +67,10 @@ export class Tails {
   }
 
   /** Takes note of a read's own fetch. If that reached the end of the partition, a tail goes on from there. */
-  learn(target: FetchTarget, { batches, highWatermark }: Batches): void {
+  learn(target: FetchTarget, { batches, readableOffset }: Batches): void {
     const last = batches.at(-1);
     const { offset, leaderEpoch } = last === undefined ? target : positionAfterBatch(last);
-    if (offset !== highWatermark) return;
+    if (offset !== readableOffset) return;
     const end = { offset, leaderEpoch };
     const fetching = { ...target, ...end, isCaughtUp: true };
     const tail = this.#find(target);
@@ -81,7 +79,7 @@ export class Tails {
       // The tails of an earlier topic of this name are about to end.
       if (topic.id !== target.topicId) return;
       const window = new TailWindow({ topic: target.topic, partition: target.partition }, end);
-      const state = { fetching, highWatermark, error: undefined, usedAtMs: this.#nowMs() };
+      const state = { fetching, readableOffset, error: undefined, usedAtMs: this.#nowMs() };
       topic.byPartition.set(target.partition, { topic, window, watchers: new Map(), ...state });
       topic.loop.add(fetching);
     } else if (tail.window.end.offset === offset && tail.window.end.leaderEpoch === undefined) {
@@ -104,7 +102,7 @@ export class Tails {
     tail.usedAtMs = this.#nowMs();
     if (batches.length === 0) tail.watchers.set(watcher, target);
     if (batches.length === 0 && tail.error !== undefined) watcher.onRetry(target, tail.error);
-    else watcher.onAnswer(target, { status: 'ok', batches, highWatermark: tail.highWatermark });
+    else watcher.onAnswer(target, { status: 'ok', batches, readableOffset: tail.readableOffset });
     return true;
   }
 
@@ -146,7 +144,7 @@ export class Tails {
     const isNews = answer.batches.length > 0 || tail.error !== undefined;
     const nowMs = this.#nowMs();
     for (const batch of answer.batches) this.memory.append(window, batch, nowMs);
-    tail.highWatermark = answer.highWatermark;
+    tail.readableOffset = answer.readableOffset;
     tail.error = undefined;
     tail.topic.loop.add((tail.fetching = { ...tail.fetching, ...window.end }));
     if (watchers.size > 0) tail.usedAtMs = nowMs;

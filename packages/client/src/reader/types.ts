@@ -15,7 +15,7 @@ export interface ReadRequest {
   readonly maxBytes: number;
   /** Default 1,000,000. */
   readonly maxRecords?: number | undefined;
-  /** How long to wait if no partition has data. */
+  /** How long to wait if no partition has a record. */
   readonly waitMs: number;
   /** How much longer than `waitMs` the read may take. Default: the cluster's `requestTimeoutMs`. */
   readonly timeoutMs?: number | undefined;
@@ -35,8 +35,8 @@ export type PartitionRead = { readonly partition: number } & (
       /** With `nextLeaderEpoch`, the position to read from next. It can advance without any record. */
       readonly nextOffset: number;
       readonly nextLeaderEpoch: number | undefined;
-      /** Undefined if the read ended before this partition's leader answered. */
-      readonly highWatermark: number | undefined;
+      /** The last stable offset. Undefined if the read ended before this partition's leader answered. */
+      readonly readableOffset: number | undefined;
     }
   | ReadProblem
 );

@@ -6,7 +6,7 @@ import { keySeparatorFlag, lazily, someName } from './client-command.ts';
 
 export function consumeCommand(): Command {
   const command = new Command('consume')
-    .description("print a topic's records, one a line, up to its present end")
+    .description("print a topic's committed records, one a line, up to its present end")
     .argument('<topic>', 'it must exist')
     .optionsGroup('Reading:')
     .addOption(
@@ -27,6 +27,7 @@ export function consumeCommand(): Command {
       targetFlag('--max-records <count>', 'end after this many', wholeNumber(1, Number.MAX_SAFE_INTEGER)),
     )
     .addOption(targetFlag('--follow', 'wait for new records'))
+    .addOption(targetFlag('--read-uncommitted', 'also print the records of open and aborted transactions'))
     .optionsGroup('Output:')
     .addOption(keySeparatorFlag('print the key and this before each value'))
     .addOption(jsonFlag('print whole records, as lines of JSON'));

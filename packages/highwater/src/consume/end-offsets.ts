@@ -1,6 +1,6 @@
 import type { Consumer, ConsumerRecord } from '@highwater/client';
 
-/** Ends each partition at the high watermark that it had at the start, however much is produced meanwhile. */
+/** Ends each partition where it ended at the start, however much is produced meanwhile. */
 export class EndOffsets {
   readonly #consumer: Consumer;
   readonly #ends: ReadonlyMap<number, number>;

@@ -11,6 +11,7 @@ export interface ConsumeFlags extends ConnectionFlags, JsonFlags {
   readonly group?: string;
   readonly maxRecords?: number;
   readonly follow?: boolean;
+  readonly readUncommitted?: boolean;
   readonly keySeparator?: string;
 }
 

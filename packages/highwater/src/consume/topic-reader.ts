@@ -5,6 +5,7 @@ import {
   Cluster,
   Consumer,
   type ConsumerRecord,
+  type IsolationLevel,
   type KafkaError,
   listReadableOffsets,
   type OffsetQuery,
@@ -34,12 +35,15 @@ export class TopicReader {
   readonly #topic: string;
   readonly #flags: ConsumeFlags;
   readonly #clientId: string;
+  readonly #isolationLevel: IsolationLevel;
   readonly #cluster: Cluster;
   readonly #admin: Admin;
   readonly #consumer: Consumer;
   #endOffsets: EndOffsets | undefined;
   /** The partitions whose end offset is only as far as their leaders know the log to be committed. */
   #unknownEnds: number[] = [];
+  /** The partitions whose end offset is the start of an open transaction. */
+  #heldBack: number[] = [];
   /** How often in a row the group's coordinator has said that it has too few replicas, which is once a second. */
   #groupRefusalCount = 0;
   #groupFailure: KafkaError | undefined;
@@ -53,6 +57,7 @@ export class TopicReader {
     const { group: groupId, from } = flags;
     this.#topic = topic;
     this.#flags = flags;
+    this.#isolationLevel = flags.readUncommitted === true ? 'read_uncommitted' : 'read_committed';
     // The id finds this member in its group's description.
     this.#clientId = `${options.clientId ?? ''}-${randomUUID().slice(0, 8)}`;
     this.#cluster = new Cluster({
@@ -63,13 +68,14 @@ export class TopicReader {
     this.#admin = new Admin(this.#cluster.share());
     this.#consumer = new Consumer({
       ...this.#cluster.share(),
+      isolationLevel: this.#isolationLevel,
       maxFetchBytes: MAX_FETCH_BYTES,
       maxPartitionFetchBytes: MAX_FETCH_BYTES,
       ...(groupId === undefined ? {} : { groupId, onNoOffset: from === 'latest' ? from : 'earliest' }),
     });
   }
 
-  /** At most this many records are left, since compaction leaves gaps. Undefined if there is no end. */
+  /** At most this many records are left, since not every offset has one. Undefined if there is no end. */
   get remainingCount(): number | undefined {
     const left = this.#endOffsets?.remaining().values();
     return left && [...left].reduce((sum, count) => sum + count, 0);
@@ -104,10 +110,13 @@ export class TopicReader {
     if (endOffsets === undefined) await this.#followChanges();
     else if (await this.#hasFinished(endOffsets)) return undefined;
     const startMs = performance.now();
+    const { remainingCount } = this;
     const records = await this.#consumer.poll({ maxRecords, waitMs: POLL_WAIT_MS });
     if (records.length > 0) this.#groupRefusalCount = 0;
     if (endOffsets === undefined) return records;
-    if (records.length === 0) this.#checkStall(endOffsets, performance.now() - startMs);
+    // Passing aborted records is progress too.
+    if (records.length === 0 && this.remainingCount === remainingCount)
+      this.#checkStall(endOffsets, performance.now() - startMs);
     else this.#stalledMs = 0;
     return endOffsets.trim(records);
   }
@@ -119,6 +128,12 @@ export class TopicReader {
 
   /** Call it after the last records, so that output which may be cut short never passes for the whole topic. */
   checkEnds(): void {
+    if (this.#heldBack.length > 0) {
+      const advice = 'To print what follows, run it again later, or pass --read-uncommitted.';
+      note(
+        `highwater: The output ends at an open transaction in ${namePartitions(this.#heldBack)}. ${advice}`,
+      );
+    }
     if (this.#unknownEnds.length === 0) return;
     throw new CommandError(
       'OFFSET_NOT_AVAILABLE',
@@ -135,14 +150,28 @@ export class TopicReader {
     this.#cluster.close();
   }
 
-  #offsets(query: OffsetQuery): ReturnType<typeof listReadableOffsets> {
+  #offsets(
+    query: OffsetQuery,
+    isolationLevel = this.#isolationLevel,
+  ): ReturnType<typeof listReadableOffsets> {
     const { partition, timeoutMs } = this.#flags;
     const partitions = partition === undefined ? [...Array(this.#partitionCount).keys()] : [partition];
-    return listReadableOffsets(this.#cluster, { topic: this.#topic, partitions, query, timeoutMs });
+    return listReadableOffsets(this.#cluster, {
+      topic: this.#topic,
+      partitions,
+      query,
+      timeoutMs,
+      isolationLevel,
+    });
   }
 
   async #findEndOffsets(): Promise<void> {
+    // Asked second, the high watermarks could be ahead merely because records have arrived in between.
+    const highWatermarks = await this.#offsets('latest', 'read_uncommitted');
     const ends = await this.#offsets('latest');
+    this.#heldBack = ends
+      .filter(({ offset }, index) => offset < (highWatermarks[index]?.offset ?? 0))
+      .map(({ partition }) => partition);
     this.#endOffsets = new EndOffsets(
       this.#consumer,
       new Map(ends.map((end) => [end.partition, end.offset])),
@@ -153,8 +182,10 @@ export class TopicReader {
   async #checkOffset(offset: number): Promise<void> {
     const { partition = 0 } = this.#flags;
     const [{ offset: first } = { offset: 0 }] = await this.#offsets('earliest');
-    const [{ offset: end, isLowerBound } = { offset: 0, isLowerBound: false }] =
-      await this.#offsets('latest');
+    const [{ offset: end, isLowerBound } = { offset: 0, isLowerBound: false }] = await this.#offsets(
+      'latest',
+      'read_uncommitted',
+    );
     if (offset >= first && (offset <= end || isLowerBound)) return;
     const message = `Partition ${partition} of topic ${JSON.stringify(this.#topic)} has no offset ${offset}`;
     throw new CommandError(

@@ -36,5 +36,13 @@ export const DescribeRecordTimes = defineApi({
   request: {
     places: array({ topic: string, partition: int32, currentLeaderEpoch: int32, offset: int64 }),
   },
-  response: { times: array({ errorCode, hasRecord: bool, timestamp: int64 }) },
+  response: {
+    times: array({
+      errorCode,
+      hasRecord: bool,
+      timestamp: int64,
+      /** Without a record: how far the broker has looked past markers and aborted batches, if it met any. */
+      nextOffset: int64.default(-1).tagged(0),
+    }),
+  },
 });

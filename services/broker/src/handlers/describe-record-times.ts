@@ -1,4 +1,11 @@
 /** DescribeRecordTimes, version 0. It is Highwater's own, so that the metrics service needs no Read to measure lag. */
+import {
+  committedBatchFilter,
+  findTimestamp,
+  lastOffset,
+  type Log,
+  splitBatches,
+} from '@highwater/log-engine';
 import { DescribeRecordTimes, ErrorCode, type RequestOf, type ResponseOf } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { errorCodeOf } from '../partition/log-errors.ts';
@@ -10,6 +17,11 @@ type Time = ResponseOf<typeof DescribeRecordTimes>['times'][number];
 const MAX_ANSWERS = 1_000;
 /** No lookup starts after this long. One may read from disk and decompress a batch, so a count alone bounds little. */
 const MAX_WORK_MS = 20;
+/** A lookup reads this much at first, and twice as much each time that it finds only markers and aborted batches. */
+const FIRST_READ_BYTES = 4 * 1024;
+/** After a read of this size it says how far it has come, and the caller asks again from there. */
+const LAST_READ_BYTES = 1024 * 1024;
+const READ_LIMITS = { maxDecompressedBytes: 2 ** 30 };
 
 export function describeRecordTimesHandler(services: Services): Handler {
   const { clock, authorizer } = services;
@@ -38,15 +50,34 @@ async function timeAt({ metadata, replicas }: Services, wanted: Wanted): Promise
   if (wanted.offset < log.logStartOffset || wanted.offset > log.highWatermark)
     return noTime(ErrorCode.OFFSET_OUT_OF_RANGE);
   try {
-    const record = await log.offsetForTimestamp(-Infinity, wanted.offset);
-    if (leadership.hasEnded) return noTime(ErrorCode.NOT_LEADER_OR_FOLLOWER);
-    if (record === undefined || record.offset >= log.highWatermark) return noTime(ErrorCode.NONE);
-    return { errorCode: ErrorCode.NONE, hasRecord: true, timestamp: record.timestampMs };
+    const time = await findCommitted(log, wanted.offset);
+    return leadership.hasEnded ? noTime(ErrorCode.NOT_LEADER_OR_FOLLOWER) : time;
   } catch (error) {
     return noTime(errorCodeOf(error));
   }
 }
 
+async function findCommitted(log: Log, fromOffset: number): Promise<Time> {
+  const maxOffset = log.lastStableOffset;
+  let offset = fromOffset;
+  for (let maxBytes = FIRST_READ_BYTES; offset < maxOffset && maxBytes <= LAST_READ_BYTES; maxBytes *= 2) {
+    const slice = await log.read({ offset, maxOffset, maxBytes, minOneBatch: true, listsAborted: true });
+    if (slice === undefined) return noTime(ErrorCode.OFFSET_NOT_AVAILABLE);
+    const isCommitted = committedBatchFilter(slice.abortedTransactions);
+    const bytes = Buffer.allocUnsafe(slice.sizeBytes);
+    await slice.readInto(bytes, 0).finally(() => slice.release());
+    for (const batch of splitBatches(bytes)) {
+      const record = isCommitted(batch)
+        ? await findTimestamp(batch, -Infinity, offset, READ_LIMITS)
+        : undefined;
+      if (record !== undefined)
+        return { ...noTime(ErrorCode.NONE), hasRecord: true, timestamp: record.timestampMs };
+      offset = lastOffset(batch) + 1;
+    }
+  }
+  return { ...noTime(ErrorCode.NONE), nextOffset: offset > fromOffset ? offset : -1 };
+}
+
 function noTime(errorCode: number): Time {
-  return { errorCode, hasRecord: false, timestamp: -1 };
+  return { errorCode, hasRecord: false, timestamp: -1, nextOffset: -1 };
 }

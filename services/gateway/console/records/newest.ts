@@ -2,7 +2,11 @@
 import { request, topicPath } from '../api/request.ts';
 import type { ReplicaPage } from '../api/types.ts';
 import { MAX_LISTED_PARTITIONS, MAX_NEWEST_PARTITIONS, PAGE_BYTES, ROWS_PER_PAGE } from '../limits.ts';
-import { newestFirst, readRecords, type ShownRecord } from './shown-record.ts';
+import { newestFirst, readRecords, type RecordPage, type ShownRecord } from './shown-record.ts';
+
+const WINDOW_GROWTH = 4;
+/** Of one partition for one page. The next page goes on from there. */
+const MAX_READS = 40;
 
 /** The offsets of a partition that are still to be shown, from `start` up to but without `end`. */
 interface OffsetRange {
@@ -58,22 +62,48 @@ function resume(before: string, whole: ReadonlyMap<number, OffsetRange>): Offset
   });
 }
 
-/** Takes this partition's share of a page. If large records stop a read short of the end, it starts nearer to it. */
+/**
+ * Takes at most this partition's share of a page, from its newest records. If large records stop a read short of the
+ * end, it starts nearer to it. If it finds only markers and transactions that are open or aborted, it goes further back.
+ */
 async function readEnd(
   topic: string,
   offsets: OffsetRange,
   shareCount: number,
   signal: AbortSignal,
 ): Promise<{ records: ShownRecord[]; rest: OffsetRange }> {
-  const { partition, start, end } = offsets;
+  const { partition, start } = offsets;
   const maxBytes = Math.floor(PAGE_BYTES / shareCount);
-  let limit = Math.min(Math.floor(ROWS_PER_PAGE / shareCount), end - start);
-  for (;;) {
-    const offset = end - limit;
-    const { records } = await readRecords(topic, { partition, offset, limit, maxBytes }, signal);
-    const lastOffset = records.at(-1)?.offset ?? end;
-    if (lastOffset >= end - 1 || limit === 1)
-      return { records: records.filter((record) => record.offset < end), rest: { ...offsets, end: offset } };
-    limit = Math.min(records.length, Math.floor(limit / 2));
+  const maxRecords = Math.floor(ROWS_PER_PAGE / shareCount);
+  let { end } = offsets;
+  let offsetCount = maxRecords;
+  let growth = WINDOW_GROWTH;
+  for (let reads = 0; reads < MAX_READS && end > start; reads++) {
+    offsetCount = Math.min(offsetCount, end - start);
+    const offset = end - offsetCount;
+    const limit = Math.min(offsetCount, maxRecords);
+    const page = await readRecords(topic, { partition, offset, limit, maxBytes }, signal);
+    const records = page.records.filter((record) => record.offset < end);
+    if (await isCutShort(topic, page, end, signal)) {
+      offsetCount = Math.min(Math.floor(offsetCount / 2), records.length < limit ? records.length : Infinity);
+      growth = 1;
+      continue;
+    }
+    end = offset;
+    if (records.length > 0) return { records, rest: { ...offsets, end } };
+    offsetCount *= growth;
   }
+  return { records: [], rest: { ...offsets, end } };
+}
+
+/** The offsets after a page's last record may hold none, which only a further read can tell. */
+async function isCutShort(
+  topic: string,
+  page: RecordPage,
+  end: number,
+  signal: AbortSignal,
+): Promise<boolean> {
+  if ((page.records.at(-1)?.offset ?? end) >= end - 1) return false;
+  const [next] = (await readRecords(topic, { cursor: page.cursor, limit: 1 }, signal)).records;
+  return next !== undefined && next.offset < end;
 }

@@ -42,7 +42,9 @@ export async function readTopic(
     const lookupIsStale = start.kind === 'lookup' && reads.some(({ status }) => status === 'out-of-range');
     if (lookupIsStale && attempt < MAX_LOOKUPS) continue;
     const page = toPage(topic, cursor, reads);
-    const hasMore = reads.some((read) => read.status === 'ok' && read.nextOffset < (read.highWatermark ?? 0));
+    const hasMore = reads.some(
+      (read) => read.status === 'ok' && read.nextOffset < (read.readableOffset ?? 0),
+    );
     return { ...page, start: cursor, isBehind: hasMore && page.records.length > 0 };
   }
 }
@@ -74,7 +76,7 @@ async function resolveStart(brokers: Brokers, name: string, start: ReadStart): P
   checkPartitions(topic, partitions);
   // While a leader cannot know its end, the read starts where it knows the log to be committed, and so skips nothing.
   const lookup = { topic: name, partitions, query: start.query, timeoutMs: BROKER_TIMEOUT_MS };
-  const listed = await listReadableOffsets(brokers.cluster, lookup);
+  const listed = await listReadableOffsets(brokers.cluster, { ...lookup, isolationLevel: 'read_committed' });
   // A lookup gives the epoch at an offset, and a position needs the one before it, so these start with none.
   const positions = listed.map(({ partition, offset }) => ({ partition, offset }));
   return { topicId: topic.id, pinned: start.partitions !== undefined, positions };

@@ -1,5 +1,6 @@
 /** Finds where a group stands in some topics, and starts it there if it is new to them. */
 import {
+  type IsolationLevel,
   listReadableOffsets,
   type OffsetQuery,
   peekOffsets,
@@ -9,6 +10,7 @@ import {
   type WorkerOffset,
 } from '@highwater/client';
 import type { Brokers } from '../../brokers/brokers.ts';
+import { findReadStarts } from '../../brokers/read-starts.ts';
 import { BROKER_TIMEOUT_MS, MAX_READ_PARTITIONS } from '../../limits.ts';
 import { invalidParameter, Problem } from '../../problem.ts';
 import { keyOf, type Partition } from './leases.ts';
@@ -21,7 +23,8 @@ const MAX_ATTEMPTS = 5;
 export const PATIENCE_MS = 1_000;
 
 export interface PartitionBacklog extends WorkerOffset {
-  readonly highWatermark: number;
+  /** Equal to `offset` if there is nothing to read, and below it if the log has been truncated. */
+  readonly endOffset: number;
 }
 
 /** Partitions that have no leader, or whose leader does not answer, are left out, so that they hold up no other. */
@@ -40,10 +43,14 @@ export async function findBacklogs(
     const starts = await findStarts(brokers, topics, stored, from);
     if (starts.length > 0) stored = await group.tryCommit(call, starts);
     if (stored === undefined) continue;
-    const highWatermarks = new Map((await findEnds(brokers, topics)).map((end) => [keyOf(end), end.offset]));
-    return stored.flatMap((offset) => {
-      const highWatermark = highWatermarks.get(keyOf(offset));
-      return highWatermark === undefined ? [] : { ...offset, highWatermark };
+    const ends = await findEnds(brokers, topics, 'read_committed');
+    // A reset can put a group within an open transaction, where it has only to wait.
+    const isAhead = (at: WorkerOffset): boolean => at.offset > (ends.get(keyOf(at)) ?? Infinity);
+    const highWatermarks = stored.some(isAhead) ? await findEnds(brokers, topics, 'read_uncommitted') : ends;
+    return stored.flatMap((at) => {
+      const endOffset = (isAhead(at) ? highWatermarks : ends).get(keyOf(at));
+      if (endOffset === undefined) return [];
+      return { ...at, endOffset: isAhead(at) ? Math.min(endOffset, at.offset) : endOffset };
     });
   }
   throw new Problem('gateway_busy', "The group's topics or offsets keep changing. Try again.");
@@ -80,13 +87,17 @@ export async function peek(
 }
 
 /** How far each partition can be read. If none answers in good time, waits as long as any request may, and then says why not. */
-async function findEnds({ cluster }: Brokers, topics: readonly TopicDescription[]): Promise<TopicIdOffset[]> {
+async function findEnds(
+  { cluster }: Brokers,
+  topics: readonly TopicDescription[],
+  isolationLevel: IsolationLevel,
+): Promise<Map<string, number>> {
   const ask = async (isPatient: boolean): Promise<TopicIdOffset[]> => {
     const lists = topics.map(async (described) => {
       const { name: topic, id: topicId } = described;
       const partitions = isPatient ? [...described.partitions.keys()] : ledPartitions(described);
       const timeoutMs = isPatient ? BROKER_TIMEOUT_MS : PATIENCE_MS;
-      const lookup = { topic, partitions, query: 'latest', timeoutMs } as const;
+      const lookup = { topic, partitions, query: 'latest', timeoutMs, isolationLevel } as const;
       const found = isPatient
         ? await listReadableOffsets(cluster, lookup)
         : (await peekReadableOffsets(cluster, lookup)).values();
@@ -95,7 +106,7 @@ async function findEnds({ cluster }: Brokers, topics: readonly TopicDescription[
     return (await Promise.all(lists)).flat();
   };
   const ends = await ask(false);
-  return ends.length > 0 ? ends : ask(true);
+  return new Map((ends.length > 0 ? ends : await ask(true)).map((end) => [keyOf(end), end.offset]));
 }
 
 export async function lookUp(
@@ -106,6 +117,15 @@ export async function lookUp(
 ): Promise<TopicIdOffset[]> {
   if (partitions.length === 0) return [];
   const listed = await admin.listOffsets(topic, query, { partitions });
+  return listed.map(({ partition, offset }) => ({ topic, topicId, partition, offset }));
+}
+
+export async function lookUpStarts(
+  brokers: Brokers,
+  { name: topic, id: topicId, partitions }: TopicDescription,
+  query: OffsetQuery,
+): Promise<TopicIdOffset[]> {
+  const listed = await findReadStarts(brokers, topic, [...partitions.keys()], query);
   return listed.map(({ partition, offset }) => ({ topic, topicId, partition, offset }));
 }
 
@@ -125,7 +145,7 @@ async function findStarts(
       return unstarted.length === 0 ? Promise.resolve([]) : peek(brokers, topic, unstarted, 'earliest');
     }
     // A partition that was left out now would later pass for one that had been added.
-    return lookUp(brokers, topic, [...topic.partitions.keys()], from);
+    return lookUpStarts(brokers, topic, from);
   });
   return (await Promise.all(starts)).flat().map((start) => ({ ...start, expectedRevision: null }));
 }

@@ -95,8 +95,8 @@ export class Poll {
     const holdMs = (await group.leases()).holdMs();
     const backlogs = await findBacklogs(group, { topics, holdMs }, from);
     const ready = backlogs
-      .filter(({ offset, highWatermark }) => offset !== highWatermark)
-      .map((each) => ({ ...each, lag: Math.max(1, each.highWatermark - each.offset) }));
+      .filter(({ offset, endOffset }) => offset !== endOffset)
+      .map((each) => ({ ...each, lag: Math.max(1, each.endOffset - each.offset) }));
 
     const identity = { token: group.brokers.workers.newRevision(), waiterId: this.#id };
     const { reservation, leases } = await group.changeLeases((leases) => {

@@ -4,7 +4,7 @@ import { onTopic } from '../../auth/needs.ts';
 import type { Brokers } from '../../brokers/brokers.ts';
 import { byTopic } from '../../by-topic.ts';
 import { invalidParameter, Problem, quote } from '../../problem.ts';
-import { describeTopics, lookUp } from './backlog.ts';
+import { describeTopics, lookUp, lookUpStarts } from './backlog.ts';
 import type { RecordOffset } from './settle.ts';
 import type { WorkerGroup } from './worker-group.ts';
 
@@ -46,9 +46,7 @@ async function findOffsets(
   names: readonly string[],
   to: OffsetQuery,
 ): Promise<WorkerCommit[]> {
-  const found = (await describeTopics(brokers, names, 0)).map((topic) =>
-    lookUp(brokers, topic, [...topic.partitions.keys()], to),
-  );
+  const found = (await describeTopics(brokers, names, 0)).map((topic) => lookUpStarts(brokers, topic, to));
   return (await Promise.all(found)).flat();
 }
 

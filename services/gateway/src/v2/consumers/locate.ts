@@ -5,6 +5,7 @@ import {
   type TopicDescription,
   type TopicPartition,
 } from '@highwater/client';
+import { findReadStarts } from '../../brokers/read-starts.ts';
 import { byTopic } from '../../by-topic.ts';
 import { quote } from '../../problem.ts';
 import { ErrorCode, V2Error } from '../errors.ts';
@@ -130,7 +131,7 @@ async function lookUp(
       question.partitions.push(partition);
     }
     for (const { to, partitions } of questions.values()) {
-      const listed = await brokers.admin.listOffsets(topic, to, { partitions });
+      const listed = await findReadStarts(brokers, topic, partitions, to);
       for (const { partition, offset } of listed) found.set(partitionKey({ topic, partition }), offset);
     }
   });

@@ -62,7 +62,7 @@ export function toPage(reads: readonly ClaimRead[], maxBytes: number, maxRecords
         records.length === read.records.length
           ? { offset: read.nextOffset, leaderEpoch: read.nextLeaderEpoch }
           : last && { offset: last.offset + 1, leaderEpoch: last.leaderEpoch };
-      isFull ||= next === undefined || next.offset < (read.highWatermark ?? 0);
+      isFull ||= next === undefined || next.offset < (read.readableOffset ?? 0);
       if (next !== undefined && next.offset !== claim.offset) parts.push({ ...claim, records, next });
     }
   }
