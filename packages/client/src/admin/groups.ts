@@ -1,4 +1,5 @@
 import {
+  ConsumerGroupDescribe,
   DecodeError,
   DeleteGroups,
   DescribeGroups,
@@ -6,8 +7,8 @@ import {
   ListGroups,
   type ResponseOf,
 } from '@highwater/protocol';
-import type { Cluster } from '../cluster/cluster.ts';
-import { asKafkaError, brokerError, checkResult, nameGroup } from '../errors.ts';
+import type { Ask, Cluster } from '../cluster/cluster.ts';
+import { asKafkaError, brokerError, type BrokerResult, checkResult, nameGroup } from '../errors.ts';
 import { decodeAssignment, decodeSubscription, PROTOCOL_TYPE } from '../group/consumer-protocol.ts';
 import { comparePartitions } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
@@ -83,21 +84,86 @@ export async function checkCoverage(cluster: Cluster, answers: readonly BrokerGr
 
 export function describeGroup(call: AdminCall, groupId: string): Promise<GroupDescription> {
   return call.withCoordinator('Describing the group', groupId, async (coordinator) => {
-    const { groups } = await coordinator.request(
-      DescribeGroups,
-      { groups: [groupId] },
-      { timeoutMs: call.timeoutMs, errorCodes: (response) => response.groups.map((each) => each.errorCode) },
-    );
-    const group = checkResult(nameGroup(groupId), groups[0]);
-    const { groupState: state, protocolType, protocolData } = group;
-    if (state === 'Dead') throw brokerError(ErrorCode.GROUP_ID_NOT_FOUND, nameGroup(groupId));
-    const members = membersOf(group);
-    return { groupId, state, protocolType, assignor: protocolData === '' ? null : protocolData, members };
+    const ask: Ask = (api, body) => coordinator.request(api, body, { timeoutMs: call.timeoutMs, errorCodes });
+    const outcome = (await describeGroups(ask, [groupId])).get(groupId) ?? ErrorCode.GROUP_ID_NOT_FOUND;
+    if (typeof outcome === 'number') throw brokerError(outcome, nameGroup(groupId));
+    return outcome;
   });
 }
 
+function errorCodes(response: object): number[] {
+  return (response as { groups: BrokerResult[] }).groups.map(({ errorCode }) => errorCode);
+}
+
+/** A description or an error code. */
+type Described = [groupId: string, outcome: GroupDescription | number];
+
+/**
+ * Describes groups of either protocol that one broker coordinates, and leaves out those that do not exist. Each
+ * protocol's request denies the other's groups, and a group can convert between two requests, so the first is repeated.
+ */
+export async function describeGroups(ask: Ask, ids: readonly string[]): Promise<Map<string, Described[1]>> {
+  const found = new Map<string, Described[1]>();
+  for (const describe of [describeClassic, describeConsumerGroups, describeClassic]) {
+    const missing = ids.filter((id) => !found.has(id));
+    if (missing.length === 0) break;
+    const described = await describe(ask, missing);
+    if (described === undefined) break;
+    for (const [id, outcome] of described)
+      if (outcome !== ErrorCode.GROUP_ID_NOT_FOUND) found.set(id, outcome);
+  }
+  return found;
+}
+
+async function describeClassic(ask: Ask, ids: readonly string[]): Promise<Described[]> {
+  const { groups } = await ask(DescribeGroups, { groups: ids });
+  return groups.map((group) => {
+    const { groupId, errorCode, groupState: state, protocolType, protocolData } = group;
+    if (errorCode !== ErrorCode.NONE) return [groupId, errorCode];
+    if (state === 'Dead') return [groupId, ErrorCode.GROUP_ID_NOT_FOUND];
+    const assignor = protocolData === '' ? null : protocolData;
+    return [groupId, { groupId, state, protocolType, assignor, members: membersOf(group) }];
+  });
+}
+
+/** Undefined if the broker does not offer the consumer protocol. */
+async function describeConsumerGroups(ask: Ask, ids: readonly string[]): Promise<Described[] | undefined> {
+  const response = await ask(ConsumerGroupDescribe, {
+    groupIds: ids,
+    includeAuthorizedOperations: false,
+  }).catch((error: unknown) => {
+    if (asKafkaError(error).code !== 'UNSUPPORTED_VERSION') throw error;
+  });
+  if (!response || response.groups.some(({ errorCode }) => errorCode === ErrorCode.UNSUPPORTED_VERSION))
+    return undefined;
+  return response.groups.map(({ groupId, errorCode, groupState: state, assignorName, members: listed }) => {
+    if (errorCode !== ErrorCode.NONE) return [groupId, errorCode];
+    const members = listed.map((member): GroupMemberDescription => {
+      const { memberId, instanceId: groupInstanceId, clientId, clientHost } = member;
+      // Only the assignment tells which topics a pattern has matched.
+      const matched = member.subscribedTopicRegex ? member.targetAssignment.topicPartitions : [];
+      const subscription = [
+        ...new Set([...member.subscribedTopicNames, ...matched.map((at) => at.topicName)]),
+      ];
+      const assignment = member.assignment.topicPartitions
+        .flatMap(({ topicName: topic, partitions }) => partitions.map((partition) => ({ topic, partition })))
+        .sort(comparePartitions);
+      return { memberId, groupInstanceId, clientId, clientHost, subscription, assignment };
+    });
+    const assignor = state === 'Stable' ? assignorName : null;
+    return [
+      groupId,
+      { groupId, state, protocolType: PROTOCOL_TYPE, assignor, members: members.sort(byMemberId) },
+    ];
+  });
+}
+
+function byMemberId(a: GroupMemberDescription, b: GroupMemberDescription): number {
+  return a.memberId < b.memberId ? -1 : 1;
+}
+
 /** Sorted by id. */
-export function membersOf({
+function membersOf({
   protocolType,
   members,
 }: ResponseOf<typeof DescribeGroups>['groups'][number]): GroupMemberDescription[] {
@@ -108,7 +174,7 @@ export function membersOf({
       const assignment = isConsumer ? readAssignment(memberAssignment) : [];
       return { memberId, groupInstanceId, clientId, clientHost, subscription, assignment };
     })
-    .sort((a, b) => (a.memberId < b.memberId ? -1 : 1));
+    .sort(byMemberId);
 }
 
 export function deleteGroup(call: AdminCall, groupId: string): Promise<void> {

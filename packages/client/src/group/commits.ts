@@ -18,7 +18,7 @@ import { type AssignedPartition, NO_POSITION } from '../fetch/assigned-partition
 import { partitionKey } from '../partitions.ts';
 import type { GroupOffset, IsolationLevel, Position } from '../types.ts';
 import type { Coordinator } from './coordinator.ts';
-import type { Membership } from './membership.ts';
+import type { MemberState } from './member-contracts.ts';
 import { checkOffsets, commitOffsets, type OffsetToCommit } from './offsets.ts';
 import type { PollTracker } from './poll-tracker.ts';
 import type { TransactionalOffsets, Uncommitted } from './transactional.ts';
@@ -101,12 +101,14 @@ export class Commits {
   }
 }
 
-/** Refusals that concern the membership, not the offsets. Whether its commits can still succeed is for `Membership` to say. */
+/** Refusals that concern the membership, not the offsets. Whether its commits can still succeed is for `MemberState` to say. */
 const MEMBERSHIP_ERRORS: readonly number[] = [
   ErrorCode.ILLEGAL_GENERATION,
   ErrorCode.UNKNOWN_MEMBER_ID,
   ErrorCode.REBALANCE_IN_PROGRESS,
   ErrorCode.FENCED_INSTANCE_ID,
+  ErrorCode.STALE_MEMBER_EPOCH,
+  ErrorCode.FENCED_MEMBER_EPOCH,
 ];
 
 type Offsets = ReadonlyMap<AssignedPartition, Position>;
@@ -118,11 +120,13 @@ interface Call {
   readonly reject: (error: KafkaError) => void;
 }
 
+export type ProtocolParts = Omit<MemberParts, 'membership'>;
+
 export interface MemberParts {
   readonly cluster: Cluster;
   readonly lifetime: Lifetime;
   readonly coordinator: Coordinator;
-  readonly membership: Membership;
+  readonly membership: MemberState;
   readonly active: ReadonlyMap<string, AssignedPartition>;
   readonly isolationLevel: IsolationLevel;
   readonly onChange: () => void;

@@ -12,7 +12,8 @@ import type { GroupOffset, Position, TopicPartition } from '../types.ts';
 import { Commits, type MemberParts } from './commits.ts';
 import { Coordinator } from './coordinator.ts';
 import { GroupProtocol } from './group-protocol.ts';
-import { type MemberAction, Membership } from './membership.ts';
+import { HeartbeatProtocol } from './heartbeat-protocol.ts';
+import type { MemberAction, MemberProtocol, MemberState } from './member-contracts.ts';
 import { fetchOffsets } from './offsets.ts';
 import { PollTracker } from './poll-tracker.ts';
 import { PositionResolver } from './position-resolver.ts';
@@ -25,15 +26,15 @@ const MAX_UNBROKEN_MS = 50;
 const TOPIC_GONE = ['TOPIC_RECREATED', 'UNKNOWN_TOPIC_OR_PARTITION'];
 
 /**
- * Carries out what `Membership` decides. One task joins, and changes the consumer's partitions while the
+ * Carries out what a `MemberState` decides. One task joins, and changes the consumer's partitions while the
  * application holds no records. Two others send heartbeats and automatic commits, whatever it is doing.
  */
 export class GroupMember {
   readonly polls: PollTracker;
   readonly #settings: GroupSettings;
   readonly #parts: MemberParts;
-  readonly #membership: Membership;
-  readonly #protocol: GroupProtocol;
+  readonly #membership: MemberState;
+  readonly #protocol: MemberProtocol;
   readonly #commits: Commits;
   /** Undefined if the member commits by itself, and so takes no part in transactions. */
   readonly #uncommitted: Uncommitted | undefined;
@@ -71,7 +72,6 @@ export class GroupMember {
   ) {
     const { clock } = cluster.settings;
     const lifetime = new Lifetime(cluster.settings);
-    const membership = (this.#membership = new Membership(settings));
     const coordinator = new Coordinator(cluster, lifetime, settings.groupId);
     const onChange = (): void => {
       this.#changed.notify();
@@ -82,8 +82,11 @@ export class GroupMember {
     this.#prefetcher = prefetcher;
     this.#changed = new Notifier(clock);
     const { isolationLevel } = prefetcher;
-    this.#parts = { cluster, lifetime, coordinator, membership, active, isolationLevel, onChange };
-    this.#protocol = new GroupProtocol(this.#parts, settings);
+    const parts = { cluster, lifetime, coordinator, active, isolationLevel, onChange };
+    const Protocol = settings.groupProtocol === 'consumer' ? HeartbeatProtocol : GroupProtocol;
+    this.#protocol = new Protocol(parts, settings);
+    const membership = (this.#membership = this.#protocol.membership);
+    this.#parts = { ...parts, membership };
     if (settings.autoCommitIntervalMs === undefined)
       this.#uncommitted = new Uncommitted(this.#parts, (state, from) => this.#rewind(state, from));
     this.polls = new PollTracker(clock, () => {
@@ -182,8 +185,9 @@ export class GroupMember {
       if (this.#topicDenial !== undefined) this.#fail(this.#topicDenial);
       this.#topicDenial = undefined;
       const action = this.#nextAction();
-      if (action.kind !== 'start') this.#stopResolving();
-      else if (this.#start(action.partitions) === 'failed') continue;
+      if (action.kind !== 'start' || this.#resolver?.assigned !== this.#membership.assigned)
+        this.#stopResolving();
+      if (action.kind === 'start' && this.#start(action.partitions) === 'failed') continue;
       const isChange =
         action.kind === 'lose' || action.kind === 'revoke' || this.#resolver?.hasReady === true;
       if (this.#isChanging && !isChange) this.#parts.onChange();
@@ -365,10 +369,10 @@ export class GroupMember {
 
   async #keepAlive(): Promise<void> {
     const { cluster, lifetime, onChange } = this.#parts;
-    const { heartbeatIntervalMs, maxPollIntervalMs } = this.#settings;
+    const { maxPollIntervalMs } = this.#settings;
     for (let failures = 0; ;) {
       const backoff = failures > 0 ? backoffMs(RETRY_BACKOFF, failures, cluster.settings.random) : Infinity;
-      await lifetime.sleep(Math.min(backoff, heartbeatIntervalMs));
+      await lifetime.sleep(Math.min(backoff, this.#protocol.heartbeatIntervalMs));
       if (lifetime.isClosed) return;
       const inCallbackMs = this.#nowMs() - (this.#callbackSinceMs ?? Infinity);
       if (Math.max(this.polls.absentMs, inCallbackMs) > maxPollIntervalMs) {

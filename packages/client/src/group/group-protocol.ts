@@ -9,8 +9,8 @@ import {
 } from '@highwater/protocol';
 import { asKafkaError, KafkaError, nameGroup } from '../errors.ts';
 import type { TopicPartition } from '../types.ts';
-import { assign, type PartitionCounts } from './assignors.ts';
-import type { MemberParts } from './commits.ts';
+import { assign } from './assignors.ts';
+import type { ProtocolParts } from './commits.ts';
 import {
   decodeAssignment,
   decodeSubscription,
@@ -18,24 +18,16 @@ import {
   encodeSubscription,
   PROTOCOL_TYPE,
 } from './consumer-protocol.ts';
-import type { Attempt, Generation } from './membership.ts';
+import type { AssignedTopics, Generation, JoinOutcome, MemberProtocol } from './member-contracts.ts';
+import { type Attempt, Membership } from './membership.ts';
 import type { GroupSettings } from './settings.ts';
 import { countPartitions } from './topic-watch.ts';
 
-/** The topics and partition counts from which a leader made the assignment. */
-export interface AssignedTopics {
-  readonly topics: readonly string[];
-  readonly counts: PartitionCounts;
-}
-
-export type JoinOutcome =
-  | { readonly status: 'member'; readonly assigned: AssignedTopics | undefined }
-  /** `again`: the group is alive and expects another join at once. */
-  | { readonly status: 'again' | 'failed' };
-
-/** A member's requests in the classic group protocol. Each makes one try and tells `Membership` the outcome. */
-export class GroupProtocol {
-  readonly #parts: MemberParts;
+/** A member's requests in the classic group protocol. */
+export class GroupProtocol implements MemberProtocol {
+  readonly membership: Membership;
+  readonly heartbeatIntervalMs: number;
+  readonly #parts: ProtocolParts;
   readonly #settings: GroupSettings;
   /**
    * Leaves time to try again within the session. That goes for a join too, though it may rightly wait longer:
@@ -43,28 +35,29 @@ export class GroupProtocol {
    */
   readonly #timeoutMs: number;
 
-  constructor(parts: MemberParts, settings: GroupSettings) {
+  constructor(parts: ProtocolParts, settings: GroupSettings) {
+    this.membership = new Membership(settings);
+    this.heartbeatIntervalMs = settings.heartbeatIntervalMs;
     this.#parts = parts;
     this.#settings = settings;
     this.#timeoutMs = Math.min(settings.sessionTimeoutMs / 2, parts.cluster.settings.requestTimeoutMs);
   }
 
-  /** Never rejects. */
   async join(): Promise<JoinOutcome> {
-    const attempt = this.#parts.membership.beginJoin();
+    const attempt = this.membership.beginJoin();
     try {
       return await this.#join(attempt);
     } catch (cause) {
       const error = asKafkaError(cause);
       this.#parts.cluster.settings.reachability.noteRetry(error);
-      this.#parts.membership.joinFailed(attempt, error);
+      this.membership.joinFailed(attempt, error);
       return { status: 'failed' };
     }
   }
 
-  /** Resolves with whether the coordinator answered. */
   async heartbeat(generation: Generation): Promise<boolean> {
-    const { cluster, coordinator, membership } = this.#parts;
+    const { cluster, coordinator } = this.#parts;
+    const { membership } = this;
     const sentAtMs = cluster.settings.clock.monotonicMs();
     const body = { groupId: this.#settings.groupId, ...generation };
     try {
@@ -79,14 +72,14 @@ export class GroupProtocol {
     }
   }
 
-  /** Rejects if the coordinator did not answer. Whatever it answers, the member is out. */
   async leave(memberId: string, reason: string): Promise<void> {
     const body = { groupId: this.#settings.groupId, memberId, members: [{ memberId, reason }] };
     await this.#parts.coordinator.request(LeaveGroup, body, { timeoutMs: this.#timeoutMs });
   }
 
   async #join(attempt: Attempt): Promise<JoinOutcome> {
-    const { cluster, coordinator, membership } = this.#parts;
+    const { cluster, coordinator } = this.#parts;
+    const { membership } = this;
     const { groupId, groupInstanceId, sessionTimeoutMs, maxPollIntervalMs, assignors } = this.#settings;
     const common = { groupId, groupInstanceId, protocolType: PROTOCOL_TYPE };
     const call = { timeoutMs: this.#timeoutMs, isSlow: true };

@@ -3,11 +3,8 @@ import { brokerError, type KafkaError, nameGroup } from '../errors.ts';
 import { partitionKey } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
 import type { Subscription } from './consumer-protocol.ts';
-import type { Committer } from './offsets.ts';
+import type { Generation, MemberAction, MemberState } from './member-contracts.ts';
 import type { GroupSettings } from './settings.ts';
-
-/** A generation whose assignment has arrived. Answers about any other object than the current one are stale. */
-export type Generation = Committer;
 
 /** One try at joining. Answers about any other object than the current one are stale. */
 export interface Attempt {
@@ -15,21 +12,15 @@ export interface Attempt {
   readonly subscription: Subscription;
 }
 
-export type MemberAction<Active> =
-  /** `lose`: another member may have them already. `revoke`: they are ours until we join again. */
-  | { readonly kind: 'lose' | 'revoke'; readonly partitions: readonly Active[] }
-  | { readonly kind: 'start'; readonly partitions: readonly TopicPartition[] }
-  | { readonly kind: 'join' | 'rest' };
-
 type Settings = Pick<GroupSettings, 'groupId' | 'groupInstanceId' | 'isCooperative' | 'sessionTimeoutMs'>;
 
 /**
- * One member's state in its group, and what it must do next. It does no I/O and reads no clock.
+ * A member's state in the classic protocol.
  *
  * A member joins only after it has stopped reading every partition that it does not claim in that join, and
  * once it may have missed a generation it claims none. That is what keeps a partition from having two readers.
  */
-export class Membership {
+export class Membership implements MemberState {
   readonly #settings: Settings;
   #topics: readonly string[] = [];
   /** Empty until the coordinator has given one. */
@@ -49,12 +40,14 @@ export class Membership {
     this.#settings = settings;
   }
 
-  /** What heartbeats and commits are sent with. During a rebalance it is still the previous one. */
   get generation(): Generation | undefined {
     return this.#generation;
   }
 
-  /** Why the member has given up, until the next `subscribe` or `tryAgain`. */
+  get assigned(): ReadonlyMap<string, TopicPartition> {
+    return this.#assigned;
+  }
+
   get failure(): KafkaError | undefined {
     return this.#failure;
   }
@@ -63,17 +56,14 @@ export class Membership {
     return this.#topics;
   }
 
-  /** True from a loss until the partitions that were being read have all been dropped. */
   get isLost(): boolean {
     return this.#isLost;
   }
 
-  /** After a whole session without an answer the partitions may have moved, and reading waits to find out. */
   mayRead(nowMs: number): boolean {
     return !this.#isLost && nowMs - this.#heardAtMs < this.#settings.sessionTimeoutMs;
   }
 
-  /** `active` is what the consumer reads now. Ask again after each action and each event. */
   next<Active extends TopicPartition>(active: ReadonlyMap<string, Active>): MemberAction<Active> {
     if (this.#isLost && active.size > 0) return { kind: 'lose', partitions: [...active.values()] };
     this.#isLost = false;
@@ -156,7 +146,7 @@ export class Membership {
     if (errorCode !== ErrorCode.NONE) this.refused(generation, errorCode);
   }
 
-  /** A heartbeat or commit was refused for a reason that concerns the membership. During a join, that join will tell more. */
+  /** During a join it is ignored, since that join will tell more. */
   refused(generation: Generation, errorCode: number): void {
     if (generation !== this.#generation || this.#attempt !== undefined) return;
     if (errorCode === ErrorCode.REBALANCE_IN_PROGRESS) this.#wantsJoin = true;
@@ -173,7 +163,6 @@ export class Membership {
     this.#isAway = false;
   }
 
-  /** Stays out until `comeBack`. Returns the member id to send LeaveGroup for, if any. */
   leave(): string | undefined {
     const memberId = this.#memberId;
     this.#isAway = true;
@@ -184,7 +173,6 @@ export class Membership {
     return memberId;
   }
 
-  /** Returns whether it had been away. */
   comeBack(): boolean {
     const wasAway = this.#isAway;
     this.#isAway = false;

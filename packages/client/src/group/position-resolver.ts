@@ -17,6 +17,8 @@ const GATHER_MS = 1000;
  * missing does not keep the others from being read.
  */
 export class PositionResolver {
+  /** The assignment that it works for. Under a later one, a partition may have had another owner meanwhile. */
+  readonly assigned: ReadonlyMap<string, TopicPartition>;
   readonly #parts: MemberParts;
   readonly #onNoOffset: GroupSettings['onNoOffset'];
   readonly #lifetime: Lifetime;
@@ -30,6 +32,7 @@ export class PositionResolver {
     onNoOffset: GroupSettings['onNoOffset'],
     partitions: readonly TopicPartition[],
   ) {
+    this.assigned = parts.membership.assigned;
     this.#parts = parts;
     this.#onNoOffset = onNoOffset;
     this.#lifetime = new Lifetime(parts.cluster.settings);
@@ -95,7 +98,7 @@ export class PositionResolver {
     await Promise.all([...byLeader.values()].map(lookUp));
   }
 
-  /** The leader of the group has seen these partitions, so a broker that denies them may only be lagging. */
+  /** Whoever assigned them has seen these partitions, so a broker that denies them may only be lagging. */
   #persist<T>(topic: string, attempt: () => Promise<T>): Promise<T> {
     return this.#lifetime.retry('Finding start offsets', Infinity, () =>
       attempt().catch((error: unknown) => {

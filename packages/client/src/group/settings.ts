@@ -8,6 +8,8 @@ const ASSIGNOR_NAMES = ['range', 'roundrobin', 'cooperative-sticky'] as const;
 
 export const GROUP_OPTION_NAMES = [
   'groupId',
+  'groupProtocol',
+  'serverAssignor',
   'groupInstanceId',
   'assignors',
   'autoCommit',
@@ -25,6 +27,8 @@ export type CallbackName = 'onAssigned' | 'onRevoked' | 'onLost';
 
 export interface GroupSettings extends Readonly<Record<CallbackName, RebalanceCallback | undefined>> {
   readonly groupId: string;
+  readonly groupProtocol: NonNullable<GroupOptions['groupProtocol']>;
+  readonly serverAssignor: string | null;
   readonly groupInstanceId: string | null;
   readonly assignors: readonly AssignorName[];
   /** Whether partitions are kept through a rebalance, which is safe only if no eager assignor can be chosen. */
@@ -44,12 +48,16 @@ export function groupSettings(options: GroupOptions): GroupSettings | undefined 
     if (stray !== undefined) throw new TypeError(`${stray} needs a groupId`);
     return undefined;
   }
+  const groupProtocol = checkProtocol(options);
   const assignors = checkAssignors(options.assignors ?? ['range', 'cooperative-sticky']);
   const sessionTimeoutMs = integer('sessionTimeoutMs', options.sessionTimeoutMs ?? 45_000, 3);
   const maxHeartbeatMs = Math.floor(sessionTimeoutMs / 3);
-  const heartbeatIntervalMs = options.heartbeatIntervalMs ?? Math.min(1000, maxHeartbeatMs);
+  const heartbeatIntervalMs =
+    options.heartbeatIntervalMs ?? Math.min(groupProtocol === 'classic' ? 1000 : Infinity, maxHeartbeatMs);
   return {
     groupId: checkGroupId(options.groupId),
+    groupProtocol,
+    serverAssignor: options.serverAssignor === undefined ? null : checkServerAssignor(options.serverAssignor),
     groupInstanceId: options.groupInstanceId === undefined ? null : checkInstanceId(options.groupInstanceId),
     assignors,
     isCooperative: assignors.every((name) => name === 'cooperative-sticky'),
@@ -69,6 +77,28 @@ export function checkGroupId(groupId: unknown): string {
     return groupId;
   }
   throw new TypeError(`groupId must be a string of 1 to ${MAX_GROUP_ID_BYTES} bytes, not ${show(groupId)}`);
+}
+
+function checkProtocol(options: GroupOptions): GroupSettings['groupProtocol'] {
+  const protocol = oneOf('groupProtocol', options.groupProtocol ?? 'classic', ['classic', 'consumer']);
+  if (protocol === 'classic') {
+    if (options.serverAssignor !== undefined)
+      throw new TypeError("serverAssignor needs groupProtocol: 'consumer'");
+  } else if (options.assignors !== undefined) {
+    throw new TypeError(
+      "Under groupProtocol: 'consumer' the broker assigns partitions: use serverAssignor, not assignors",
+    );
+  } else if (options.sessionTimeoutMs !== undefined) {
+    throw new TypeError(
+      "Under groupProtocol: 'consumer', the broker's group.consumer.session.timeout.ms replaces sessionTimeoutMs",
+    );
+  }
+  return protocol;
+}
+
+function checkServerAssignor(name: unknown): string {
+  if (typeof name === 'string' && /^\S{1,249}$/.test(name)) return name;
+  throw new TypeError(`serverAssignor must be a name such as "uniform" or "range", not ${show(name)}`);
 }
 
 function checkInstanceId(id: unknown): string {

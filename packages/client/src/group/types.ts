@@ -10,10 +10,17 @@ export type RebalanceCallback = (partitions: readonly TopicPartition[]) => unkno
 export interface GroupOptions {
   /** Makes the consumer a member of this group once it subscribes. */
   readonly groupId?: string;
+  /**
+   * Default `classic`. Under `consumer`, the protocol of Kafka 4, the broker assigns partitions and sets the
+   * session's length, and a rebalance interrupts only the partitions that move.
+   */
+  readonly groupProtocol?: 'classic' | 'consumer';
+  /** For `groupProtocol: 'consumer'`: the broker's assignor, such as `uniform` or `range`. Default: its first. */
+  readonly serverAssignor?: string;
   /** Makes it a static member, which keeps its partitions if it restarts within `sessionTimeoutMs`. */
   readonly groupInstanceId?: string;
   /**
-   * In order of preference. Default `['range', 'cooperative-sticky']`. With `cooperative-sticky` alone, a
+   * For the classic protocol, in order of preference. Default `['range', 'cooperative-sticky']`. With `cooperative-sticky` alone, a
    * rebalance interrupts only the partitions that move.
    */
   readonly assignors?: readonly AssignorName[];
@@ -23,9 +30,12 @@ export interface GroupOptions {
   readonly autoCommitIntervalMs?: number;
   /** Where to start a partition that has no committed offset. Default `earliest`. */
   readonly onNoOffset?: 'error' | 'earliest' | 'latest';
-  /** How long the group waits for a silent member. Default 45,000. */
+  /** How long the group waits for a silent member, in the classic protocol. Default 45,000. */
   readonly sessionTimeoutMs?: number;
-  /** It bounds how soon a rebalance is noticed. Default 1,000, and at most a third of `sessionTimeoutMs`. */
+  /**
+   * It bounds how soon a rebalance is noticed. Default 1,000, and at most a third of `sessionTimeoutMs`. Under
+   * `groupProtocol: 'consumer'`, the broker's interval is the default and the most.
+   */
   readonly heartbeatIntervalMs?: number;
   /** If you ask for no records for this long, the consumer leaves its group until you do. Default 300,000. */
   readonly maxPollIntervalMs?: number;

@@ -1,12 +1,5 @@
-import {
-  DescribeGroups,
-  ErrorCode,
-  errorName,
-  type ListGroups,
-  OffsetFetch,
-  type ResponseOf,
-} from '@highwater/protocol';
-import { membersOf } from '../admin/groups.ts';
+import { ErrorCode, errorName, type ListGroups, OffsetFetch, type ResponseOf } from '@highwater/protocol';
+import { describeGroups } from '../admin/groups.ts';
 import type { Ask } from '../cluster/cluster.ts';
 import type { GroupReading } from './lag.ts';
 
@@ -28,22 +21,21 @@ export async function surveyGroups(
   for (let start = 0; start < listed.groups.length; start += GROUPS_PER_REQUEST) {
     const ids = listed.groups.slice(start, start + GROUPS_PER_REQUEST).map(({ groupId }) => groupId);
     const [described, fetched] = await Promise.all([
-      ask(DescribeGroups, { groups: ids }),
+      describeGroups(ask, ids),
       ask(OffsetFetch, { groupId: '', topics: [], groups: ids.map((id) => ({ groupId: id, topics: null })) }),
     ]);
     const commits = new Map(fetched.groups.map((group) => [group.groupId, group]));
-    for (const group of described.groups) {
-      const { groupId, errorCode, groupState: state } = group;
-      if (state === 'Dead') continue;
+    for (const [groupId, group] of described) {
       const committed = commits.get(groupId);
-      errorCodes.add(errorCode).add(committed?.errorCode ?? ErrorCode.UNSUPPORTED_VERSION);
-      if (errorCode !== ErrorCode.NONE || committed?.errorCode !== ErrorCode.NONE) continue;
+      if (typeof group === 'number') errorCodes.add(group);
+      errorCodes.add(committed?.errorCode ?? ErrorCode.UNSUPPORTED_VERSION);
+      if (typeof group === 'number' || committed?.errorCode !== ErrorCode.NONE) continue;
       const offsets = committed.topics.flatMap(({ name: topic, partitions }) =>
         partitions
           .filter(({ committedOffset }) => committedOffset >= 0)
           .map(({ partitionIndex: partition, committedOffset: offset }) => ({ topic, partition, offset })),
       );
-      onGroup({ groupId, state, members: membersOf(group), offsets });
+      onGroup({ groupId, state: group.state, members: group.members, offsets });
     }
   }
   errorCodes.delete(ErrorCode.NONE);

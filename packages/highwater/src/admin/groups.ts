@@ -10,9 +10,12 @@ export async function listGroups(flags: ClientFlags): Promise<void> {
   const { views, isComplete } = await withSession(flags, [], async (session) => {
     const meter = new LagMeter(session, flags.timeoutMs);
     const listed = await listKnownGroups(session.cluster, flags.timeoutMs);
-    // One may be deleted meanwhile. And Describe on the cluster lists groups that may not be described.
+    // One may be deleted meanwhile. And Describe on the cluster lists groups that may not be described,
+    // as a group of the consumer protocol may not if one of its topics may not.
     const views = await mapLimited(listed.groups, ({ groupId }) =>
-      meter.measure(groupId).catch(ignoring('GROUP_ID_NOT_FOUND', 'GROUP_AUTHORIZATION_FAILED')),
+      meter
+        .measure(groupId)
+        .catch(ignoring('GROUP_ID_NOT_FOUND', 'GROUP_AUTHORIZATION_FAILED', 'TOPIC_AUTHORIZATION_FAILED')),
     );
     return { views, isComplete: listed.isComplete };
   });

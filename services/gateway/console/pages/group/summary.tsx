@@ -7,7 +7,13 @@ import { Badge } from '../../ui/status.tsx';
 
 export function StateBadge({ state }: { readonly state: string }): VNode {
   return (
-    <Badge tone={state === 'Stable' ? 'good' : state.endsWith('Rebalance') ? 'warn' : 'plain'}>{state}</Badge>
+    <Badge
+      tone={
+        state === 'Stable' ? 'good' : /Rebalance$|^Assigning$|^Reconciling$/.test(state) ? 'warn' : 'plain'
+      }
+    >
+      {state}
+    </Badge>
   );
 }
 

@@ -52,22 +52,24 @@ export class GroupDescriber {
     };
   }
 
-  /** A group that is deleted meanwhile is left out. */
+  /** It leaves out a group that is deleted meanwhile, or that brokers withhold because it reads a forbidden topic. */
   async describeAll(names: readonly string[]): Promise<GroupView[]> {
     const views: GroupView[] = [];
     for (let start = 0; start < names.length; start += GROUPS_AT_ONCE) {
       const described = names
         .slice(start, start + GROUPS_AT_ONCE)
-        .map((name) => this.describe(name).catch(ignoring('GROUP_ID_NOT_FOUND')));
+        .map((name) =>
+          this.describe(name).catch(ignoring('GROUP_ID_NOT_FOUND', 'TOPIC_AUTHORIZATION_FAILED')),
+        );
       views.push(...(await Promise.all(described)).flatMap((view) => view ?? []));
     }
     return views;
   }
 }
 
-function ignoring(code: string): (error: unknown) => undefined {
+function ignoring(...codes: string[]): (error: unknown) => undefined {
   return (error) => {
-    if (error instanceof KafkaError && error.code === code) return undefined;
+    if (error instanceof KafkaError && codes.includes(error.code)) return undefined;
     throw error;
   };
 }
