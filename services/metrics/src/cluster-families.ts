@@ -10,7 +10,7 @@ export function surveyFamilies(view: ClusterView | undefined, durationMs: number
     gauge('highwater_cluster_reachable', 'Whether a broker answered this scrape.', view !== undefined),
     gauge(
       'highwater_cluster_scrape_complete',
-      'Whether every leader and coordinator answered, so that no series is left out.',
+      'Whether every leader and coordinator answered and no group is rebalancing, so that no series is left out.',
       view?.isComplete ?? false,
     ),
     gauge('highwater_cluster_scrape_duration_seconds', 'Time spent asking the brokers.', durationMs / 1000),

@@ -45,7 +45,11 @@ export function groupFamilies({ groups, nowMs }: ClusterView): Family[] {
     ),
     perRow('kafka_consumergroup_current_offset', 'The committed offset.', 'offset'),
     perSum('kafka_consumergroup_current_offset_sum', 'The sum of the committed offsets.', 'offset'),
-    perRow('kafka_consumergroup_lag', 'Offsets that are left to read.', 'lag'),
+    perRow(
+      'kafka_consumergroup_lag',
+      'Offsets up to the last stable one, or 0 if they hold no record.',
+      'lag',
+    ),
     perSum('kafka_consumergroup_lag_sum', 'Offsets that are left to read, in all partitions.', 'lag'),
     perRow('highwater_consumergroup_lag_seconds', 'The age of the next unread record, or 0.', 'lagSeconds'),
     perRow(
