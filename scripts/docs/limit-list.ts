@@ -73,6 +73,19 @@ export const SECTIONS: readonly Section[] = [
     ],
   },
   {
+    heading: 'Transactions',
+    places: ['services/broker/'],
+    limits: [
+      ['A transactional id', '{MAX_TRANSACTIONAL_ID_BYTES}'],
+      ["A transaction's timeout", '{transaction.max.timeout.ms}', '`INVALID_TRANSACTION_TIMEOUT`'],
+      ['Partitions in a transaction', '{MAX_TRANSACTION_PARTITIONS}'],
+      ["A request's wait for its producer's previous transaction to end", '{MAX_ENDING_WAIT_MS}', '`CONCURRENT_TRANSACTIONS`, which clients retry.'],
+      ['An idle transactional id', '{transactional.id.expiration.ms}', 'It is deleted, and its producer gets `INVALID_PRODUCER_ID_MAPPING`.'],
+      ["All of a broker's transactional ids", 'A sixteenth of memory, up to {MAX_DEFAULT_TRANSACTION_BYTES}', '`POLICY_VIOLATION` for new ids. Known ones may add partitions up to twice the limit.', 'transaction.max.memory.bytes'],
+      ['A pattern of transactional ids', '{MAX_ID_PATTERN_CHARS} characters'],
+    ],
+  },
+  {
     heading: 'Memory for requests',
     introduction: '`queued.max.request.bytes` bounds the requests and replies that all connections of a broker hold together.',
     places: ['packages/transport/', 'packages/runtime/'],

@@ -4,11 +4,13 @@ import java.util.concurrent.*;
 import org.apache.kafka.clients.consumer.*;
 import org.apache.kafka.clients.producer.*;
 import org.apache.kafka.common.*;
+import org.apache.kafka.common.errors.ProducerFencedException;
 import org.apache.kafka.common.serialization.*;
 
 /** Runs Kafka's own clients against BOOTSTRAP, and prints "name: outcome" for each thing that it tries. */
 public class JavaClients {
   static final int RECORD_COUNT = 2000;
+  static final int TRANSACTION_COUNT = 100;
   static String bootstrap;
 
   public static void main(String[] args) {
@@ -18,12 +20,7 @@ public class JavaClients {
       attempt(codec, () -> roundTrip(codec, Map.of("compression.type", codec)));
     }
     attempt("consumer group", () -> subscribe("consumer"));
-    attempt("transaction", () -> {
-      try (var producer = producer(Map.of("transactional.id", "t"))) {
-        producer.initTransactions();
-        return "started";
-      }
-    });
+    attempt("transaction", JavaClients::transact);
   }
 
   static void attempt(String name, Callable<String> action) {
@@ -58,6 +55,29 @@ public class JavaClients {
       }
     }
     return received.equals(sent) ? "read back " + received.size() : "read something else";
+  }
+
+  /** Commits every other transaction, each with an offset, and is then fenced in one more. */
+  static String transact() throws Exception {
+    Map<String, Object> settings = Map.of("transactional.id", "t");
+    var input = new TopicPartition("defaults", 0);
+    try (var old = producer(settings); var successor = producer(settings); var consumer = consumer(Map.of("group.id", "t"))) {
+      old.initTransactions();
+      for (int i = 0; i <= TRANSACTION_COUNT; i++) {
+        old.beginTransaction();
+        old.send(new ProducerRecord<>("transacted", "key " + i, "value")).get();
+        old.sendOffsetsToTransaction(Map.of(input, new OffsetAndMetadata(i)), consumer.groupMetadata());
+        if (i == TRANSACTION_COUNT) successor.initTransactions();
+        else if (i % 2 == 0) old.commitTransaction();
+        else old.abortTransaction();
+      }
+      try {
+        old.commitTransaction();
+        return "not fenced";
+      } catch (ProducerFencedException fenced) {
+        return "fenced at offset " + consumer.committed(Set.of(input)).get(input).offset();
+      }
+    }
   }
 
   static String subscribe(String protocol) {

@@ -39,6 +39,11 @@ const COMMON_VERSIONS = [
   [protocol.DeleteRecords, 0, 2],
   [protocol.InitProducerId, 0, 4],
   [protocol.OffsetForLeaderEpoch, 2, 4],
+  [protocol.AddPartitionsToTxn, 0, 3],
+  [protocol.AddOffsetsToTxn, 0, 3],
+  [protocol.EndTxn, 0, 3],
+  [protocol.WriteTxnMarkers, 1, 1],
+  [protocol.TxnOffsetCommit, 0, 3],
   [protocol.DescribeAcls, 1, 2],
   [protocol.CreateAcls, 1, 2],
   [protocol.DeleteAcls, 1, 2],
@@ -90,6 +95,8 @@ describeEachServer('ApiVersions', (server) => {
     const pinned = COMMON_VERSIONS.map(([{ key }]) => key);
     expect(apiKeys.map(({ apiKey }) => apiKey)).toEqual([
       ...pinned,
+      protocol.DescribeTransactions.key,
+      protocol.ListTransactions.key,
       protocol.CommitWorkerOffsets.key,
       protocol.RequestRetirement.key,
       protocol.AcceptLoss.key,

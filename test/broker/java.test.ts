@@ -47,11 +47,18 @@ describeWith(['kafka'], "Kafka's Java clients and tools", () => {
     },
   );
 
-  test('are told at once that the consumer group protocol and transactions are not served', () => {
+  test('are told at once that the consumer group protocol is not served', () => {
     expect(outcomes).toMatchObject({
       'consumer group': expect.stringMatching(/does not support the new CONSUMER group protocol/),
-      transaction: expect.stringMatching(/Highwater does not serve transactions/),
     });
+  });
+
+  test('commit, abort and are fenced in version 2 of the protocol, as kafka-transactions shows', async () => {
+    expect(outcomes.transaction).toBe('fenced at offset 98');
+    // Each of the 100 transactions has raised the epoch, and the successor has raised it twice.
+    expect(await tool('TransactionsCommand', 'describe', '--transactional-id', 't')).toMatch(
+      /\s102\s+Empty\s/,
+    );
   });
 
   test('kafka-topics creates, describes and deletes a topic', async () => {

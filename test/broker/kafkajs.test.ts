@@ -1,4 +1,4 @@
-import { compressionOf, producerId } from '@highwater/log-engine/records';
+import { compressionOf, producerId, readMarker } from '@highwater/log-engine/records';
 import { CompressionTypes, Kafka, logLevel, Partitioners } from 'kafkajs';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { type HighwaterProcess, startHighwater, uniqueName } from '../support/index.ts';
@@ -48,7 +48,21 @@ test('KafkaJS creates a topic, finds its offsets and deletes it', async () => {
   expect(await admin.listTopics()).not.toContain(topic);
 });
 
-test('KafkaJS fails when it asks for a transaction', async () => {
-  const producer = await connected(kafka.producer({ transactionalId: 't', createPartitioner }));
-  await expect(producer.transaction()).rejects.toThrow(/coordinator/i);
+test('KafkaJS commits and aborts transactions, and is fenced', async () => {
+  const wire = await connectTo(server);
+  const topic = await createTopic(wire);
+  const start = () => connected(kafka.producer({ transactionalId: 't', createPartitioner }));
+  const producer = await start();
+  const begin = async () => {
+    const transaction = await producer.transaction();
+    await transaction.send({ topic: topic.name, messages: [{ value: 'v' }] });
+    return transaction;
+  };
+  await (await begin()).commit();
+  await (await begin()).abort();
+  const fenced = await begin();
+  await (await start()).transaction();
+  await expect(fenced.commit()).rejects.toThrow(/epoch/i);
+  const outcomes = (await storedBatches(wire, topic)).map((batch) => readMarker(batch)?.isCommit);
+  expect(outcomes).toEqual([undefined, true, undefined, false, undefined, false]);
 });

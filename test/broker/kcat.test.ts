@@ -69,9 +69,9 @@ describeWith(['kcat'], 'kcat', () => {
     expect(String((await run(['-Q', '-t', `${name}:1:1000`])).stdout)).toBe(`${name} [1] offset 0\n`);
   });
 
-  test('ends with an error when it asks for a transaction', async () => {
-    const options = { input: 'a\n', check: false, timeoutMs: 15_000 };
-    const { code, stderr } = await run(['-P', '-t', uniqueName(), '-X', 'transactional.id=t'], options);
-    expect([code, stderr]).toEqual([1, expect.stringContaining('Highwater does not serve transactions')]);
+  test('produces in a transaction', async () => {
+    const name = uniqueName();
+    await run(['-P', '-t', name, '-K:', '-X', 'transactional.id=t'], { input: 'a:b\n' });
+    await eventually(async () => expect(await consume(name)).toBe('a:b\n'));
   });
 });

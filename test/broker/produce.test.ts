@@ -59,7 +59,7 @@ describeEachIoPath('Produce', (server) => {
 
       const partitionData = [0, 1, 2, -1].map((index) => ({ index, records: batchOf('d') }));
       partitionData[1].records[20] ^= 1;
-      const topicData = [{ name: topic.name, partitionData }];
+      const topicData = [{ name: topic.name, topicId: topic.topicId, partitionData }];
       const { responses } = await wire.request(Produce, version, { acks: -1, timeoutMs: 30_000, topicData });
       const results = responses[0].partitionResponses.toSorted((a, b) => a.index - b.index);
       const unknown = 'UNKNOWN_TOPIC_OR_PARTITION';

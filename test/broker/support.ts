@@ -75,11 +75,11 @@ export async function createTopic(
 }
 
 export function produceRequest(
-  { name }: Pick<Topic, 'name'>,
+  { name, topicId }: Pick<Topic, 'name'> & Partial<Topic>,
   records: Buffer | null,
   { partition = 0, acks = -1, timeoutMs = 30_000 } = {},
 ): RequestInit<typeof Produce> {
-  return { acks, timeoutMs, topicData: [{ name, partitionData: [{ index: partition, records }] }] };
+  return { acks, timeoutMs, topicData: [{ name, topicId, partitionData: [{ index: partition, records }] }] };
 }
 
 export async function produce(

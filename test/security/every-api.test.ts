@@ -11,7 +11,7 @@ const NEED_NO_LOGIN = ['AnonymousStatus', 'ApiVersions', 'SaslAuthenticate', 'Sa
 /** They tell a user where the brokers are, and what that user may do. */
 const NEED_NO_PERMISSION = ['DescribeCluster', 'DescribePermissions'];
 /** It leaves out what the user may not see. */
-const FILTERED = ['ListGroups'];
+const FILTERED = ['ListGroups', 'ListTransactions'];
 
 const CALL = { timeoutMs: 20_000 };
 const apis = brokerHandlers({} as never)
@@ -45,7 +45,12 @@ test('each API that a broker advertises is in the table, and has a sample or is 
 
 test.each(apis)('$name closes the connection of an anonymous caller, in every version', async (api) => {
   const stage = { topic: 'orders', topicId: protocol.ZERO_UUID, group: 'billing' };
-  const body = SAMPLES[api.name]?.body(stage) ?? { includeClusterAuthorizedOperations: false, resources: [] };
+  const body = SAMPLES[api.name]?.body(stage) ?? {
+    includeClusterAuthorizedOperations: false,
+    resources: [],
+    stateFilters: [],
+    producerIdFilters: [],
+  };
   for (const version of versionsOf(api)) {
     const wire = await connectTo(server);
     await expect(wire.request(api, version, body)).rejects.toThrow(CLOSED);
@@ -54,10 +59,12 @@ test.each(apis)('$name closes the connection of an anonymous caller, in every ve
 
 test.each(Object.entries(SAMPLES))(
   '%s needs its permissions, and no others',
-  async (name, { needs, body }) => {
+  async (name, { needs, body, lastClientVersion }) => {
     const api = apiOf(name);
     const stage = await setStage(accounts, uniqueName());
-    const everything = ['ALL topic', 'ALL group', 'ALL cluster'].map((need) => grantOf(need, stage));
+    const everything = ['ALL topic', 'ALL group', 'ALL id', 'ALL cluster'].map((need) =>
+      grantOf(need, stage),
+    );
     const denialOf = (need: string) => ({ ...grantOf(need, stage), deny: true });
     // Either of these would stand in for the permission on the topic.
     const standIns = name.match(/^(CreateTopics|InitProducerId)/)
@@ -74,7 +81,7 @@ test.each(Object.entries(SAMPLES))(
       }
     }
     const permitted = await connectWith(...needs.map((need) => grantOf(need, stage)));
-    const response = await permitted.request(api, body(stage), CALL);
+    const response = await permitted.request(api, body(stage), { ...CALL, version: lastClientVersion });
     expect(isDenied(response), errorsIn(response).join()).toBe(false);
   },
 );
@@ -133,6 +140,38 @@ test('not even the superuser may fetch as a follower', async () => {
     );
     expect([errorsIn(response), response.sessionId]).toEqual([['NONE', 'TOPIC_AUTHORIZATION_FAILED'], 0]);
   }
+});
+
+test('a transactional id is found, listed and described only as far as the user may describe it', async () => {
+  const [own, other] = [await setStage(accounts, uniqueName()), await setStage(accounts, uniqueName())];
+  const ids = [own, other].map(({ topic }) => `${topic}-id`);
+  const connection = await connectWith(grantOf('DESCRIBE id', own));
+  const ask = (api, body) => connection.request(api, body, CALL);
+  const found = await ask(protocol.FindCoordinator, { keyType: 1, coordinatorKeys: ids });
+  expect(errorsIn(found.coordinators)).toEqual(['NONE', 'TRANSACTIONAL_ID_AUTHORIZATION_FAILED']);
+  const admin = await logInAs(server, ADMIN);
+  onTestFinished(() => admin.close());
+  for (const transactionalId of ids) {
+    const request = { transactionalId, transactionTimeoutMs: 60_000 };
+    const { producerId, producerEpoch } = await admin.request(protocol.InitProducerId, request, CALL);
+    const added = { transactionalId, producerId, producerEpoch, groupId: own.group };
+    expect(errorsIn(await admin.request(protocol.AddOffsetsToTxn, added, CALL))).toEqual(['NONE']);
+  }
+  const listed = await ask(protocol.ListTransactions, { stateFilters: [], producerIdFilters: [] });
+  expect(listed.transactionStates.map(({ transactionalId }) => transactionalId)).toEqual([ids[0]]);
+  const described = await ask(protocol.DescribeTransactions, { transactionalIds: [ids[0]] });
+  expect(described.transactionStates).toMatchObject([{ transactionState: 'Ongoing', topics: [] }]);
+});
+
+test('not even the superuser may commit with a marker, or ask about a transaction as a leader', async () => {
+  const stage = await setStage(accounts, uniqueName());
+  const [abort] = SAMPLES.WriteTxnMarkers.body(stage).markers;
+  const answers = [
+    await accounts.ask(protocol.WriteTxnMarkers, { markers: [{ ...abort, transactionResult: true }] }),
+    await accounts.ask(protocol.WriteTxnMarkers, { markers: [{ ...abort, isRetry: true }] }),
+    await accounts.ask(protocol.AddPartitionsToTxn, { transactions: [] }),
+  ];
+  expect(errorsIn(answers)).toEqual(answers.map(() => 'CLUSTER_AUTHORIZATION_FAILED'));
 });
 
 test("a producer can learn a topic's rules, and none of its other settings", async () => {

@@ -1,4 +1,5 @@
 /** A request for each API, with the permissions that it needs. */
+import { buildBatch } from '@highwater/log-engine';
 import * as protocol from '@highwater/protocol';
 import { type Api, CreateTopics, errorName, ZERO_UUID } from '@highwater/protocol';
 import { expect } from 'vitest';
@@ -15,6 +16,8 @@ export interface Stage {
 interface Sample {
   /** Each as `OPERATION resource`. */
   readonly needs: readonly string[];
+  /** The newest version that the permissions suffice for, if later ones are for brokers. */
+  readonly lastClientVersion?: number;
   body(stage: Stage): object;
 }
 
@@ -33,16 +36,54 @@ const partitionOf = ({ topic }: Stage, fields = {}) => [
   { name: topic, partitions: [{ partitionIndex: 0, ...fields }] },
 ];
 const member = ({ group }: Stage) => ({ groupId: group, generationId: 1, memberId: 'stranger' });
+const producer = ({ topic }: Stage) => ({ transactionalId: `${topic}-id`, producerId: 0, producerEpoch: 0 });
 const topicResource = ({ topic }: Stage) => ({ resourceType: 2, resourceName: topic, configs: [] });
 const brokerResource = { resourceType: 4, resourceName: '1', configs: [] };
 
 /** A name is that of an API, and then what sets the sample apart. The last one deletes the topic. */
 export const SAMPLES: Record<string, Sample> = {
-  Produce: sample('WRITE topic', ({ topic }) => ({
+  Produce: sample('WRITE topic', ({ topic, topicId }) => ({
     acks: 1,
     timeoutMs: TIMEOUT_MS,
-    topicData: [{ name: topic, partitionData: [{ index: 0, records: batchOf('tide') }] }],
+    topicData: [{ name: topic, topicId, partitionData: [{ index: 0, records: batchOf('tide') }] }],
   })),
+  'Produce in a transaction': sample(['WRITE id', 'WRITE topic'], (stage) => {
+    const records = buildBatch([{ value: 'tide', timestampMs: Date.now() }], {
+      ...producer(stage),
+      baseSequence: 0,
+      isTransactional: true,
+    });
+    const topicData = [{ name: stage.topic, topicId: stage.topicId, partitionData: [{ index: 0, records }] }];
+    return { ...producer(stage), acks: -1, timeoutMs: TIMEOUT_MS, topicData };
+  }),
+  'InitProducerId for transactions': sample('WRITE id', (stage) => ({
+    transactionalId: producer(stage).transactionalId,
+    transactionTimeoutMs: TIMEOUT_MS,
+  })),
+  AddPartitionsToTxn: {
+    ...sample(['WRITE id', 'WRITE topic'], (stage) => ({
+      v3AndBelowTransactionalId: producer(stage).transactionalId,
+      v3AndBelowTopics: [{ name: stage.topic, partitions: [0] }],
+    })),
+    lastClientVersion: 3,
+  },
+  AddOffsetsToTxn: sample(['WRITE id', 'READ group'], (stage) => ({
+    ...producer(stage),
+    groupId: stage.group,
+  })),
+  TxnOffsetCommit: sample(['WRITE id', 'READ group', 'READ topic'], (stage) => ({
+    ...producer(stage),
+    groupId: stage.group,
+    topics: [{ ...partitionOf(stage, { committedOffset: 0 })[0], topicId: stage.topicId }],
+  })),
+  EndTxn: sample('WRITE id', (stage) => ({ ...producer(stage), committed: false })),
+  DescribeTransactions: sample('DESCRIBE id', (stage) => ({
+    transactionalIds: [producer(stage).transactionalId],
+  })),
+  WriteTxnMarkers: sample('ALTER cluster', (stage) => {
+    const topics = [{ name: `${stage.topic}-missing`, partitionIndexes: [0] }];
+    return { markers: [{ ...producer(stage), transactionResult: false, coordinatorEpoch: 0, topics }] };
+  }),
   Fetch: sample('READ topic', ({ topic, topicId }) => ({
     maxWaitMs: 0,
     minBytes: 1,
@@ -176,13 +217,18 @@ export const SAMPLES: Record<string, Sample> = {
 /** `need` as a prefixed ACL on the stage's names. */
 export function grantOf(need: string, { topic, group }: Stage): Grant {
   const [operation, resource] = need.split(' ');
-  const on = { topic: { topic: `${topic}...` }, group: { group: `${group}...` }, cluster: {} }[resource];
+  const on = {
+    topic: { topic: `${topic}...` },
+    group: { group: `${group}...` },
+    id: { transactionalId: `${topic}...` },
+    cluster: {},
+  }[resource];
   return { operation, ...on };
 }
 
 /** Every error code in a response, wherever it stands. */
 export function errorsIn(response: unknown, key = ''): string[] {
-  if (typeof response === 'number') return /^errorCode$/.test(key) ? [errorName(response)] : [];
+  if (typeof response === 'number') return /^(partitionE|e)rrorCode$/.test(key) ? [errorName(response)] : [];
   if (typeof response !== 'object' || response === null || Buffer.isBuffer(response)) return [];
   return Object.entries(response).flatMap(([name, value]) => errorsIn(value, name));
 }

@@ -41,6 +41,7 @@ export interface Grant {
   readonly operation: keyof typeof AclOperation;
   readonly topic?: string;
   readonly group?: string;
+  readonly transactionalId?: string;
   readonly deny?: boolean;
   readonly host?: string;
 }
@@ -76,10 +77,11 @@ export function aclOf(
   { username }: Pick<User, 'username'>,
   grant: Grant,
 ): RequestInit<typeof CreateAcls>['creations'][number] {
-  const { operation, topic, group, deny, host = '*' } = grant;
-  const name = topic ?? group ?? CLUSTER_RESOURCE_NAME;
+  const { operation, topic, group, transactionalId, deny, host = '*' } = grant;
+  const name = topic ?? group ?? transactionalId ?? CLUSTER_RESOURCE_NAME;
   return {
-    resourceType: topic ? ResourceType.TOPIC : group ? ResourceType.GROUP : ResourceType.CLUSTER,
+    resourceType:
+      ResourceType[topic ? 'TOPIC' : group ? 'GROUP' : transactionalId ? 'TRANSACTIONAL_ID' : 'CLUSTER'],
     resourceName: name.replace(/\.\.\.$/, ''),
     resourcePatternType: name.endsWith('...') ? PatternType.PREFIXED : PatternType.LITERAL,
     principal: `User:${username}`,

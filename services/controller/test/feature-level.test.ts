@@ -1,6 +1,7 @@
 import { SUPPORTED_LEVELS } from '@highwater/metadata';
-import { ErrorCode } from '@highwater/protocol';
+import { AclOperation, AclPermission, ErrorCode, PatternType, ResourceType } from '@highwater/protocol';
 import { expect, test } from 'vitest';
+import { createAcls } from '../src/admin/acls.ts';
 import { retireControllers } from '../src/decisions/feature-level.ts';
 import { registerBroker } from '../src/decisions/membership.ts';
 import { SESSION_TIMEOUT_MS, World } from './world.ts';
@@ -28,6 +29,23 @@ test('the level rises once the last node can run it, and machines are recorded o
   expect(world.cluster.brokers.get(1).machineId).toBe('');
   expect(hearSecond(world)).toBe(2);
   expect(world.cluster.brokers.get(1).machineId).toBe('machine-1');
+});
+
+test('an ACL on transactional ids waits for the second level', () => {
+  const world = upgrading();
+  const acl = {
+    resourceType: ResourceType.TRANSACTIONAL_ID,
+    resourceName: 'payments',
+    resourcePatternType: PatternType.LITERAL,
+    principal: 'User:ada',
+    host: '*',
+    operation: AclOperation.WRITE,
+    permissionType: AclPermission.ALLOW,
+  };
+  const create = () => world.decide(createAcls, { creations: [acl] }).results[0].errorCode;
+  expect(create()).toBe(ErrorCode.INVALID_REQUEST);
+  hearSecond(world);
+  expect(create()).toBe(ErrorCode.NONE);
 });
 
 test('a broker of the first release holds it', () => {

@@ -74,9 +74,10 @@ export class Invariants {
     sim.network.watch({
       api: InitProducerId,
       kind: 'response',
-      when: ({ errorCode, producerId }) => {
-        if (errorCode !== ErrorCode.NONE) return false;
-        if (producerIds.has(producerId))
+      when: ({ errorCode, producerId, producerEpoch }) => {
+        // A transactional id keeps its producer id through the epochs.
+        if (errorCode !== ErrorCode.NONE || producerEpoch > 0) return false;
+        if (producerIds.has(producerId) && !this.#answersRetry(producerId))
           this.#violate('producer-id-reused', `${producerId} was issued twice`);
         producerIds.add(producerId);
         return true;
@@ -241,6 +242,14 @@ export class Invariants {
           `broker ${brokerId} is in the ${set} of ${replica.name}, but ${difference}`,
         );
     }
+  }
+
+  /** Whether a coordinator gave this id in place of an exhausted one, and so gives it again to a producer that asks again. */
+  #answersRetry(producerId: number): boolean {
+    return [...this.#watched]
+      .flatMap(({ broker }) => [...broker.transactionShards()])
+      .flatMap(({ state }) => [...(state?.durable.values() ?? [])])
+      .some((transaction) => transaction.producerId === producerId && transaction.previousProducerId >= 0);
   }
 
   #violate(invariant: Invariant, problem: string): void {

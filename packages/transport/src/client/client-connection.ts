@@ -125,7 +125,7 @@ export class ClientConnection {
       const message = `${this.#peer} does not serve ${api.name} at a version from ${api.minVersion} to ${api.maxVersion}`;
       throw new ConnectionError('UNSUPPORTED_VERSION', message);
     }
-    return Math.min(theirs.maxVersion, api.maxDefaultVersion ?? api.maxVersion);
+    return Math.min(theirs.maxVersion, api.maxVersion, api.maxDefaultVersion ?? Infinity);
   }
 
   /** Once this settles, the connection no longer needs the buffers in `body`. */

@@ -14,8 +14,8 @@ export function writeTxnMarkersHandler(services: Services): Handler {
   return handler(
     WriteTxnMarkers,
     async ({ markers }, { peer }) => {
-      const isOperatorAbort = ({ transactionResult, sendNumber }: MarkerCall): boolean =>
-        !transactionResult && sendNumber === 0;
+      const isOperatorAbort = ({ transactionResult, sendNumber, isRetry }: MarkerCall): boolean =>
+        !transactionResult && sendNumber === 0 && !isRetry;
       const isAllowed = markers.every(isOperatorAbort)
         ? authorizer.accessOf(peer).refusal('ALTER', 'CLUSTER') === undefined
         : authorizer.mayActAsBroker(peer, "a coordinator's marker");

@@ -82,14 +82,13 @@ export class MarkerWriter {
     if (leadership.tracker.isBelowMinIsr) return ErrorCode.NOT_ENOUGH_REPLICAS;
 
     const endedEpoch = call.transactionVersion >= TRANSACTION_VERSION_2 ? producerEpoch - 1 : producerEpoch;
-    const producer = leadership.log.producer(producerId);
-    if (producer?.transactionStartOffset !== undefined && producer.producerEpoch > endedEpoch)
-      return ErrorCode.INVALID_PRODUCER_EPOCH;
-    this.#verifier.onMarker(leadership, producerId, endedEpoch);
+    // The log will refuse a deposed coordinator's marker, which must not fail a write of a later transaction.
+    if (coordinatorEpoch >= (leadership.log.producer(producerId)?.coordinatorEpoch ?? -Infinity))
+      this.#verifier.onMarker(leadership, producerId, endedEpoch);
     const marker = { producerId, producerEpoch, coordinatorEpoch, isCommit };
     return name === OFFSETS_TOPIC
       ? this.#groups.appendMarker(index, marker)
-      : this.#append(leadership, marker);
+      : this.#append(leadership, marker, call.transactionVersion);
   }
 
   #isOvertaken(leadership: Leadership, call: MarkerCall): boolean {
@@ -110,11 +109,11 @@ export class MarkerWriter {
     return false;
   }
 
-  #append(leadership: Leadership, marker: Marker): Promise<number> | number {
+  #append(leadership: Leadership, marker: Marker, transactionVersion: number): Promise<number> | number {
     const { clock } = this.#context;
     let result;
     try {
-      result = leadership.append(buildMarker(marker, Math.floor(clock.nowMs())));
+      result = leadership.append(buildMarker(marker, Math.floor(clock.nowMs())), transactionVersion);
     } catch (error) {
       return errorCodeOf(error);
     }

@@ -1,0 +1,211 @@
+import { TRANSACTIONS_TOPIC } from '@highwater/metadata';
+import {
+  ApiVersions,
+  CreatePartitions,
+  DeleteRecords,
+  DeleteTopics,
+  EndTxn,
+  ErrorCode,
+  errorName,
+  FindCoordinator,
+  IncrementalAlterConfigs,
+  ListTransactions,
+  Metadata,
+  Produce,
+  type RequestInit,
+} from '@highwater/protocol';
+import { expect, test } from 'vitest';
+import {
+  addPartitions,
+  MAX_TRANSACTION_PARTITIONS,
+  MAX_TRANSACTIONAL_ID_BYTES,
+} from '../../../services/broker/src/transactions/decisions.ts';
+import { scenario, series, type Stage } from '../rules/stage.ts';
+import { describeId, RawProducer, TIMEOUT_MS, TRANSACTIONAL_ID, withTransactions } from './raw-producer.ts';
+
+const SOFTWARE = { clientSoftwareName: 'test', clientSoftwareVersion: '1' };
+
+async function find({ sim, a }: Stage): Promise<string> {
+  const request = { keyType: 1, coordinatorKeys: [TRANSACTIONAL_ID] };
+  return errorName((await sim.client.request(a, FindCoordinator, request)).coordinators[0]!.errorCode);
+}
+
+async function list({ sim, b }: Stage, filters: Partial<RequestInit<typeof ListTransactions>> = {}) {
+  const request = { stateFilters: [], producerIdFilters: [], ...filters };
+  const { errorCode, transactionStates } = await sim.client.request(b, ListTransactions, request);
+  return errorCode === 0
+    ? transactionStates.map(({ transactionalId }) => transactionalId)
+    : errorName(errorCode);
+}
+
+test.each([
+  [{ 'offsets.topic.num.partitions': '2', 'offsets.topic.replication.factor': '1' }, [1, 1]],
+  [{ 'transaction.state.log.num.partitions': '1', 'transaction.state.log.replication.factor': '2' }, [2]],
+])('the topic of transactions is created on first use, by %j', (settings, replicaCounts) =>
+  scenario({ settings }, async (stage) => {
+    expect(await find(stage)).toBe('NONE');
+    const { partitions } = stage.cluster.metadata.topicsByName.get(TRANSACTIONS_TOPIC)!;
+    expect(partitions.map(({ replicas }) => replicas.length)).toEqual(replicaCounts);
+  })(),
+);
+
+test(
+  'no client may write to the topic of transactions, grow it, trim it or delete it',
+  withTransactions({}, async (stage) => {
+    const { sim, b } = stage;
+    const [name, timeoutMs] = [TRANSACTIONS_TOPIC, 5_000];
+    const producer = await RawProducer.start(stage, 1);
+    const configs = [{ name: 'cleanup.policy', configOperation: 0, value: 'delete' }];
+    const resources = [{ resourceType: 2, resourceName: name, configs }];
+    const trimmed = [{ name, partitions: [{ partitionIndex: 0, offset: 1 }] }];
+    const grown = [{ name, count: 2, assignments: null }];
+    const answers = [
+      await sim.client.produce(b, name, ['m']),
+      (await sim.client.request(b, DeleteTopics, { topics: [{ name }], timeoutMs })).responses[0],
+      (await sim.client.request(b, CreatePartitions, { topics: grown, timeoutMs, validateOnly: false }))
+        .results[0],
+      (await sim.client.request(b, IncrementalAlterConfigs, { resources, validateOnly: false })).responses[0],
+      (await sim.client.request(b, DeleteRecords, { topics: trimmed, timeoutMs })).topics[0]?.partitions[0],
+    ];
+    expect(answers.map((answer) => errorName(answer!.errorCode))).toEqual([
+      ...Array<string>(3).fill('INVALID_TOPIC_EXCEPTION'),
+      'INVALID_CONFIG',
+      'POLICY_VIOLATION',
+    ]);
+    expect(await producer.add(name)).toBe('TOPIC_AUTHORIZATION_FAILED');
+    expect((await sim.client.request(b, Metadata, { topics: [{ name }] })).topics[0]?.isInternal).toBe(true);
+  }),
+);
+
+test(
+  'brokers advertise version 2 of the protocol',
+  scenario(async ({ sim, a }) => {
+    const { apiKeys, finalizedFeatures, finalizedFeaturesEpoch } = await sim.client.request(
+      a,
+      ApiVersions,
+      SOFTWARE,
+    );
+    expect(apiKeys).toContainEqual({ apiKey: Produce.key, minVersion: 0, maxVersion: 13 });
+    expect(finalizedFeatures).toContainEqual({
+      name: 'transaction.version',
+      minVersionLevel: 2,
+      maxVersionLevel: 2,
+    });
+    expect(finalizedFeaturesEpoch).toBeGreaterThan(0);
+  }),
+);
+
+test(
+  'at the first feature level nothing of transactions is advertised or stored',
+  scenario({ settings: { 'max.feature.level': '1' } }, async (stage) => {
+    const { sim, cluster, a } = stage;
+    const { apiKeys, finalizedFeatures } = await sim.client.request(a, ApiVersions, SOFTWARE);
+    expect(apiKeys).toContainEqual({ apiKey: Produce.key, minVersion: 0, maxVersion: 11 });
+    expect(apiKeys.map(({ apiKey }) => apiKey)).not.toContain(EndTxn.key);
+    expect(finalizedFeatures).toEqual([]);
+
+    const producer = new RawProducer(stage, 1);
+    expect(await find(stage)).toBe('UNSUPPORTED_VERSION');
+    expect(await producer.init({ via: a })).toBe('TRANSACTIONAL_ID_AUTHORIZATION_FAILED');
+    Object.assign(producer, { producerId: 1, producerEpoch: 0 });
+    expect(await producer.produce('t', 'm')).toBe('TRANSACTIONAL_ID_AUTHORIZATION_FAILED');
+    await sim.client.request(a, Metadata, {
+      topics: [{ name: TRANSACTIONS_TOPIC }],
+      allowAutoTopicCreation: true,
+    });
+    expect(cluster.metadata.topicsByName.has(TRANSACTIONS_TOPIC)).toBe(false);
+  }),
+);
+
+test(
+  'a bad id, timeout or partition is refused, and changes nothing',
+  withTransactions({}, async (stage) => {
+    for (const id of ['', 'x'.repeat(MAX_TRANSACTIONAL_ID_BYTES + 1)])
+      expect(await new RawProducer(stage, 1, id).init()).toBe('INVALID_REQUEST');
+    const producer = await RawProducer.start(stage, 1);
+    for (const timeoutMs of [0, -1, 900_001])
+      expect(await producer.init({ timeoutMs })).toBe('INVALID_TRANSACTION_TIMEOUT');
+    expect(await producer.add('missing')).toBe('UNKNOWN_TOPIC_OR_PARTITION');
+    expect(await producer.add('t', { partitions: [0, 1] })).toBe('OPERATION_NOT_ATTEMPTED');
+    expect(await producer.add('t', { via: stage.a })).toBe('NOT_COORDINATOR');
+    expect(await new RawProducer(stage, 1, 'unknown').add('t')).toBe('INVALID_PRODUCER_ID_MAPPING');
+    expect(stage.b.log(TRANSACTIONS_TOPIC)?.logEndOffset).toBe(1);
+  }),
+);
+
+test(
+  'a coordinator whose memory is full refuses new ids, and serves those that it has',
+  withTransactions({ settings: { 'transaction.max.memory.bytes': '3000' } }, async (stage) => {
+    const producer = await RawProducer.start(stage, 2);
+    const answers = [];
+    for (const id of series('id', 5)) answers.push(await new RawProducer(stage, 2, id).init());
+    expect(answers).toEqual(['NONE', 'NONE', 'NONE', 'POLICY_VIOLATION', 'POLICY_VIOLATION']);
+    await producer.write('t', 'm');
+    expect(await producer.end('commit')).toBe('NONE');
+  }),
+);
+
+test(
+  'a transaction cannot grow beyond its bound of partitions, and can still end',
+  withTransactions({}, async (stage) => {
+    const producer = await RawProducer.start(stage, 2);
+    const [shard] = stage.b.service!.transactionShards();
+    const partitions = Array.from({ length: MAX_TRANSACTION_PARTITIONS - 1 }, (_, index) => index);
+    await shard!.submit(addPartitions, { ...producer.identity, topics: [{ name: 'gone', partitions }] }, []);
+    await producer.write('t', 'm');
+    expect(await producer.produce('u', 'm')).toBe('POLICY_VIOLATION');
+    expect(await producer.end('abort')).toBe('NONE');
+    await producer.write('u', 'm');
+  }),
+);
+
+test(
+  'an idle id expires, and one with an open transaction does not',
+  withTransactions(
+    {
+      settings: {
+        'transactional.id.expiration.ms': '3000',
+        'transaction.remove.expired.transaction.cleanup.interval.ms': '500',
+      },
+    },
+    async (stage) => {
+      const [busy, idle] = [await RawProducer.start(stage, 2), new RawProducer(stage, 2, 'idle')];
+      await busy.write('t', 'm');
+      await idle.init();
+      await stage.sim.sleep(2_500);
+      expect(await list(stage)).toEqual([TRANSACTIONAL_ID, 'idle']);
+      await stage.sim.sleep(1_500);
+      expect(await list(stage)).toEqual([TRANSACTIONAL_ID]);
+      expect((await describeId(stage, 'idle')).errorCode).toBe(ErrorCode.TRANSACTIONAL_ID_NOT_FOUND);
+      expect(await idle.produce('t', 'late')).toBe('INVALID_PRODUCER_ID_MAPPING');
+      expect(await idle.init()).toBe('NONE');
+      await idle.write('t', 'again');
+    },
+  ),
+);
+
+test(
+  'transactions are described, and listed by state, producer, age and pattern',
+  withTransactions({}, async (stage) => {
+    const [first, second] = [await RawProducer.start(stage, 2), new RawProducer(stage, 2, 'refunds')];
+    await first.write('t', 'm');
+    await stage.sim.sleep(5_000);
+    await second.init();
+    await second.write('t', 'm');
+    await second.end('commit');
+    await stage.sim.sleep(100);
+    expect(await describeId(stage)).toMatchObject({
+      ...first.identity,
+      transactionState: 'Ongoing',
+      transactionTimeoutMs: TIMEOUT_MS,
+      topics: [{ topic: 't', partitions: [0] }],
+    });
+    expect(await list(stage, { stateFilters: ['CompleteCommit'] })).toEqual(['refunds']);
+    expect(await list(stage, { stateFilters: ['Sleeping'] })).toEqual([]);
+    expect(await list(stage, { producerIdFilters: [first.producerId] })).toEqual([TRANSACTIONAL_ID]);
+    expect(await list(stage, { durationFilter: 4_000 })).toEqual([TRANSACTIONAL_ID]);
+    expect(await list(stage, { transactionalIdPattern: 'ref.*' })).toEqual(['refunds']);
+    expect(await list(stage, { transactionalIdPattern: 'ref' })).toEqual([]);
+    expect(await list(stage, { transactionalIdPattern: '(' })).toBe('INVALID_REGULAR_EXPRESSION');
+  }),
+);
