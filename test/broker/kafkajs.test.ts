@@ -1,6 +1,7 @@
 import { compressionOf, producerId, readMarker } from '@highwater/log-engine/records';
 import { CompressionTypes, Kafka, logLevel, Partitioners } from 'kafkajs';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { scrape } from '../monitoring/support.ts';
 import { type HighwaterProcess, startHighwater, uniqueName } from '../support/index.ts';
 import { connectTo, createTopic, recordsIn, storedBatches } from './support.ts';
 
@@ -61,6 +62,9 @@ test('KafkaJS commits and aborts transactions, and is fenced', async () => {
   await (await begin()).commit();
   await (await begin()).abort();
   const fenced = await begin();
+  const seen = await scrape(server.metricsUrl);
+  expect(seen.sum('highwater_broker_transactions', { state: 'Ongoing' })).toBe(1);
+  expect(seen.sum('highwater_broker_oldest_transaction_age_seconds')).toBeGreaterThan(0);
   await (await start()).transaction();
   await expect(fenced.commit()).rejects.toThrow(/epoch/i);
   const outcomes = (await storedBatches(wire, topic)).map((batch) => readMarker(batch)?.isCommit);

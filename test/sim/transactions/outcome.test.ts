@@ -170,7 +170,7 @@ describe.each(PROTOCOLS)('in protocol %i', (protocol) => {
   );
 
   test.each([
-    ['its coordinator has sent it again', ({ sim }: Stage) => sim.sleep(11_000)],
+    ['its coordinator has sent it again', ({ sim }: Stage) => sim.sleep(8_000)],
     [
       'it was sent again to another leader, and the first leads once more',
       async (stage: Stage) => {

@@ -1,4 +1,6 @@
 /** ListTransactions, versions 0 to 2. A list that would lack some of this broker's ids is an error instead. */
+import { createRequire } from 'node:module';
+import type * as Re2 from 're2js';
 import { SECOND_LEVEL } from '@highwater/metadata';
 import { ErrorCode, ListTransactions } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
@@ -24,7 +26,7 @@ export function listTransactionsHandler(services: Services): Handler {
         (name) => !STATUS_NAMES.some((known) => known === name),
       );
       const refuse = (errorCode: number) => ({ errorCode, unknownStateFilters, transactionStates: [] });
-      const matches = await matcherOf(transactionalIdPattern ?? '');
+      const matches = matcherOf(transactionalIdPattern ?? '');
       if (matches === undefined) return refuse(ErrorCode.INVALID_REGULAR_EXPRESSION);
       const outcomes = await Promise.all(
         transactions.ledPartitions.map((index) => transactions.submit(index, list, undefined, 'everything')),
@@ -53,10 +55,10 @@ export function listTransactionsHandler(services: Services): Handler {
 }
 
 /** Undefined if the pattern is not valid. RE2 takes linear time, whatever the pattern. */
-async function matcherOf(pattern: string): Promise<((text: string) => boolean) | undefined> {
+function matcherOf(pattern: string): ((text: string) => boolean) | undefined {
   if (pattern === '') return () => true;
   if (pattern.length > MAX_ID_PATTERN_CHARS) return undefined;
-  const { RE2JS, RE2JSException } = await import('re2js');
+  const { RE2JS, RE2JSException } = createRequire(import.meta.url)('re2js') as typeof Re2;
   try {
     const compiled = RE2JS.compile(pattern);
     return (text) => compiled.matches(text);

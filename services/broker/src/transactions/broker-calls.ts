@@ -7,8 +7,10 @@ import { MAX_TRANSACTION_PARTITIONS } from './decisions.ts';
 const MAX_CONNECTIONS_PER_BROKER = 8;
 /** With the bound on partitions, this keeps a request well within the size that a broker reads. */
 const MAX_CALLS_PER_REQUEST = 256;
-/** Above the longest that the other broker waits for a commit, by default. */
-export const CALL_TIMEOUT_MS = 10_000;
+/** How long a marker, or a coordinator's record, may take to be replicated before its sender is told to ask again. */
+export const COMMIT_TIMEOUT_MS = 5_000;
+/** Leaves the other broker time to load its state, and to wait for an ending transaction and then for a commit. */
+export const CALL_TIMEOUT_MS = COMMIT_TIMEOUT_MS + 2_000;
 
 /** How calls are served. Each gives one result for each call, in their order. */
 export interface Callee<Call, Result> {

@@ -9,7 +9,7 @@ import type { GroupCoordinator } from '../groups/coordinator.ts';
 import type { Leadership } from '../partition/leadership.ts';
 import type { Replica } from '../partition/replica.ts';
 import type { Replicas } from '../partition/replicas.ts';
-import { BrokerCalls, CALL_TIMEOUT_MS } from './broker-calls.ts';
+import { BrokerCalls, CALL_TIMEOUT_MS, COMMIT_TIMEOUT_MS } from './broker-calls.ts';
 import {
   addPartitions,
   partitionCount,
@@ -29,7 +29,6 @@ import { type AdditionCall, type AdditionResult, Verifier } from './verifier.ts'
  * takes a few milliseconds, and a client that is told to come back pauses for much longer.
  */
 export const MAX_ENDING_WAIT_MS = 500;
-const COMMIT_TIMEOUT_MS = 5_000;
 
 /** The coordinator runtime on the topic of transactions, and this broker's part in those of other coordinators. */
 export class TransactionCoordinator extends CoordinatorRuntime<Transactions> {

@@ -12,11 +12,10 @@ import type { GroupCoordinator } from '../groups/coordinator.ts';
 import type { AckWaiter, Leadership } from '../partition/leadership.ts';
 import { errorCodeOf } from '../partition/log-errors.ts';
 import type { Replicas } from '../partition/replicas.ts';
+import { COMMIT_TIMEOUT_MS } from './broker-calls.ts';
 import { TRANSACTION_VERSION_2 } from './records.ts';
 import type { Verifier } from './verifier.ts';
 
-/** Other markers of the request wait as long, so the coordinator is soon told to ask again. */
-const COMMIT_TIMEOUT_MS = 2_000;
 /** For each partition. Beyond this many, the oldest is forgotten, whose earlier copies have had longest to arrive. */
 const MAX_REMEMBERED_RETRIES = 1_000;
 
