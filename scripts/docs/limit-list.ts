@@ -62,14 +62,16 @@ export const SECTIONS: readonly Section[] = [
     heading: 'Consumer groups',
     places: ['services/broker/'],
     limits: [
-      ['Members of a group', '{group.max.size}', '`GROUP_MAX_SIZE_REACHED`'],
+      ['Members of a classic group', '{group.max.size}', '`GROUP_MAX_SIZE_REACHED`'],
+      ['Members of a group of the consumer protocol', '{group.consumer.max.size}', '`GROUP_MAX_SIZE_REACHED`'],
+      ["A subscription's pattern", '{MAX_PATTERN_CHARS} characters, and {MAX_EXPANDED_PATTERN_CHARS} with its counted repetitions written out', '`INVALID_REGULAR_EXPRESSION`'],
       ["A group's subscriptions, and its assignments", '{MAX_GROUP_BYTES} each', '`GROUP_MAX_SIZE_REACHED`'],
       ['Protocols that a member offers', '{MAX_PROTOCOLS}', 'A join with more gets `INVALID_REQUEST`.'],
       ["A member's session", '{group.min.session.timeout.ms} to {group.max.session.timeout.ms}', '`INVALID_SESSION_TIMEOUT`'],
       ['Text stored with an offset', '{offset.metadata.max.bytes}', '`OFFSET_METADATA_TOO_LARGE`'],
       ['What one commit or deletion of offsets stores', "{MAX_DECISION_BYTES}, or the offsets topic's `segment.bytes` if less. An offset counts as {OFFSET_RECORD_BYTES}, plus its group, topic and text", 'It is refused whole: `INVALID_COMMIT_OFFSET_SIZE`, or `RECORD_LIST_TOO_LARGE` for a deletion.'],
       ['Groups in one partition of the offsets topic', '{MAX_GROUPS}', 'A further group gets `POLICY_VIOLATION`.'],
-      ["All of a broker's groups", '{memory}', '`POLICY_VIOLATION` for new groups, members and offsets. Known ones may grow to twice the limit.', 'group.max.memory.bytes'],
+      ["All of a broker's groups", '{memory}', '`POLICY_VIOLATION` for new groups, members and offsets, pending ones too. Known ones may grow to twice the limit.', 'group.max.memory.bytes'],
     ],
   },
   {

@@ -131,6 +131,16 @@ export const SAMPLES: Record<string, Sample> = {
   })),
   Heartbeat: sample('READ group', member),
   LeaveGroup: sample('READ group', (stage) => ({ ...member(stage), members: [{ memberId: 'stranger' }] })),
+  ConsumerGroupHeartbeat: sample(['READ group', 'DESCRIBE topic'], ({ group, topic }) => ({
+    groupId: group,
+    memberId: 'stranger',
+    memberEpoch: 1,
+    subscribedTopicNames: [topic],
+  })),
+  ConsumerGroupDescribe: sample('DESCRIBE group', ({ group }) => ({
+    groupIds: [group],
+    includeAuthorizedOperations: true,
+  })),
   OffsetCommit: sample(['READ group', 'READ topic'], (stage) => ({
     groupId: stage.group,
     memberId: '',
@@ -175,6 +185,13 @@ export const SAMPLES: Record<string, Sample> = {
   DeleteRecords: sample('DELETE topic', (stage) => ({
     topics: partitionOf(stage, { offset: 0 }),
     timeoutMs: TIMEOUT_MS,
+  })),
+  'DescribeConfigs of a group': sample('DESCRIBE_CONFIGS group', ({ group }) => ({
+    resources: [{ resourceType: 32, resourceName: group }],
+  })),
+  'IncrementalAlterConfigs of a group': sample('ALTER_CONFIGS group', ({ group }) => ({
+    resources: [{ resourceType: 32, resourceName: group, configs: [] }],
+    validateOnly: true,
   })),
   DescribeConfigs: sample('DESCRIBE_CONFIGS topic', (stage) => ({ resources: [topicResource(stage)] })),
   'DescribeConfigs of brokers': sample('DESCRIBE_CONFIGS cluster', () => ({ resources: [brokerResource] })),

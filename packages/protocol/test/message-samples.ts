@@ -57,7 +57,10 @@ export function sampleBodies(api: Api, direction: Direction, version: number, co
 function anyStruct(fields: Fields, version: number): fc.Arbitrary<Body> {
   const members = Object.entries(fields)
     .filter(
-      ([, { spec }]) => spec.since <= version && version <= spec.until && (spec.tag ?? 0) < FIRST_PRIVATE_TAG,
+      ([, { spec }]) =>
+        spec.since <= version &&
+        version <= spec.until &&
+        ((spec.tag ?? 0) < FIRST_PRIVATE_TAG || version > (spec.taggedUntil ?? Infinity)),
     )
     .map(([name, { spec }]) => [name, anyValue(spec, version)]);
   return fc.record(Object.fromEntries(members), { noNullPrototype: true });

@@ -8,11 +8,13 @@ import {
   SettingError,
   type ValuesOf,
 } from '@highwater/metadata';
+import { CONSUMER_GROUP_SETTINGS, groupSettingsProblem } from './groups/consumer/settings.ts';
 
 const { boolean, int, long, text } = setting;
 const MIB = 1024 * 1024;
 
 const SETTINGS = {
+  ...CONSUMER_GROUP_SETTINGS,
   advertisedListeners: text(
     'advertised.listeners',
     'Where clients reach each listener, as NAME://HOST:PORT,...',
@@ -67,7 +69,7 @@ const SETTINGS = {
     1,
     'The longest session that a member may ask for.',
   ),
-  groupMaxSize: int('group.max.size', 10_000, 1, 'The most members of one group.'),
+  groupMaxSize: int('group.max.size', 10_000, 1, 'The most members of one classic group.'),
   groupMinSessionTimeoutMs: int(
     'group.min.session.timeout.ms',
     6_000,
@@ -309,5 +311,7 @@ export function resolveBrokerConfig(settings: ReadonlyMap<string, string>): Brok
   ) {
     throw new SettingError(`A replication factor must be at most ${MAX_REPLICATION_FACTOR}`);
   }
+  const groupProblem = groupSettingsProblem(new Map(), config);
+  if (groupProblem !== undefined) throw new SettingError(groupProblem);
   return config;
 }

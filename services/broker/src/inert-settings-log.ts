@@ -1,11 +1,11 @@
 import { ALL_TOPIC_SETTINGS } from '@highwater/metadata';
 import type { Logger } from '@highwater/runtime';
+import { BROKER_SETTINGS } from './config.ts';
 
 const INERT_NAMES = new Set(
-  ALL_TOPIC_SETTINGS.filter(({ hasNoEffect }) => hasNoEffect).flatMap(({ name, brokerSetting }) => [
-    name,
-    brokerSetting?.name ?? name,
-  ]),
+  [...ALL_TOPIC_SETTINGS, ...BROKER_SETTINGS]
+    .filter(({ hasNoEffect }) => hasNoEffect)
+    .map(({ name }) => name),
 );
 
 /** Writes one line if any of the settings that were just accepted has no effect. */

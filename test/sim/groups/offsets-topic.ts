@@ -6,7 +6,12 @@ import type { Simulation } from '../simulation.ts';
 import { GROUP_ID } from './member-host.ts';
 
 /** One partition, so that its leader is the coordinator. */
-export const GROUP_SETTINGS = { 'offsets.topic.num.partitions': '1', 'group.min.session.timeout.ms': '100' };
+export const GROUP_SETTINGS = {
+  'offsets.topic.num.partitions': '1',
+  'group.min.session.timeout.ms': '100',
+  'group.consumer.min.session.timeout.ms': '100',
+  'group.consumer.min.heartbeat.interval.ms': '10',
+};
 
 /** Has the brokers create the offsets topic, and resolves once there is a coordinator. */
 export async function awaitCoordinator(sim: Simulation, cluster: SimCluster): Promise<BrokerNode> {

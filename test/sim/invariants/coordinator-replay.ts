@@ -59,6 +59,17 @@ export class CoordinatorReplay {
       const soft = isSettled ? differenceOf(group.toStored(), stored) : undefined;
       if (soft !== undefined) return `the membership of ${show(groupId)}${soft}`;
     }
+    for (const [groupId, stored] of replay.durable.consumerGroups) {
+      if (replay.durable.groups.has(groupId) || state.soft.active.has(groupId))
+        return `${show(groupId)} is of both kinds`;
+      const soft = differenceOf(
+        state.soft.consumerGroups.get(groupId)?.stored,
+        stored.member.size > 0 ? stored : undefined,
+      );
+      if (soft !== undefined) return `the consumer group ${show(groupId)}${soft}`;
+    }
+    for (const groupId of state.soft.consumerGroups.keys())
+      if (!replay.durable.consumerGroups.has(groupId)) return `${show(groupId)} is not stored`;
     for (const [groupId, { members }] of replay.durable.groups)
       if (members.length > 0 && !state.soft.active.has(groupId))
         return `${show(groupId)} has lost its members`;

@@ -3,18 +3,24 @@
  * same, because tools copy a topic's settings wholesale, and some fall back to a default topic when one is refused.
  */
 import { SECOND_LEVEL } from '../feature-level.ts';
-import { boolean, int, long, quote, replicaList, type Setting, SettingError, sinceLevel } from './setting.ts';
+import {
+  boolean,
+  int,
+  long,
+  quote,
+  replicaList,
+  type Setting,
+  SettingError,
+  sinceLevel,
+  withoutEffect,
+} from './setting.ts';
 import { type TopicSetting, topicSetting } from './topic-setting.ts';
 
 const NO_TIERS = 'Every segment stays on the brokers.';
 const NO_THROTTLE = 'Replication is never throttled.';
 
 function inert<T>(setting: Setting<T>): Setting<T> {
-  return sinceLevel(SECOND_LEVEL, {
-    ...setting,
-    documentation: `No effect. ${setting.documentation}`,
-    hasNoEffect: true,
-  });
+  return sinceLevel(SECOND_LEVEL, withoutEffect(setting));
 }
 
 function onlyOff(setting: Setting<boolean>, reason: string): Setting<boolean> {

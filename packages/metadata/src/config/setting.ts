@@ -62,6 +62,11 @@ export function sinceLevel<T>(
   return { ...setting, levelOf: (text) => (isNew(text) ? level : 1) };
 }
 
+/** Marks a setting that tunes something which Highwater lacks. */
+export function withoutEffect<T>(setting: Setting<T>): Setting<T> {
+  return { ...setting, documentation: `No effect. ${setting.documentation}`, hasNoEffect: true };
+}
+
 /** An empty default means that it has no value until one is set. */
 export function int(
   name: string,
@@ -141,6 +146,20 @@ export function list<const T extends string>(
     const items = new Set(splitList(text));
     const chosen = choices.filter((candidate) => items.has(candidate));
     return chosen.length === items.size ? chosen : undefined;
+  });
+}
+
+/** One or more of the choices, in an order that matters. All of them are the default. */
+export function rankedList<const T extends string>(
+  name: string,
+  choices: readonly T[],
+  documentation: string,
+): Setting<readonly T[]> {
+  const fields = { name, type: 'list', defaultText: choices.join(), documentation } as const;
+  return define(fields, `a list of one or more of ${choices.join(' and ')}`, (text) => {
+    const items = splitList(text);
+    const chosen = items.flatMap((item) => choices.filter((candidate) => candidate === item));
+    return chosen.length === items.length && chosen.length > 0 ? chosen : undefined;
   });
 }
 

@@ -223,4 +223,4 @@ export function jitteredSegmentMs(
 }
 
 /** Kafka's numbers for the things that have settings. */
-export const RESOURCE_TYPE = { topic: 2, broker: 4 } as const;
+export const RESOURCE_TYPE = { topic: 2, broker: 4, group: 32 } as const;

@@ -91,6 +91,8 @@ export const changeFields = {
   minLeaderEpoch: int32.default(0),
   /** Topic defaults that were set while the cluster ran. They outrank those that a broker was started with. */
   brokerSettings: array({ brokerId: int32, settings }).tagged(0),
+  /** A group's settings replace those that it had, and none removes its entry. */
+  groupSettings: array({ groupId: string, settings }).since(2).tagged(6),
   ...securityFields,
 };
 

@@ -27,6 +27,8 @@ export interface ClusterView {
   readonly brokers: ReadonlyMap<number, BrokerState>;
   /** By broker id, or `ALL_BROKERS`. */
   readonly brokerSettings: ReadonlyMap<number, ReadonlyMap<string, string>>;
+  /** By group id, for the groups that have settings of their own. */
+  readonly groupSettings: ReadonlyMap<string, ReadonlyMap<string, string>>;
   readonly topicsById: ReadonlyMap<string, TopicState>;
   readonly topicsByName: ReadonlyMap<string, TopicState>;
   /** Brokers delete a topic's data only if it is named here, and never because it is absent. */
@@ -37,6 +39,10 @@ export interface ClusterView {
   readonly security: SecurityView;
   /** True until a client creates a topic or a user. Until then the cluster's id gives way to one that holds data. */
   readonly isBlank: boolean;
+  /** It rises when topics or partitions come or go, and when permissions change. Each process counts for itself. */
+  readonly layoutVersion: number;
+  /** By topic name, the `layoutVersion` that it came with, in rising order. */
+  readonly topicCreations: ReadonlyMap<string, number>;
   partition(topicId: string, index: number): PartitionState | undefined;
   partitions(): Iterable<PartitionState>;
 }
@@ -52,6 +58,7 @@ export class ClusterState implements ClusterView {
   readonly controllerIds = new Set<number>();
   readonly brokers = new Map<number, BrokerState>();
   readonly brokerSettings = new Map<number, ReadonlyMap<string, string>>();
+  readonly groupSettings = new Map<string, ReadonlyMap<string, string>>();
   readonly topicsById = new Map<string, MutableTopic>();
   readonly topicsByName = new Map<string, MutableTopic>();
   readonly deletedTopicIds = new Set<string>();
@@ -59,6 +66,16 @@ export class ClusterState implements ClusterView {
   lastBrokerEpoch = 0;
   minLeaderEpoch = 0;
   security = new SecurityState();
+  #layoutVersion = 0;
+  readonly #topicCreations = new Map<string, number>();
+
+  get layoutVersion(): number {
+    return this.#layoutVersion;
+  }
+
+  get topicCreations(): ReadonlyMap<string, number> {
+    return this.#topicCreations;
+  }
 
   get isBlank(): boolean {
     const { users, flagPasswords } = this.security;
@@ -85,11 +102,16 @@ export class ClusterState implements ClusterView {
     }
     for (const { brokerId, settings } of change.brokerSettings)
       this.brokerSettings.set(brokerId, settingsMap(settings));
+    for (const { groupId, settings } of change.groupSettings) {
+      if (settings.length === 0) this.groupSettings.delete(groupId);
+      else this.groupSettings.set(groupId, settingsMap(settings));
+    }
     for (const broker of change.brokers) this.brokers.set(broker.brokerId, broker);
     for (const topicId of change.deletedTopicIds) this.#deleteTopic(topicId);
     for (const { topicId, name, settings } of change.topics) {
       const partitions = this.topicsById.get(topicId)?.partitions ?? [];
       const topic = { topicId, name, settings: settingsMap(settings), partitions };
+      if (!this.#topicCreations.has(name)) this.#topicCreations.set(name, ++this.#layoutVersion);
       this.topicsById.set(topicId, topic);
       this.topicsByName.set(name, topic);
     }
@@ -100,12 +122,16 @@ export class ClusterState implements ClusterView {
           `Partition ${partition.index} of topic ${partition.topicId} does not fit the metadata`,
         );
       }
+      if (partition.index === partitions.length) this.#layoutVersion++;
       partitions[partition.index] = partition;
     }
     this.nextProducerId = Math.max(this.nextProducerId, change.nextProducerId);
     this.lastBrokerEpoch = Math.max(this.lastBrokerEpoch, change.lastBrokerEpoch);
     this.minLeaderEpoch = Math.max(this.minLeaderEpoch, change.minLeaderEpoch);
     this.security.apply(change);
+    const { deletedTopicIds, acls, removedAcls, authentication } = change;
+    if (deletedTopicIds.length + acls.length + removedAcls.length > 0 || authentication !== null)
+      this.#layoutVersion++;
   }
 
   /** Starts again from a snapshot. */
@@ -113,6 +139,9 @@ export class ClusterState implements ClusterView {
     for (const collection of [this.controllerIds, this.brokers, this.topicsById, this.topicsByName])
       collection.clear();
     this.brokerSettings.clear();
+    this.groupSettings.clear();
+    this.#topicCreations.clear();
+    this.#layoutVersion++;
     this.deletedTopicIds.clear();
     this.clusterId = null;
     this.featureLevel = FIRST_LEVEL;
@@ -123,7 +152,8 @@ export class ClusterState implements ClusterView {
 
   #deleteTopic(topicId: string): void {
     const topic = this.topicsById.get(topicId);
-    if (topic !== undefined) this.topicsByName.delete(topic.name);
+    if (topic !== undefined)
+      for (const byName of [this.topicsByName, this.#topicCreations]) byName.delete(topic.name);
     this.topicsById.delete(topicId);
     this.deletedTopicIds.add(topicId);
     if (this.deletedTopicIds.size <= MAX_DELETED_TOPIC_IDS) return;
@@ -151,6 +181,7 @@ export function snapshotOf(cluster: ClusterView): Required<ChangeInit> {
       brokerId,
       settings: settingsList(settings),
     })),
+    groupSettings: groupSettingsList(cluster.groupSettings),
     ...securitySnapshotOf(cluster.security),
   };
 }
@@ -167,6 +198,10 @@ type SettingsList = Change['topics'][number]['settings'];
 
 export function settingsList(settings: ReadonlyMap<string, string>): SettingsList {
   return [...settings].map(([name, value]) => ({ name, value }));
+}
+
+export function groupSettingsList(byGroup: ClusterView['groupSettings']): Change['groupSettings'] {
+  return [...byGroup].map(([groupId, settings]) => ({ groupId, settings: settingsList(settings) }));
 }
 
 function settingsMap(settings: SettingsList): Map<string, string> {

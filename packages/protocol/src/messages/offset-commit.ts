@@ -7,7 +7,8 @@ export const OffsetCommit = defineApi({
   key: 8,
   name: 'OffsetCommit',
   minVersion: 2,
-  maxVersion: 9,
+  maxVersion: 10,
+  maxDefaultVersion: 9,
   flexibleSince: 8,
   request: {
     groupId: string,
@@ -16,9 +17,9 @@ export const OffsetCommit = defineApi({
     groupInstanceId: string.since(7).nullable().default(null),
     retentionTimeMs: int64.until(4).default(-1).saturating(),
     topics: array({
-      name: string,
-      /** Highwater's own: the topic that the offsets were read from. They are refused if the name now belongs to another. */
-      topicId: uuid.since(8).tagged(FIRST_PRIVATE_TAG),
+      name: string.until(9),
+      /** Highwater's own before version 10: the topic that the offsets were read from. They are refused if the name now belongs to another. */
+      topicId: uuid.since(8).tagged(FIRST_PRIVATE_TAG, 9),
       partitions: array({
         partitionIndex: int32,
         committedOffset: int64.saturating(),
@@ -29,6 +30,10 @@ export const OffsetCommit = defineApi({
   },
   response: {
     throttleTimeMs: throttleTimeMs.since(3),
-    topics: array({ name: string, partitions: array({ partitionIndex: int32, errorCode }) }),
+    topics: array({
+      name: string.until(9),
+      topicId: uuid.since(10),
+      partitions: array({ partitionIndex: int32, errorCode }),
+    }),
   },
 });

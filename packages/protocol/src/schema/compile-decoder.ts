@@ -13,10 +13,11 @@ function defineStructReader(program: Program, fields: Fields): string {
   const statements: string[] = [];
   const tagCases: string[] = [];
   for (const [name, spec] of specsOf(fields)) {
-    const isInline = program.has(spec) && spec.tag === undefined;
+    const tag = program.tagOf(spec);
+    const isInline = program.has(spec) && tag === undefined;
     statements.push(`let $${name} = ${isInline ? read(program, spec) : defaultSource(spec)};`);
-    if (program.has(spec) && spec.tag !== undefined) {
-      tagCases.push(`case ${spec.tag}: $${name} = ${read(program, spec)}; break;`);
+    if (program.has(spec) && tag !== undefined) {
+      tagCases.push(`case ${tag}: $${name} = ${read(program, spec)}; break;`);
     }
   }
   if (program.flexible) statements.push(readTaggedFields(tagCases));

@@ -17,8 +17,9 @@ function defineStructWriter(program: Program, fields: Fields, pathPrefix: string
     const value = `$${name}`;
     const writeValue = write(program, spec, value, pathPrefix + name);
     statements.push(`const ${value} = ${member(program, spec, `struct.${name}`)};`);
-    if (spec.tag === undefined) statements.push(writeValue);
-    else tagged.push({ tag: spec.tag, isSet: differsFromDefault(program, spec, value), write: writeValue });
+    const tag = program.tagOf(spec);
+    if (tag === undefined) statements.push(writeValue);
+    else tagged.push({ tag, isSet: differsFromDefault(program, spec, value), write: writeValue });
   }
   if (program.flexible) {
     statements.push(`w.varint(${tagged.map(({ isSet }) => `(${isSet} ? 1 : 0)`).join(' + ') || '0'});`);

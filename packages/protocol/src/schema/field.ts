@@ -15,6 +15,7 @@ export interface FieldSpec {
   readonly until: number;
   readonly nullableSince: number;
   readonly tag?: number;
+  readonly taggedUntil?: number;
   readonly default?: DefaultValue;
   readonly saturating?: boolean;
 }
@@ -60,9 +61,12 @@ export class Field<Out, In = Out, Optional extends boolean = false> implements A
     return new Field({ ...this.spec, default: value });
   }
 
-  /** Sent only when it differs from its default, and skipped by peers that do not know it (KIP-482). */
-  tagged(tag: number): Field<Out, In, true> {
-    return new Field({ ...this.spec, tag });
+  /**
+   * Sent only when it differs from its default, and skipped by peers that do not know it (KIP-482).
+   * In versions after `taggedUntil` it is an ordinary field.
+   */
+  tagged(tag: number, taggedUntil = Infinity): Field<Out, In, true> {
+    return new Field({ ...this.spec, tag, taggedUntil });
   }
 
   /**

@@ -20,6 +20,10 @@ export class Program {
     return spec.since <= this.version && this.version <= spec.until;
   }
 
+  tagOf(spec: FieldSpec): number | undefined {
+    return this.version <= (spec.taggedUntil ?? Infinity) ? spec.tag : undefined;
+  }
+
   allowsNull(spec: FieldSpec): boolean {
     return spec.nullableSince <= this.version;
   }

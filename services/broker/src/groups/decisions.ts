@@ -1,16 +1,8 @@
-/** The decisions that clients' requests lead to. Only here do membership, offsets and workers' holds meet. */
-import {
-  ErrorCode,
-  type Heartbeat,
-  type RequestOf,
-  type SyncGroup,
-  type TxnOffsetCommit,
-} from '@highwater/protocol';
-import { type Decide, PendingReply } from '../coordinator/state-machine.ts';
-import type { Identity } from './classic/group.ts';
-import { type Join, join } from './classic/join.ts';
-import { joinRefusal, type JoinReply, type SyncReply } from './classic/member.ts';
-import { commitError, heartbeat, leave, sync, transactionalCommitError } from './classic/membership.ts';
+/** The decisions on a group's offsets and on its deletion. Here its members and workers' holds say who may do what. */
+import { ErrorCode, type RequestOf, type TxnOffsetCommit } from '@highwater/protocol';
+import type { Environment } from '../coordinator/state-machine.ts';
+import { commitError, transactionalCommitError } from './classic/membership.ts';
+import { commitError as consumerCommitError } from './consumer/members.ts';
 import {
   type Commit,
   commit,
@@ -35,14 +27,17 @@ import {
 import {
   allowingNewGroup,
   changeMembership,
-  type Groups,
+  consumerGroupOf,
+  type GroupDecide,
+  groupOf,
+  type GroupsState,
+  groupTombstones,
   hasGroup,
   membershipOf,
   offsetsOf,
   pendingOf,
 } from './state.ts';
 
-export type GroupDecide<Request, Reply> = Decide<Groups, Request & { readonly groupId: string }, Reply>;
 type VersionedCommit = Commit & { readonly version: number };
 /** Its topics have their names, whatever its version. */
 export type TransactionalCommit = RequestOf<typeof TxnOffsetCommit> & {
@@ -51,44 +46,14 @@ export type TransactionalCommit = RequestOf<typeof TxnOffsetCommit> & {
   isStillValid(): boolean;
 };
 
-const MIN_GROUP_NOT_FOUND_VERSION = 9;
+/** From this version on, OffsetCommit knows member epochs and the errors of consumer groups. */
+const MIN_CONSUMER_GROUP_VERSION = 9;
 /** From this version on, TxnOffsetCommit knows the errors of consumer groups. */
 const MIN_TXN_GROUP_ERRORS_VERSION = 6;
 
-export const joinGroup: GroupDecide<Join, JoinReply> = (state, request, context) => {
-  const { groupId, memberId } = request;
-  if (memberId !== '' && !hasGroup(state, groupId))
-    return { reply: joinRefusal(ErrorCode.UNKNOWN_MEMBER_ID, memberId) };
-  const env = allowingNewGroup(state, groupId, context);
-  if (env === undefined) return { reply: joinRefusal(ErrorCode.POLICY_VIOLATION, memberId) };
-  if (holderAt(state.soft.holds.get(groupId), env.monotonicMs) !== undefined)
-    return { reply: joinRefusal(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, memberId) };
-  return changeMembership(state, groupId, context, (group) => {
-    const reply = new PendingReply<JoinReply>();
-    join(group, request, reply.answer, env);
-    return reply;
-  });
-};
-
-export const syncGroup: GroupDecide<RequestOf<typeof SyncGroup>, SyncReply> = (state, request, context) =>
-  changeMembership(state, request.groupId, context, (group) => {
-    const reply = new PendingReply<SyncReply>();
-    sync(group, request, reply.answer, context);
-    // They are views of the request's frame, and the reply may wait for as long as the leader likes.
-    request.assignments = [];
-    return reply;
-  });
-
-export const keepMemberAlive: GroupDecide<RequestOf<typeof Heartbeat>, number> = (state, request, env) => ({
-  reply: heartbeat(membershipOf(state, request.groupId, env), request, env.monotonicMs),
-});
-
-export const leaveGroup: GroupDecide<{ leavers: Identity[] }, number[]> = (state, request, context) =>
-  changeMembership(state, request.groupId, context, (group) => leave(group, request.leavers, context));
-
 export const deleteGroup: GroupDecide<unknown, number> = (state, { groupId }, context) => {
   if (!hasGroup(state, groupId)) return { reply: ErrorCode.GROUP_ID_NOT_FOUND };
-  if (membershipOf(state, groupId, context).state !== 'Empty') return { reply: ErrorCode.NON_EMPTY_GROUP };
+  if (groupOf(state, groupId, context).state !== 'Empty') return { reply: ErrorCode.NON_EMPTY_GROUP };
   const stored = withPending(offsetsOf(state, groupId), pendingOf(state, groupId));
   const offsets = [...tombstones(groupId, stored, () => true)];
   if (!context.acceptsWrites) return { reply: ErrorCode.COORDINATOR_NOT_AVAILABLE };
@@ -96,7 +61,7 @@ export const deleteGroup: GroupDecide<unknown, number> = (state, { groupId }, co
   changeMembership(state, groupId, context, (group) => group.pendingIds.clear());
   state.soft.holds.delete(groupId);
   state.soft.atMostGroupCount--;
-  return { records: [...offsets, { kind: 'group', groupId, value: null }], reply: ErrorCode.NONE };
+  return { records: [...offsets, ...groupTombstones(state, groupId)], reply: ErrorCode.NONE };
 };
 
 export const commitOffsets: GroupDecide<VersionedCommit, CommitReply> = (state, request, context) => {
@@ -107,13 +72,38 @@ export const commitOffsets: GroupDecide<VersionedCommit, CommitReply> = (state, 
   if (!context.acceptsWrites) return refuse(ErrorCode.COORDINATOR_NOT_AVAILABLE);
   if (generationId >= 0 && !hasGroup(state, groupId))
     return refuse(
-      version >= MIN_GROUP_NOT_FOUND_VERSION ? ErrorCode.GROUP_ID_NOT_FOUND : ErrorCode.ILLEGAL_GENERATION,
+      version >= MIN_CONSUMER_GROUP_VERSION ? ErrorCode.GROUP_ID_NOT_FOUND : ErrorCode.ILLEGAL_GENERATION,
     );
   const env = allowingNewGroup(state, groupId, context);
   if (env === undefined) return refuse(ErrorCode.POLICY_VIOLATION);
-  const errorCode = commitError(membershipOf(state, groupId, env), request, generationId, env.monotonicMs);
+  const errorCode = memberError(state, request, env);
   return errorCode === undefined ? commit(offsetsOf(state, groupId), request, env) : refuse(errorCode);
 };
+
+function memberError(state: GroupsState, request: VersionedCommit, env: Environment): number | undefined {
+  const { groupId, memberId, generationIdOrMemberEpoch: generationId, version } = request;
+  const group = consumerGroupOf(state, groupId, env);
+  if (group === undefined)
+    return commitError(membershipOf(state, groupId, env), request, generationId, env.monotonicMs);
+  const isTooOld = version < MIN_CONSUMER_GROUP_VERSION && group.members.get(memberId)?.classic === null;
+  return isTooOld ? ErrorCode.UNSUPPORTED_VERSION : consumerCommitError(group, request, env);
+}
+
+function transactionalMemberError(
+  state: GroupsState,
+  request: TransactionalCommit,
+  env: Environment,
+): number | undefined {
+  const { groupId, memberId, groupInstanceId, generationIdOrMemberEpoch: generationId, version } = request;
+  // A producer from before KIP-447 names no member.
+  if (generationId < 0 && memberId === '' && groupInstanceId === null) return undefined;
+  const group = consumerGroupOf(state, groupId, env);
+  if (group === undefined)
+    return transactionalCommitError(membershipOf(state, groupId, env), request, generationId);
+  const errorCode = consumerCommitError(group, request, env);
+  const isTooNew = errorCode === ErrorCode.STALE_MEMBER_EPOCH && version < MIN_TXN_GROUP_ERRORS_VERSION;
+  return isTooNew ? ErrorCode.ILLEGAL_GENERATION : errorCode;
+}
 
 export const commitTransactionalOffsets: GroupDecide<TransactionalCommit, CommitReply> = (
   state,
@@ -132,7 +122,7 @@ export const commitTransactionalOffsets: GroupDecide<TransactionalCommit, Commit
     );
   const env = allowingNewGroup(state, groupId, context);
   if (env === undefined) return refuse(ErrorCode.POLICY_VIOLATION);
-  const errorCode = transactionalCommitError(membershipOf(state, groupId, env), request, generationId);
+  const errorCode = transactionalMemberError(state, request, env);
   if (errorCode !== undefined) return refuse(errorCode);
   const decision = commit(offsetsOf(state, groupId), request, env, (metadata) =>
     pendingOffsetBytes(groupId, metadata),
@@ -148,7 +138,7 @@ export const commitAsWorker: GroupDecide<WorkerRequest, WorkerReply> = (state, r
   const env = allowingNewGroup(state, groupId, context);
   if (env === undefined)
     return { reply: workerRefusal(ErrorCode.POLICY_VIOLATION, 'its coordinator has too many groups') };
-  const hasMembers = membershipOf(state, groupId, env).state !== 'Empty';
+  const hasMembers = groupOf(state, groupId, env).state !== 'Empty';
   const refusal = accessRefusal(request, hasMembers, holderAt(holds.get(groupId), env.monotonicMs));
   if (refusal !== undefined) return { reply: refusal };
 
@@ -156,7 +146,11 @@ export const commitAsWorker: GroupDecide<WorkerRequest, WorkerReply> = (state, r
   const { records, reply } = commitByRevision(offsets, request, env);
   if (records === undefined || holder === '') return { records: records ?? [], reply };
   if (!renewHold(holds, request, offsets.size + records.length > 0, env)) return { records, reply };
-  const use = changeMembership(state, groupId, context, (group) => group.storeUse(env.nowMs));
+  // The retention of an empty consumer group's offsets counts from its last epoch.
+  const consumerGroup = consumerGroupOf(state, groupId, env);
+  consumerGroup?.raiseEpoch(env);
+  const use =
+    consumerGroup ?? changeMembership(state, groupId, context, (group) => group.storeUse(env.nowMs));
   return { records: [...records, ...use.records], reply };
 };
 
@@ -164,7 +158,7 @@ export const deleteOffsets: GroupDecide<Deletion, DeletionReply> = (state, reque
   const { groupId } = request;
   const refuse = (errorCode: number): { reply: DeletionReply } => ({ reply: { errorCode, topics: [] } });
   if (!hasGroup(state, groupId)) return refuse(ErrorCode.GROUP_ID_NOT_FOUND);
-  const subscribed = membershipOf(state, groupId, context).subscribedTopics();
+  const subscribed = groupOf(state, groupId, context).subscribedTopics();
   if (subscribed === undefined) return refuse(ErrorCode.NON_EMPTY_GROUP);
   if (!context.acceptsWrites) return refuse(ErrorCode.COORDINATOR_NOT_AVAILABLE);
   const stored = withPending(offsetsOf(state, groupId), pendingOf(state, groupId));

@@ -5,13 +5,14 @@
 import { DecodeError, type Struct, type StructInit } from '@highwater/protocol';
 import { ownCopy } from './classic/member.ts';
 import { type ClassicRecord, GroupKey, GroupValue } from './classic/records.ts';
+import { type ConsumerRecord, NamedKey, PART_NAMES, PARTS } from './consumer/records.ts';
 import { OffsetKey, type OffsetRecord, OffsetValue } from './offsets/records.ts';
 
 const OFFSET_KEY_TYPE = 1;
 const GROUP_KEY_TYPE = 2;
 const PREFIX_BYTES = 2;
 
-export type GroupRecord = OffsetRecord | ClassicRecord;
+export type GroupRecord = OffsetRecord | ClassicRecord | ConsumerRecord;
 
 function encode<S extends Struct>(struct: S, value: StructInit<S>, prefix = struct.maxVersion): Buffer {
   const encoded = Buffer.concat([Buffer.alloc(PREFIX_BYTES), struct.encode(value, struct.maxVersion)]);
@@ -20,6 +21,11 @@ function encode<S extends Struct>(struct: S, value: StructInit<S>, prefix = stru
 }
 
 export function encodeRecord(record: GroupRecord): { key: Buffer; value: Buffer | null } {
+  if (record.kind === 'consumer') {
+    const { keyType, isNamed, Value } = PARTS[record.part];
+    const key = isNamed ? encode(NamedKey, record, keyType) : encode(GroupKey, record, keyType);
+    return { key, value: record.value && encode(Value, record.value) };
+  }
   const { kind, value } = record;
   return kind === 'group'
     ? { key: encode(GroupKey, record, GROUP_KEY_TYPE), value: value && encode(GroupValue, value) }
@@ -38,7 +44,11 @@ export function decodeRecord(key: Buffer | null, value: Buffer | null): GroupRec
     const offset = value && OffsetValue.decode(valueBody, version);
     return { kind: 'offset', ...OffsetKey.decode(keyBody, 0), value: offset };
   }
-  throw new DecodeError(`This release does not know group records of type ${type}`);
+  const part = PART_NAMES.find((name) => PARTS[name].keyType === type);
+  if (part === undefined) throw new DecodeError(`This release does not know group records of type ${type}`);
+  const { isNamed, Value } = PARTS[part];
+  const named = isNamed ? NamedKey.decode(keyBody, 0) : { ...GroupKey.decode(keyBody, 0), name: '' };
+  return { kind: 'consumer', part, ...named, value: value && Value.decode(ownCopy(valueBody), version) };
 }
 
 function split(encoded: Buffer | null): [prefix: number, body: Buffer] {

@@ -2,7 +2,10 @@
 import { textBytes } from '../coordinator/memory-budget.ts';
 import type { Context, Decide, StateMachine } from '../coordinator/state-machine.ts';
 import { ClassicGroup } from './classic/group.ts';
-import { nextDeadlineMs } from './classic/rebalance.ts';
+import { nextDeadlineMs, rebalance } from './classic/rebalance.ts';
+import { CONSUMER_GROUP_BYTES, ConsumerGroup } from './consumer/group.ts';
+import { replayConsumerRecord } from './consumer/records.ts';
+import { watchMembers } from './membership.ts';
 import { hasExpired, isCurrent, offsetsBytes, tombstones } from './offsets/offsets.ts';
 import { endTransaction, pendingBytes, replayOffset } from './offsets/pending.ts';
 import { type CommittedOffset, offsetRecordBytes } from './offsets/records.ts';
@@ -14,7 +17,8 @@ import {
   groupIdsOf,
   type Groups,
   type GroupsState,
-  membershipOf,
+  groupOf,
+  groupTombstones,
   offsetsOf,
   pendingOf,
 } from './state.ts';
@@ -25,17 +29,24 @@ const RETENTION_BATCH_BYTES = 256 * 1024;
 
 /** A group's offsets have a key of their own, so they can be read while a change of its members is uncommitted. */
 export function keyOf({ kind, groupId }: Pick<GroupRecord, 'kind' | 'groupId'>): string {
-  return `${kind}:${groupId}`;
+  return `${kind === 'offset' ? kind : 'group'}:${groupId}`;
 }
 
 export const groupStateMachine: StateMachine<Groups> = {
   encode: encodeRecord,
   decode: decodeRecord,
   keyOf,
-  emptyState: () => ({ groups: new Map(), offsets: new Map(), pending: new Map(), transactions: new Map() }),
+  emptyState: () => ({
+    groups: new Map(),
+    consumerGroups: new Map(),
+    offsets: new Map(),
+    pending: new Map(),
+    transactions: new Map(),
+  }),
 
   replay(durable, record, logOffset, producerId) {
     if (record.kind === 'offset') replayOffset(durable, record, logOffset, producerId);
+    else if (record.kind === 'consumer') replayConsumerRecord(durable.consumerGroups, record);
     else if (record.value === null) durable.groups.delete(record.groupId);
     else durable.groups.set(record.groupId, record.value);
   },
@@ -45,16 +56,25 @@ export const groupStateMachine: StateMachine<Groups> = {
     return { keys: [...groupIds].map((groupId) => keyOf({ kind: 'offset', groupId })), freedBytes };
   },
 
-  start({ groups }, context) {
+  start(durable, context) {
     const active = new Map<string, ClassicGroup>();
-    for (const [groupId, stored] of groups) {
+    for (const [groupId, stored] of durable.groups) {
       if (stored.members.length === 0) continue;
       const group = new ClassicGroup(groupId, stored, context.monotonicMs);
+      // It was a consumer group until just now, and nobody has assigned the partitions of the members that left.
+      if (stored.leaderId === null) rebalance(group, context);
       active.set(groupId, group);
       context.setTimer(groupId, nextDeadlineMs(group), expireMembers, groupId);
     }
+    const consumerGroups = new Map<string, ConsumerGroup>();
+    for (const [groupId, stored] of durable.consumerGroups) {
+      if (stored.member.size === 0) continue;
+      const group = new ConsumerGroup(groupId, stored, context);
+      consumerGroups.set(groupId, group);
+      watchMembers(group, context);
+    }
     scheduleRetention(context);
-    return { active, holds: new Map(), atMostGroupCount: Infinity, countedAtMs: -Infinity };
+    return { active, consumerGroups, holds: new Map(), atMostGroupCount: Infinity, countedAtMs: -Infinity };
   },
 
   sizeBytes(state) {
@@ -62,6 +82,8 @@ export const groupStateMachine: StateMachine<Groups> = {
     for (const groupId of groupIdsOf(state)) {
       const stored = state.durable.groups.get(groupId);
       sizeBytes += emptyGroupBytes(groupId) + offsetsBytes(offsetsOf(state, groupId));
+      if (state.durable.consumerGroups.has(groupId))
+        sizeBytes += state.soft.consumerGroups.get(groupId)?.sizeBytes ?? CONSUMER_GROUP_BYTES;
       sizeBytes += pendingBytes(pendingOf(state, groupId));
       sizeBytes += state.soft.active.get(groupId)?.sizeBytes(stored) ?? textBytes(stored?.protocolType ?? '');
     }
@@ -105,7 +127,7 @@ function* expiredRecords(
   groupId: string,
   context: Context<Groups>,
 ): Generator<GroupRecord> {
-  const group = membershipOf(state, groupId, context);
+  const group = groupOf(state, groupId, context);
   const offsets = offsetsOf(state, groupId);
   const hold = state.soft.holds.get(groupId);
   const isHeld = holderAt(hold, context.monotonicMs) !== undefined;
@@ -124,6 +146,6 @@ function* expiredRecords(
     yield tombstone;
   }
   if (leftCount > 0 || pending.size > 0 || group.isActive || isHeld) return;
-  if (state.durable.groups.has(groupId)) yield { kind: 'group', groupId, value: null };
+  yield* groupTombstones(state, groupId);
   state.soft.holds.delete(groupId);
 }

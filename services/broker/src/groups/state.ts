@@ -4,6 +4,8 @@ import type { Context, Decide, Environment, State } from '../coordinator/state-m
 import { ClassicGroup } from './classic/group.ts';
 import { expire, nextDeadlineMs } from './classic/rebalance.ts';
 import type { StoredGroup } from './classic/records.ts';
+import { ConsumerGroup } from './consumer/group.ts';
+import { type StoredConsumerGroup, tombstonesOf } from './consumer/records.ts';
 import type { GroupOffsets } from './offsets/offsets.ts';
 import type { GroupPending, OffsetState } from './offsets/pending.ts';
 import type { Hold } from './offsets/workers.ts';
@@ -23,10 +25,14 @@ export interface Groups {
   readonly durable: OffsetState & {
     /** Each classic group as it was when it last became stable or empty. */
     readonly groups: Map<string, StoredGroup>;
+    /** No id is in both this and `groups`. */
+    readonly consumerGroups: Map<string, StoredConsumerGroup>;
   };
   readonly soft: {
     /** The classic groups that have members, or expect some. */
     readonly active: Map<string, ClassicGroup>;
+    /** The consumer groups that have members. */
+    readonly consumerGroups: Map<string, ConsumerGroup>;
     readonly holds: Map<string, Hold>;
     /** It rises with each new group, and falls only when the groups are counted or a client deletes one. */
     atMostGroupCount: number;
@@ -36,9 +42,10 @@ export interface Groups {
 }
 
 export type GroupsState = State<Groups>;
+export type GroupDecide<Request, Reply> = Decide<Groups, Request & { readonly groupId: string }, Reply>;
 
 function mapsOf({ durable, soft }: GroupsState): ReadonlyMap<string, unknown>[] {
-  return [durable.groups, durable.offsets, durable.pending, soft.active, soft.holds];
+  return [durable.groups, durable.consumerGroups, durable.offsets, durable.pending, soft.active, soft.holds];
 }
 
 export function hasGroup(state: GroupsState, groupId: string): boolean {
@@ -59,7 +66,28 @@ export function pendingOf({ durable }: GroupsState, groupId: string): GroupPendi
   return durable.pending.get(groupId) ?? NO_OFFSETS;
 }
 
-/** For looking at a group's membership, which is empty if there is no such group. To change it, use `changeMembership`. */
+export function consumerGroupOf(
+  { durable, soft }: GroupsState,
+  groupId: string,
+  env: Environment,
+): ConsumerGroup | undefined {
+  const stored = durable.consumerGroups.get(groupId);
+  return soft.consumerGroups.get(groupId) ?? (stored && new ConsumerGroup(groupId, stored, env));
+}
+
+/** For what holds of either kind of group. One that does not exist is an empty classic group. */
+export function groupOf(state: GroupsState, groupId: string, env: Environment): ClassicGroup | ConsumerGroup {
+  return consumerGroupOf(state, groupId, env) ?? membershipOf(state, groupId, env);
+}
+
+/** The records that delete a group without members, but for its offsets. */
+export function groupTombstones({ durable }: GroupsState, groupId: string): GroupRecord[] {
+  const stored = durable.consumerGroups.get(groupId);
+  if (stored !== undefined) return tombstonesOf(groupId, stored);
+  return durable.groups.has(groupId) ? [{ kind: 'group', groupId, value: null }] : [];
+}
+
+/** For looking at a classic group's membership, which is empty if there is no such group. To change it, use `changeMembership`. */
 export function membershipOf(state: GroupsState, groupId: string, env: Environment): ClassicGroup {
   const { durable, soft } = state;
   return soft.active.get(groupId) ?? new ClassicGroup(groupId, durable.groups.get(groupId), env.monotonicMs);

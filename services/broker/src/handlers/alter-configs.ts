@@ -4,7 +4,7 @@ import { type Handler, handler, type Peer } from '@highwater/transport';
 import type { Forwarded } from '../control/controller-requests.ts';
 import { logInertSettings } from '../inert-settings-log.ts';
 import { splitByRefusal } from '../security/access.ts';
-import { type ConfigResource, configRefusal } from '../requests/configs.ts';
+import { configRefusal, type EditedResource, groupBoundsRefusal } from '../requests/configs.ts';
 import { ADMIN_TIMEOUT_MS, type Services } from '../requests/services.ts';
 
 export function alterConfigsHandler(services: Services): Handler {
@@ -23,19 +23,16 @@ export function incrementalAlterConfigsHandler(services: Services): Handler {
   );
 }
 
-interface Edited extends ConfigResource {
-  readonly configs: readonly { readonly name: string; readonly value: string | null }[];
-}
-
-async function alter<Resource extends Edited>(
-  { authorizer, logger }: Services,
+async function alter<Resource extends EditedResource>(
+  services: Services,
   peer: Peer,
   { resources, validateOnly }: { readonly resources: readonly Resource[]; readonly validateOnly: boolean },
   forward: (allowed: Resource[]) => Promise<Forwarded<typeof AlterConfigs>>,
 ): Promise<ResponseInit<typeof AlterConfigs>> {
-  const access = authorizer.accessOf(peer);
-  const { allowed, refused } = splitByRefusal(resources, (resource) =>
-    configRefusal(access, 'ALTER_CONFIGS', resource),
+  const access = services.authorizer.accessOf(peer);
+  const { allowed, refused } = splitByRefusal(
+    resources,
+    (resource) => configRefusal(access, 'ALTER_CONFIGS', resource) ?? groupBoundsRefusal(services, resource),
   );
   if (allowed.length === 0) return { responses: refused };
   const result = await forward(allowed);
@@ -48,7 +45,7 @@ async function alter<Resource extends Edited>(
     : allowed.filter((_, index) => responses[index]?.errorCode === ErrorCode.NONE);
   const set = altered.flatMap(({ configs }) => configs.filter(({ value }) => value !== null));
   logInertSettings(
-    logger,
+    services.logger,
     set.map(({ name }) => name),
   );
   return { responses: [...responses, ...refused] };

@@ -1,10 +1,9 @@
-/** DescribeGroups, versions 0 to 6. Subscriptions are shown only while a group is stable. */
+/** DescribeGroups, versions 0 to 6. It knows only classic groups. Subscriptions are shown only while a group is stable. */
 import { quote } from '@highwater/metadata';
 import { DescribeGroups, ErrorCode, ResourceType, type ResponseInit } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { metadataOf, NO_BYTES } from '../groups/classic/member.ts';
-import type { GroupDecide } from '../groups/decisions.ts';
-import { hasGroup, membershipOf } from '../groups/state.ts';
+import { type GroupDecide, hasGroup, membershipOf } from '../groups/state.ts';
 import { mapInRounds } from '../requests/in-rounds.ts';
 import type { Services } from '../requests/services.ts';
 
@@ -31,12 +30,12 @@ export function describeGroupsHandler({ clock, groups, authorizer }: Services): 
 function missingGroup(groupId: string, version: number): Described {
   const dead = { groupId, ...BLANK, groupState: 'Dead' };
   if (version < MIN_GROUP_NOT_FOUND_VERSION) return dead;
-  const errorMessage = `There is no group ${quote(groupId)}`;
+  const errorMessage = `There is no classic group ${quote(groupId)}`;
   return { ...dead, errorCode: ErrorCode.GROUP_ID_NOT_FOUND, errorMessage };
 }
 
 const describe: GroupDecide<unknown, Described | undefined> = (state, { groupId }, context) => {
-  if (!hasGroup(state, groupId)) return { reply: undefined };
+  if (!hasGroup(state, groupId) || state.durable.consumerGroups.has(groupId)) return { reply: undefined };
   const { state: groupState, protocolType, protocolName, members } = membershipOf(state, groupId, context);
   const isStable = groupState === 'Stable';
   const described = [...members.values()].map((member) => ({

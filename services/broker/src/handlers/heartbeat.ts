@@ -1,7 +1,7 @@
 /** Heartbeat, versions 0 to 4. It stores nothing, so it is the one group request that waits for no commit. */
 import { ErrorCode, Heartbeat } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
-import { keepMemberAlive } from '../groups/decisions.ts';
+import { keepMemberAlive } from '../groups/membership.ts';
 import type { Services } from '../requests/services.ts';
 
 export function heartbeatHandler({ groups, authorizer }: Services): Handler {

@@ -8,6 +8,8 @@ import { alterConfigsHandler, incrementalAlterConfigsHandler } from './alter-con
 import { alterPartitionReassignmentsHandler } from './alter-partition-reassignments.ts';
 import { anonymousStatusHandler } from './anonymous-status.ts';
 import { commitWorkerOffsetsHandler } from './commit-worker-offsets.ts';
+import { consumerGroupDescribeHandler } from './consumer-group-describe.ts';
+import { consumerGroupHeartbeatHandler } from './consumer-group-heartbeat.ts';
 import { createPartitionsHandler } from './create-partitions.ts';
 import { createTopicsHandler } from './create-topics.ts';
 import { deleteGroupsHandler } from './delete-groups.ts';
@@ -81,6 +83,8 @@ export function brokerHandlers(services: Services): Handler[] {
     offsetDeleteHandler(services),
     offsetFetchHandler(services),
     droppedOnClose(syncGroupHandler(services)),
+    consumerGroupHeartbeatHandler(services),
+    consumerGroupDescribeHandler(services),
     commitWorkerOffsetsHandler(services),
     createTopicsHandler(services),
     deleteTopicsHandler(services),

@@ -3,7 +3,7 @@ import { ErrorCode, JoinGroup } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import type { Join } from '../groups/classic/join.ts';
 import { joinRefusal, type JoinReply, ownCopy } from '../groups/classic/member.ts';
-import { joinGroup } from '../groups/decisions.ts';
+import { joinGroup } from '../groups/membership.ts';
 import type { Services } from '../requests/services.ts';
 
 const MIN_NULL_PROTOCOL_VERSION = 7;

@@ -1,7 +1,7 @@
 /** LeaveGroup, versions 0 to 5. Before version 3 it names one member, whose error is that of the response. */
 import { ErrorCode, LeaveGroup } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
-import { leaveGroup } from '../groups/decisions.ts';
+import { leaveGroup } from '../groups/membership.ts';
 import type { Services } from '../requests/services.ts';
 
 const MIN_BATCH_VERSION = 3;

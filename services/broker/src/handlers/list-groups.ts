@@ -2,33 +2,34 @@
 import { ErrorCode, ListGroups, type ResponseInit } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import type { Decide } from '../coordinator/state-machine.ts';
-import { groupIdsOf, type Groups, membershipOf } from '../groups/state.ts';
+import { groupIdsOf, groupOf, type Groups } from '../groups/state.ts';
 import type { Services } from '../requests/services.ts';
 
 type Listed = ResponseInit<typeof ListGroups>['groups'];
 
-const GROUP_TYPE = 'classic';
+type Filters = Record<'hasState' | 'hasType', (value: string) => boolean>;
 
 function filterOf(values: readonly string[]): (value: string) => boolean {
   const wanted = new Set(values.map((value) => value.trim().toLowerCase()));
   return (value) => wanted.size === 0 || wanted.has(value.toLowerCase());
 }
 
-const list: Decide<Groups, (groupState: string) => boolean, Listed> = (state, hasState, context) => ({
+const list: Decide<Groups, Filters, Listed> = (state, { hasState, hasType }, context) => ({
   reply: [...groupIdsOf(state)].flatMap((groupId) => {
-    const { state: groupState, protocolType } = membershipOf(state, groupId, context);
-    return hasState(groupState) ? { groupId, protocolType, groupState, groupType: GROUP_TYPE } : [];
+    const groupType = state.durable.consumerGroups.has(groupId) ? 'consumer' : 'classic';
+    if (!hasType(groupType)) return [];
+    const { state: groupState, protocolType } = groupOf(state, groupId, context);
+    return hasState(groupState) ? { groupId, protocolType, groupState, groupType } : [];
   }),
 });
 
 export function listGroupsHandler({ groups, authorizer }: Services): Handler {
   return handler(ListGroups, async ({ statesFilter, typesFilter, includeCoverage }, { peer }) => {
     const access = authorizer.accessOf(peer);
-    const hasState = filterOf(statesFilter);
-    if (!filterOf(typesFilter)(GROUP_TYPE)) return { groups: [] };
+    const filters = { hasState: filterOf(statesFilter), hasType: filterOf(typesFilter) };
     const [partitions, partitionCount] = [groups.ledPartitions, groups.partitions.length];
     const outcomes = await Promise.all(
-      partitions.map((index) => groups.submit(index, list, hasState, 'everything')),
+      partitions.map((index) => groups.submit(index, list, filters, 'everything')),
     );
     if (!outcomes.every((outcome) => 'reply' in outcome))
       return { errorCode: ErrorCode.COORDINATOR_LOAD_IN_PROGRESS, groups: [] };

@@ -2,7 +2,7 @@
 import { ErrorCode, SyncGroup } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { syncRefusal } from '../groups/classic/member.ts';
-import { syncGroup } from '../groups/decisions.ts';
+import { syncGroup } from '../groups/membership.ts';
 import type { Services } from '../requests/services.ts';
 
 const MIN_NAMED_PROTOCOL_VERSION = 5;

@@ -3,9 +3,11 @@ import {
   ALL_BROKERS,
   ALL_TOPIC_SETTINGS,
   DYNAMIC_BROKER_SETTINGS,
+  GROUP_SETTINGS,
   INTERNAL_SEGMENT_BYTES,
   quote,
   RESOURCE_TYPE,
+  SECOND_LEVEL,
   type Setting,
   topicNameProblem,
   withMilliseconds,
@@ -13,6 +15,7 @@ import {
 import { type DescribeConfigs, ErrorCode, type ResponseOf } from '@highwater/protocol';
 import { BROKER_SETTINGS } from '../config.ts';
 import type { Failure } from '../control/controller-requests.ts';
+import { defaultSettingOf, groupSettingsProblem } from '../groups/consumer/settings.ts';
 import type { Access, Operation } from '../security/access.ts';
 import type { Services } from './services.ts';
 
@@ -20,7 +23,8 @@ export type ConfigResource = { readonly resourceType: number; readonly resourceN
 type Described = ResponseOf<typeof DescribeConfigs>['results'][number]['configs'][number];
 type Source = Described['synonyms'][number];
 
-const SOURCE = { topic: 1, dynamicBroker: 2, allBrokers: 3, staticBroker: 4, default: 5 } as const;
+const SOURCE = { topic: 1, dynamicBroker: 2, allBrokers: 3, staticBroker: 4, default: 5, group: 8 } as const;
+const SET = 0;
 const TYPE = { boolean: 1, string: 2, int: 3, long: 5, double: 6, list: 7 } as const;
 
 /** A broker's settings count as the cluster's. */
@@ -29,6 +33,7 @@ export function configRefusal(
   operation: Operation,
   { resourceType, resourceName }: ConfigResource,
 ): Failure | undefined {
+  if (resourceType === RESOURCE_TYPE.group) return access.refusal(operation, 'GROUP', resourceName);
   return resourceType === RESOURCE_TYPE.topic
     ? access.refusal(operation, 'TOPIC', resourceName)
     : access.refusal(operation, 'CLUSTER');
@@ -62,6 +67,17 @@ export function describeResource(
       errorMessage: `There is no topic ${quote(resourceName)}`,
     };
   }
+  if (hasGroupSettings(services, resourceType)) {
+    if (resourceName === '') return invalid("A group's id must not be empty");
+    const own = metadata.cluster.groupSettings.get(resourceName);
+    return Object.values(GROUP_SETTINGS).map((setting) =>
+      described(
+        setting,
+        [...sourceIn(own, setting, SOURCE.group), ...brokerSources(services, defaultSettingOf(setting))],
+        false,
+      ),
+    );
+  }
   if (resourceType !== RESOURCE_TYPE.broker)
     return invalid(`Resources of type ${resourceType} have no settings`);
   // The empty name asks for what was set for all brokers.
@@ -76,6 +92,35 @@ export function describeResource(
   return BROKER_SETTINGS.map((setting) =>
     described(setting, brokerSources(services, setting), !DYNAMIC_BROKER_SETTINGS.includes(setting)),
   );
+}
+
+function hasGroupSettings({ metadata }: Services, resourceType: number): boolean {
+  return resourceType === RESOURCE_TYPE.group && metadata.cluster.featureLevel >= SECOND_LEVEL;
+}
+
+export interface EditedResource extends ConfigResource {
+  /** An edit without an operation is one of those that replace all of a resource's settings. */
+  readonly configs: readonly {
+    readonly name: string;
+    readonly value: string | null;
+    readonly configOperation?: number;
+  }[];
+}
+
+/** Only brokers know the bounds of a group's settings. All else that may be wrong is left to the controller. */
+export function groupBoundsRefusal(
+  services: Services,
+  { resourceType, resourceName, configs }: EditedResource,
+): Failure | undefined {
+  if (!hasGroupSettings(services, resourceType)) return undefined;
+  const isIncremental = configs.some(({ configOperation }) => configOperation !== undefined);
+  const own = new Map(isIncremental ? services.metadata.cluster.groupSettings.get(resourceName) : []);
+  for (const { name, value, configOperation = SET } of configs) {
+    if (configOperation === SET && value !== null) own.set(name, value);
+    else own.delete(name);
+  }
+  const errorMessage = groupSettingsProblem(own, services.config);
+  return errorMessage === undefined ? undefined : { errorCode: ErrorCode.INVALID_CONFIG, errorMessage };
 }
 
 export function invalid(errorMessage: string): Failure {

@@ -5,8 +5,11 @@ import {
   closestHint,
   type ClusterView,
   DYNAMIC_BROKER_SETTINGS,
+  GROUP_SETTINGS,
+  groupSettingsList,
   quote,
   RESOURCE_TYPE,
+  SECOND_LEVEL,
   settingsList,
   TOPIC_SETTINGS,
   topicRecord,
@@ -28,12 +31,16 @@ import {
   type Situation,
 } from '../decisions/decision.ts';
 import { minInsyncReplicasOf, nextPartitions, type Outlook, outlookOf } from '../decisions/next-partition.ts';
+import { MAX_NAME_BYTES } from './acls.ts';
 import { findTopic, coordinatorTopicProblem, repeatCheck } from './checks.ts';
 import { type Edits, editSettings, SET } from './edit-settings.ts';
 
 type Request = RequestOf<typeof IncrementalAlterConfigs>;
 type Response = ResponseInit<typeof AlterConfigs>;
 type Settings = ReadonlyMap<string, string>;
+
+/** A further group's settings get `POLICY_VIOLATION`. */
+export const MAX_GROUPS_WITH_SETTINGS = 10_000;
 
 const NONE: Settings = new Map();
 
@@ -64,6 +71,7 @@ function alter(
   const { featureLevel } = cluster;
   const topics = new Map<string, TopicState>();
   const brokers = new Map<number, Settings>();
+  const groups = new Map<string, Settings>();
 
   const alterTopic = (name: string, edits: Edits): Refusal | undefined => {
     const topic = findTopic(cluster, name);
@@ -88,10 +96,34 @@ function alter(
     brokers.set(brokerId, settings);
     return undefined;
   };
+  const alterGroup = (groupId: string, edits: Edits): Refusal | undefined => {
+    if (groupId === '' || Buffer.byteLength(groupId) > MAX_NAME_BYTES)
+      return refuse(
+        ErrorCode.INVALID_REQUEST,
+        `A group with settings has an id of 1 to ${MAX_NAME_BYTES} bytes`,
+      );
+    const current = cluster.groupSettings.get(groupId);
+    const rules = { known: Object.values(GROUP_SETTINGS), featureLevel, owner: 'a Highwater group' };
+    const settings = editSettings(baseOf(current ?? NONE), edits, rules);
+    if (isRefusal(settings)) return settings;
+    if (current === undefined && settings.size === 0) return undefined;
+    if (current === undefined && cluster.groupSettings.size + groups.size >= MAX_GROUPS_WITH_SETTINGS)
+      return refuse(
+        ErrorCode.POLICY_VIOLATION,
+        `At most ${MAX_GROUPS_WITH_SETTINGS} groups have settings of their own`,
+      );
+    groups.set(groupId, settings);
+    return undefined;
+  };
+  const alterByType: Partial<Record<number, typeof alterTopic>> = {
+    [RESOURCE_TYPE.topic]: alterTopic,
+    [RESOURCE_TYPE.broker]: alterBroker,
+    ...(featureLevel >= SECOND_LEVEL && { [RESOURCE_TYPE.group]: alterGroup }),
+  };
 
   const responses = resources.map((resource) => {
     const { resourceType, resourceName, configs } = resource;
-    const alterOne = { [RESOURCE_TYPE.topic]: alterTopic, [RESOURCE_TYPE.broker]: alterBroker }[resourceType];
+    const alterOne = alterByType[resourceType];
     if (alterOne === undefined)
       return {
         ...resource,
@@ -99,8 +131,11 @@ function alter(
       };
     return { ...resource, ...(repeatProblem(keyOf(resource)) ?? alterOne(resourceName, configs) ?? GRANTED) };
   });
-  const isChanged = !validateOnly && topics.size + brokers.size > 0;
-  return { change: isChanged ? changeOf(cluster, topics, brokers) : undefined, reply: { responses } };
+  const isChanged = !validateOnly && topics.size + brokers.size + groups.size > 0;
+  const change = isChanged
+    ? { ...changeOf(cluster, topics, brokers), groupSettings: groupSettingsList(groups) }
+    : undefined;
+  return { change, reply: { responses } };
 }
 
 function brokerNameProblem(brokerId: number, name: string): Refusal | undefined {

@@ -15,6 +15,8 @@ export type Edits = RequestOf<typeof IncrementalAlterConfigs>['resources'][numbe
 export interface SettingRules {
   readonly known: readonly Setting[];
   readonly featureLevel: number;
+  /** Whose settings they are, for a message. */
+  readonly owner?: string;
   /** Further reasons to refuse a name, which come first. */
   readonly nameProblem?: (name: string) => Refusal | undefined;
 }
@@ -26,7 +28,7 @@ export interface SettingRules {
 export function editSettings(
   base: ReadonlyMap<string, string>,
   edits: Edits,
-  { known, featureLevel, nameProblem }: SettingRules,
+  { known, featureLevel, owner = 'a Highwater topic', nameProblem }: SettingRules,
 ): Map<string, string> | Refusal {
   const repeatProblem = repeatCheck(edits.map(({ name }) => name));
   const settings = new Map(base);
@@ -46,7 +48,7 @@ export function editSettings(
     }
     if (text.length > MAX_VALUE_CHARS)
       return invalid(`${quote(name)} may be at most ${MAX_VALUE_CHARS} characters long`);
-    const problem = setting.settingProblem([name, text], known, 'a Highwater topic', featureLevel);
+    const problem = setting.settingProblem([name, text], known, owner, featureLevel);
     if (problem !== undefined) return invalid(problem);
     settings.set(name, text);
     return undefined;

@@ -45,12 +45,8 @@ export function join(group: ClassicGroup, request: Join, answer: Answer<JoinRepl
   if (known && sameProtocols(known.protocols, request.protocols)) request.protocols = known.protocols;
   if (!isNew && known !== undefined) return rejoin(group, known, request, answer, env);
 
-  const prefix = (groupInstanceId ?? request.clientId)
-    .slice(0, MAX_ID_PREFIX_CHARS)
-    .replace(/[\ud800-\udbff]$/, '');
-  const newId = memberId || `${prefix}-${randomUuid(env.random)}`;
-  // A client that loses the reply to its first join would otherwise leave a member behind at every retry.
-  if (memberId === '' && groupInstanceId === null && request.version >= MIN_MEMBER_ID_REQUIRED_VERSION) {
+  const newId = memberId || newMemberId(request, env);
+  if (needsMemberId(request)) {
     group.pendingIds.set(newId, env.monotonicMs + request.sessionTimeoutMs);
     return answer(joinRefusal(ErrorCode.MEMBER_ID_REQUIRED, newId));
   }
@@ -62,6 +58,16 @@ export function join(group: ClassicGroup, request: Join, answer: Answer<JoinRepl
   if (group.initialDelayUntilMs !== undefined)
     group.initialDelayUntilMs = env.monotonicMs + env.config.groupInitialRebalanceDelayMs;
   rebalance(group, env);
+}
+
+export function newMemberId({ groupInstanceId, clientId }: Join, { random }: Environment): string {
+  const prefix = (groupInstanceId ?? clientId).slice(0, MAX_ID_PREFIX_CHARS).replace(/[\ud800-\udbff]$/, '');
+  return `${prefix}-${randomUuid(random)}`;
+}
+
+/** A client that loses the reply to its first join would otherwise leave a member behind at every retry. */
+export function needsMemberId({ memberId, groupInstanceId, version }: Join): boolean {
+  return memberId === '' && groupInstanceId === null && version >= MIN_MEMBER_ID_REQUIRED_VERSION;
 }
 
 function admissionError(

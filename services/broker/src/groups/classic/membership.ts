@@ -91,14 +91,13 @@ export function commitError(
   return undefined;
 }
 
-/** A producer from before KIP-447 names no member. One that does may commit in a rebalance, which fences it after. */
+/** A transaction may commit offsets in a rebalance, since the partitions' next owners wait for its outcome. */
 export function transactionalCommitError(
   group: ClassicGroup,
   committer: Identity,
   generationId: number,
 ): number | undefined {
-  const isAnonymous = committer.memberId === '' && committer.groupInstanceId === null;
-  if (generationId < 0 && (isAnonymous || group.state === 'Empty')) return undefined;
+  if (generationId < 0 && group.state === 'Empty') return undefined;
   const member = group.identifyInGeneration(committer, generationId);
   return typeof member === 'number' ? member : undefined;
 }

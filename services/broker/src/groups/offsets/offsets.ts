@@ -66,9 +66,10 @@ export function commit(
       : Math.min(Math.max(0, commitTimestampMs + retentionTimeMs), Number.MAX_SAFE_INTEGER);
   const stamp = { commitTimestampMs, expireTimestampMs, revision: randomUuid(random) };
   const records: OffsetRecord[] = [];
-  const reply = topics.map(({ name: topic, topicId: namedId, partitions }) => {
+  const reply = topics.map((named) => {
+    const { name: topic, topicId: namedId } = named;
     let stored = offsets.get(topic);
-    return answerEach(topic, partitions, (given) => {
+    return answerEach(named, (given) => {
       const { partitionIndex: partition, committedOffset: offset, committedLeaderEpoch: leaderEpoch } = given;
       const metadata = given.committedMetadata ?? '';
       const topicId = topicIdOf(cluster, topic, partition);
@@ -90,9 +91,9 @@ export function commit(
 }
 
 export function refusedCommit({ topics }: Commit, errorCode: number, cluster: ClusterView): CommitReply {
-  return topics.map(({ name, partitions }) =>
-    answerEach(name, partitions, ({ partitionIndex }) =>
-      topicIdOf(cluster, name, partitionIndex) === undefined
+  return topics.map((topic) =>
+    answerEach(topic, ({ partitionIndex }) =>
+      topicIdOf(cluster, topic.name, partitionIndex) === undefined
         ? ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
         : errorCode,
     ),
@@ -108,7 +109,7 @@ export function deleteNamed(
 ): { records?: OffsetRecord[]; reply: DeletionReply } {
   const records: OffsetRecord[] = [];
   const deleted = topics.map(({ name: topic, partitions }) =>
-    answerEach(topic, partitions, ({ partitionIndex: partition }) => {
+    answerEach({ name: topic, partitions }, ({ partitionIndex: partition }) => {
       if (topicIdOf(cluster, topic, partition) === undefined) return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION;
       if (subscribed.has(topic)) return ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC;
       if (offsets.get(topic)?.has(partition))
@@ -121,15 +122,14 @@ export function deleteNamed(
 }
 
 function answerEach<Partition extends { readonly partitionIndex: number }>(
-  name: string,
-  partitions: readonly Partition[],
+  { name, topicId, partitions }: { name: string; topicId?: string; partitions: readonly Partition[] },
   errorCodeOf: (partition: Partition) => number,
-): CommitReply[number] {
+): CommitReply[number] & { name: string } {
   const answers = partitions.map((one) => ({
     partitionIndex: one.partitionIndex,
     errorCode: errorCodeOf(one),
   }));
-  return { name, partitions: answers };
+  return { name, topicId, partitions: answers };
 }
 
 /** Undefined if there is no such partition. */
