@@ -34,7 +34,9 @@ export function withGroup(
   script: (group: Group) => Promise<void>,
   settings: Settings = {},
 ): () => Promise<void> {
-  return () => simulate(1, async (sim) => script(await setUp(sim, settings)));
+  return async () => {
+    await simulate(1, async (sim) => script(await setUp(sim, settings)));
+  };
 }
 
 const ofT = (partitions: readonly number[]) => partitions.map((partition) => ({ topic: 't', partition }));
@@ -113,9 +115,9 @@ async function setUp(sim: Simulation, settings: Settings) {
       memberId: '',
       generationId: -1,
       assigned: [] as number[],
-      async join(owned: readonly number[] = member.assigned): Promise<string> {
+      async join(): Promise<string> {
         const metadata = encodeSubscription(
-          { topics: ['t'], owned: ofT(owned), generationId: undefined },
+          { topics: ['t'], owned: ofT(member.assigned), generationId: undefined },
           'sticky',
         );
         const reply = await ask(JoinGroup, {
@@ -129,7 +131,7 @@ async function setUp(sim: Simulation, settings: Settings) {
         const error = errorName(reply.errorCode);
         if (error !== 'NONE' && error !== 'MEMBER_ID_REQUIRED') return error;
         [member.memberId, member.generationId] = [reply.memberId, reply.generationId];
-        return error === 'NONE' ? error : member.join(owned);
+        return error === 'NONE' ? error : member.join();
       },
       /** As the leader, it gives the partitions of each member id. */
       async sync(shares: Record<string, number[]> = {}) {

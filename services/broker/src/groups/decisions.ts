@@ -24,6 +24,7 @@ import {
   type WorkerReply,
   type WorkerRequest,
 } from './offsets/workers.ts';
+import type { GroupRecord } from './records.ts';
 import {
   allowingNewGroup,
   changeMembership,
@@ -61,7 +62,10 @@ export const deleteGroup: GroupDecide<unknown, number> = (state, { groupId }, co
   changeMembership(state, groupId, context, (group) => group.pendingIds.clear());
   state.soft.holds.delete(groupId);
   state.soft.atMostGroupCount--;
-  return { records: [...offsets, ...groupTombstones(state, groupId)], reply: ErrorCode.NONE };
+  const own: GroupRecord[] = state.durable.consumerGroups.has(groupId)
+    ? groupTombstones(state, groupId)
+    : [{ kind: 'group', groupId, value: null }];
+  return { records: [...offsets, ...own], reply: ErrorCode.NONE };
 };
 
 export const commitOffsets: GroupDecide<VersionedCommit, CommitReply> = (state, request, context) => {
