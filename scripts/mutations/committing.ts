@@ -69,7 +69,7 @@ export const COMMITTING = [
     fault(
       'shows consumers the whole log',
       ['commit', 'waits, and is not reset'],
-      ['PartitionRead', 'this.#follower ? log.logEndOffset : log.highWatermark', 'log.logEndOffset'],
+      ['PartitionRead.limitOf', 'log.highWatermark', 'log.logEndOffset'],
     ),
     fault(
       'calls an offset above the high watermark out of range',

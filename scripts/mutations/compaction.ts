@@ -6,7 +6,7 @@ export const COMPACTION = [
     fault(
       'compacts above the high watermark',
       ['compaction', 'a value outlives a successor'],
-      ['planCleaning', 'facts.nextOffset > state.highWatermark', 'false'],
+      ['planCleaning', 'facts.nextOffset > stableOffset', 'false'],
     ),
   ),
   rule(

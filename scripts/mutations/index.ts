@@ -5,6 +5,7 @@ import { ELECTIONS } from './elections.ts';
 import { GROUPS } from './groups.ts';
 import { ISR } from './isr.ts';
 import { PRODUCERS } from './producers.ts';
+import { STABLE_OFFSET } from './stable-offset.ts';
 import { STORAGE } from './storage.ts';
 import { TRUNCATION } from './truncation.ts';
 
@@ -18,6 +19,7 @@ export const MUTATIONS = [
   STORAGE,
   PRODUCERS,
   COMPACTION,
+  STABLE_OFFSET,
   GROUPS,
   CONTROL,
 ].flat();

@@ -26,7 +26,7 @@ export const PRODUCERS = [
     fault(
       'takes a gap in the sequence',
       ['producers', 'a gap in the sequence'],
-      ['Producers', 'sequence === expected', 'sequence >= expected'],
+      ['checkSequence', 'sequence === expected', 'sequence >= expected'],
     ),
     fault(
       'takes an older producer epoch',
@@ -53,7 +53,7 @@ export const PRODUCERS = [
     fault(
       'recovery does not replay them',
       ['producers', 'nothing but the segments is left'],
-      ['Recovery', 'state.producers.track($_, $_, $_);', '$& state.producers.expire(Infinity);'],
+      ['Recovery', 'state.trackProducer($_, $_, $_);', '$& state.producers.expire(Infinity);'],
     ),
     fault(
       'they expire with their records',

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { buildBatch, compressBatch, type RecordInput, stampBatch } from '@highwater/log-engine';
+import { buildBatch, buildMarker, compressBatch, type RecordInput, stampBatch } from '@highwater/log-engine';
 import { expect, test } from 'vitest';
 import { highwaterCli, run, runHighwater, tempDir } from '../support/index.ts';
 

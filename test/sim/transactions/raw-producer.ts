@@ -134,13 +134,13 @@ export class RawProducer {
   produce(
     name: string,
     value: string,
-    { via, version, partitions = [0] }: Options & { partitions?: number[] } = {},
+    { via, version, partitions = [0], key }: Options & { partitions?: number[]; key?: string } = {},
   ): Promise<string> {
     const { sim, cluster } = this.#stage;
     const partitionData = partitions.map((index) => {
       const baseSequence = this.#sequences.get(`${name}-${index}`) ?? 0;
       this.#sequences.set(`${name}-${index}`, baseSequence + 1);
-      const record = { value, timestampMs: sim.client.environment.clock.nowMs() };
+      const record = { key, value, timestampMs: sim.client.environment.clock.nowMs() };
       return {
         index,
         records: buildBatch([record], { ...this.identity, baseSequence, isTransactional: true }),
