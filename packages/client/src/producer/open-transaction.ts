@@ -14,6 +14,7 @@ const TIMEOUT_MARGIN = { share: 0.1, maxMs: 1000 };
 
 /** Errors that end one transaction, and say nothing against the next. */
 const ABORTABLE = [
+  'GROUP_ID_NOT_FOUND',
   'ILLEGAL_GENERATION',
   'INVALID_PRODUCER_EPOCH',
   'INVALID_PRODUCER_ID_MAPPING',

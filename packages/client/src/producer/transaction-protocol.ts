@@ -36,7 +36,7 @@ const FIRST_PROTOCOL = {
   endTxn: upTo(EndTxn, 4),
   offsetCommit: upTo(TxnOffsetCommit, 4),
 };
-const SECOND_PROTOCOL = { produce: Produce, endTxn: EndTxn, offsetCommit: upTo(TxnOffsetCommit, 5) };
+const SECOND_PROTOCOL = { produce: Produce, endTxn: EndTxn, offsetCommit: TxnOffsetCommit };
 /** Later versions are for brokers. */
 const ADD_PARTITIONS = upTo(AddPartitionsToTxn, 3);
 
@@ -133,12 +133,13 @@ export class TransactionProtocol {
         );
       });
     }
+    const topicIds = new Map(given.offsets.map(({ topic, topicId }) => [topic, topicId]));
     const topics = byTopic(given.offsets, ({ partition, offset, leaderEpoch }) => ({
       partitionIndex: partition,
       committedOffset: offset,
       committedLeaderEpoch: leaderEpoch,
       committedMetadata: '',
-    }));
+    })).map((topic) => ({ ...topic, topicId: topicIds.get(topic.name) }));
     const body = { ...fields, generationIdOrMemberEpoch, memberId, groupInstanceId, topics };
     await this.#retry('Committing offsets in a transaction', scope, async () => {
       const response = await this.#groupCoordinator(groupId).request(this.#apis.offsetCommit, body, {
@@ -147,7 +148,7 @@ export class TransactionProtocol {
       });
       const [refusal] = refusalsIn(response.topics);
       if (refusal === undefined) return;
-      const error = brokerError(refusal.errorCode, `${nameGroup(groupId)}, topic "${refusal.topic}"`);
+      const error = brokerError(refusal.errorCode, nameGroup(groupId));
       // A retry might reach a new topic with that name.
       throw error.code === 'UNKNOWN_TOPIC_OR_PARTITION' ? new KafkaError(error.code, error.message) : error;
     });
