@@ -138,7 +138,10 @@ describeEachServer('Transactions', (server) => {
       const { producer, topic, network, inject, committed } = await transactionsOn(server, protocol);
       const input = await groupOn(server, 2);
       await input.send(60);
-      const consumer = input.member({ autoCommit: false });
+      const consumer = input.member({
+        autoCommit: false,
+        groupProtocol: protocol === 2 ? 'consumer' : 'classic',
+      });
       const random = seededRandom(protocol);
       inject(() => (random() < 0.05 ? 'lose-reply' : undefined));
       for (let round = 0, doneCount = 0; doneCount < 60; round++) {
