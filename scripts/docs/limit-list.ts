@@ -84,7 +84,7 @@ export const SECTIONS: readonly Section[] = [
       ["A request's wait for its producer's previous transaction to end", '{MAX_ENDING_WAIT_MS}', '`CONCURRENT_TRANSACTIONS`, which clients retry.'],
       ['An idle transactional id', '{transactional.id.expiration.ms}', 'It is deleted, and its producer gets `INVALID_PRODUCER_ID_MAPPING`.'],
       ["All of a broker's transactional ids", 'A sixteenth of memory, up to {MAX_DEFAULT_TRANSACTION_BYTES}', '`POLICY_VIOLATION` for new ids. Known ones may add partitions up to twice the limit.', 'transaction.max.memory.bytes'],
-      ['A pattern of transactional ids', '{MAX_ID_PATTERN_CHARS} characters'],
+      ['A pattern of transactional ids', '{MAX_ID_PATTERN_INSTRUCTIONS} instructions of RE2, which is about one for each character'],
     ],
   },
   {

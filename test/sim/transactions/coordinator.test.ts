@@ -206,6 +206,7 @@ test(
     expect(await list(stage, { durationFilter: 4_000 })).toEqual([TRANSACTIONAL_ID]);
     expect(await list(stage, { transactionalIdPattern: 'ref.*' })).toEqual(['refunds']);
     expect(await list(stage, { transactionalIdPattern: 'ref' })).toEqual([]);
-    expect(await list(stage, { transactionalIdPattern: '(' })).toBe('INVALID_REGULAR_EXPRESSION');
+    for (const transactionalIdPattern of ['(', 'a{900}b{900}'])
+      expect(await list(stage, { transactionalIdPattern })).toBe('INVALID_REGULAR_EXPRESSION');
   }),
 );

@@ -1,16 +1,18 @@
 /** ListTransactions, versions 0 to 2. A list that would lack some of this broker's ids is an error instead. */
-import { createRequire } from 'node:module';
-import type * as Re2 from 're2js';
 import { SECOND_LEVEL } from '@highwater/metadata';
 import { ErrorCode, ListTransactions } from '@highwater/protocol';
+import type { Clock } from '@highwater/runtime/core';
 import { type Handler, handler } from '@highwater/transport';
 import type { Decide } from '../coordinator/state-machine.ts';
+import { compilePattern, patternProblem } from '../groups/consumer/patterns.ts';
 import { fromLevel, type Services } from '../requests/services.ts';
 import { STATUS_NAMES, statusNameOf, type Transaction } from '../transactions/records.ts';
 import type { Transactions } from '../transactions/state-machine.ts';
 
-/** A longer pattern of transactional ids gets `INVALID_REGULAR_EXPRESSION`. */
-export const MAX_ID_PATTERN_CHARS = 1_000;
+/** A larger pattern gets `INVALID_REGULAR_EXPRESSION`. It bounds the time that the longest id takes to match. */
+export const MAX_ID_PATTERN_INSTRUCTIONS = 1_000;
+/** Matching gives way to other work after this many, which take about 50 ms at worst. */
+const MAX_MATCH_STEPS = 5_000_000;
 
 const list: Decide<Transactions, undefined, [string, Transaction][]> = ({ durable }) => ({
   reply: [...durable],
@@ -26,8 +28,8 @@ export function listTransactionsHandler(services: Services): Handler {
         (name) => !STATUS_NAMES.some((known) => known === name),
       );
       const refuse = (errorCode: number) => ({ errorCode, unknownStateFilters, transactionStates: [] });
-      const matches = matcherOf(transactionalIdPattern ?? '');
-      if (matches === undefined) return refuse(ErrorCode.INVALID_REGULAR_EXPRESSION);
+      const pattern = transactionalIdPattern ?? '';
+      if (pattern !== '' && !isUsable(pattern)) return refuse(ErrorCode.INVALID_REGULAR_EXPRESSION);
       const outcomes = await Promise.all(
         transactions.ledPartitions.map((index) => transactions.submit(index, list, undefined, 'everything')),
       );
@@ -44,26 +46,40 @@ export function listTransactionsHandler(services: Services): Handler {
             (states.size === 0 || states.has(transactionState)) &&
             (producerIds.size === 0 || producerIds.has(producerId)) &&
             (durationFilter < 0 || nowMs - startedAtMs > durationFilter) &&
-            access.may('DESCRIBE', 'TRANSACTIONAL_ID', transactionalId) &&
-            matches(transactionalId);
+            access.may('DESCRIBE', 'TRANSACTIONAL_ID', transactionalId);
           return isListed ? { transactionalId, producerId, transactionState } : [];
         });
-      return { unknownStateFilters, transactionStates };
+      return {
+        unknownStateFilters,
+        transactionStates:
+          pattern === '' ? transactionStates : await matching(transactionStates, pattern, clock),
+      };
     },
     fromLevel(services, SECOND_LEVEL),
   );
 }
 
-/** Undefined if the pattern is not valid. RE2 takes linear time, whatever the pattern. */
-function matcherOf(pattern: string): ((text: string) => boolean) | undefined {
-  if (pattern === '') return () => true;
-  if (pattern.length > MAX_ID_PATTERN_CHARS) return undefined;
-  const { RE2JS, RE2JSException } = createRequire(import.meta.url)('re2js') as typeof Re2;
-  try {
-    const compiled = RE2JS.compile(pattern);
-    return (text) => compiled.matches(text);
-  } catch (error) {
-    if (error instanceof RE2JSException) return undefined;
-    throw error;
+function isUsable(pattern: string): boolean {
+  return (
+    patternProblem(pattern) === undefined &&
+    compilePattern(pattern).programSize() <= MAX_ID_PATTERN_INSTRUCTIONS
+  );
+}
+
+async function matching<Item extends { readonly transactionalId: string }>(
+  items: readonly Item[],
+  pattern: string,
+  clock: Clock,
+): Promise<Item[]> {
+  const matcher = compilePattern(pattern);
+  const matched: Item[] = [];
+  let stepCount = 0;
+  for (const item of items) {
+    if (matcher.matches(item.transactionalId)) matched.push(item);
+    stepCount += item.transactionalId.length * matcher.programSize();
+    if (stepCount < MAX_MATCH_STEPS) continue;
+    stepCount = 0;
+    await new Promise<void>((resolve) => clock.schedule(0, resolve));
   }
+  return matched;
 }

@@ -34,6 +34,11 @@ export function patternProblem(pattern: string): string | undefined {
   }
 }
 
+/** For a pattern that has no problem. */
+export function compilePattern(pattern: string): Re2.RE2JS {
+  return re2().RE2JS.compile(pattern);
+}
+
 /** An upper bound, since compiling a pattern to learn its size can take seconds. */
 function expandedLength(pattern: string): number {
   let [length, factor] = [pattern.length, 1];
@@ -64,7 +69,7 @@ export function updateMatches(pattern: string, matches: Matches, { cluster, memo
   for (const [name, createdAt] of cluster.topicCreations) {
     if (createdAt <= matches.layoutVersion) continue;
     if (leftSteps < 0) return false;
-    matcher ??= re2().RE2JS.compile(pattern);
+    matcher ??= compilePattern(pattern);
     leftSteps -= name.length * matcher.programSize();
     if (matcher.matches(name)) {
       if (!memory.admit(MATCH_BYTES, true)) return false;
