@@ -17,6 +17,7 @@ import type { Dice } from '../world/dice.ts';
 import { Violation } from '../world/world.ts';
 import { GROUP_ID } from './member-host.ts';
 import { Members } from './members.ts';
+import { MixedGroup, setUpMixedGroup } from './mixed-group.ts';
 import { awaitCoordinator } from './offsets-topic.ts';
 import { Referee } from './referee.ts';
 
@@ -29,7 +30,7 @@ const OWN_RETENTION_VERSION = 4;
 
 /** Creates the offsets topic and the topic that the group reads. */
 export async function setUpGroups({ sim, cluster, plan }: Run, pickReplicas: () => number[]): Promise<void> {
-  await awaitCoordinator(sim, cluster);
+  await setUpMixedGroup(sim, await awaitCoordinator(sim, cluster));
   await cluster.createTopic(GROUP_TOPIC, {
     replicas: Array.from({ length: plan.groupPartitionCount }, pickReplicas),
   });
@@ -40,6 +41,7 @@ export class GroupWorkload {
   readonly #run: Run;
   readonly #referee: Referee;
   readonly #members: Members;
+  readonly #mixed: MixedGroup;
   readonly #producer: Producer;
 
   constructor(run: Run) {
@@ -48,6 +50,7 @@ export class GroupWorkload {
     this.#run = run;
     this.#referee = new Referee(run.sim.world, isCoordinator);
     this.#members = new Members(run, this.#referee);
+    this.#mixed = new MixedGroup(run);
     this.#producer = new Producer({ ...clientOptions(run), bufferBytes: 2 ** 20, autoCreateTopics: false });
   }
 
@@ -56,6 +59,7 @@ export class GroupWorkload {
     const run = this.#run;
     await Promise.all([
       this.#members.live(),
+      this.#mixed.live(),
       produce(run, this.#producer),
       audit(run, this.#referee),
       churn(run),
@@ -65,7 +69,10 @@ export class GroupWorkload {
   /** Waits for the group to be stable and to commit every record, and returns its counts. Call it once all is healed. */
   async finish(): Promise<Record<string, number>> {
     const [run, referee] = [this.#run, this.#referee];
-    await awaitStability(run, referee, this.#members);
+    await Promise.all([
+      awaitStability(run, referee, this.#members),
+      this.#mixed.finish((findProblem) => settle(run, findProblem)),
+    ]);
     // A member that commits by hand does so only after a record, so each partition gets one more.
     const records = partitionsOf(run).map((partition) => ({ partition, value: 'last' }));
     await this.#producer.sendAll(GROUP_TOPIC, records);
