@@ -1,7 +1,8 @@
-import { expect, test } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, onTestFinished, test } from 'vitest';
 import { commandLine } from '../cli/command-line.ts';
 import { ownMetrics, scrape } from '../monitoring/support.ts';
-import { describeEachServer, eventually, uniqueName } from '../support/index.ts';
+import { describeEachServer, eventually, startHighwater, uniqueName } from '../support/index.ts';
 import { drain, groupOn, partitionsOf } from './group-support.ts';
 import { numbersOf, pollFor, range } from './support.ts';
 
@@ -17,7 +18,7 @@ describeEachServer('a member in the consumer protocol', (server) => {
     const second = group.member(NEW);
     drain(second, records);
     await eventually(async () => (await group.admin.describeGroup(group.groupId)).members.length === 2);
-    expect(await group.clients.consumer().poll({ waitMs: 1500 })).toEqual([]);
+    await sleep(1500);
     expect(second.events).toEqual([]);
 
     drain(first, records);
@@ -113,5 +114,18 @@ describeEachServer('a member in the consumer protocol', (server) => {
     expect(await cli.json(`groups describe ${groupId}`)).toMatchObject({ state: 'Empty', lag: 0 });
     await admin.deleteGroup(groupId);
     await expect(admin.describeGroup(groupId)).rejects.toMatchObject({ code: 'GROUP_ID_NOT_FOUND' });
+  });
+});
+
+test('a cluster without the consumer protocol is named as the cause', async () => {
+  const server = await startHighwater({ settings: { 'max.feature.level': 1 } });
+  onTestFinished(() => server.kill());
+  const group = await groupOn(server);
+  await expect(pollFor(group.member(NEW), 1)).rejects.toMatchObject({
+    code: 'UNSUPPORTED_VERSION',
+    message: expect.stringContaining('does not offer the consumer protocol'),
+  });
+  await expect(group.admin.describeGroup(group.groupId)).rejects.toMatchObject({
+    code: 'GROUP_ID_NOT_FOUND',
   });
 });

@@ -84,28 +84,13 @@ describeEachServer('readers of transactions', (server) => {
     await open.commit();
     expect(await lags()).toEqual([34, 34, 34, 1]);
   });
-
-  test('a scrape is not complete while a rebalance hides what a group reads', async () => {
-    const { topic, clients, admin, ...log } = await transactionalTopic(server);
-    await log.commit([1]);
-    const groupId = uniqueName('group');
-    const { url } = await ownMetrics(server.bootstrap);
-    const isComplete = async () => (await scrape(url)).sum('highwater_cluster_scrape_complete');
-    const [busy, joining] = [0, 1].map(() => clients.consumer({ groupId, autoCommit: false }));
-    busy.subscribe([topic]);
-    await eventually(async () => (await busy.poll()).length > 0);
-    await eventually(async () => expect(await isComplete()).toBe(1));
-    joining.subscribe([topic]);
-    await eventually(async () => (await admin.describeGroup(groupId)).state === 'PreparingRebalance');
-    expect(await isComplete()).toBe(0);
-  });
 });
 
 test('workers, REST Proxy instances and the console see committed records only', async () => {
   const server = await ownHighwater();
   const { gateway, api } = await startTestGateway(server.bootstrap);
   onTestFinished(() => gateway.close());
-  const { topic, admin, ...log } = await transactionalTopic(server);
+  const { topic, ...log } = await transactionalTopic(server);
   await log.commit([1, 2]);
   await log.abort(range(100, 400));
   const open = await log.open([3, 4]);
@@ -120,6 +105,10 @@ test('workers, REST Proxy instances and the console see committed records only',
   expect(await workers.offsets()).toEqual([304]);
   expect((await workers.poll()).records).toEqual([]);
   expect((await lateWorkers.poll({ from: 'latest' })).records).toEqual([]);
+  const resetWorkers = groupOf(api, topic);
+  await resetWorkers.reset({ offsets: [{ topic, partition: 0, offset: 305 }] });
+  expect((await resetWorkers.poll()).records).toEqual([]);
+  expect(await resetWorkers.offsets()).toEqual([305]);
   expect(await instance.values()).toEqual([1, 2]);
   expect(await lateInstance.values()).toEqual([]);
 
@@ -141,7 +130,8 @@ test('workers, REST Proxy instances and the console see committed records only',
 
 test('the metrics find no lag in markers and aborted batches without permission to read', async () => {
   const server = await ownHighwater();
-  await clientsOf(server).admin().setUser({ name: ADMIN.username, password: ADMIN.password });
+  await server.restart({ args: ['--admin-password', ADMIN.password] });
+  await expect(clientsOf(server).admin().listTopics()).rejects.toMatchObject({ code: 'LOGIN_REQUIRED' });
   const sasl = { mechanism: 'SCRAM-SHA-256', ...ADMIN } as const;
   const { topic, admin, ...log } = await transactionalTopic(server, { sasl });
   await log.commit([1]);
@@ -155,4 +145,20 @@ test('the metrics find no lag in markers and aborted batches without permission 
   await lagIs(0);
   await log.commit([2]);
   await lagIs(104);
+});
+
+test('a scrape is not complete while a rebalance hides what a group reads', async () => {
+  const server = await ownHighwater();
+  const { topic, clients, admin, ...log } = await transactionalTopic(server);
+  await log.commit([1]);
+  const groupId = uniqueName('group');
+  const { url } = await ownMetrics(server.bootstrap);
+  const isComplete = async () => (await scrape(url)).sum('highwater_cluster_scrape_complete');
+  const [busy, joining] = [0, 1].map(() => clients.consumer({ groupId, autoCommit: false }));
+  busy.subscribe([topic]);
+  await eventually(async () => (await busy.poll()).length > 0);
+  await eventually(async () => expect(await isComplete()).toBe(1));
+  joining.subscribe([topic]);
+  await eventually(async () => (await admin.describeGroup(groupId)).state === 'PreparingRebalance');
+  expect(await isComplete()).toBe(0);
 });
