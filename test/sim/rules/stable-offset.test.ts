@@ -89,7 +89,7 @@ describe('read_committed', () => {
       await producer.end('commit');
       await sim.until(() => a.log('t')?.logEndOffset === 3);
       await sim.sleep(500);
-      expect(values).toBeUndefined();
+      expect([values, (await fetch(stage, a, 0)).values]).toEqual([undefined, []]);
       stalled.release();
       await sim.sleep(200);
       expect(values).toEqual(['m', 'plain']);

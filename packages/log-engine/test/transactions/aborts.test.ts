@@ -153,19 +153,22 @@ describe('compaction', () => {
   });
 
   test('does not show aborted records to a read that it overtakes', async () => {
-    const rig = newRig();
-    play(await rig.open(), '1:a=1 b=1 c=1 d=1 d=2 d=3 2:e=1 2:abort f=1 1:g=1 1:abort');
-    const log = await rig.restart();
+    const rig = newRig({}, {}, { maxIndexBytes: 0 });
+    const log = await rig.open();
+    play(log, '1:a=1 2:b=1 c=1 2:abort d=1 e=1 1:f=1 1:abort');
     await roll(log, rig.config);
     await settle();
-    rig.holds = (operation, path) =>
-      operation === 'read' && path.endsWith('txnindex') && rig.held.length === 0;
-    const reading = consume(log);
-    await settle();
+    rig.holds = (operation, path) => operation === 'write' && path.endsWith('swap.tmp');
     const compacting = log.compact(OPTIONS);
     await settle();
-    await rig.release();
+    // The read takes the old first segment, and then waits at the index of the second, which stays as it is.
+    rig.holds = (operation, path) => operation === 'read' && path === fileOf(3, 'txnindex');
+    const reading = consume(log);
+    await settle();
+    expect(rig.held).toHaveLength(2);
+    rig.held.splice(0, 1)[0]();
     expect((await compacting).kind).toBe('cleaned');
-    expect(await reading).not.toContain('0:a=1');
+    await rig.release();
+    expect(await reading).toEqual(['2:c=1', '4:d=1', '5:e=1']);
   });
 });

@@ -86,11 +86,11 @@ describe('the last stable offset', () => {
 
   test('goes back when truncation takes a marker', async () => {
     const log = await new Rig({ segmentBytes: 160 }).open();
-    play(log, 'x=0 1:a=1 x=1 x=2 1:abort');
+    play(log, 'x=0 1:a=1 x=1 x=2 1:commit');
     await log.truncateTo(4);
-    expect(log.lastStableOffset).toBe(1);
-    play(log, '1:commit');
-    expect(await consume(log)).toEqual(['0:x=0', '1:a=1', '2:x=1', '3:x=2']);
+    expect([log.lastStableOffset, log.openTransactionCount]).toEqual([1, 1]);
+    play(log, '1:abort');
+    expect(await consume(log)).toEqual(['0:x=0', '2:x=1', '3:x=2']);
   });
 
   test("follows the log start past a transaction's first batch, and moves on with its marker", async () => {
