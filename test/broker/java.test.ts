@@ -47,10 +47,8 @@ describeWith(['kafka'], "Kafka's Java clients and tools", () => {
     },
   );
 
-  test('are told at once that the consumer group protocol is not served', () => {
-    expect(outcomes).toMatchObject({
-      'consumer group': expect.stringMatching(/does not support the new CONSUMER group protocol/),
-    });
+  test('read in a group of the consumer protocol', () => {
+    expect(outcomes['consumer group']).toMatch(/^polled [1-9]/);
   });
 
   test('commit, abort and are fenced in version 2 of the protocol, as kafka-transactions shows', async () => {

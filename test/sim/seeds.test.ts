@@ -53,6 +53,7 @@ test.each([
   ['forget-eligible-replicas', /member-incomplete|replicas-differ|no-progress/],
   ['drop-revision-from-log', /state-differs-from-log: .*revision/],
   ['keep-assignments-from-log', /state-differs-from-log: .*membership/],
+  ['hand-over-before-release', /two-owners: in the mixed group/],
 ])('the break %s is caught', { timeout: TIMEOUT_MS }, async (name, symptom) => {
   const { output } = await sim(`--break ${name} --seeds ${MAX_SEEDS_TO_CATCH}`);
   const [, seed, failure] = /^Seed (\d+) failed: (.*)/m.exec(output) ?? [];

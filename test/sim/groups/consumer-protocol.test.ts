@@ -16,6 +16,7 @@ import {
   randomUuid,
 } from '@highwater/protocol';
 import { expect, test } from 'vitest';
+import { commitTransactionalOffsets } from '../../../services/broker/src/groups/decisions.ts';
 import { ALL, groupId, REBALANCE_TIMEOUT_MS, SESSION_MS, withGroup } from './scripted-group.ts';
 
 const INTERVAL_MS = 5_000;
@@ -163,6 +164,36 @@ test(
       { topicId, partitions: [{ committedOffset: 7 }] },
       { topicId: unknownId, partitions: [{ errorCode: ErrorCode.UNKNOWN_TOPIC_ID }] },
     ]);
+  }),
+);
+
+test(
+  'offsets in a transaction are fenced by member epoch too',
+  withGroup(async (group) => {
+    const [a] = await pair(group);
+    const [shard] = group.coordinator().service.groupShards();
+    const commit = async (memberId, generationIdOrMemberEpoch, partitionIndex, version) => {
+      const partitions = [
+        { partitionIndex, committedOffset: 1, committedLeaderEpoch: -1, committedMetadata: '' },
+      ];
+      const request = {
+        ...{ groupId, memberId, groupInstanceId: null, generationIdOrMemberEpoch, version },
+        ...{
+          producerId: 1,
+          producerEpoch: 0,
+          isStillValid: () => true,
+          topics: [{ name: 't', topicId: group.topicId, partitions }],
+        },
+      };
+      return errorName(
+        (await shard.submit(commitTransactionalOffsets, request, 'everything')).reply[0].partitions[0]
+          .errorCode,
+      );
+    };
+    expect([await commit('a', a.epoch - 1, 0, 5), await commit('', -1, 0, 2)]).toEqual(['NONE', 'NONE']);
+    expect(await commit('a', a.epoch - 1, 1, 5)).toBe('ILLEGAL_GENERATION');
+    expect(await commit('a', a.epoch - 1, 1, 6)).toBe('STALE_MEMBER_EPOCH');
+    expect(await commit('c', a.epoch, 0, 5)).toBe('UNKNOWN_MEMBER_ID');
   }),
 );
 

@@ -1,9 +1,13 @@
 import { OFFSETS_TOPIC } from '@highwater/metadata';
 import { FindCoordinator } from '@highwater/protocol';
+import { loadPatternLibrary } from '../../../services/broker/src/groups/consumer/patterns.ts';
 import type { SimCluster } from '../cluster/cluster.ts';
 import type { BrokerNode } from '../cluster/services.ts';
 import type { Simulation } from '../simulation.ts';
 import { GROUP_ID } from './member-host.ts';
+
+// An import takes real time, which a simulation cannot wait for.
+await loadPatternLibrary();
 
 /** One partition, so that its leader is the coordinator. */
 export const GROUP_SETTINGS = {

@@ -7,6 +7,7 @@ import { ZERO_UUID } from '@highwater/protocol';
 import { Producers } from '../../../packages/log-engine/src/log/producers.ts';
 import { groupStateMachine } from '../../../services/broker/src/groups/state-machine.ts';
 import { ClassicGroup } from '../../../services/broker/src/groups/classic/group.ts';
+import { ConsumerGroup } from '../../../services/broker/src/groups/consumer/group.ts';
 import { IsrTracker } from '../../../services/broker/src/partition/isr-tracker.ts';
 import { Fetchers } from '../../../services/broker/src/replication/fetchers.ts';
 import { Committer } from '../../../services/controller/src/term/committer.ts';
@@ -102,6 +103,12 @@ function keepAssignmentsFromLog(): void {
   });
 }
 
+function handOverBeforeRelease(): void {
+  wrap(ConsumerGroup.prototype, 'put', (_, original, part, name, value) =>
+    original(part, name, value !== null && 'revoking' in value ? { ...value, revoking: [] } : value),
+  );
+}
+
 export const BREAKS: ReadonlyMap<string, () => void> = new Map([
   ['commit-below-min-isr', commitBelowMinIsr],
   ['shrink-before-confirmation', shrinkBeforeConfirmation],
@@ -110,4 +117,5 @@ export const BREAKS: ReadonlyMap<string, () => void> = new Map([
   ['forget-eligible-replicas', forgetEligibleReplicas],
   ['drop-revision-from-log', dropRevisionFromLog],
   ['keep-assignments-from-log', keepAssignmentsFromLog],
+  ['hand-over-before-release', handOverBeforeRelease],
 ]);

@@ -4,7 +4,7 @@ import { ConsumerGroupHeartbeat, ErrorCode, type RequestOf } from '@highwater/pr
 import { type Handler, handler } from '@highwater/transport';
 import type { Failure } from '../control/controller-requests.ts';
 import { heartbeatRefusal, JOIN_EPOCH, PAUSE_EPOCH } from '../groups/consumer/heartbeat.ts';
-import { patternProblem } from '../groups/consumer/patterns.ts';
+import { loadPatternLibrary, patternProblem } from '../groups/consumer/patterns.ts';
 import { consumerGroupHeartbeat } from '../groups/membership.ts';
 import { fromLevel, type Services } from '../requests/services.ts';
 
@@ -18,6 +18,8 @@ export function consumerGroupHeartbeatHandler(services: Services): Handler {
   return handler(
     ConsumerGroupHeartbeat,
     async (request, { version, clientId, peer }) => {
+      // A request without a pattern may be from a member that has one.
+      await loadPatternLibrary();
       const access = authorizer.accessOf(peer);
       const hiddenTopic = request.subscribedTopicNames?.find(
         (name) => !access.may('DESCRIBE', 'TOPIC', name),

@@ -1,5 +1,4 @@
 /** Subscriptions by pattern. RE2 matches in linear time, and a group matches each topic only once. */
-import { createRequire } from 'node:module';
 import { quote } from '@highwater/metadata';
 import type * as Re2 from 're2js';
 import type { Environment } from '../../coordinator/state-machine.ts';
@@ -16,9 +15,14 @@ const MATCH_BYTES = 64;
 
 let library: typeof Re2 | undefined;
 
-/** It is loaded by the first pattern, since it would add to every broker's start. */
+/** Await it before anything else here is used. The library would add to every broker's start. */
+export async function loadPatternLibrary(): Promise<void> {
+  library ??= await import('re2js');
+}
+
 function re2(): typeof Re2 {
-  return (library ??= createRequire(import.meta.url)('re2js') as typeof Re2);
+  if (library === undefined) throw new Error('The library for patterns has not been loaded');
+  return library;
 }
 
 export function patternProblem(pattern: string): string | undefined {
