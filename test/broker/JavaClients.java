@@ -81,7 +81,7 @@ public class JavaClients {
   }
 
   static String subscribe(String protocol) {
-    try (var consumer = consumer(Map.of("group.id", "g", "group.protocol", protocol))) {
+    try (var consumer = consumer(Map.of("group.id", "g", "group.protocol", protocol, "auto.offset.reset", "earliest"))) {
       consumer.subscribe(List.of("defaults"));
       return "polled " + consumer.poll(Duration.ofSeconds(20)).count();
     }

@@ -144,7 +144,7 @@ export const SAMPLES: Record<string, Sample> = {
   OffsetCommit: sample(['READ group', 'READ topic'], (stage) => ({
     groupId: stage.group,
     memberId: '',
-    topics: partitionOf(stage, { committedOffset: 0 }),
+    topics: partitionOf(stage, { committedOffset: 0 }).map((topic) => ({ ...topic, topicId: stage.topicId })),
   })),
   CommitWorkerOffsets: sample(['READ group', 'READ topic'], ({ group, topic, topicId }) => ({
     ...{ groupId: group, holder: '', holdMs: 0, revision: topicId, topics: null },
@@ -160,8 +160,8 @@ export const SAMPLES: Record<string, Sample> = {
     commits: [],
     topics: [topic],
   })),
-  OffsetFetch: sample(['DESCRIBE group', 'DESCRIBE topic'], ({ group, topic }) => {
-    const wanted = { groupId: group, topics: [{ name: topic, partitionIndexes: [0] }] };
+  OffsetFetch: sample(['DESCRIBE group', 'DESCRIBE topic'], ({ group, topic, topicId }) => {
+    const wanted = { groupId: group, topics: [{ name: topic, topicId, partitionIndexes: [0] }] };
     return { ...wanted, groups: [wanted] };
   }),
   DescribeGroups: sample('DESCRIBE group', ({ group }) => ({
