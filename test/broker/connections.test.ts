@@ -95,8 +95,11 @@ describeEachServer('ApiVersions', (server) => {
     const pinned = COMMON_VERSIONS.map(([{ key }]) => key);
     expect(apiKeys.map(({ apiKey }) => apiKey)).toEqual([
       ...pinned,
+      protocol.DescribeProducers.key,
       protocol.DescribeTransactions.key,
       protocol.ListTransactions.key,
+      protocol.ConsumerGroupHeartbeat.key,
+      protocol.ConsumerGroupDescribe.key,
       protocol.CommitWorkerOffsets.key,
       protocol.RequestRetirement.key,
       protocol.AcceptLoss.key,
