@@ -42,7 +42,34 @@ const GROUP: GroupRecord = {
   },
 };
 
+/** The bytes of these two were worked out by hand from Kafka's definitions. */
+const CURRENT: GroupRecord = {
+  ...{ kind: 'consumer', groupId: 'g', part: 'current', name: 'a' },
+  value: {
+    memberEpoch: 3,
+    previousMemberEpoch: 2,
+    state: 1,
+    assigned: [{ topicId: 'AQEBAQEBAQEBAQEBAQEBAQ', partitions: [5], assignmentEpochs: [3] }],
+    revoking: [],
+  },
+};
+
+const MEMBER: GroupRecord = {
+  ...{ kind: 'consumer', groupId: 'g', part: 'member', name: 'a' },
+  value: {
+    ...{ instanceId: null, rackId: null, clientId: 'c', clientHost: '/h', topicNames: ['t'], pattern: null },
+    ...{ rebalanceTimeoutMs: 20, serverAssignor: null, hiddenTopics: [] },
+    classic: { sessionTimeoutMs: 10, protocols: [{ name: 'r', metadata: Buffer.from([1]) }] },
+  },
+};
+
 test.each([
+  [
+    CURRENT,
+    '0008000167000161',
+    '00000000000300000002010201010101010101010101010101010101020000000501000502000000030100',
+  ],
+  [MEMBER, '0005000167000161', '000000000263032f6802027400000000140001000c010000000a02027202010000'],
   [
     OFFSET,
     '000100016700017400000003',

@@ -18,6 +18,7 @@ const CHANGE = {
   clusterId: 'c',
   controllerIds: [9],
   brokerSettings: [],
+  groupSettings: [],
   removedBrokerIds: [8],
   brokers: [broker(1, { rack: 'r', brokerEpoch: 2 ** 40, fenced: true, retiring: true })],
   deletedTopicIds: [id(0xde)],
