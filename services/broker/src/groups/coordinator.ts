@@ -1,5 +1,5 @@
 import { dynamicSettingsOf, effectiveMinIsr, OFFSETS_TOPIC, resolveTopicConfig } from '@highwater/metadata';
-import { CreateTopics, ErrorCode } from '@highwater/protocol';
+import { CreateTopics } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
 import type { ControllerRequests } from '../control/controller-requests.ts';
 import { CoordinatorRuntime } from '../coordinator/runtime.ts';

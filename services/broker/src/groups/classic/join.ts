@@ -12,7 +12,6 @@ import {
   memberBytes,
   metadataOf,
   NO_BYTES,
-  type Protocols,
   sameProtocols,
 } from './member.ts';
 import { rebalance, removeMember } from './rebalance.ts';
