@@ -92,6 +92,22 @@ describe('Empty folders never lead', () => {
   );
 
   test(
+    'so does one whose log was cut at a flipped bit, though its machine kept running',
+    scenario({ ...NEVER_SYNCED, replicas: [1, 2] }, async (stage) => {
+      const { cluster, a, b, write, expectEverywhere } = stage;
+      for (const value of VALUES.slice(0, 2)) await write(a, [value]);
+      const [segment] = await a.segments('t');
+      a.kill();
+      const unmounted = b.swapDisk();
+      a.disk.flipBit(segment, 500, 0);
+      await expectWaiting(stage);
+      b.swapDisk(unmounted);
+      await cluster.start();
+      await expectEverywhere(VALUES.slice(0, 2));
+    }),
+  );
+
+  test(
     'one that was only killed does not',
     scenario({ ...NEVER_SYNCED, replicas: [1, 2] }, async ({ cluster, a, b, write, expectEverywhere }) => {
       await write(a, ['m']);

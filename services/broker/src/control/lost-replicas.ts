@@ -1,6 +1,7 @@
 import type { DataFolder, Log } from '@highwater/log-engine';
 import { partitionKey, type RegisterBroker } from '@highwater/metadata';
 import type { RequestOf } from '@highwater/protocol';
+import { Mutex } from '@highwater/runtime/core';
 import type { Replica } from '../partition/replica.ts';
 
 const LOST_TAILS = 'lostTails';
@@ -16,6 +17,7 @@ export class LostReplicas {
   readonly #machineId: string;
   readonly #lostTails: Set<string>;
   readonly #noted = new WeakSet<Log>();
+  readonly #noting = new Mutex();
 
   constructor(values: Pick<DataFolder, 'get' | 'set'>, machineId: string) {
     this.#values = values;
@@ -28,8 +30,12 @@ export class LostReplicas {
     return this.#values.get(CACHED_ON) === this.#machineId;
   }
 
-  /** Call it once the logs are open. */
-  async note(replicas: Iterable<Replica>): Promise<void> {
+  /** Call it once the logs are open. It also waits for what an earlier call is still storing. */
+  note(replicas: Iterable<Replica>): Promise<void> {
+    return this.#noting.run(() => this.#note(replicas));
+  }
+
+  async #note(replicas: Iterable<Replica>): Promise<void> {
     const countBefore = this.#lostTails.size;
     let isAnyCut = false;
     for (const replica of replicas) {
