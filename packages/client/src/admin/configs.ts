@@ -1,5 +1,6 @@
 import {
   DescribeConfigs,
+  ErrorCode,
   IncrementalAlterConfigs,
   type RequestInit,
   type ResponseOf,
@@ -39,16 +40,21 @@ interface Target {
 export async function describeConfigs(
   call: AdminCall,
   resource: ConfigResource,
-  { onlyClientRules = false } = {},
+  { onlyClientRules = false, creationGraceMs = 0 } = {},
 ): Promise<ConfigEntry[]> {
   const { cluster, lifetime, timeoutMs } = call;
   const target = targetOf('describeConfigs', resource);
   const body = { ...describing(target), onlyClientRules };
+  const { clock } = cluster.settings;
+  const graceEndsAtMs = clock.monotonicMs() + creationGraceMs;
   const { configs } = await lifetime.retry('Describing settings', timeoutMs, async () => {
     const { results } =
       target.brokerId === undefined
         ? await cluster.requestAny(DescribeConfigs, body)
         : await cluster.request(await call.liveBroker(target.brokerId), DescribeConfigs, body);
+    // Unlike `checkTarget`, `checkResult` has an unknown topic asked for again.
+    if (clock.monotonicMs() < graceEndsAtMs && results[0]?.errorCode === ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+      checkResult(nameTopic(target.resourceName), results[0]);
     return checkTarget(target, results[0]);
   });
   return configs

@@ -1,6 +1,6 @@
 /** Calls that rest on Highwater's additions to the protocol. They are not part of the public `Admin`. */
 import { AcceptLoss, RequestRetirement, type ResponseOf } from '@highwater/protocol';
-import { Cluster } from '../cluster/cluster.ts';
+import { type Cluster, CREATION_GRACE_MS } from '../cluster/cluster.ts';
 import { checkResult } from '../errors.ts';
 import { AdminCall } from './admin-call.ts';
 import { describeConfigs } from './configs.ts';
@@ -32,12 +32,14 @@ export async function requestRetirement(cluster: Cluster, brokerId: number): Pro
 
 /**
  * The settings that a producer must obey. Highwater's brokers give them to whoever may describe the topic, and a
- * broker's to any user. Kafka answers with every setting.
+ * broker's to any user. Kafka answers with every setting. Callers have just seen the topic, so a broker that has not
+ * heard of it yet is given time.
  */
 export function describeClientRules(
   cluster: Cluster,
   resource: ConfigResource,
   timeoutMs?: number,
 ): Promise<ConfigEntry[]> {
-  return describeConfigs(new AdminCall(cluster, timeoutMs), resource, { onlyClientRules: true });
+  const call = new AdminCall(cluster, timeoutMs);
+  return describeConfigs(call, resource, { onlyClientRules: true, creationGraceMs: CREATION_GRACE_MS });
 }
