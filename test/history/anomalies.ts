@@ -29,6 +29,17 @@ export type AnomalyType =
   | 'real-time-order'
   /** The latest offset was below one that an earlier answer or acknowledgement had shown to that client. */
   | 'end-offset-regressed'
+  /** A record was read whose transaction was aborted or abandoned. */
+  | 'aborted-read'
+  /** A record was read before its producer had asked to commit it. */
+  | 'read-before-commit'
+  /** A transaction was reported as committed, and some or all of it is missing from the final read. */
+  | 'lost-commit'
+  /** A transaction of unknown outcome is neither whole nor absent. */
+  | 'torn-transaction'
+  /** An input of a consume, transform, produce loop has no output, or more than one. */
+  | 'missing-output'
+  | 'double-output'
   /** The run proves too little. */
   | 'too-few-acks'
   | 'no-final-read';

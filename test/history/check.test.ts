@@ -32,6 +32,14 @@ class Script extends History {
   final(text, partition = 'p') {
     return this.call('finalRead', partition, records(text));
   }
+  /** The transaction asks to commit, and is told `outcome`. */
+  commit(name, outcome = 'committed') {
+    return this.call('requestCommit', name).call('endTransaction', name, outcome);
+  }
+  /** A committed transaction of the loop, with one output in partition `out`. */
+  output(text, input) {
+    return this.acked(text, { partition: 'out', transaction: text, input }).commit(text);
+  }
   call(method, ...args) {
     this[method](...args);
     return this;
@@ -40,6 +48,10 @@ class Script extends History {
 
 const run = () => new Script();
 const abc = 'a@0 b@1 c@2';
+/** Transaction `t` has stored `a` in partition `p`, and `b` in `q`. */
+const written = () =>
+  run().acked('a@0', { transaction: 't' }).acked('b@0', { transaction: 't', partition: 'q' });
+const looped = () => run().acked('a@0 b@1').final('a@0 b@1').call('requireOutputs', 'p');
 const typesIn = (history, minAcks = 0) =>
   checkHistory(history, { minAcks }).anomalies.map(({ type }) => type);
 
@@ -78,6 +90,43 @@ describe('catches', () => {
     ['real-time-order', run().acked('b@1').ended('a', 'unknown', { beganMs: 101 }).final('a@0 b@1')],
     ['end-offset-regressed', run().latest(10, 0, 1).latest(9, 2, 3).final('')],
     ['end-offset-regressed', run().acked('a@0').latest(0, 101, 102, 'a').final('a@0')],
+    ['aborted-read', written().call('endTransaction', 't', 'aborted').polled('a@0').final('').final('', 'q')],
+    ['aborted-read', written().commit('t', 'aborted').final('a@0').final('', 'q')],
+    ['aborted-read', written().final('a@0').final('', 'q')],
+    ['read-before-commit', written().polled('a@0').commit('t').final('a@0').final('b@0', 'q')],
+    [
+      'read-before-commit',
+      run().commit('s').acked('a@0', { transaction: 't' }).polled('a@0').commit('t', 'unknown').final('a@0'),
+    ],
+    ['lost-commit', written().commit('t').final('a@0').final('', 'q')],
+    ['lost-commit', run().ended('a', 'unknown', { transaction: 't' }).commit('t').final('')],
+    ['torn-transaction', written().commit('t', 'unknown').final('').final('b@0', 'q')],
+    [
+      'torn-transaction',
+      run().acked('a@0', { transaction: 't' }).commit('t', 'unknown').polled('a@0').final(''),
+    ],
+    [
+      'poll-skip',
+      written()
+        .commit('t')
+        .acked('c@2')
+        .call('seek', 'consumer', 'p', 0)
+        .polled('c@2')
+        .final('a@0 c@2')
+        .final('b@0', 'q'),
+    ],
+    ['missing-output', looped().output('x@0', 'a').final('x@0', 'out')],
+    [
+      'missing-output',
+      looped()
+        .output('x@0', 'a')
+        .acked('y@2', { partition: 'out', transaction: 't', input: 'b' })
+        .final('x@0', 'out'),
+    ],
+    [
+      'double-output',
+      looped().output('x@0', 'a').output('y@2', 'b').output('z@4', 'a').final('x@0 y@2 z@4', 'out'),
+    ],
     ['no-final-read', run().acked('a@0')],
   ])('%s (case %#)', (type, history) => {
     expect(typesIn(history)).toEqual([type]);
@@ -112,6 +161,37 @@ describe('accepts', () => {
     ],
     ['overlapping reads of the latest offset', run().latest(10, 0, 5).latest(9, 4, 6).final('')],
     [
+      'a whole transaction of unknown outcome',
+      written().commit('t', 'unknown').polled('a@0').final('a@0').final('b@0', 'q'),
+    ],
+    ['an absent transaction of unknown outcome', written().commit('t', 'unknown').final('').final('', 'q')],
+    [
+      'a reader that passes over aborted records',
+      written().acked('c@2').call('seek', 'consumer', 'p', 0).polled('c@2').final('c@2').final('', 'q'),
+    ],
+    [
+      'interleaved transactions',
+      run()
+        .acked('a@0 c@2', { transaction: 's' })
+        .acked('b@1', { transaction: 't' })
+        .commit('t')
+        .commit('s')
+        .polled(abc)
+        .final(abc),
+    ],
+    [
+      'a transaction that retention has cut',
+      written().commit('t').call('allowRemoval', 'p', 1).final('').final('b@0', 'q'),
+    ],
+    [
+      'an output that was aborted and sent again',
+      looped()
+        .acked('x@0', { partition: 'out', transaction: 't', input: 'a' })
+        .output('y@2', 'a')
+        .output('z@4', 'b')
+        .final('y@2 z@4', 'out'),
+    ],
+    [
       'a recreated topic, with a retry that reached both logs',
       run()
         .acked('a@0')
@@ -131,13 +211,22 @@ it('counts what happened', () => {
     anomalies: [],
     sends: { ok: 3, failed: 1, unknown: 1 },
     polled: 2,
+    committed: new Set(),
   });
+});
+
+it('learns from the readers whether a transaction of unknown outcome has committed', () => {
+  const history = written().commit('t', 'unknown').acked('c@2', { transaction: 'u' }).commit('u', 'unknown');
+  const { committed } = checkHistory(history.final('a@0').final('b@0', 'q'), { minAcks: 0 });
+  expect([...committed]).toEqual(['t']);
 });
 
 it('refuses a history that it could not judge', () => {
   expect(() => run().acked('a@0 a@1')).toThrow('not unique');
   expect(() => run().endSend('a', { type: 'failed' })).toThrow('never began');
   expect(() => run().acked('a@0').endSend('a', { type: 'failed' })).toThrow('already ended');
+  expect(() => written().endTransaction('t', 'committed')).toThrow('never asked');
+  expect(() => written().commit('t').commit('t', 'aborted')).toThrow('already ended');
 });
 
 it('describes many anomalies in a few lines', () => {

@@ -3,6 +3,7 @@
  *
  * A partition is an opaque string. Put the topic's id in it, and a recreated topic is a different log.
  * Times come from one clock that never goes back. Equal times count as concurrent.
+ * Where transactions write, every read must be one of committed records.
  */
 
 export interface SendRequest {
@@ -19,6 +20,18 @@ export interface SendRequest {
   readonly content?: string;
   /** The same for the sends of one producer that form one operation, such as a batch. */
   readonly operation?: number;
+  /** The name of the transaction that it is part of, unique in the history. */
+  readonly transaction?: string;
+  /** The value of the record that a consume, transform, produce loop has made this one from. */
+  readonly input?: string;
+}
+
+export type TransactionOutcome = 'committed' | 'aborted' | 'unknown';
+
+export interface Transaction {
+  outcome: TransactionOutcome;
+  /** Its place among all requests to commit, from 1. Without one it cannot have committed. */
+  commitRequestNumber: number | undefined;
 }
 
 /** `failed` means that every attempt definitely failed. Timeouts, disconnects and lost leadership are `unknown`. */
@@ -37,9 +50,15 @@ export interface ReadRecord {
   readonly content?: string;
 }
 
+export interface Read {
+  readonly records: readonly ReadRecord[];
+  /** How many transactions had asked to commit when it returned. */
+  readonly commitRequestCount: number;
+}
+
 export type ConsumerStep =
   | { readonly type: 'seek'; readonly consumer: string; readonly offset: number }
-  | { readonly type: 'poll'; readonly consumer: string; readonly records: readonly ReadRecord[] };
+  | ({ readonly type: 'poll'; readonly consumer: string } & Read);
 
 export interface EndOffsetRead {
   /**
@@ -59,11 +78,15 @@ export interface PartitionHistory {
   /** Records below this offset may be missing. Infinite once the topic is deleted. */
   removableBelow: number;
   finalRead: readonly ReadRecord[] | undefined;
+  /** Each of its records must have exactly one output. */
+  isTransformed: boolean;
 }
 
 export class History {
   readonly #sends = new Map<string, Send>();
   readonly #partitions = new Map<string, PartitionHistory>();
+  readonly #transactions = new Map<string, Transaction>();
+  #commitRequestCount = 0;
 
   /** By value, in the order in which they began. */
   get sends(): ReadonlyMap<string, Readonly<Send>> {
@@ -74,20 +97,44 @@ export class History {
     return this.#partitions;
   }
 
+  get transactions(): ReadonlyMap<string, Readonly<Transaction>> {
+    return this.#transactions;
+  }
+
   /** Call it before the first attempt. The outcome is unknown until `endSend` says otherwise. */
   beginSend(request: SendRequest, atMs: number): void {
     if (this.#sends.has(request.value)) throw new Error(`The value ${request.value} is not unique`);
     this.#sends.set(request.value, { ...request, startedAtMs: atMs, outcome: { type: 'unknown' } });
     if (request.partition !== undefined) this.#partition(request.partition);
+    if (request.transaction !== undefined) this.#transaction(request.transaction);
   }
 
-  /** `ok` promises that the record is committed, so log an acknowledgement below acks=all as `unknown`. */
+  /** `ok` promises that the record is replicated, so log an acknowledgement below acks=all as `unknown`. */
   endSend(value: string, outcome: SendOutcome): void {
     const send = this.#sends.get(value);
     if (send === undefined) throw new Error(`The send of ${value} never began`);
     if (send.outcome.type !== 'unknown') throw new Error(`The send of ${value} has already ended`);
     send.outcome = outcome;
     if (outcome.type === 'ok') this.#partition(outcome.partition);
+  }
+
+  /** Call it before the first attempt to commit. */
+  requestCommit(name: string): void {
+    this.#transaction(name).commitRequestNumber ??= ++this.#commitRequestCount;
+  }
+
+  /** The outcome is unknown until this says otherwise. `aborted` promises that it never commits. */
+  endTransaction(name: string, outcome: TransactionOutcome): void {
+    const transaction = this.#transaction(name);
+    if (transaction.outcome !== 'unknown') throw new Error(`The transaction ${name} has already ended`);
+    if (outcome === 'committed' && transaction.commitRequestNumber === undefined)
+      throw new Error(`The transaction ${name} never asked to commit`);
+    transaction.outcome = outcome;
+  }
+
+  /** A loop has read the whole partition by the time of the final reads, and has sent an output for each record. */
+  requireOutputs(partition: string): void {
+    this.#partition(partition).isTransformed = true;
   }
 
   /** The consumer chose to go on from `offset`. Without a seek, its first poll may start anywhere. */
@@ -97,7 +144,9 @@ export class History {
 
   /** What one poll returned for one partition. Consumers are held to the rules of `assign`. */
   poll(consumer: string, partition: string, records: readonly ReadRecord[]): void {
-    if (records.length > 0) this.#partition(partition).steps.push({ type: 'poll', consumer, records });
+    if (records.length === 0) return;
+    const commitRequestCount = this.#commitRequestCount;
+    this.#partition(partition).steps.push({ type: 'poll', consumer, records, commitRequestCount });
   }
 
   /** A successful ListOffsets(latest). */
@@ -124,10 +173,19 @@ export class History {
     this.#partition(partition).finalRead = records;
   }
 
+  #transaction(name: string): Transaction {
+    const transaction = this.#transactions.get(name) ?? {
+      outcome: 'unknown',
+      commitRequestNumber: undefined,
+    };
+    this.#transactions.set(name, transaction);
+    return transaction;
+  }
+
   #partition(partition: string): PartitionHistory {
     let history = this.#partitions.get(partition);
     if (history === undefined) {
-      history = { steps: [], endOffsets: [], removableBelow: 0, finalRead: undefined };
+      history = { steps: [], endOffsets: [], removableBelow: 0, finalRead: undefined, isTransformed: false };
       this.#partitions.set(partition, history);
     }
     return history;

@@ -1,3 +1,3 @@
 export { type Anomaly, type AnomalyType, describeAnomalies } from './anomalies.ts';
 export { checkHistory, type Verdict } from './check.ts';
-export { History, type ReadRecord, type SendOutcome } from './history.ts';
+export { History, type ReadRecord, type SendOutcome, type TransactionOutcome } from './history.ts';

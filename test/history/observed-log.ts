@@ -1,5 +1,5 @@
 import type { Flag } from './anomalies.ts';
-import type { PartitionHistory, ReadRecord, Send } from './history.ts';
+import type { PartitionHistory, Read, Send } from './history.ts';
 
 export interface Ack {
   readonly send: Send;
@@ -18,7 +18,7 @@ export class ObservedLog {
   constructor(acks: readonly Ack[], history: PartitionHistory, flag: Flag) {
     this.#flag = flag;
     for (const { send, offset } of acks) this.#observe(offset, send.value);
-    for (const records of readsOf(history)) {
+    for (const { records } of readsOf(history)) {
       for (const { offset, value } of records) this.#observe(offset, value);
     }
     this.#offsets = Float64Array.from(this.#valueAt.keys()).sort();
@@ -63,7 +63,7 @@ export class ObservedLog {
 }
 
 /** Every poll, then the final read. */
-export function* readsOf(history: PartitionHistory): Generator<readonly ReadRecord[]> {
-  for (const step of history.steps) if (step.type === 'poll') yield step.records;
-  if (history.finalRead !== undefined) yield history.finalRead;
+export function* readsOf(history: PartitionHistory): Generator<Read> {
+  for (const step of history.steps) if (step.type === 'poll') yield step;
+  if (history.finalRead !== undefined) yield { records: history.finalRead, commitRequestCount: Infinity };
 }
