@@ -8,6 +8,9 @@
  * 3. Every fault is put right. Within 45 s every ISR must be full, all replicas identical, and writes acknowledged.
  * 4. A fresh consumer reads everything, and the checker in test/history judges what the clients saw.
  *
+ * Every fifth seed also has transactions, and --transactions runs only those. Their applications fence each other,
+ * abort and die, in both protocols. After healing every transaction must end, and every stable offset catch up.
+ *
  * --break patches a known bug into the product, to show that the simulator catches it.
  *
  * It does not run real sockets, sendfile, file systems, Redis's scripts or compression, authentication is off, and
@@ -18,10 +21,11 @@ import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import { BREAKS } from './random/breaks.ts';
 import { type Report, reportOn, runShare, runShareInChild, type Share } from './random/jobs.ts';
+import { TRANSACTION_SEED_INTERVAL } from './random/plan.ts';
 
-const USAGE = `Usage: npm run sim -- [--seeds N] [--from S] [--jobs J]
+const USAGE = `Usage: npm run sim -- [--seeds N] [--from S] [--jobs J] [--transactions]
        npm run sim -- --seed S [--trace]
-       npm run sim -- --break NAME [--seeds N] [--from S] | --seed S [--trace]`;
+       npm run sim -- --break NAME [--seeds N] [--from S] [--transactions] | --seed S [--trace]`;
 const PROGRESS_INTERVAL = 500;
 /** Later failures get one line each. */
 const MAX_FULL_FAILURES = 3;
@@ -74,6 +78,7 @@ function refuse(problem: string): never {
 
 function readFlags(): Partial<Record<'seeds' | 'from' | 'jobs' | 'seed' | 'break' | 'share', string>> & {
   trace?: boolean;
+  transactions?: boolean;
 } {
   const text = { type: 'string' } as const;
   const options = {
@@ -84,6 +89,7 @@ function readFlags(): Partial<Record<'seeds' | 'from' | 'jobs' | 'seed' | 'break
     break: text,
     share: text,
     trace: { type: 'boolean' },
+    transactions: { type: 'boolean' },
   } as const;
   try {
     return parseArgs({ options }).values;
@@ -106,18 +112,23 @@ if (flags.break !== undefined) {
 if (flags.share !== undefined) {
   await runShare(JSON.parse(flags.share) as Share, (report) => process.send?.(report));
 } else if (flags.seed !== undefined) {
-  if ((flags.seeds ?? flags.from ?? flags.jobs) !== undefined)
+  if ((flags.seeds ?? flags.from ?? flags.jobs ?? flags.transactions) !== undefined)
     refuse('--seed runs one seed, and takes only --trace');
   totals.add(await reportOn(wholeNumber('seed', flags.seed, 0), flags.trace ? console.log : undefined));
 } else {
   if (flags.trace) refuse('--trace needs --seed');
-  const from = wholeNumber('from', flags.from ?? '1', 0);
-  const to = from + wholeNumber('seeds', flags.seeds ?? '100', 1);
-  const step = wholeNumber('jobs', flags.jobs ?? '1', 1, 256);
-  const shares = Array.from({ length: step }, (_, job) => ({ from: from + job, to, step }));
+  const step = flags.transactions ? TRANSACTION_SEED_INTERVAL : 1;
+  const from = step * Math.ceil(wholeNumber('from', flags.from ?? '1', 0) / step);
+  const to = from + step * wholeNumber('seeds', flags.seeds ?? '100', 1);
+  const jobCount = wholeNumber('jobs', flags.jobs ?? '1', 1, 256);
+  const shares = Array.from({ length: jobCount }, (_, job) => ({
+    from: from + job * step,
+    to,
+    step: step * jobCount,
+  }));
   const program = fileURLToPath(import.meta.url);
   const isCaught = (): boolean => flags.break !== undefined && totals.hasFailure;
-  if (step === 1) await runShare({ from, to, step }, totals.add, isCaught);
+  if (jobCount === 1) await runShare({ from, to, step }, totals.add, isCaught);
   else await Promise.all(shares.map((share) => runShareInChild(program, share, totals.add)));
 }
 if (flags.share === undefined && !totals.finish()) process.exitCode = 1;

@@ -24,6 +24,7 @@ test('40 seeds lose nothing and recover', { timeout: TIMEOUT_MS }, async () => {
   const { hasPassed, output } = await sim('--seeds 40');
   expect(hasPassed, output).toBe(true);
   expect(output).toMatch(/[1-9][\d,]* +groups: commits acknowledged/);
+  expect(output).toMatch(/[1-9][\d,]* +transactions: committed/);
   expect(output).toMatch(/[1-9][\d,]* +records acknowledged[^]*40 seeds passed and 0 failed/);
 });
 
@@ -54,8 +55,14 @@ test.each([
   ['drop-revision-from-log', /state-differs-from-log: .*revision/],
   ['keep-assignments-from-log', /state-differs-from-log: .*membership/],
   ['hand-over-before-release', /two-owners: in the mixed group/],
-])('the break %s is caught', { timeout: TIMEOUT_MS }, async (name, symptom) => {
-  const { output } = await sim(`--break ${name} --seeds ${MAX_SEEDS_TO_CATCH}`);
+  ['expose-open-transactions', /open-transaction-exposed/, ' --transactions'],
+  ['forget-aborted-transactions', /aborted-read/, ' --transactions'],
+  ['abort-on-retry', /outcomes-differ: .* has PrepareCommit/, ' --transactions'],
+  ['skip-markers', /no-progress: .*the stable offset of scratch/, ' --transactions'],
+  ['drop-last-epoch-from-log', /state-differs-from-log: __transaction_state/, ' --transactions'],
+  ['commit-aborted-offsets', /missing-output/, ' --transactions'],
+])('the break %s is caught', { timeout: TIMEOUT_MS }, async (name, symptom, flags = '') => {
+  const { output } = await sim(`--break ${name} --seeds ${MAX_SEEDS_TO_CATCH}${flags}`);
   const [, seed, failure] = /^Seed (\d+) failed: (.*)/m.exec(output) ?? [];
   expect(failure, output).toMatch(symptom);
   expect(output).toContain(`npm run sim -- --break ${name} --seed ${seed} --trace`);

@@ -1,5 +1,5 @@
 import type { Broker } from '@highwater/broker';
-import type { Log } from '@highwater/log-engine';
+import { isControl, type Log } from '@highwater/log-engine';
 import {
   ClusterState,
   type ClusterView,
@@ -18,6 +18,8 @@ import type { Process } from '../world/process.ts';
 import { Violation } from '../world/world.ts';
 import { CoordinatorReplay } from './coordinator-replay.ts';
 import { Ledger } from './ledger.ts';
+import { type Decisions, TransactionLedger } from './transaction-ledger.ts';
+import { TransactionReplay } from './transaction-replay.ts';
 
 /** What losing committed records or metadata leads to. */
 const LOSSES = [
@@ -26,6 +28,8 @@ const LOSSES = [
   'truncated-below-high-watermark',
   'high-watermark-unfounded',
   'metadata-forked',
+  'outcomes-differ',
+  'open-transaction-exposed',
 ] as const;
 
 export type Invariant =
@@ -62,9 +66,12 @@ export class Invariants {
   readonly #hashes = new Map<number, string>();
   readonly #incarnations = new Map<number, string>();
   readonly #ledgers = new Map<string, Ledger>();
+  readonly #ledgersByLog = new WeakMap<Log, Ledger>();
+  readonly #decisions: Decisions = new Map();
   readonly #watched = new Set<Watched>();
   readonly #seen = new WeakMap<Replica, Seen>();
   readonly #coordinators = new CoordinatorReplay();
+  readonly #transactionCoordinators = new TransactionReplay();
   readonly #allowed = new Set<Invariant>();
   #hasNewMetadata = false;
 
@@ -114,8 +121,13 @@ export class Invariants {
   #noteCommits(broker: Broker): void {
     for (const replica of broker.replicas()) {
       const log = replica.leadership?.log;
-      if (log !== undefined) this.#seenOf(replica, log).ledger.extend(log);
+      if (log !== undefined) this.#extend(replica, this.#seenOf(broker, replica, log));
     }
+  }
+
+  #extend({ name }: Replica, { ledger, log }: Seen): void {
+    const problem = ledger.extend(log);
+    if (problem !== undefined) this.#violate('outcomes-differ', `${name}: ${problem}`);
   }
 
   #onMetadata(brokerId: number, { kind, position, change }: Item): void {
@@ -149,7 +161,7 @@ export class Invariants {
     for (const replica of watched.broker.replicas()) {
       const { log } = replica;
       if (log === undefined || replica.work !== undefined) continue;
-      const seen = this.#seenOf(replica, log);
+      const seen = this.#seenOf(watched.broker, replica, log);
       const isSame =
         seen.logEndOffset === log.logEndOffset &&
         seen.highWatermark === log.highWatermark &&
@@ -164,30 +176,47 @@ export class Invariants {
       if (difference !== undefined)
         this.#violate('state-differs-from-log', `${shard.name} on broker ${watched.brokerId}: ${difference}`);
     }
+    for (const shard of watched.broker.transactionShards()) {
+      const ledger = this.#ledgersByLog.get(shard.leadership.log);
+      const difference = ledger && this.#transactionCoordinators.difference(shard, ledger.transactions);
+      if (difference !== undefined)
+        this.#violate('state-differs-from-log', `${shard.name} on broker ${watched.brokerId}: ${difference}`);
+    }
   }
 
-  #seenOf(replica: Replica, log: Log): Seen {
+  #seenOf(broker: Broker, replica: Replica, log: Log): Seen {
     const known = this.#seen.get(replica);
     if (known?.log === log) return known;
-    const key = `${replica.state.topicId}:${replica.state.index}`;
-    const ledger = this.#ledgers.get(key) ?? new Ledger();
+    const { topicId, index } = replica.state;
+    const key = `${topicId}:${index}`;
+    const topic = replica.name.slice(0, replica.name.lastIndexOf('-'));
+    const ledger = this.#ledgers.get(key) ?? new Ledger(new TransactionLedger(topic, index, this.#decisions));
     const seen = { log, ledger, leadership: undefined, logEndOffset: 0, highWatermark: 0, isDamaged: false };
     this.#ledgers.set(key, ledger);
+    this.#ledgersByLog.set(log, ledger);
     this.#seen.set(replica, seen);
+    const append = log.appendAsLeader.bind(log);
+    log.appendAsLeader = (batch, leaderEpoch, ...rest) => {
+      // A coordinator can commit its decision and append a marker within one event.
+      if (isControl(batch)) this.#noteCommits(broker);
+      const result = append(batch, leaderEpoch, ...rest);
+      if (result.kind === 'appended') ledger.transactions.onAppended(batch, leaderEpoch);
+      return result;
+    };
     return seen;
   }
 
   #checkReplica(brokerId: number, replica: Replica, seen: Seen): void {
     const { log, ledger } = seen;
-    const { logStartOffset, highWatermark, logEndOffset } = log;
+    const { logStartOffset, lastStableOffset, highWatermark, logEndOffset } = log;
     const { leadership } = replica;
     const violate = (invariant: Invariant, problem: string): void =>
       this.#violate(invariant, `${replica.name} on broker ${brokerId}: ${problem}`);
 
-    if (logStartOffset > highWatermark || highWatermark > logEndOffset)
+    if (logStartOffset > lastStableOffset || lastStableOffset > highWatermark || highWatermark > logEndOffset)
       violate(
         'offsets-out-of-order',
-        `start ${logStartOffset}, high watermark ${highWatermark}, end ${logEndOffset}`,
+        `start ${logStartOffset}, stable offset ${lastStableOffset}, high watermark ${highWatermark}, end ${logEndOffset}`,
       );
     if (leadership !== undefined) {
       const first = ledger.leaders.get(leadership.leaderEpoch) ?? { brokerId, log };
@@ -202,7 +231,7 @@ export class Invariants {
     }
     if (logEndOffset < seen.highWatermark && !seen.isDamaged && !this.#isStartingOver(brokerId, replica, log))
       violate('truncated-below-high-watermark', `from ${seen.highWatermark} to ${logEndOffset}`);
-    if ((leadership ?? seen.leadership) !== undefined) ledger.extend(log);
+    if ((leadership ?? seen.leadership) !== undefined) this.#extend(replica, seen);
     if (highWatermark > ledger.endOffset)
       violate(
         'high-watermark-unfounded',
@@ -212,6 +241,12 @@ export class Invariants {
       ? undefined
       : ledger.difference(log, seen.highWatermark, highWatermark);
     if (difference !== undefined) violate('replicas-differ', difference);
+    const exposed = replica.isDamaged ? undefined : ledger.transactions.findExposed(log);
+    if (exposed !== undefined)
+      violate(
+        'open-transaction-exposed',
+        `the stable offset is ${lastStableOffset}, and the transaction at ${exposed} is open`,
+      );
 
     seen.leadership = leadership;
     seen.logEndOffset = logEndOffset;
@@ -234,7 +269,7 @@ export class Invariants {
       if (log === undefined || replica.isDamaged || latest === undefined) continue;
       const set = latest.isr.includes(brokerId) ? 'ISR' : latest.elr.includes(brokerId) ? 'ELR' : undefined;
       if (set === undefined) continue;
-      const { ledger } = this.#seenOf(replica, log);
+      const { ledger } = this.#seenOf(broker, replica, log);
       const difference = ledger.difference(log, ledger.endOffset - 1, ledger.endOffset);
       if (difference !== undefined)
         this.#violate(

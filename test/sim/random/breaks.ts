@@ -3,14 +3,19 @@
  * is worth trusting only as long as it catches each of them.
  */
 import type { PartitionState } from '@highwater/metadata';
-import { ZERO_UUID } from '@highwater/protocol';
+import { ErrorCode, ZERO_UUID } from '@highwater/protocol';
 import { Producers } from '../../../packages/log-engine/src/log/producers.ts';
+import { Transactions } from '../../../packages/log-engine/src/log/transactions.ts';
 import { groupStateMachine } from '../../../services/broker/src/groups/state-machine.ts';
 import { ClassicGroup } from '../../../services/broker/src/groups/classic/group.ts';
 import { ConsumerGroup } from '../../../services/broker/src/groups/consumer/group.ts';
 import { IsrTracker } from '../../../services/broker/src/partition/isr-tracker.ts';
 import { Fetchers } from '../../../services/broker/src/replication/fetchers.ts';
+import { MarkerWriter } from '../../../services/broker/src/transactions/marker-writer.ts';
+import { NONE } from '../../../services/broker/src/transactions/records.ts';
+import { transactionStateMachine } from '../../../services/broker/src/transactions/state-machine.ts';
 import { Committer } from '../../../services/controller/src/term/committer.ts';
+import { SCRATCH_TOPIC } from './run.ts';
 
 /** The rejection stays unhandled, which fails the run. */
 function rethrow(error: unknown): never {
@@ -109,6 +114,46 @@ function handOverBeforeRelease(): void {
   );
 }
 
+function exposeOpenTransactions(): void {
+  wrap(Transactions.prototype, 'stableOffset', (_transactions, _original, highWatermark) => highWatermark);
+}
+
+function forgetAbortedTransactions(): void {
+  wrap(Transactions.prototype, 'track', (_transactions, original, ...args) => void original(...args));
+}
+
+function abortOnRetry(): void {
+  wrap(MarkerWriter.prototype, 'write', (_writer, original, call) =>
+    original({ ...call, transactionResult: call.transactionResult && !call.isRetry }),
+  );
+}
+
+/** The coordinator takes a marker for granted that no partition of one topic has got. */
+function skipMarkers(): void {
+  wrap(MarkerWriter.prototype, 'write', async (_writer, original, call) => {
+    const topics = call.topics.map((topic) =>
+      topic.name === SCRATCH_TOPIC ? { ...topic, partitionIndexes: [] } : topic,
+    );
+    const result = await original({ ...call, topics });
+    const done = { name: SCRATCH_TOPIC, partitions: [{ partitionIndex: 0, errorCode: ErrorCode.NONE }] };
+    return { ...result, topics: result.topics.map((topic) => (topic.name === SCRATCH_TOPIC ? done : topic)) };
+  });
+}
+
+function dropLastEpochFromLog(): void {
+  wrap(transactionStateMachine, 'encode', (_machine, original, { transactionalId, value }) =>
+    original({ transactionalId, value: value && { ...value, lastProducerEpoch: NONE } }),
+  );
+}
+
+function commitAbortedOffsets(): void {
+  wrap(
+    groupStateMachine as Required<typeof groupStateMachine>,
+    'replayMarker',
+    (_machine, original, durable, marker) => original(durable, { ...marker, isCommit: true }),
+  );
+}
+
 export const BREAKS: ReadonlyMap<string, () => void> = new Map([
   ['commit-below-min-isr', commitBelowMinIsr],
   ['shrink-before-confirmation', shrinkBeforeConfirmation],
@@ -118,4 +163,10 @@ export const BREAKS: ReadonlyMap<string, () => void> = new Map([
   ['drop-revision-from-log', dropRevisionFromLog],
   ['keep-assignments-from-log', keepAssignmentsFromLog],
   ['hand-over-before-release', handOverBeforeRelease],
+  ['expose-open-transactions', exposeOpenTransactions],
+  ['forget-aborted-transactions', forgetAbortedTransactions],
+  ['abort-on-retry', abortOnRetry],
+  ['skip-markers', skipMarkers],
+  ['drop-last-epoch-from-log', dropLastEpochFromLog],
+  ['commit-aborted-offsets', commitAbortedOffsets],
 ]);

@@ -1,9 +1,9 @@
-import { OFFSETS_TOPIC } from '@highwater/metadata';
+import { OFFSETS_TOPIC, TRANSACTIONS_TOPIC } from '@highwater/metadata';
 import type { SimNode } from '../cluster/node.ts';
 import { Violation } from '../world/world.ts';
 import { FAULTS } from './faults.ts';
 import { Limits } from './limits.ts';
-import { MAIN_TOPIC, type Run } from './run.ts';
+import { MAIN_TOPIC, ORDERS_TOPIC, type Run } from './run.ts';
 import type { Scene } from './scene.ts';
 
 const SUPERVISOR_INTERVAL_MS = 500;
@@ -34,7 +34,9 @@ export async function injectFaults(run: Run): Promise<void> {
   const kinds = dice
     .shuffled(Object.entries(FAULTS))
     .filter(([name], index) => index < kindCount || planned.includes(name));
-  const favouredTopics = plan.groupPartitionCount > 0 ? [MAIN_TOPIC, OFFSETS_TOPIC] : [MAIN_TOPIC];
+  const favouredTopics = plan.hasTransactions
+    ? [TRANSACTIONS_TOPIC, ORDERS_TOPIC, OFFSETS_TOPIC]
+    : [MAIN_TOPIC, ...(plan.groupPartitionCount > 0 ? [OFFSETS_TOPIC] : [])];
   const backups: Scene['backups'][number][] = [];
   const underWay: Promise<unknown>[] = [];
   const pickFree = <Node extends SimNode>(nodes: readonly (Node | undefined)[]): Node | undefined =>

@@ -1,5 +1,5 @@
 /** What an operator does while the faults go on. Any request may fail, or take effect long after it was sent. */
-import { OFFSETS_TOPIC, type PartitionState, RESOURCE_TYPE } from '@highwater/metadata';
+import { OFFSETS_TOPIC, type PartitionState, RESOURCE_TYPE, TRANSACTIONS_TOPIC } from '@highwater/metadata';
 import {
   AlterPartitionReassignments,
   type Api,
@@ -15,7 +15,7 @@ import {
 import { ConnectionError } from '@highwater/transport';
 import type { BrokerNode } from '../cluster/services.ts';
 import type { Dice } from '../world/dice.ts';
-import { MAIN_TOPIC, type Run, SCRATCH_TOPIC, TABLE_TOPIC } from './run.ts';
+import { BALANCES_TOPIC, MAIN_TOPIC, ORDERS_TOPIC, type Run, SCRATCH_TOPIC, TABLE_TOPIC } from './run.ts';
 import type { Workload } from './workload.ts';
 
 const timeoutMs = 1_000;
@@ -52,6 +52,7 @@ function reassign({ run, dice, via }: Desk, replicaCount: number | undefined): P
     SCRATCH_TOPIC,
     ...(run.plan.compacts ? [TABLE_TOPIC] : []),
     ...(run.plan.groupPartitionCount > 0 ? [OFFSETS_TOPIC] : []),
+    ...(run.plan.hasTransactions ? [TRANSACTIONS_TOPIC, OFFSETS_TOPIC, ORDERS_TOPIC, BALANCES_TOPIC] : []),
   ]);
   const ids = dice.shuffled(run.cluster.brokers.map(({ id }) => id));
   const replicas = replicaCount === undefined ? null : ids.slice(0, replicaCount);

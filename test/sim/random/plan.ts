@@ -7,6 +7,12 @@ import type { Dice } from '../world/dice.ts';
 
 /** A run with groups costs about two and a half times as much as one without. */
 const GROUP_SHARE = 0.2;
+/** Seeds that are multiples of this have transactions, with a group and a compacted topic of their own. */
+export const TRANSACTION_SEED_INTERVAL = 5;
+const LOOP_SETTINGS = {
+  'group.consumer.session.timeout.ms': 1_500,
+  'group.consumer.heartbeat.interval.ms': 300,
+};
 
 /** All that a seed decides before the run begins. */
 export interface Plan {
@@ -26,6 +32,7 @@ export interface Plan {
   readonly compacts: boolean;
   /** Of the topic that a consumer group reads. 0 in a run without groups. */
   readonly groupPartitionCount: number;
+  readonly hasTransactions: boolean;
   readonly settings: Settings;
   readonly sessionTimeoutMs: number;
   readonly networkLatencyMs: number;
@@ -37,7 +44,8 @@ export interface Plan {
   readonly maxFaultGapMs: number;
 }
 
-export function makePlan(dice: Dice): Plan {
+export function makePlan(seed: number, dice: Dice): Plan {
+  const hasTransactions = seed % TRANSACTION_SEED_INTERVAL === 0;
   const brokerCount = dice.pick([2, 2, 3, 3, 3, 3, 3, 3, 4, 4, 5]);
   const controllerCount = dice.pick([1, 1, 1, 1, 2, 2, 2, 3]);
   const replicationFactor = Math.min(brokerCount, dice.pick([2, 3, 3, 3, 4]));
@@ -69,6 +77,7 @@ export function makePlan(dice: Dice): Plan {
     'replica.fetch.wait.max.ms': Math.min(500, maxLagMs / 2),
     'replica.lag.time.max.ms': maxLagMs,
     'replica.socket.timeout.ms': dice.pick([500, 2_000, 10_000]),
+    ...(hasTransactions ? LOOP_SETTINGS : {}),
     ...(syncsEveryWrite && !sharesMachine ? { 'log.flush.interval.messages': 1 } : {}),
   };
   return {
@@ -82,8 +91,9 @@ export function makePlan(dice: Dice): Plan {
     sharesMachine,
     diskCapacityBytes: dice.chance(0.15) ? 8 * 2 ** 20 : undefined,
     unmountsVolumes: dice.chance(0.15),
-    compacts: dice.chance(0.3),
-    groupPartitionCount: dice.chance(GROUP_SHARE) ? dice.int(2, 5) : 0,
+    compacts: !hasTransactions && dice.chance(0.3),
+    groupPartitionCount: !hasTransactions && dice.chance(GROUP_SHARE) ? dice.int(2, 5) : 0,
+    hasTransactions,
     settings: Object.fromEntries(Object.entries(settings).map(([name, value]) => [name, String(value)])),
     sessionTimeoutMs,
     networkLatencyMs: dice.scale(0.1, 8),

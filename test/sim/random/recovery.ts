@@ -4,7 +4,7 @@ import { NO_LEADER, partitionKey, type PartitionState } from '@highwater/metadat
 import { AcceptLoss } from '@highwater/protocol';
 import { show } from '../world/describe-message.ts';
 import { Violation } from '../world/world.ts';
-import { type Run, TABLE_TOPIC } from './run.ts';
+import type { Run } from './run.ts';
 import { tableOf } from './table.ts';
 
 /** Covers a timed-out fetch, the reopening of a full disk and a pass of the scrubber, one after another. */
@@ -75,7 +75,10 @@ async function compareReplicas(
   const ends = logs.flatMap(({ highWatermark, logEndOffset }) => [highWatermark, logEndOffset]);
   if (new Set(ends).size > 1) return `has high watermarks and log ends ${ends.join(', ')}`;
   const startOffset = Math.max(...logs.map(({ logStartOffset }) => logStartOffset));
-  const contents = await Promise.all(logs.map((log) => contentsOf(topic, log, startOffset)));
+  const isCompacted =
+    cluster.metadata.topicsByName.get(topic)?.settings.get('cleanup.policy') === 'compact' &&
+    logs.some(({ segmentCount }) => segmentCount > 1);
+  const contents = await Promise.all(logs.map((log) => contentsOf(log, startOffset, isCompacted)));
   const damagedAt = contents.findIndex((bytes) => bytes instanceof Error);
   if (damagedAt >= 0)
     return `cannot be read on broker ${show(state.replicas[damagedAt])}: ${show(contents[damagedAt])}`;
@@ -83,9 +86,9 @@ async function compareReplicas(
 }
 
 /** A log may be damaged, or be cut or closed while it is read. Replicas compact at their own pace, so there only the outcome counts. */
-async function contentsOf(topic: string, log: Log, startOffset: number): Promise<string | Error> {
+async function contentsOf(log: Log, startOffset: number, isCompacted: boolean): Promise<string | Error> {
   try {
-    if (topic === TABLE_TOPIC) return [...(await tableOf(log))].sort().join();
+    if (isCompacted) return [...(await tableOf(log))].sort().join();
     let bytes = '';
     for await (const batch of log.readBatches(startOffset)) bytes += batch.toString('latin1');
     return bytes;

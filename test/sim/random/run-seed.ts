@@ -8,6 +8,7 @@ import { makePlan, startPlanned } from './plan.ts';
 import { awaitRecovery } from './recovery.ts';
 import { MAIN_TOPIC, Run, SCRATCH_TOPIC, TABLE_TOPIC } from './run.ts';
 import { TABLE_SETTINGS, TableWriter } from './table.ts';
+import { setUpTransactions, TransactionWorkload } from './transactions/transaction-workload.ts';
 import { Workload } from './workload.ts';
 
 /** Clients work in peace for this long before the first fault. */
@@ -21,22 +22,26 @@ export async function runSeed(
 ): Promise<Record<string, number>> {
   let counts: Record<string, number> = {};
   const script = async (sim: Simulation): Promise<void> => {
-    counts = await runOn(sim);
+    counts = await runOn(seed, sim);
   };
   const { world } = await simulate(seed, script, options);
   return { ...counts, 'sum of run hashes': world.hash };
 }
 
-async function runOn(sim: Simulation): Promise<Record<string, number>> {
-  const run = await setUp(sim);
+async function runOn(seed: number, sim: Simulation): Promise<Record<string, number>> {
+  const run = await setUp(seed, sim);
   const workload = new Workload(run);
   const table = run.plan.compacts ? new TableWriter(run) : undefined;
   const groups = run.plan.groupPartitionCount > 0 ? new GroupWorkload(run) : undefined;
+  const transactions = run.plan.hasTransactions
+    ? new TransactionWorkload(run, workload.clientOptions())
+    : undefined;
   supervise(run);
   const working = Promise.all([
     workload.work(),
     table?.work(workload.clientOptions()),
     groups?.work(),
+    transactions?.work(),
     operate(run, workload),
   ]).catch(sim.world.fail);
   await sim.sleep(CALM_MS);
@@ -48,7 +53,11 @@ async function runOn(sim: Simulation): Promise<Record<string, number>> {
   await faults;
   await awaitRecovery(run);
   await working;
-  const [history, groupCounts] = await Promise.all([workload.finish(), groups?.finish()]);
+  const [history, groupCounts, transactionCounts] = await Promise.all([
+    workload.finish(),
+    groups?.finish(),
+    transactions?.finish(),
+  ]);
   await awaitRecovery(run);
   await table?.check();
 
@@ -57,6 +66,7 @@ async function runOn(sim: Simulation): Promise<Record<string, number>> {
   return {
     ...run.counts,
     ...groupCounts,
+    ...transactionCounts,
     'fault: lost message': sim.network.counts.lost,
     'fault: late message': sim.network.counts.late,
     'records acknowledged': sends.ok,
@@ -75,8 +85,8 @@ async function runOn(sim: Simulation): Promise<Record<string, number>> {
   };
 }
 
-async function setUp(sim: Simulation): Promise<Run> {
-  const plan = makePlan(sim.dice);
+async function setUp(seed: number, sim: Simulation): Promise<Run> {
+  const plan = makePlan(seed, sim.dice);
   const cluster = await startPlanned(sim, plan);
   const place = (): number[] =>
     sim.dice.shuffled(cluster.brokers.map(({ id }) => id)).slice(0, plan.replicationFactor);
@@ -86,5 +96,6 @@ async function setUp(sim: Simulation): Promise<Run> {
     await cluster.createTopic(TABLE_TOPIC, { replicas: [place()], settings: TABLE_SETTINGS });
   const run = new Run(sim, cluster, plan);
   if (plan.groupPartitionCount > 0) await setUpGroups(run, place);
+  if (plan.hasTransactions) await setUpTransactions(run, place);
   return run;
 }

@@ -13,6 +13,14 @@ export const TABLE_TOPIC = 'table';
 /** Read by the members of a consumer group, and judged by what they finish and commit. */
 export const GROUP_TOPIC = 'events';
 
+/** Written in transactions, and read by a loop that writes one invoice for each. The history checker judges both. */
+export const ORDERS_TOPIC = 'orders';
+export const INVOICES_TOPIC = 'invoices';
+/** Compacted, and written in the same transactions as the orders. */
+export const BALANCES_TOPIC = 'balances';
+
+const DAMAGING_FAULTS = ['fault: bit flip', 'fault: disk error'];
+
 /** What the parts of one random run share. */
 export class Run {
   readonly sim: Simulation;
@@ -32,6 +40,11 @@ export class Run {
   /** Once true, no fault or operation begins, and those under way end. */
   isHealing(): boolean {
     return this.#isHealing;
+  }
+
+  /** Whether a reader may have met a damaged batch. */
+  get mayHaveDamage(): boolean {
+    return DAMAGING_FAULTS.some((name) => name in this.counts);
   }
 
   beginHealing(): void {

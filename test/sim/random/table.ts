@@ -1,5 +1,12 @@
 import { Producer, type ProducerOptions, type SendOutcome } from '@highwater/client';
-import { type Log, readRecords } from '@highwater/log-engine';
+import {
+  isControl,
+  isTransactional,
+  type Log,
+  producerId,
+  readMarker,
+  readRecords,
+} from '@highwater/log-engine';
 import { show } from '../world/describe-message.ts';
 import type { Dice } from '../world/dice.ts';
 import { Violation } from '../world/world.ts';
@@ -15,20 +22,33 @@ export const TABLE_SETTINGS = {
   'segment.bytes': '1024',
 };
 
+type Batch = Awaited<ReturnType<typeof readRecords>>;
+
 interface Write {
   readonly key: string;
   readonly value: string | null;
   readonly outcome: SendOutcome | undefined;
 }
 
-/** What a reader of the whole log ends up with. A deleted key has no entry. */
+/** What a reader of the whole log's committed records ends up with. A deleted key has no entry. */
 export async function tableOf(log: Log): Promise<Map<string, string>> {
-  const table = new Map<string, string>();
+  const committed: Batch[] = [];
+  const open = new Map<number, Batch[]>();
   for await (const batch of log.readBatches(log.logStartOffset)) {
-    for (const { key, value } of await readRecords(batch, { maxDecompressedBytes: 2 ** 20 })) {
-      if (value === null) table.delete(String(key));
-      else table.set(String(key), String(value));
+    const [id, marker] = [producerId(batch), readMarker(batch)];
+    if (marker !== undefined) {
+      if (marker.isCommit) committed.push(...(open.get(id) ?? []));
+      open.delete(id);
+    } else if (!isControl(batch)) {
+      const records = await readRecords(batch, { maxDecompressedBytes: 2 ** 20 });
+      if (isTransactional(batch)) open.set(id, [...(open.get(id) ?? []), records]);
+      else committed.push(records);
     }
+  }
+  const table = new Map<string, string>();
+  for (const { key, value } of committed.flat().sort((a, b) => a.offset - b.offset)) {
+    if (value === null) table.delete(String(key));
+    else table.set(String(key), value.toString('latin1'));
   }
   return table;
 }

@@ -17,7 +17,6 @@ const PRODUCER_NAMES = ['p', 'q'];
 const CONSUMER_NAME = 'reader';
 const FINAL_SEND_TIMEOUT_MS = 30_000;
 const RESUMED_RECORD_COUNT = 10;
-const DAMAGING_FAULTS = ['fault: bit flip', 'fault: disk error'];
 
 interface Send {
   readonly producer: string;
@@ -28,7 +27,7 @@ interface Send {
   end?: { readonly outcome: SendOutcome; readonly atMs: number };
 }
 
-function readRecordOf({ offset, key, value }: ConsumerRecord): ReadRecord {
+export function readRecordOf({ offset, key, value }: ConsumerRecord): ReadRecord {
   return { offset, value: String(value), content: String(key) };
 }
 
@@ -193,7 +192,7 @@ export class Workload {
     const releasedOffset = this.#releasedOffsets.get(partition) ?? 0;
     if (error.code === 'OFFSET_OUT_OF_RANGE' && offset < releasedOffset) {
       await consumer.seek(error.location, releasedOffset);
-    } else if (error.code === 'CORRUPT_MESSAGE' && DAMAGING_FAULTS.some((name) => name in this.#run.counts)) {
+    } else if (error.code === 'CORRUPT_MESSAGE' && this.#run.mayHaveDamage) {
       await this.#run.wait(500);
       await consumer.seek(error.location, consumer.position(error.location));
     } else throw new Violation('consumer-stopped', `${error.code}: ${error.message}`);

@@ -221,6 +221,7 @@ test(
 test(
   "an operator's abort frees a partition, and a marker of an earlier coordinator is refused",
   withTransactions({}, async (stage) => {
+    stage.cluster.invariants.allow(['outcomes-differ']);
     const producer = await RawProducer.start(stage, 1);
     const abort = async (coordinatorEpoch: number): Promise<number | undefined> => {
       const topics = [{ name: 't', partitionIndexes: [0] }];
