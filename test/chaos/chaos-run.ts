@@ -5,7 +5,7 @@ import { prepareProcessCluster, type ProcessCluster } from '../support/cluster.t
 import { eventually } from '../support/helpers.ts';
 import { tempDir } from '../support/janitor.ts';
 import { cacheDir } from '../support/paths.ts';
-import { Clients } from './clients.ts';
+import { Clients, PARTITION_COUNT, TOPICS } from './clients.ts';
 import { Health, withAdmin } from './health.ts';
 import { Nemesis } from './nemesis.ts';
 import { PrivateNetwork } from './network.ts';
@@ -21,9 +21,8 @@ export interface ChaosOptions {
   readonly isIsolated: boolean;
 }
 
-const TOPIC = {
-  name: 'chaos',
-  partitions: 6,
+const TOPIC_SHAPE = {
+  partitions: PARTITION_COUNT,
   replicationFactor: 3,
   config: { 'min.insync.replicas': 2, 'segment.bytes': 1024 * 1024 },
 };
@@ -91,22 +90,29 @@ export class ChaosRun {
   async #exercise(): Promise<void> {
     const cluster = this.#cluster;
     await cluster.start();
-    const topic = await withAdmin(cluster.bootstrap, (admin) =>
-      admin.createTopic(TOPIC, { timeoutMs: 30_000 }),
+    const topics = await withAdmin(cluster.bootstrap, (admin) =>
+      Promise.all(
+        Object.values(TOPICS).map((name) =>
+          admin.createTopic({ name, ...TOPIC_SHAPE }, { timeoutMs: 30_000 }),
+        ),
+      ),
     );
-    const clients = new Clients(cluster.bootstrap, TOPIC.name, TOPIC.partitions, this.#logDir);
+    const clients = new Clients(cluster.bootstrap, this.#logDir);
     this.#clients = clients;
-    const health = new Health(cluster, clients, topic);
+    const health = new Health(cluster, clients, topics);
     await health.demandProgress();
+    await health.demandTransactions();
     await this.#playRounds(clients, health);
 
     await health.demandFullStrength();
+    await health.demandTransactions();
     await health.demandFinalRead();
     this.#totals.push(`Leader changes: ${clients.leaderChanges}`);
     if (this.#network) this.#totals.push(`Packets stopped by cuts: ${await this.#network.blockedPackets()}`);
 
     const dataDirs = cluster.brokers.map((broker) => broker.dataDir);
-    const compare = (): number => compareReplicas(dataDirs, TOPIC.name, TOPIC.partitions);
+    const compare = (): number =>
+      topics.reduce((sum, { name }) => sum + compareReplicas(dataDirs, name, PARTITION_COUNT), 0);
     const sizeBytes = await eventually(compare, { timeoutMs: 5_000, intervalMs: 500 });
     this.#totals.push(`Replicas: ${dataDirs.length} identical copies of ${sizeBytes} bytes`);
     await cluster.stop();
@@ -133,7 +139,8 @@ export class ChaosRun {
       slowestMs = Math.max(slowestMs, recoveryMs);
       log(`  healed, and at work again after ${recoveryMs} ms`);
       // The next disk may go only once the last one is refilled. Other rounds meet a cluster that is still recovering.
-      if (round.some(destroysData)) await health.demandFullStrength();
+      if (round.some(destroysData))
+        await Promise.all([health.demandFullStrength(), health.demandTransactions()]);
       if (round.some(({ kind }) => kind === 'roll-back')) await nemesis.backUpRedis();
     }
     this.#totals.push(`Acknowledged while rounds were under way: ${acksUnderFaults}`);
@@ -143,13 +150,23 @@ export class ChaosRun {
   /** A run that broke off has no final read, yet its history may show why it did. */
   #judge(): string[] {
     if (this.#clients === undefined) return [];
-    const { history, isDone, sendErrors } = this.#clients;
-    const minAcks = isDone ? MIN_ACKS_PER_FAULT * this.#options.faults : 0;
-    const { sends, polled, ...verdict } = checkHistory(history, { minAcks });
+    const { history, isDone, sendErrors, restarts } = this.#clients;
+    // Transactions do not make up for plain writes.
+    const transactionalAcks = [...history.sends.values()].filter(
+      ({ transaction, outcome }) => transaction !== undefined && outcome.type === 'ok',
+    );
+    const minAcks = isDone ? MIN_ACKS_PER_FAULT * this.#options.faults + transactionalAcks.length : 0;
+    const { sends, polled, committed, ...verdict } = checkHistory(history, { minAcks });
     const anomalies = verdict.anomalies.filter(({ type }) => isDone || type !== 'no-final-read');
     const errors = sendErrors.size === 0 ? '' : ` (${describeCounts(sendErrors)})`;
+    const transactions = [...history.transactions.values()];
+    const unknownCount = transactions.filter(
+      ({ outcome, commitRequestNumber }) => outcome === 'unknown' && commitRequestNumber !== undefined,
+    ).length;
     this.#totals.push(
       `Sends: ${sends.ok} acknowledged, ${sends.failed} failed, ${sends.unknown} unknown${errors}`,
+      `Transactions: ${committed.size} of ${transactions.length} committed, and ${unknownCount} were not told their outcome`,
+      `Restarts of transactional applications: ${describeCounts(restarts)}`,
       `Records polled: ${polled}`,
       `Anomalies: ${anomalies.length}${isDone ? '' : ', without a final read'}`,
     );

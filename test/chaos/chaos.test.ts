@@ -11,6 +11,7 @@ describeWith(['kafka', 'redis'], 'the chaos run', () => {
     expect(code, stdout + stderr).toBe(0);
     expect(stdout).toMatch(/^Faults: 12 in .*flushall.*kill.*pause.*restart.*wipe/m);
     expect(stdout).toMatch(/^Anomalies: 0$/m);
+    expect(stdout).toMatch(/^Transactions: [1-9]/m);
     expect(stdout).toMatch(/^Leader changes: [1-9]/m);
     expect(stdout).toMatch(/^Replicas: 3 identical copies of [1-9]/m);
 

@@ -8,14 +8,26 @@ import { javaArgs } from '../support/java.ts';
 
 const PRODUCERS = ['patient', 'hasty'];
 const CONSUMERS = ['reader-1', 'reader-2'];
+const AUDITOR = 'auditor';
 const FINAL_READER = 'final';
+
+export const TOPICS = { plain: 'chaos', orders: 'orders', invoices: 'invoices' };
+export const PARTITION_COUNT = 6;
+
+const partitionsOf = (...topics: string[]): string[] =>
+  topics.flatMap((topic) => Array.from({ length: PARTITION_COUNT }, (_, index) => `${topic}-${index}`));
+
+function count(counts: Map<string, number>, name: string): void {
+  counts.set(name, (counts.get(name) ?? 0) + 1);
+}
 
 /** Runs ChaosClient.java, and turns the events that it prints into a history. */
 export class Clients {
   readonly history = new History();
   /** How many sends ended with each of the Java client's exceptions. */
   readonly sendErrors = new Map<string, number>();
-  readonly #partitions: string[];
+  /** How often each of its exceptions made a transactional application start again. */
+  readonly restarts = new Map<string, number>();
   readonly #jvm: Spawned;
   readonly #files: WriteStream[];
   readonly #finalReads = new Map<string, ReadRecord[]>();
@@ -28,10 +40,12 @@ export class Clients {
   #isDone = false;
 
   /** The events and the JVM's own log go to files in `logDir`. */
-  constructor(bootstrap: string, topic: string, partitionCount: number, logDir: string) {
-    this.#partitions = Array.from({ length: partitionCount }, (_, index) => String(index));
+  constructor(bootstrap: string, logDir: string) {
     const source = join(import.meta.dirname, 'ChaosClient.java');
-    this.#jvm = spawnGroup('java', javaArgs(source, [bootstrap, topic, String(partitionCount)]));
+    this.#jvm = spawnGroup(
+      'java',
+      javaArgs(source, [bootstrap, String(PARTITION_COUNT), TOPICS.plain, TOPICS.orders, TOPICS.invoices]),
+    );
     const { stdout, stderr } = this.#jvm.process;
     this.#files = [
       stdout.pipe(createWriteStream(join(logDir, 'history.log'))),
@@ -66,10 +80,17 @@ export class Clients {
 
   /** Returns a function that lists who has not yet written or read, on some partition, a record newer than now. */
   watchProgress(): () => string[] {
+    return this.#watch([...PRODUCERS, ...CONSUMERS], partitionsOf(TOPICS.plain));
+  }
+
+  /** The same for the reader of committed orders and invoices, which any stable offset that is frozen would hold up. */
+  watchTransactions(): () => string[] {
+    return this.#watch([AUDITOR], partitionsOf(TOPICS.orders, TOPICS.invoices));
+  }
+
+  #watch(clients: readonly string[], partitions: readonly string[]): () => string[] {
     const sinceMs = this.#latestSendMs;
-    const all = [...PRODUCERS, ...CONSUMERS].flatMap((name) =>
-      this.#partitions.map((index) => `${name}/${index}`),
-    );
+    const all = clients.flatMap((name) => partitions.map((partition) => `${name}/${partition}`));
     return () => all.filter((key) => (this.#reachedMs.get(key) ?? 0) <= sinceMs);
   }
 
@@ -84,30 +105,46 @@ export class Clients {
     await Promise.allSettled([this.#jvm.closed, ...this.#files.map((file) => finished(file))]);
   }
 
-  /** `subject` is a value for the events of a send, and a consumer for those of a read. */
+  /** `subject` is a value for the events of a send, a consumer for those of a read, and otherwise a transaction. */
   #record([event, subject = '', partition = '', ...rest]: string[]): void {
     const { history } = this;
     switch (event) {
       case 'send': {
-        const [atMs, producer = '', content] = rest;
+        const [atMs, producer = '', content, transaction, input] = rest;
         this.#latestSendMs = Math.max(this.#latestSendMs, Number(atMs));
-        return history.beginSend({ producer, partition, value: subject, content }, Number(atMs));
+        return history.beginSend(
+          { producer, partition, value: subject, content, transaction, input },
+          Number(atMs),
+        );
       }
-      case 'ok':
-        this.#ackCount++;
-        this.#noteProgress(history.sends.get(subject)?.producer ?? '', partition, subject);
+      case 'ok': {
+        const { producer = '' } = history.sends.get(subject) ?? {};
+        if (PRODUCERS.includes(producer)) {
+          this.#ackCount++;
+          this.#noteProgress(producer, partition, subject);
+        }
         return history.endSend(subject, {
           type: 'ok',
           partition,
           atMs: Number(rest[0]),
           offset: Number(rest[1]),
         });
+      }
       case 'failed':
       case 'unknown': {
         const exception = partition;
-        this.sendErrors.set(exception, (this.sendErrors.get(exception) ?? 0) + 1);
+        count(this.sendErrors, exception);
         return history.endSend(subject, { type: event });
       }
+      case 'commit':
+        return history.requestCommit(subject);
+      case 'committed':
+      case 'aborted':
+        return history.endTransaction(subject, event);
+      case 'abandoned':
+        return history.endTransaction(subject, 'aborted');
+      case 'restart':
+        return count(this.restarts, partition);
       case 'seek':
         return history.seek(subject, partition, Number(rest[0]));
       case 'poll':
@@ -117,7 +154,9 @@ export class Clients {
         return history.endOffset(partition, { client: subject, offset, startedAtMs, endedAtMs });
       }
       case 'done':
-        for (const index of this.#partitions) history.finalRead(index, this.#finalReads.get(index) ?? []);
+        for (const name of partitionsOf(...Object.values(TOPICS)))
+          history.finalRead(name, this.#finalReads.get(name) ?? []);
+        for (const name of partitionsOf(TOPICS.orders)) history.requireOutputs(name);
         this.#leaderChanges = Number(subject);
         this.#isDone = true;
         return;

@@ -1,6 +1,7 @@
 /** What the run demands of a cluster whose faults have healed. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Admin, KafkaError, type TopicDescription } from '@highwater/client';
+import { OFFSETS_TOPIC, TRANSACTIONS_TOPIC } from '@highwater/metadata';
 import type { ProcessCluster } from '../support/cluster.ts';
 import { uniqueName } from '../support/helpers.ts';
 import type { Clients } from './clients.ts';
@@ -23,12 +24,12 @@ export async function withAdmin<T>(bootstrap: string, use: (admin: Admin) => Pro
 export class Health {
   readonly #cluster: ProcessCluster;
   readonly #clients: Clients;
-  readonly #topic: TopicDescription;
+  readonly #topics: readonly TopicDescription[];
 
-  constructor(cluster: ProcessCluster, clients: Clients, topic: TopicDescription) {
+  constructor(cluster: ProcessCluster, clients: Clients, topics: readonly TopicDescription[]) {
     this.#cluster = cluster;
     this.#clients = clients;
-    this.#topic = topic;
+    this.#topics = topics;
   }
 
   /** Every producer writes to every partition, every consumer reads that, and every node has joined. */
@@ -38,6 +39,12 @@ export class Health {
     await this.#cluster.ready(RECOVERY_TIMEOUT_MS);
     // A standby controller that has only just been spawned could not yet stop cleanly. This waits until it listens.
     await Promise.all(this.#cluster.nodes.map((node) => node.start()));
+  }
+
+  /** New orders are committed, invoiced and read, in every partition. */
+  demandTransactions(): Promise<void> {
+    const stuck = this.#clients.watchTransactions();
+    return this.#demand('Transactions made no progress', () => stuck().join(' ') || undefined);
   }
 
   /** The controller commits changes again, and every broker sees every replica in sync. */
@@ -52,7 +59,7 @@ export class Health {
     );
     for (const broker of brokers) {
       await this.#demand(`${broker.name} does not see every replica in sync`, async () => {
-        const { partitions } = await this.#describeTopic(broker.address);
+        const partitions = (await this.#describeTopics(broker.address)).flatMap((topic) => topic.partitions);
         const weak = partitions.filter(({ isr }) => isr.length < brokers.length);
         return weak.length === 0 ? undefined : JSON.stringify(weak);
       });
@@ -65,10 +72,12 @@ export class Health {
     return this.#demand('The clients did not finish', lacking, 3 * RECOVERY_TIMEOUT_MS);
   }
 
-  async #describeTopic(bootstrap: string): Promise<TopicDescription> {
-    const [topic] = await withAdmin(bootstrap, (admin) => admin.describeTopics([this.#topic.name]));
-    if (topic?.id !== this.#topic.id) throw new Error(`The topic ${this.#topic.name} was created afresh`);
-    return topic;
+  async #describeTopics(bootstrap: string): Promise<TopicDescription[]> {
+    const names = [...this.#topics.map(({ name }) => name), OFFSETS_TOPIC, TRANSACTIONS_TOPIC];
+    const topics = await withAdmin(bootstrap, (admin) => admin.describeTopics(names));
+    const replaced = this.#topics.find(({ id }) => !topics.some((topic) => topic.id === id));
+    if (replaced !== undefined) throw new Error(`The topic ${replaced.name} was created afresh`);
+    return topics;
   }
 
   /** Waits until `findLack` finds nothing. A crashed node or client ends the wait at once. */

@@ -1,20 +1,23 @@
 /**
  * `npm run chaos` starts three brokers, two controllers and Redis as real processes, and breaks them while Kafka's
- * Java client writes and reads. It needs Kafka and redis-server. Network cuts also need Linux, iproute2, nftables,
- * util-linux, and root or user namespaces; without those it injects other faults, and says so.
+ * Java client writes and reads, with and without transactions. It needs Kafka and redis-server. Network cuts
+ * also need Linux, iproute2, nftables, util-linux, and root or user namespaces; without those it injects other
+ * faults, and says so.
  *
  * plan.ts turns the seed into rounds of overlapping faults: kills, pauses, restarts, wiped folders, an emptied or
  * rolled-back Redis, and cuts. A round has at most one fault that destroys data. A seed repeats the faults but not
  * the way that the processes interleave, so a failure may take several tries to return. A run fails if:
- * - a node exits by itself, a consumer finds the log truncated, or the topic's id changes;
+ * - a node exits by itself, a consumer finds the log truncated, or a topic's id changes;
  * - clients are not back at work, or replicas back in sync, within 60 s of a round;
  * - at the end, the replicas of a partition differ in any byte;
- * - the checker in test/history finds a record lost, doubled, changed or out of order, or too few acknowledged.
+ * - the checker in test/history finds a record lost, doubled, changed or out of order, or too few acknowledged;
+ * - it finds an aborted record read, a transaction torn, or an order without exactly one invoice.
  *
  * A failed run keeps its logs, history and data folders in .cache/chaos-SEED-XXXXXX.
  *
  * kill -9 keeps the page cache, so this cannot show a missing sync. It has no power cuts, disk errors or clock
- * jumps, and does not cover acks=0 or 1, retention, compaction, reassignment, groups or authentication.
+ * jumps, and does not cover acks=0 or 1, retention, compaction, reassignment, the old protocol of transactions or
+ * authentication.
  */
 import { randomInt } from 'node:crypto';
 import { cpSync, symlinkSync } from 'node:fs';
