@@ -4,7 +4,7 @@ import { checkTopicName, type Cluster } from '../cluster/cluster.ts';
 import { countdown } from '../cluster/deadlines.ts';
 import { Lifetime } from '../cluster/lifetime.ts';
 import { brokerError, KafkaError, namePartition } from '../errors.ts';
-import { Coordinator } from '../group/coordinator.ts';
+import { Coordinator } from '../cluster/coordinator.ts';
 import { checkGroupId } from '../group/settings.ts';
 import { checkArray, checkNames, integer } from '../options.ts';
 import type { TopicPartition } from '../types.ts';

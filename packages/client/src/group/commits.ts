@@ -17,7 +17,7 @@ import {
 import { type AssignedPartition, NO_POSITION } from '../fetch/assigned-partition.ts';
 import { partitionKey } from '../partitions.ts';
 import type { GroupOffset, IsolationLevel, Position } from '../types.ts';
-import type { Coordinator } from './coordinator.ts';
+import type { Coordinator } from '../cluster/coordinator.ts';
 import type { MemberState } from './member-contracts.ts';
 import { checkOffsets, commitOffsets, type OffsetToCommit } from './offsets.ts';
 import type { PollTracker } from './poll-tracker.ts';

@@ -10,7 +10,7 @@ import { checkArray } from '../options.ts';
 import { partitionKey } from '../partitions.ts';
 import type { GroupOffset, Position, TopicPartition } from '../types.ts';
 import { Commits, type MemberParts } from './commits.ts';
-import { Coordinator } from './coordinator.ts';
+import { Coordinator } from '../cluster/coordinator.ts';
 import { GroupProtocol } from './group-protocol.ts';
 import { HeartbeatProtocol } from './heartbeat-protocol.ts';
 import type { MemberAction, MemberProtocol, MemberState } from './member-contracts.ts';

@@ -4,7 +4,7 @@ import { brokerError, checkResult, nameGroup, namePartition } from '../errors.ts
 import { checkArray, checkNames, integer, nonNegative } from '../options.ts';
 import { byTopic } from '../partitions.ts';
 import type { GroupOffset, TopicPartition } from '../types.ts';
-import type { Coordinator } from './coordinator.ts';
+import type { Coordinator } from '../cluster/coordinator.ts';
 
 const NO_EPOCH = -1;
 
@@ -36,7 +36,7 @@ export async function fetchOffsets(
   timeoutMs: number,
   { requireStable = false } = {},
 ): Promise<GroupOffset[]> {
-  const { groupId } = coordinator;
+  const groupId = coordinator.key;
   const topics =
     partitions &&
     byTopic(partitions, (at) => at.partition).map((each) => ({
@@ -75,7 +75,7 @@ export async function commitOffsets(
     committedLeaderEpoch: leaderEpoch ?? NO_EPOCH,
     committedMetadata: '',
   })).map((topic) => ({ ...topic, topicId: topicIds.get(topic.name) }));
-  const { groupId } = coordinator;
+  const groupId = coordinator.key;
   const body = { groupId, generationIdOrMemberEpoch: generationId, memberId, groupInstanceId, topics };
   const response = await coordinator.request(OffsetCommit, body, {
     timeoutMs,

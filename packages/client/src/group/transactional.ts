@@ -93,7 +93,7 @@ export class Uncommitted {
     const lost = this.#dropped ?? [...this.#delivered.keys()].find((state) => !owns(state));
     const isRewound = this.#isRewound;
     return {
-      groupId: coordinator.groupId,
+      groupId: coordinator.key,
       generationIdOrMemberEpoch: generationId,
       memberId,
       groupInstanceId,

@@ -9,7 +9,7 @@ import type { Cluster } from '../cluster/cluster.ts';
 import { Lifetime } from '../cluster/lifetime.ts';
 import { checkResult, type KafkaError, nameGroup } from '../errors.ts';
 import type { Position, TopicPartition } from '../types.ts';
-import { Coordinator } from './coordinator.ts';
+import { Coordinator } from '../cluster/coordinator.ts';
 import { checkGroupId } from './settings.ts';
 
 const NO_EPOCH = -1;
