@@ -6,7 +6,7 @@ import { wire } from '@highwater/protocol';
 
 /** The first release, which knows nothing of levels. */
 export const FIRST_LEVEL = 1;
-/** Adds brokers' machines and full disks, logs that are absent or uncertain, accepted losses and Kafka's topic settings. */
+/** Adds brokers' machines and full disks, logs that are absent or uncertain, accepted losses, Kafka's topic settings, transactions and consumer groups. */
 export const SECOND_LEVEL = 2;
 export const LATEST_LEVEL = SECOND_LEVEL;
 

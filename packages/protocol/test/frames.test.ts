@@ -10,6 +10,7 @@ import {
   Metadata,
   Produce,
 } from '../src/messages/index.ts';
+import { ZERO_UUID } from '../src/uuid.ts';
 import type { FileRegion } from '../src/schema/frame-part.ts';
 import { DecodeError, decodeRequestHeader, decodeResponse, encodeResponse } from '../src/schema/index.ts';
 import { decode, encode, frameOf, sampleHeader } from './message-samples.ts';
@@ -59,7 +60,7 @@ describe('headers', () => {
       acks: 1,
       includeDiskState: false,
       timeoutMs: 1000,
-      topicData: [{ name: 't', partitionData: [{ index: 2, records: hex('ab') }] }],
+      topicData: [{ name: 't', topicId: ZERO_UUID, partitionData: [{ index: 2, records: hex('ab') }] }],
     });
     const responses = [{ name: 't', partitionResponses: [{ index: 2, errorCode: 35, baseOffset: -1 }] }];
     expect(encode(Produce, 'response', 0, { responses })).toEqual(

@@ -4,15 +4,14 @@ import { ErrorCode, type RequestOf, TxnOffsetCommit } from '@highwater/protocol'
 import { type Handler, handler } from '@highwater/transport';
 import { commitTransactionalOffsets } from '../groups/decisions.ts';
 import { type CommitReply, refusedCommit } from '../groups/offsets/offsets.ts';
+import { splitTopics } from '../requests/named-topics.ts';
 import { refusePartitions } from '../requests/refuse-partitions.ts';
 import { fromLevel, type Services } from '../requests/services.ts';
-import { splitByRefusal } from '../security/access.ts';
 
 const MIN_LOADING_VERSION = 2;
 const MIN_ABORTABLE_VERSION = 4;
 const MIN_ADDING_VERSION = 5;
 const MIN_TOPIC_ID_VERSION = 6;
-const UNKNOWN_ID = { errorCode: ErrorCode.UNKNOWN_TOPIC_ID, errorMessage: 'No topic has this id' };
 
 export function txnOffsetCommitHandler(services: Services): Handler {
   const { metadata, authorizer } = services;
@@ -24,12 +23,10 @@ export function txnOffsetCommitHandler(services: Services): Handler {
         access.refusal('WRITE', 'TRANSACTIONAL_ID', request.transactionalId) ??
         access.refusal('READ', 'GROUP', request.groupId);
       const hasIds = version >= MIN_TOPIC_ID_VERSION;
-      const named = request.topics.map((topic) =>
-        hasIds ? { ...topic, name: metadata.cluster.topicsById.get(topic.topicId)?.name ?? '' } : topic,
-      );
-      const { allowed, refused } = splitByRefusal(
-        named,
-        ({ name }) => denial ?? (hasIds && name === '' ? UNKNOWN_ID : access.refusal('READ', 'TOPIC', name)),
+      const { allowed, refused } = splitTopics(
+        request.topics,
+        { cluster: metadata.cluster, hasIds, denial },
+        (name) => access.refusal('READ', 'TOPIC', name),
       );
       const committed =
         allowed.length > 0 ? await commit(services, { ...request, topics: allowed }, version) : [];
