@@ -45,6 +45,7 @@ test(
     expect(b).toMatchObject({ assigned: [], epoch: 3, intervalMs: 50 });
     await a.beat();
     expect(a).toMatchObject({ assigned: [0, 2], epoch: 2 });
+    expect((await describe()).members[0].assignment.topicPartitions).toMatchObject([{ partitions: ALL }]);
     await a.beat();
     await a.report([0, 1, 2]);
     await b.beat();

@@ -3,6 +3,7 @@ import { SECOND_LEVEL } from '@highwater/metadata';
 import { ConsumerGroupDescribe, ResourceType, type ResponseInit } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import type { Partitions } from '../groups/assignors/assignor.ts';
+import { PartitionMap } from '../groups/assignors/partition-map.ts';
 import { assignorNameOf } from '../groups/consumer/target.ts';
 import { noConsumerGroup } from '../groups/membership.ts';
 import { consumerGroupOf, type GroupDecide } from '../groups/state.ts';
@@ -45,6 +46,11 @@ export function consumerGroupDescribeHandler(services: Services): Handler {
   );
 }
 
+/** As in Kafka, a member is shown with a partition until it has released it, since it may still be reading it. */
+function ownedBy({ assigned, revoking }: { assigned: Partitions; revoking: Partitions }): Partitions {
+  return PartitionMap.of([...assigned, ...revoking]).toList();
+}
+
 const describe: GroupDecide<unknown, Described | undefined> = (state, { groupId }, context) => {
   const group = consumerGroupOf(state, groupId, context);
   if (group === undefined) return { reply: undefined };
@@ -61,7 +67,7 @@ const describe: GroupDecide<unknown, Described | undefined> = (state, { groupId 
     subscribedTopicNames: member.topicNames,
     // Kafka shows a member without a pattern as having an empty one.
     subscribedTopicRegex: member.pattern ?? '',
-    assignment: named(group.currentOf(memberId).assigned),
+    assignment: named(ownedBy(group.currentOf(memberId))),
     targetAssignment: named(group.targetOf(memberId)),
     memberType: member.classic === null ? MEMBER_TYPE.consumer : MEMBER_TYPE.classic,
   }));
