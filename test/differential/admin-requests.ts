@@ -1,6 +1,6 @@
 import { ALL_TOPIC_SETTINGS } from '@highwater/metadata';
 import * as protocol from '@highwater/protocol';
-import type { Scene } from './scene.ts';
+import { type Scene, UNKNOWN_ID } from './scene.ts';
 
 const {
   AlterConfigs,
@@ -105,7 +105,7 @@ export const adminRequests = {
 
   async Metadata(scene: Scene, version: number) {
     const byId = [
-      { name: null, topicId: scene.dice.pick(scene.topics[0].topicId, 'dW5rbm93bi10b3BpYy1pZA') },
+      { name: null, topicId: scene.dice.pick(scene.topics[0].topicId, UNKNOWN_ID) },
     ];
     const byName = [...new Set([scene.topicName(), scene.topicName()])].map((name) => ({ name }));
     await scene.pair.ask(

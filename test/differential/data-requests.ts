@@ -1,11 +1,10 @@
 import { buildBatch, compressBatch } from '@highwater/log-engine/records';
 import * as protocol from '@highwater/protocol';
-import type { Scene } from './scene.ts';
+import { type Scene, UNKNOWN_ID } from './scene.ts';
 
 const { DeleteRecords, DescribeLogDirs, Fetch, InitProducerId, ListOffsets, OffsetForLeaderEpoch, Produce } =
   protocol;
 
-const UNKNOWN_ID = 'dW5rbm93bi10b3BpYy1pZA';
 const READ = { isRead: true };
 
 async function someBatch({ dice, startMs }: Scene) {
@@ -22,6 +21,14 @@ async function someBatch({ dice, startMs }: Scene) {
   return batch;
 }
 
+/** Neither server promises a log start with an error. */
+export const produceResults = ({ responses }) =>
+  responses.map(({ partitionResponses: [result], ...topic }) => ({
+    ...topic,
+    ...result,
+    logStartOffset: result.errorCode === 'NONE' ? result.logStartOffset : undefined,
+  }));
+
 /** Requests that write and read records, each of them sometimes at the wrong topic, partition, epoch or offset. */
 export const dataRequests = {
   async Produce(scene: Scene, version: number) {
@@ -30,16 +37,9 @@ export const dataRequests = {
     const request = {
       acks: dice.mostly(-1, 1, 2),
       timeoutMs: 30_000,
-      topicData: [{ name: scene.topicName(), partitionData }],
+      topicData: [{ ...scene.withId(scene.topicName()), partitionData }],
     };
-    // Neither server promises a log start with an error.
-    const excuse = ({ responses }) =>
-      responses.map(({ name, partitionResponses: [result] }) => ({
-        name,
-        ...result,
-        logStartOffset: result.errorCode === 'NONE' ? result.logStartOffset : undefined,
-      }));
-    await pair.ask(Produce, version, request, { excuse });
+    await pair.ask(Produce, version, request, { excuse: produceResults });
   },
 
   async Fetch(scene: Scene, version: number) {
@@ -124,7 +124,7 @@ export const dataRequests = {
       producerId: dice.mostly(-1, 5),
       producerEpoch: dice.mostly(-1, 0),
     };
-    const excuse = (response) => ({ ...response, producerId: response.producerId >= 0 });
+    const excuse = (response) => ({ ...response, producerId: response.producerId !== -1 });
     await pair.ask(InitProducerId, version, request, { ...READ, excuse });
   },
 

@@ -121,7 +121,7 @@ class Story {
       },
     ];
     const topics = (isValid ? scene.topics.map(({ name }) => name) : [scene.topicName()]).map((name) => ({
-      name,
+      ...(version >= 10 ? scene.withId(name) : { name }),
       partitions,
     }));
     await scene.pair.ask(OffsetCommit, version, {
@@ -133,7 +133,7 @@ class Story {
 
   async OffsetFetch(version: number) {
     const scene = this.#scene;
-    const named = [{ name: scene.topicName(), partitionIndexes: scene.dice.some(0, 1, 9) }];
+    const named = [{ ...scene.withId(scene.topicName()), partitionIndexes: scene.dice.some(0, 1, 9) }];
     const wanted = { groupId: this.#groupId, topics: version >= 2 ? scene.dice.pick(named, null) : named };
     await scene.pair.ask(OffsetFetch, version, { ...wanted, groups: [wanted] });
   }

@@ -2,6 +2,8 @@ import { CreateTopics, FindCoordinator, ListOffsets, OffsetFetch } from '@highwa
 import { Dice } from './dice.ts';
 import type { Pair } from './pair.ts';
 
+export const UNKNOWN_ID = 'dW5rbm93bi10b3BpYy1pZA';
+
 /** Two servers in the same state, and the dice that choose what to ask them next. */
 export class Scene {
   readonly pair: Pair;
@@ -52,6 +54,11 @@ export class Scene {
 
   topicName(): string {
     return this.dice.mostly(this.dice.pick(...this.topics).name, 'missing', 'bad name!');
+  }
+
+  /** For requests that name a topic in some versions and give its id in others. */
+  withId(name: string) {
+    return this.topics.find((topic) => topic.name === name) ?? { name, topicId: UNKNOWN_ID };
   }
 
   partition(): number {
