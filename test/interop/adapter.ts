@@ -1,6 +1,6 @@
 import { createInterface } from 'node:readline';
 import { sendSignal, type Spawned, spawnGroup } from '../support/child.ts';
-import type { Commands, Commit, Delivered, Output } from './protocol.ts';
+import type { Commands, Commit, Delivered, Handover, Output } from './protocol.ts';
 
 const keptLogChars = 6000;
 
@@ -13,8 +13,7 @@ export class Adapter {
   readonly records: Delivered[] = [];
   /** The commits that the coordinator acknowledged, in order. */
   readonly commits: Commit[] = [];
-  /** Each partition that was ever taken from it, in order. */
-  readonly revocations: number[] = [];
+  readonly handovers: Handover[] = [];
   readonly #owned = new Set<number>();
   readonly #waiting: { resolve: (result: unknown) => void; reject: (error: Error) => void }[] = [];
   readonly #spawned: Spawned;
@@ -42,6 +41,11 @@ export class Adapter {
   /** The partitions that it owns now, in order. */
   get assignment(): number[] {
     return [...this.#owned].sort((a, b) => a - b);
+  }
+
+  /** Each partition that was ever taken from it, in order. */
+  get revocations(): number[] {
+    return this.handovers.flatMap(({ event, partitions }) => (event === 'revoked' ? partitions : []));
   }
 
   /** The end of what the client has logged. */
@@ -80,11 +84,12 @@ export class Adapter {
         this.commits.push({ partition: output.partition, from: output.from, offset: output.offset });
         return;
       case 'assigned':
+        this.handovers.push(output);
         for (const partition of output.partitions) this.#owned.add(partition);
         return;
       case 'revoked':
+        this.handovers.push(output);
         for (const partition of output.partitions) this.#owned.delete(partition);
-        this.revocations.push(...output.partitions);
     }
   }
 

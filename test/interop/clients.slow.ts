@@ -13,8 +13,10 @@ describe('clients', { timeout: scenarioTimeoutMs }, () => {
       beforeAll(async () => {
         await client.prepare();
       }, 15 * 60_000);
-      for (const { name, run, killsBroker } of scenariosFor(client)) {
-        test(name, { concurrent: !killsBroker }, (context) => run(stageFor(cluster(), client, context)));
+      for (const { name, run, killsBroker, protocol } of scenariosFor(client)) {
+        test(name, { concurrent: !killsBroker }, (context) =>
+          run(stageFor(cluster(), client, context, protocol)),
+        );
       }
     });
   }

@@ -6,6 +6,7 @@
  * - Consumers start at the earliest offset, and librdkafka's check CRCs.
  * - KafkaJS gets snappy from kafkajs-snappy. Its usual lz4 and zstd plug-ins need a compiler, so it calls the
  *   libraries that Highwater uses.
+ * - The consumer of a `copy` loop has a short session, so that its successor need not wait long.
  * - The Go clients' partitioner honours a named partition. kafka-go hashes keys, and waits for all replicas.
  */
 import { readdirSync } from 'node:fs';
@@ -17,9 +18,16 @@ import { cacheDir } from '../support/paths.ts';
 import type { Program } from '../support/programs.ts';
 import { pythonWith } from '../support/python.ts';
 import { run } from '../support/run.ts';
-import type { Codec, UnservedFeature } from './protocol.ts';
+import type { Codec } from './protocol.ts';
 
-export type Ability = Codec | UnservedFeature | 'own timestamps' | 'empty values' | 'idempotence';
+export type Ability =
+  | Codec
+  | 'own timestamps'
+  | 'empty values'
+  | 'idempotence'
+  | 'transaction calls'
+  | 'consumer protocol'
+  | 'share groups';
 
 export interface Client {
   name: string;
@@ -27,8 +35,8 @@ export interface Client {
   toolchain?: 'go' | 'python3';
   needs: Program[];
   lacks: Ability[];
-  /** What it waits for in silence where a broker does not advertise it. docs/kafka-compatibility.md warns of these. */
-  hangsOn?: UnservedFeature[];
+  /** It waits in silence for a broker that serves them. docs/kafka-compatibility.md warns of this. */
+  hangsOnShareGroups?: boolean;
   /** Builds or installs the adapter if need be, and returns the command that starts it. */
   prepare: () => Promise<string[]>;
 }
@@ -73,7 +81,7 @@ export const clients: Client[] = [
   {
     name: 'kcat',
     needs: ['kcat'],
-    lacks: ['own timestamps', 'consumer protocol', 'share groups'],
+    lacks: ['own timestamps', 'transaction calls', 'consumer protocol', 'share groups'],
     prepare: inNode('kcat.ts'),
   },
   {
@@ -87,7 +95,7 @@ export const clients: Client[] = [
     toolchain: 'python3',
     needs: [],
     lacks: [],
-    hangsOn: ['consumer protocol', 'share groups'],
+    hangsOnShareGroups: true,
     prepare: inPython('confluent_adapter.py'),
   },
   {
@@ -109,7 +117,7 @@ export const clients: Client[] = [
     name: 'kafka-go',
     toolchain: 'go',
     needs: [],
-    lacks: ['empty values', 'idempotence', 'transactions', 'consumer protocol', 'share groups'],
+    lacks: ['empty values', 'idempotence', 'transaction calls', 'consumer protocol', 'share groups'],
     prepare: inGo('kafka-go'),
   },
 ];

@@ -13,9 +13,18 @@ export const isKafka = process.env.INTEROP_SERVER === 'kafka';
 const LEADERS_STAY = { 'auto.leader.rebalance.enable': false };
 const EAGER_CLEANER = { 'log.cleaner.backoff.ms': 500 };
 
+/** In the consumer protocol the broker sets these. By default each step of a rebalance would take five seconds. */
+const QUICK_GROUPS = {
+  'group.consumer.heartbeat.interval.ms': 500,
+  'group.consumer.min.heartbeat.interval.ms': 500,
+  'group.consumer.session.timeout.ms': 20_000,
+  'group.consumer.min.session.timeout.ms': 20_000,
+};
+const SETTINGS = { ...EAGER_CLEANER, ...QUICK_GROUPS };
+
 const KAFKA_SETTINGS = {
   ...LEADERS_STAY,
-  ...EAGER_CLEANER,
+  ...SETTINGS,
   // As on Highwater, so that the topics that Kafka Streams creates outlive a broker.
   'default.replication.factor': 3,
   // Fifty partitions for each of these would make every restart slow.
@@ -36,7 +45,7 @@ export function useCluster(): () => Cluster {
   beforeAll(async () => {
     cluster = await (isKafka
       ? startKafka({ brokers: 3, settings: KAFKA_SETTINGS })
-      : startProcessCluster({ redis: false, settings: EAGER_CLEANER, controllerSettings: LEADERS_STAY }));
+      : startProcessCluster({ redis: false, settings: SETTINGS, controllerSettings: LEADERS_STAY }));
   });
   afterAll(() => cluster?.destroy());
   return () => {

@@ -53,9 +53,9 @@ function formatResults(chosen: Client[], modules: TestModule[], server: string):
   const header = ['Scenario', ...chosen.map(({ name }) => name)];
   const rows = [...scenarios].map((scenario) => [
     scenario,
-    ...chosen.map(({ name, hangsOn = [] }) => {
+    ...chosen.map(({ name, hangsOnShareGroups }) => {
       const state = results.get(`clients > ${name} > ${scenario}`);
-      const hangs = server === 'highwater' && hangsOn.some((feature) => scenario.endsWith(feature));
+      const hangs = server === 'highwater' && hangsOnShareGroups && scenario === 'share groups';
       if (hangs && state === 'passed') return 'known hang';
       return state ? words[state] : 'lacks it';
     }),

@@ -1,6 +1,16 @@
-import { buildBatch, lastOffset, readRecords, splitBatches } from '@highwater/log-engine';
+import {
+  buildBatch,
+  isControl,
+  isTransactional,
+  lastOffset,
+  producerId,
+  readMarker,
+  readRecords,
+  splitBatches,
+} from '@highwater/log-engine';
 import {
   type Api,
+  ConsumerGroupDescribe,
   CreateTopics,
   DescribeGroups,
   Fetch,
@@ -22,11 +32,24 @@ import type { Delivered, Message } from './protocol.ts';
 /** Far longer than anything takes, so that a busy machine fails no test. */
 export const patience = { timeoutMs: 90_000, intervalMs: 50 };
 
+const TRANSACTION_KEY = 1;
+
 type TopicMetadata = ResponseOf<typeof Metadata>['topics'][number];
 
 function checked<T extends { errorCode: number }>(answer: T | undefined): T {
   if (answer?.errorCode === 0) return answer;
   throw new Error(`Refused: ${JSON.stringify(answer)}`);
+}
+
+/** Goes by the markers alone, so that it does not depend on a broker's list of aborted transactions. */
+function committedBatches(batches: readonly Buffer[]): Buffer[] {
+  const isCommitted = new Map<number, boolean>();
+  const kept = batches.toReversed().filter((batch) => {
+    const marker = readMarker(batch);
+    if (marker) isCommitted.set(marker.producerId, marker.isCommit);
+    return !isTransactional(batch) || isCommitted.get(producerId(batch));
+  });
+  return kept.reverse();
 }
 
 /** Sets scenarios up and checks what they left, with bare requests. It keeps no state and retries each call. */
@@ -116,13 +139,23 @@ export class Observer {
     }, patience);
   }
 
-  /** Every record of a topic, by partition and offset. */
-  async records(topic: string): Promise<Delivered[]> {
+  /** Every record of a topic, by partition and offset. Those of open and aborted transactions are left out. */
+  records(topic: string): Promise<Delivered[]> {
+    return this.#records(topic, committedBatches);
+  }
+
+  /** Like `records`, with those of open and aborted transactions. */
+  allRecords(topic: string): Promise<Delivered[]> {
+    return this.#records(topic, (batches) => batches);
+  }
+
+  async #records(topic: string, choose: (batches: Buffer[]) => Buffer[]): Promise<Delivered[]> {
     const { partitions } = await eventually(() => this.describe(topic), patience);
     const all: Delivered[] = [];
     const text = (bytes: Buffer | null): string | null => bytes?.toString() ?? null;
     for (const { partitionIndex: partition } of partitions) {
-      for (const batch of await this.batches(topic, partition)) {
+      for (const batch of choose(await this.batches(topic, partition))) {
+        if (isControl(batch)) continue;
         for (const record of await readRecords(batch, { maxDecompressedBytes: 2 ** 26 })) {
           const { offset, timestampMs: timestamp } = record;
           const headers = record.headers.map(({ key, value }) => ({ key, value: text(value) }));
@@ -144,8 +177,8 @@ export class Observer {
   newProducer(): Promise<{ producerId: number; producerEpoch: number; baseSequence: number }> {
     return eventually(async () => {
       const request = { transactionalId: null, transactionTimeoutMs: 0 };
-      const { producerId, producerEpoch } = checked(await this.#askAny(InitProducerId, request));
-      return { producerId, producerEpoch, baseSequence: 0 };
+      const given = checked(await this.#askAny(InitProducerId, request));
+      return { producerId: given.producerId, producerEpoch: given.producerEpoch, baseSequence: 0 };
     }, patience);
   }
 
@@ -171,6 +204,20 @@ export class Observer {
     return eventually(() => this.#coordinator(group), patience);
   }
 
+  transactionCoordinator(transactionalId: string): Promise<Broker> {
+    return eventually(() => this.#coordinator(transactionalId, TRANSACTION_KEY), patience);
+  }
+
+  /** A group of the consumer protocol. */
+  consumerGroup(group: string): Promise<ResponseOf<typeof ConsumerGroupDescribe>['groups'][number]> {
+    return eventually(async () => {
+      const request = { groupIds: [group], includeAuthorizedOperations: false };
+      const { groups } = await this.#ask(await this.#coordinator(group), ConsumerGroupDescribe, request);
+      return checked(groups[0]);
+    }, patience);
+  }
+
+  /** A group of the classic protocol. */
   group(group: string): Promise<ResponseOf<typeof DescribeGroups>['groups'][number]> {
     return eventually(async () => {
       const { groups } = await this.#ask(await this.#coordinator(group), DescribeGroups, { groups: [group] });
@@ -193,8 +240,8 @@ export class Observer {
     }, patience);
   }
 
-  async #coordinator(group: string): Promise<Broker> {
-    const { coordinators } = await this.#askAny(FindCoordinator, { coordinatorKeys: [group] });
+  async #coordinator(key: string, keyType = 0): Promise<Broker> {
+    const { coordinators } = await this.#askAny(FindCoordinator, { keyType, coordinatorKeys: [key] });
     return this.broker(checked(coordinators[0]).nodeId);
   }
 

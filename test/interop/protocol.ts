@@ -7,10 +7,6 @@
 export const codecs = ['gzip', 'snappy', 'lz4', 'zstd'] as const;
 export type Codec = (typeof codecs)[number];
 
-/** What Apache Kafka serves and Highwater does not. */
-export const unservedFeatures = ['transactions', 'consumer protocol', 'share groups'] as const;
-export type UnservedFeature = (typeof unservedFeatures)[number];
-
 export interface Message {
   key: string | null;
   value: string | null;
@@ -30,9 +26,26 @@ export interface Commit {
   offset: number;
 }
 
+/** A consumer was given partitions, or gave them up. */
+export interface Handover {
+  event: 'assigned' | 'revoked';
+  partitions: number[];
+  member?: string;
+}
+
 export interface Commands {
   /** Replaces the producer. `idempotent` also raises retry limits that would not outlast a failover. */
   openProducer: { codec?: Codec; idempotent?: boolean };
+  /** Opens a producer that fences all earlier ones with this id. `send` then works between `begin` and `end`. */
+  initTransactions: { transactionalId: string };
+  begin: object;
+  end: { commit: boolean };
+  /**
+   * The consume, transform, produce loop. It writes each value in capitals to the partition of the same number, and
+   * commits the group's offsets in the same transaction. It stops at the first error. It also stops, and answers,
+   * when only the commit of transaction number `stopAt` is left to do.
+   */
+  copy: { topic: string; to: string; group: string; protocol?: 'consumer'; stopAt?: number };
   /** Answers with the highest offset once every record is acknowledged. */
   send: { topic: string; partition?: number; records: Message[] };
   /** Starts to consume, from the earliest offset where the group has committed none. */
@@ -40,15 +53,20 @@ export interface Commands {
     topic: string;
     group: string;
     commitIntervalMs?: number;
+    /** Kafka 4's group protocol (KIP-848), in place of the classic one. */
+    protocol?: 'consumer';
+    readCommitted?: boolean;
+    /** Java only. With a name for each, an adapter holds many consumers. */
+    member?: string;
     /** Java only. With `enable.auto.commit=false` it commits after each poll, and reports each commit. */
     settings?: Record<string, string>;
   };
   /** Closes the consumer, which commits what it has reported. */
-  leave: object;
+  leave: { member?: string };
   /** Answers with the first offset at or after the time. Past the end, that is -1 or the end offset. */
   offsetForTime: { topic: string; partition: number; timestamp: number };
-  /** Writes one record in a transaction, or reads one as a member of the other kind of group. */
-  use: { feature: UnservedFeature; topic: string; group: string };
+  /** Reads one record as a member of a share group. */
+  share: { topic: string; group: string };
   /** Java only. Runs one of Kafka's tools, and answers with its exit code and what it printed. */
   tool: { mainClass: string; args: string[]; input: string };
   /** Java only. Starts a Kafka Streams application. */
@@ -59,5 +77,5 @@ export type Output =
   | { event: 'done'; result?: unknown }
   | { event: 'failed'; error: string }
   | ({ event: 'record' } & Delivered)
-  | { event: 'assigned' | 'revoked'; partitions: number[] }
+  | Handover
   | ({ event: 'committed' } & Commit);

@@ -14,10 +14,14 @@ export const scenarioTimeoutMs = 240_000;
 export interface Stage {
   client: Client;
   observer: Observer;
+  /** The group protocol of the members that `join` starts. By default the classic one. */
+  protocol?: 'consumer';
   /** Starts the client, or another, in a process that ends with the test. */
-  start(other?: Client): Promise<Adapter>;
+  start(other?: Pick<Client, 'prepare'>): Promise<Adapter>;
   /** Like `start`, and joins a group. */
   join(options: Commands['join']): Promise<Adapter>;
+  /** Restarts the brokers that were killed. */
+  heal(): Promise<void>;
   /** Calls `step` again and again, until the test ends or the returned function is awaited. */
   repeat(step: (round: number) => Promise<unknown>): () => Promise<void>;
 }
@@ -25,7 +29,12 @@ export interface Stage {
 export type Scenario = (stage: Stage) => Promise<void>;
 
 /** When the test ends, its processes are killed and the cluster is healed. If it failed, their logs are shown. */
-export function stageFor(cluster: Cluster, client: Client, context: TestContext): Stage {
+export function stageFor(
+  cluster: Cluster,
+  client: Client,
+  context: TestContext,
+  protocol?: 'consumer',
+): Stage {
   const adapters: Adapter[] = [];
   let hasEnded = false;
   context.onTestFinished(async ({ task }) => {
@@ -38,18 +47,20 @@ export function stageFor(cluster: Cluster, client: Client, context: TestContext)
     await heal(cluster);
   }, scenarioTimeoutMs);
 
-  const start = async (which = client): Promise<Adapter> => {
+  const start = async (which: Pick<Client, 'prepare'> = client): Promise<Adapter> => {
     const adapter = new Adapter([...(await which.prepare()), cluster.bootstrap]);
     adapters.push(adapter);
     return adapter;
   };
   return {
     client,
+    protocol,
     observer: new Observer(cluster),
     start,
+    heal: () => heal(cluster),
     async join(options) {
       const adapter = await start();
-      await adapter.call('join', options);
+      await adapter.call('join', { ...options, protocol });
       return adapter;
     },
     repeat(step) {

@@ -24,6 +24,7 @@ const mainClasses = {
   'producer-perf-test': 'ProducerPerformance',
   'reassign-partitions': 'reassign.ReassignPartitionsCommand',
   topics: 'TopicCommand',
+  transactions: 'TransactionsCommand',
 };
 
 function jsonFile(content: object): string {
@@ -87,32 +88,67 @@ describeWith(['kafka'], "Kafka's tools", () => {
     expect(await tool('console-consumer', args)).toContain('a one\nb two\n');
   });
 
-  test('consumer-groups lists, describes, resets and deletes', async (context) => {
-    const topic = await observer.createTopic(1);
-    const group = uniqueName();
-    const groups = (args: string): Promise<string> => tool('consumer-groups', `--group ${group} ${args}`);
-    await fill(observer, topic, 10);
-    const member = await stageFor(cluster(), java, context).join({ topic, group, commitIntervalMs: 100 });
-    await until(async () => expect(await observer.committed(group, topic)).toEqual([10]));
+  test.for([
+    { type: 'Classic', protocol: undefined, assignor: 'range' },
+    { type: 'Consumer', protocol: 'consumer' as const, assignor: 'uniform' },
+  ])(
+    'consumer-groups lists, describes, resets and deletes a $type group',
+    async ({ type, protocol, assignor }, context) => {
+      const topic = await observer.createTopic(1);
+      const group = uniqueName();
+      const groups = (args: string): Promise<string> => tool('consumer-groups', `--group ${group} ${args}`);
+      await fill(observer, topic, 10);
+      const member = await stageFor(cluster(), java, context, protocol).join({
+        topic,
+        group,
+        commitIntervalMs: 100,
+      });
+      await until(async () => expect(await observer.committed(group, topic)).toEqual([10]));
 
-    await shows('consumer-groups', '--list --state stable', `${group} Stable`);
-    expect(await groups('--describe')).toMatch(
-      new RegExp(`${topic} 0 10 10 0 consumer-\\S+ /127.0.0.1 consumer-`),
-    );
-    expect(await groups('--describe --members --verbose')).toContain(`${topic}:0`);
-    expect(await groups('--describe --state')).toContain('range Stable 1');
-    await expect(groups('--delete')).rejects.toThrow('GroupNotEmptyException');
-    await expect(groups(`--delete-offsets --topic ${topic}`)).rejects.toThrow('subscribed');
+      await shows('consumer-groups', '--list --state stable', `${group} Stable`);
+      await shows('consumer-groups', '--list --type', `${group} ${type}`);
+      expect(await groups('--describe')).toMatch(new RegExp(`${topic} 0 10 10 0 \\S+ /127.0.0.1 consumer-`));
+      expect(await groups('--describe --members --verbose')).toContain(`${topic}:0`);
+      expect(await groups('--describe --state')).toContain(`${assignor} Stable 1`);
+      await expect(groups('--delete')).rejects.toThrow('GroupNotEmptyException');
+      await expect(groups(`--delete-offsets --topic ${topic}`)).rejects.toThrow('subscribed');
 
-    await member.call('leave', {});
-    await groups(`--reset-offsets --topic ${topic} --shift-by -3 --execute`);
-    expect(await groups('--describe')).toContain(`${topic} 0 7 10 3 -`);
-    await groups('--reset-offsets --all-topics --to-earliest --execute');
-    expect(await groups('--describe')).toContain(`${topic} 0 0 10 10 -`);
-    await groups(`--delete-offsets --topic ${topic}`);
-    expect(await groups('--describe')).not.toContain(topic);
-    expect(await groups('--delete')).toContain('was successful');
-    expect(await tool('consumer-groups', '--list')).not.toContain(group);
+      await member.call('leave', {});
+      await groups(`--reset-offsets --topic ${topic} --shift-by -3 --execute`);
+      expect(await groups('--describe')).toContain(`${topic} 0 7 10 3 -`);
+      await groups('--reset-offsets --all-topics --to-earliest --execute');
+      expect(await groups('--describe')).toContain(`${topic} 0 0 10 10 -`);
+      await groups(`--delete-offsets --topic ${topic}`);
+      expect(await groups('--describe')).not.toContain(topic);
+      expect(await groups('--delete')).toContain('was successful');
+      expect(await tool('consumer-groups', '--list')).not.toContain(group);
+    },
+  );
+
+  test('transactions lists, describes, aborts and terminates', async (context) => {
+    const topic = await observer.createTopic(2);
+    const transactionalId = uniqueName();
+    const producer = await stageFor(cluster(), java, context).start();
+    await producer.call('initTransactions', { transactionalId });
+    await producer.call('begin', {});
+    for (const partition of [0, 1]) await producer.call('send', { topic, partition, records: numbered(3) });
+    const producers = (partition: number) => `describe-producers --topic ${topic} --partition ${partition}`;
+    const [isOpen, isEnded] = [/^\d+ 0 -1 2 \d+ 0 ?$/m, / None ?$/m];
+
+    await shows('transactions', 'list', new RegExp(`${transactionalId} \\d \\d+ Ongoing`));
+    const describe = `describe --transactional-id ${transactionalId}`;
+    await shows('transactions', describe, new RegExp(`Ongoing 60000 .* ${topic}-\\d,${topic}-\\d`));
+    await shows('transactions', producers(0), isOpen);
+    const hanging = await tool('transactions', `find-hanging --topic ${topic} --max-transaction-timeout 0`);
+    expect(hanging.trim().split('\n')).toEqual([expect.stringContaining('StartOffset')]);
+
+    await tool('transactions', `abort --topic ${topic} --partition 0 --start-offset 0`);
+    await shows('transactions', producers(0), isEnded);
+    await shows('transactions', producers(1), isOpen);
+    await tool('transactions', `forceTerminateTransaction --transactionalId ${transactionalId}`);
+    await shows('transactions', producers(1), isEnded);
+    await expect(producer.call('end', { commit: true })).rejects.toThrow(/fenced|epoch/i);
+    expect(await observer.records(topic)).toEqual([]);
   });
 
   test.for([
@@ -124,13 +160,23 @@ describeWith(['kafka'], "Kafka's tools", () => {
       source: 'DYNAMIC_DEFAULT_BROKER_CONFIG',
       flags: '--broker-defaults',
     },
-  ])('configs sets, describes and deletes a setting of $entity', async ({ setting, source, flags }) => {
-    const entity = flags ?? `--topic ${await observer.createTopic(1)}`;
-    await tool('configs', `${entity} --alter --add-config ${setting}=123456789`);
-    await shows('configs', `${entity} --describe`, `${source}:${setting}=123456789`);
-    await tool('configs', `${entity} --alter --delete-config ${setting}`);
-    await until(async () => expect(await tool('configs', `${entity} --describe`)).not.toContain(setting));
-  });
+    {
+      entity: 'a group',
+      setting: 'consumer.session.timeout.ms',
+      source: 'DYNAMIC_GROUP_CONFIG',
+      flags: '--group tuned',
+      value: 50_000,
+    },
+  ])(
+    'configs sets, describes and deletes a setting of $entity',
+    async ({ setting, source, flags, value = 123_456_789 }) => {
+      const entity = flags ?? `--topic ${await observer.createTopic(1)}`;
+      await tool('configs', `${entity} --alter --add-config ${setting}=${value}`);
+      await shows('configs', `${entity} --describe`, `${source}:${setting}=${value}`);
+      await tool('configs', `${entity} --alter --delete-config ${setting}`);
+      await until(async () => expect(await tool('configs', `${entity} --describe`)).not.toContain(setting));
+    },
+  );
 
   test('delete-records moves the start that get-offsets shows', async () => {
     const topic = await observer.createTopic(1);

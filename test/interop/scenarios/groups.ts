@@ -1,8 +1,17 @@
 import { expect } from 'vitest';
 import { uniqueName } from '../../support/index.ts';
-import { balanced, caughtUp, endsOf, fill, readBy, type Scenario, until } from '../stage.ts';
+import { balanced, caughtUp, endsOf, fill, readBy, type Scenario, type Stage, until } from '../stage.ts';
 
-export const shareTopic: Scenario = async ({ observer, join }) => {
+/** Fails if the group has another protocol than the stage's, as when a client has fallen back to the classic one. */
+async function describeGroup({ observer, protocol }: Stage, group: string) {
+  if (protocol === 'consumer') return observer.consumerGroup(group);
+  const described = await observer.group(group);
+  expect(described.protocolType).toBe('consumer');
+  return described;
+}
+
+export const shareTopic: Scenario = async (stage) => {
+  const { observer, join } = stage;
   const topic = await observer.createTopic(4);
   const group = uniqueName();
   const members = await Promise.all([join({ topic, group }), join({ topic, group })]);
@@ -14,12 +23,11 @@ export const shareTopic: Scenario = async ({ observer, join }) => {
   for (const member of members) {
     expect(readBy(member)).toEqual(stored.filter(({ partition }) => member.assignment.includes(partition)));
   }
-  const described = await observer.group(group);
-  expect(described).toMatchObject({ groupState: 'Stable', protocolType: 'consumer' });
-  expect(described.members).toHaveLength(2);
+  expect(await describeGroup(stage, group)).toMatchObject({ groupState: 'Stable', members: [{}, {}] });
 };
 
-export const rebalance: Scenario = async ({ observer, join, repeat }) => {
+export const rebalance: Scenario = async (stage) => {
+  const { observer, join, repeat } = stage;
   const topic = await observer.createTopic(4);
   const group = uniqueName();
   const stopWriting = repeat(() => fill(observer, topic, 2));
@@ -36,13 +44,14 @@ export const rebalance: Scenario = async ({ observer, join, repeat }) => {
   await caughtUp(observer, topic, [first, second]);
   // The first member is the group's leader, so the second must take that over too.
   await first.call('leave', {});
-  expect((await observer.group(group)).members).toHaveLength(1);
+  expect((await describeGroup(stage, group)).members).toHaveLength(1);
   await fill(observer, topic, 10);
   await balanced([second], 4);
   await caughtUp(observer, topic, [first, second]);
 };
 
-export const commitAndResume: Scenario = async ({ observer, join }) => {
+export const commitAndResume: Scenario = async (stage) => {
+  const { observer, join } = stage;
   const topic = await observer.createTopic();
   const group = uniqueName();
   await fill(observer, topic, 20);
@@ -50,7 +59,7 @@ export const commitAndResume: Scenario = async ({ observer, join }) => {
   const early = await caughtUp(observer, topic, [first]);
   await first.call('leave', {});
   expect(await observer.committed(group, topic)).toEqual(endsOf(early));
-  expect(await observer.group(group)).toMatchObject({ groupState: 'Empty', members: [] });
+  expect(await describeGroup(stage, group)).toMatchObject({ groupState: 'Empty', members: [] });
 
   await fill(observer, topic, 10);
   const second = await join({ topic, group });

@@ -1,19 +1,29 @@
 import type { Ability, Client } from '../clients.ts';
-import { codecs, unservedFeatures } from '../protocol.ts';
+import { codecs } from '../protocol.ts';
 import type { Scenario } from '../stage.ts';
 import { readCompacted } from './compaction.ts';
 import { coordinatorFailover, leaderFailover } from './failover.ts';
 import { commitAndResume, rebalance, shareTopic } from './groups.ts';
 import { compressWith, idempotence, lookupByTime, produce } from './records.ts';
-import { refuse } from './unserved.ts';
+import { refuseShareGroup } from './share-groups.ts';
+import { commitAndAbort, exactlyOnce, fence } from './transactions.ts';
 
 interface Entry {
   name: string;
   run: Scenario;
   needs?: Ability;
+  protocol?: 'consumer';
   /** Such a scenario has the cluster to itself. The others run side by side. */
   killsBroker?: boolean;
 }
+
+const inGroups: Entry[] = [
+  { name: 'group', run: shareTopic },
+  { name: 'rebalance', run: rebalance },
+  { name: 'commit and resume', run: commitAndResume },
+  { name: 'coordinator failover', run: coordinatorFailover, killsBroker: true },
+  { name: 'exactly once', run: exactlyOnce, needs: 'transaction calls', killsBroker: true },
+];
 
 export const scenarios: Entry[] = [
   { name: 'produce', run: produce },
@@ -21,16 +31,17 @@ export const scenarios: Entry[] = [
   { name: 'idempotence', run: idempotence, needs: 'idempotence' },
   { name: 'lookup by time', run: lookupByTime },
   { name: 'compacted topic', run: readCompacted },
-  { name: 'group', run: shareTopic },
-  { name: 'rebalance', run: rebalance },
-  { name: 'commit and resume', run: commitAndResume },
-  ...unservedFeatures.map((feature) => ({
-    name: `unserved: ${feature}`,
-    run: refuse(feature),
-    needs: feature,
+  { name: 'commit and abort', run: commitAndAbort, needs: 'transaction calls' },
+  { name: 'fencing', run: fence, needs: 'transaction calls' },
+  { name: 'share groups', run: refuseShareGroup, needs: 'share groups' },
+  ...inGroups,
+  ...inGroups.map((entry): Entry => ({
+    ...entry,
+    name: `consumer protocol: ${entry.name}`,
+    needs: 'consumer protocol',
+    protocol: 'consumer',
   })),
   { name: 'leader failover', run: leaderFailover, needs: 'idempotence', killsBroker: true },
-  { name: 'coordinator failover', run: coordinatorFailover, killsBroker: true },
 ];
 
 export function scenariosFor(client: Client): Entry[] {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"log"
 	"os"
@@ -22,9 +23,25 @@ var franzCodecs = map[string]kgo.CompressionCodec{
 	"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 }
 
-func (a *franzAdapter) connect(options ...kgo.Opt) (*kgo.Client, error) {
+func (a *franzAdapter) withBasics(options []kgo.Opt) []kgo.Opt {
 	logger := kgo.BasicLogger(os.Stderr, kgo.LogLevelInfo, nil)
-	return kgo.NewClient(append(options, kgo.SeedBrokers(a.brokers...), kgo.WithLogger(logger))...)
+	partitioner := kgo.BasicConsistentPartitioner(partitionerFor)
+	return append(options, kgo.SeedBrokers(a.brokers...), kgo.WithLogger(logger), kgo.RecordPartitioner(partitioner))
+}
+
+func (a *franzAdapter) connect(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(a.withBasics(options)...)
+}
+
+func franzMemberOptions(r request) []kgo.Opt {
+	options := []kgo.Opt{kgo.ConsumerGroup(r.Group), kgo.ConsumeTopics(r.Topic)}
+	if r.Protocol == "consumer" {
+		options = append(options, kgo.ServerSideBalancer())
+	}
+	if r.ReadCommitted {
+		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	}
+	return options
 }
 
 // Hashes keys as the default partitioner does, but for records that name a partition.
@@ -38,12 +55,12 @@ func partitionerFor(topic string) func(*kgo.Record, int) int {
 	}
 }
 
-// Idempotence is this client's default. It honours a record's partition only through a partitioner.
+// Idempotence is this client's default.
 func (a *franzAdapter) openProducer(r request) (err error) {
 	if a.producer != nil {
 		a.producer.Close()
 	}
-	options := []kgo.Opt{kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(partitionerFor))}
+	var options []kgo.Opt
 	if r.Codec != "" {
 		options = append(options, kgo.ProducerBatchCompression(franzCodecs[r.Codec]))
 	}
@@ -79,8 +96,7 @@ func (a *franzAdapter) join(r request) (err error) {
 			emitPartitions(event, changed[r.Topic])
 		}
 	}
-	options := []kgo.Opt{
-		kgo.ConsumerGroup(r.Group), kgo.ConsumeTopics(r.Topic),
+	options := append(franzMemberOptions(r),
 		kgo.OnPartitionsAssigned(reporting("assigned")), kgo.OnPartitionsLost(reporting("revoked")),
 		// A callback here replaces the client's own commit.
 		kgo.OnPartitionsRevoked(func(ctx context.Context, client *kgo.Client, revoked map[string][]int32) {
@@ -89,7 +105,7 @@ func (a *franzAdapter) join(r request) (err error) {
 			}
 			emitPartitions("revoked", revoked[r.Topic])
 		}),
-	}
+	)
 	if r.CommitIntervalMs != 0 {
 		options = append(options, kgo.AutoCommitInterval(time.Duration(r.CommitIntervalMs)*time.Millisecond))
 	}
@@ -144,25 +160,59 @@ func (a *franzAdapter) offsetForTime(r request) (int64, error) {
 	return found.Offset, kerr.ErrorForCode(found.ErrorCode)
 }
 
-func (a *franzAdapter) use(r request) error {
+func (a *franzAdapter) initTransactions(r request) (err error) {
+	if a.producer, err = a.connect(kgo.TransactionalID(r.TransactionalID)); err != nil {
+		return err
+	}
+	_, _, err = a.producer.ProducerID(context.Background())
+	return err
+}
+
+func (a *franzAdapter) begin() error {
+	return a.producer.BeginTransaction()
+}
+
+func (a *franzAdapter) end(commit bool) error {
+	return a.producer.EndTransaction(context.Background(), kgo.TransactionEndTry(commit))
+}
+
+// After a rebalance, the session aborts and goes back to the committed offsets by itself.
+func (a *franzAdapter) copy(r request) error {
 	ctx := context.Background()
-	client, err := a.connect(map[string][]kgo.Opt{
-		"transactions":      {kgo.TransactionalID(r.Group)},
-		"consumer protocol": {kgo.ConsumerGroup(r.Group), kgo.ConsumeTopics(r.Topic), kgo.ServerSideBalancer()},
-		"share groups":      {kgo.ShareGroup(r.Group), kgo.ConsumeTopics(r.Topic)},
-	}[r.Feature]...)
+	options := append(franzMemberOptions(r), kgo.TransactionalID(r.Group), kgo.SessionTimeout(10*time.Second))
+	session, err := kgo.NewGroupTransactSession(a.withBasics(options)...)
 	if err != nil {
 		return err
 	}
-	if r.Feature != "transactions" {
-		return client.PollFetches(ctx).Err()
-	}
-	if err := client.BeginTransaction(); err != nil {
+	// This aborts what the last loop left open, whose offsets the consumer would otherwise wait for.
+	if _, _, err := session.Client().ProducerID(ctx); err != nil {
 		return err
 	}
-	record := &kgo.Record{Topic: r.Topic, Value: []byte("in a transaction")}
-	if err := client.ProduceSync(ctx, record).FirstErr(); err != nil {
+	for count := 1; ; count++ {
+		fetches := session.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return err
+		}
+		if err := session.Begin(); err != nil {
+			return err
+		}
+		var outputs []*kgo.Record
+		for _, in := range fetches.Records() {
+			outputs = append(outputs, &kgo.Record{Topic: r.To, Partition: in.Partition, Key: in.Key, Value: bytes.ToUpper(in.Value)})
+		}
+		if err := session.ProduceSync(ctx, outputs...).FirstErr(); err != nil || count == r.StopAt {
+			return err
+		}
+		if _, err := session.End(ctx, kgo.TryCommit); err != nil {
+			return err
+		}
+	}
+}
+
+func (a *franzAdapter) share(r request) error {
+	client, err := a.connect(kgo.ShareGroup(r.Group), kgo.ConsumeTopics(r.Topic))
+	if err != nil {
 		return err
 	}
-	return client.EndTransaction(ctx, kgo.TryCommit)
+	return client.PollFetches(context.Background()).Err()
 }

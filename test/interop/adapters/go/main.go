@@ -23,11 +23,13 @@ type message struct {
 
 // The fields of all commands.
 type request struct {
-	Command, Topic, Group, Codec, Feature string
-	Idempotent                            bool
-	Partition                             *int32
-	Timestamp, CommitIntervalMs           int64
-	Records                               []message
+	Command, Topic, To, Group, Codec  string
+	TransactionalID, Protocol         string
+	Idempotent, ReadCommitted, Commit bool
+	StopAt                            int
+	Partition                         *int32
+	Timestamp, CommitIntervalMs       int64
+	Records                           []message
 }
 
 type adapter interface {
@@ -36,7 +38,13 @@ type adapter interface {
 	join(request) error
 	leave() error
 	offsetForTime(request) (int64, error)
-	use(request) error
+}
+
+type transactor interface {
+	initTransactions(request) error
+	begin() error
+	end(commit bool) error
+	copy(request) error
 }
 
 type fields map[string]any
@@ -90,8 +98,21 @@ func execute(client adapter, r request) (any, error) {
 		return nil, client.leave()
 	case "offsetForTime":
 		return client.offsetForTime(r)
-	case "use":
-		return nil, client.use(r)
+	}
+	if client, ok := client.(transactor); ok {
+		switch r.Command {
+		case "initTransactions":
+			return nil, client.initTransactions(r)
+		case "begin":
+			return nil, client.begin()
+		case "end":
+			return nil, client.end(r.Commit)
+		case "copy":
+			return nil, client.copy(r)
+		}
+	}
+	if client, ok := client.(*franzAdapter); ok && r.Command == "share" {
+		return nil, client.share(r)
 	}
 	return nil, fmt.Errorf("unknown command %q", r.Command)
 }

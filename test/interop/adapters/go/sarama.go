@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"log"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -119,6 +121,9 @@ func (reporter) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.C
 func (a *saramaAdapter) join(r request) (err error) {
 	config := sarama.NewConfig()
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	if r.ReadCommitted {
+		config.Consumer.IsolationLevel = sarama.ReadCommitted
+	}
 	if r.CommitIntervalMs != 0 {
 		config.Consumer.Offsets.AutoCommit.Interval = time.Duration(r.CommitIntervalMs) * time.Millisecond
 	}
@@ -155,19 +160,93 @@ func (a *saramaAdapter) offsetForTime(r request) (int64, error) {
 	return client.GetOffset(r.Topic, *r.Partition, r.Timestamp)
 }
 
-func (a *saramaAdapter) use(r request) error {
+func (a *saramaAdapter) initTransactions(r request) (err error) {
 	config := producerConfig(true)
-	config.Producer.Transaction.ID = r.Group
-	producer, err := sarama.NewSyncProducer(a.brokers, config)
+	config.Producer.Transaction.ID = r.TransactionalID
+	a.producer, err = sarama.NewSyncProducer(a.brokers, config)
+	return err
+}
+
+func (a *saramaAdapter) begin() error {
+	return a.producer.BeginTxn()
+}
+
+func (a *saramaAdapter) end(commit bool) error {
+	if commit {
+		return a.producer.CommitTxn()
+	}
+	return a.producer.AbortTxn()
+}
+
+// The claims of a session take turns with one producer.
+type copier struct {
+	request
+	producer sarama.SyncProducer
+	turn     sync.Mutex
+	count    int
+	stopped  chan error
+}
+
+func (*copier) Setup(sarama.ConsumerGroupSession) error   { return nil }
+func (*copier) Cleanup(sarama.ConsumerGroupSession) error { return nil }
+
+func (c *copier) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
+	for first := range claim.Messages() {
+		inputs := []*sarama.ConsumerMessage{first}
+		for len(claim.Messages()) > 0 {
+			inputs = append(inputs, <-claim.Messages())
+		}
+		c.turn.Lock()
+		c.count++
+		if err := c.transact(session, inputs); err != nil || c.count == c.StopAt {
+			// The turn is kept, so that the other claims stop too.
+			c.stopped <- err
+			return err
+		}
+		c.turn.Unlock()
+	}
+	return nil
+}
+
+func (c *copier) transact(session sarama.ConsumerGroupSession, inputs []*sarama.ConsumerMessage) error {
+	if err := c.producer.BeginTxn(); err != nil {
+		return err
+	}
+	var outputs []*sarama.ProducerMessage
+	for _, in := range inputs {
+		outputs = append(outputs, &sarama.ProducerMessage{
+			Topic: c.To, Metadata: &in.Partition, Key: sarama.ByteEncoder(in.Key), Value: sarama.ByteEncoder(bytes.ToUpper(in.Value)),
+		})
+	}
+	if failures, failed := c.producer.SendMessages(outputs).(sarama.ProducerErrors); failed {
+		return failures[0]
+	}
+	member := sarama.NewConsumerGroupMetadataFromSession(session, c.Group, nil)
+	if err := c.producer.AddMessageToTxnWithGroupMetadata(inputs[len(inputs)-1], member, nil); err != nil || c.count == c.StopAt {
+		return err
+	}
+	return c.producer.CommitTxn()
+}
+
+func (a *saramaAdapter) copy(r request) error {
+	if err := a.initTransactions(request{TransactionalID: r.Group}); err != nil {
+		return err
+	}
+	config := sarama.NewConfig()
+	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	config.Consumer.Offsets.AutoCommit.Enable = false
+	config.Consumer.IsolationLevel = sarama.ReadCommitted
+	group, err := sarama.NewConsumerGroup(a.brokers, r.Group, config)
 	if err != nil {
 		return err
 	}
-	if err := producer.BeginTxn(); err != nil {
-		return err
-	}
-	record := &sarama.ProducerMessage{Topic: r.Topic, Value: sarama.StringEncoder("in a transaction")}
-	if _, _, err := producer.SendMessage(record); err != nil {
-		return err
-	}
-	return producer.CommitTxn()
+	loop := &copier{request: r, producer: a.producer, stopped: make(chan error)}
+	go func() {
+		for {
+			if err := group.Consume(context.Background(), []string{r.Topic}, loop); err != nil {
+				loop.stopped <- err
+			}
+		}
+	}()
+	return <-loop.stopped
 }

@@ -146,7 +146,3 @@ func (a *segmentioAdapter) offsetForTime(r request) (int64, error) {
 	defer leader.Close()
 	return leader.ReadOffset(time.UnixMilli(r.Timestamp))
 }
-
-func (a *segmentioAdapter) use(r request) error {
-	return errors.New("kafka-go has no " + r.Feature)
-}

@@ -30,7 +30,7 @@ public class Adapter {
 
     private static String bootstrap;
     private static KafkaProducer<String, String> producer;
-    private static Member member;
+    private static final Map<String, Member> members = new HashMap<>();
 
     public static void main(String[] args) throws IOException {
         bootstrap = args[0];
@@ -53,11 +53,19 @@ public class Adapter {
 
     private static Object execute(JsonNode request) throws Exception {
         var topic = request.path("topic").asText();
+        var name = request.path("member").asText();
         switch (request.get("command").asText()) {
             case "openProducer" -> openProducer(request);
-            case "join" -> member = new Member(consumer(memberSettings(request)), topic, commitsItself(request));
-            case "leave" -> member.leave();
-            case "use" -> use(request.get("feature").asText(), topic, request.get("group").asText());
+            case "join" -> members.put(name, new Member(name, consumer(memberSettings(request)), topic, commitsItself(request)));
+            case "leave" -> members.remove(name).leave();
+            case "initTransactions" -> initTransactions(request.get("transactionalId").asText());
+            case "begin" -> producer.beginTransaction();
+            case "end" -> {
+                if (request.get("commit").asBoolean()) producer.commitTransaction();
+                else producer.abortTransaction();
+            }
+            case "copy" -> copy(topic, request);
+            case "share" -> share(topic, request.get("group").asText());
             case "countWords" -> WordCount.start(bootstrap, request);
             case "send" -> {
                 return send(topic, request);
@@ -119,6 +127,8 @@ public class Adapter {
         if (request.has("commitIntervalMs")) {
             settings.put("auto.commit.interval.ms", request.get("commitIntervalMs").asText());
         }
+        if (request.has("protocol")) settings.put("group.protocol", request.get("protocol").asText());
+        if (request.path("readCommitted").asBoolean()) settings.put("isolation.level", "read_committed");
         for (var entry : request.path("settings").properties()) settings.put(entry.getKey(), entry.getValue().asText());
         return settings;
     }
@@ -135,30 +145,38 @@ public class Adapter {
         }
     }
 
-    private static void use(String feature, String topic, String group) {
-        var wait = Duration.ofMillis(200);
-        switch (feature) {
-            case "transactions" -> {
-                try (var transactional = producer(Map.of("transactional.id", group))) {
-                    transactional.initTransactions();
-                    transactional.beginTransaction();
-                    transactional.send(new ProducerRecord<>(topic, "in a transaction"));
-                    transactional.commitTransaction();
-                }
+    private static void initTransactions(String transactionalId) {
+        producer = producer(Map.of("transactional.id", transactionalId));
+        producer.initTransactions();
+    }
+
+    private static void copy(String topic, JsonNode request) {
+        initTransactions(request.get("group").asText());
+        var settings = memberSettings(request);
+        settings.put("enable.auto.commit", "false");
+        if (!request.has("protocol")) settings.put("session.timeout.ms", "10000");
+        var consumer = consumer(settings);
+        consumer.subscribe(List.of(topic));
+        var to = request.get("to").asText();
+        for (int count = 0; ; ) {
+            var records = consumer.poll(Duration.ofMillis(100));
+            if (records.isEmpty()) continue;
+            producer.beginTransaction();
+            for (var each : records) {
+                producer.send(new ProducerRecord<>(to, each.partition(), each.key(), each.value().toUpperCase()));
             }
-            case "consumer protocol" -> {
-                try (var consumer = consumer(Map.of("group.id", group, "group.protocol", "consumer"))) {
-                    consumer.subscribe(List.of(topic));
-                    while (consumer.poll(wait).isEmpty()) continue;
-                }
-            }
-            default -> {
-                var settings = withBootstrap(Map.of("group.id", group));
-                try (var consumer = new KafkaShareConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
-                    consumer.subscribe(List.of(topic));
-                    while (consumer.poll(wait).isEmpty()) continue;
-                }
-            }
+            producer.sendOffsetsToTransaction(records.nextOffsets(), consumer.groupMetadata());
+            if (++count == request.path("stopAt").asInt()) break;
+            producer.commitTransaction();
+        }
+        producer.flush();
+    }
+
+    private static void share(String topic, String group) {
+        var settings = withBootstrap(Map.of("group.id", group));
+        try (var consumer = new KafkaShareConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
+            consumer.subscribe(List.of(topic));
+            while (consumer.poll(Duration.ofMillis(200)).isEmpty()) continue;
         }
     }
 }

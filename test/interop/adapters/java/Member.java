@@ -19,11 +19,13 @@ import org.apache.kafka.common.errors.RebalanceInProgressException;
 
 /** A member of a group, which polls on a thread of its own and reports all that happens to it. */
 class Member implements ConsumerRebalanceListener {
+    private final String name;
     private final KafkaConsumer<String, String> consumer;
     private final FutureTask<Void> loop;
     private volatile boolean leaving;
 
-    Member(KafkaConsumer<String, String> consumer, String topic, boolean commitsItself) {
+    Member(String name, KafkaConsumer<String, String> consumer, String topic, boolean commitsItself) {
+        this.name = name;
         this.consumer = consumer;
         loop = new FutureTask<>(() -> consume(topic, commitsItself), null);
         new Thread(loop).start();
@@ -74,8 +76,9 @@ class Member implements ConsumerRebalanceListener {
         }
     }
 
-    private static void report(String event, Collection<TopicPartition> partitions) {
-        Adapter.emit(Map.of("event", event, "partitions", partitions.stream().map(TopicPartition::partition).toList()));
+    private void report(String event, Collection<TopicPartition> partitions) {
+        var numbers = partitions.stream().map(TopicPartition::partition).toList();
+        Adapter.emit(Map.of("event", event, "partitions", numbers, "member", name));
     }
 
     private static void report(ConsumerRecord<String, String> record) {

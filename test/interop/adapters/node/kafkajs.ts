@@ -1,4 +1,4 @@
-import kafkajs, { type Consumer, type IHeaders, type Producer } from 'kafkajs';
+import kafkajs, { type Batch, type Consumer, type IHeaders, type Producer, type Transaction } from 'kafkajs';
 import { compressionTypes } from './kafkajs-codecs.ts';
 import { bootstrap, emit, serve } from './serve.ts';
 
@@ -11,14 +11,24 @@ const kafka = new Kafka({
 let producer: Producer;
 let compression: number | undefined;
 let consumer: Consumer;
+let transaction: Transaction | undefined;
 
 const text = (bytes: unknown): string | null => (bytes === null ? null : String(bytes));
+
+const retry = { retries: 30, maxRetryTime: 2000 };
+
+async function initTransactions(transactionalId: string): Promise<void> {
+  producer = kafka.producer({ transactionalId, idempotent: true, maxInFlightRequests: 1, retry });
+  await producer.connect();
+  // KafkaJS asks for its epoch only when a transaction begins.
+  await (await producer.transaction()).abort();
+}
 
 await serve({
   async openProducer({ codec, idempotent }) {
     await producer?.disconnect();
     compression = codec && compressionTypes[codec];
-    producer = kafka.producer(idempotent ? { idempotent, retry: { retries: 30, maxRetryTime: 2000 } } : {});
+    producer = kafka.producer(idempotent ? { idempotent, retry } : {});
     await producer.connect();
   },
 
@@ -30,11 +40,12 @@ await serve({
       headers: Object.fromEntries(headers.map((header) => [header.key, header.value])) as IHeaders,
       timestamp: timestamp?.toString(),
     }));
-    const [answer] = await producer.send({ topic, messages, compression });
+    const [answer] = await (transaction ?? producer).send({ topic, messages, compression });
     return Number(answer?.baseOffset) + records.length - 1;
   },
 
   async join({ topic, group }) {
+    // It reads only committed records by default.
     consumer = kafka.consumer({ groupId: group });
     let owned: number[] = [];
     const own = (partitions: number[]): void => {
@@ -73,15 +84,47 @@ await serve({
     return Number(offsets.find((found) => found.partition === partition)?.offset);
   },
 
-  async use({ topic, group }) {
-    const transactional = kafka.producer({
-      transactionalId: group,
-      idempotent: true,
-      maxInFlightRequests: 1,
+  initTransactions: ({ transactionalId }) => initTransactions(transactionalId),
+
+  async begin() {
+    transaction = await producer.transaction();
+  },
+
+  end: ({ commit }) => (commit ? transaction?.commit() : transaction?.abort()),
+
+  async copy({ topic, to, group, stopAt }) {
+    await initTransactions(group);
+    consumer = kafka.consumer({ groupId: group, sessionTimeout: 10_000 });
+    await consumer.connect();
+    await consumer.subscribe({ topic, fromBeginning: true });
+    let count = 0;
+    let hasRejoined = false;
+    const copyBatch = async ({ partition, messages }: Batch): Promise<boolean> => {
+      if (hasRejoined) throw new Error('The consumer joined again');
+      const current = await producer.transaction();
+      const outputs = messages.map(({ key, value }) => ({
+        partition,
+        key,
+        value: String(value).toUpperCase(),
+      }));
+      await current.send({ topic: to, messages: outputs });
+      const partitions = [{ partition, offset: String(Number(messages.at(-1)?.offset) + 1) }];
+      await current.sendOffsets({ consumerGroupId: group, topics: [{ topic, partitions }] });
+      if (++count === stopAt) return false;
+      await current.commit();
+      return true;
+    };
+    await new Promise<void>((resolve, reject) => {
+      // KafkaJS does not ask for stable offsets, so after joining again it could repeat a transaction that is ending.
+      consumer.on('consumer.group_join', () => (hasRejoined = count > 0));
+      consumer.on('consumer.crash', ({ payload }) => reject(payload.error));
+      const eachBatch = async ({ batch }: { batch: Batch }): Promise<void> => {
+        if (await copyBatch(batch).catch(reject)) return;
+        resolve();
+        // The consumer would go on to the next batch if this returned, and retry if it threw.
+        await new Promise(() => undefined);
+      };
+      consumer.run({ autoCommit: false, eachBatch }).catch(reject);
     });
-    await transactional.connect();
-    const transaction = await transactional.transaction();
-    await transaction.send({ topic, messages: [{ value: 'in a transaction' }] });
-    await transaction.commit();
   },
 });

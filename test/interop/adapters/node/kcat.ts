@@ -115,8 +115,4 @@ await serve({
     const answer = await finish(['-Q', '-t', `${topic}:${partition}:${timestamp}`]);
     return Number(/offset (-?\d+)/.exec(answer)?.[1]);
   },
-
-  // kcat waits five seconds by default, which a first transaction on Apache Kafka can exceed.
-  use: ({ topic, group }) =>
-    finish(['-P', '-m', '60', '-t', topic, '-X', `transactional.id=${group}`], 'in a transaction\n'),
 });

@@ -1,3 +1,4 @@
+import itertools
 import sys
 
 from confluent_kafka import Consumer, KafkaException, Producer, ShareConsumer, TopicPartition
@@ -7,7 +8,10 @@ from serve import Member, bootstrap, emit_partitions, emit_record, encode, heade
 BASE = {"bootstrap.servers": bootstrap}
 
 
-def consumer_in(group, settings):
+def consumer_in(group, settings, protocol=None):
+    """It reads only committed records by default."""
+    if protocol:
+        settings = {**settings, "group.protocol": protocol}
     return Consumer({**BASE, "group.id": group, "auto.offset.reset": "earliest", "check.crcs": True, **settings})
 
 
@@ -36,8 +40,9 @@ class Adapter:
                 raise KafkaException(error)
         return max(offset for _, offset in reports)
 
-    def join(self, topic, group, commitIntervalMs=None):
-        consumer = consumer_in(group, {"auto.commit.interval.ms": commitIntervalMs} if commitIntervalMs else {})
+    def join(self, topic, group, commitIntervalMs=None, protocol=None, readCommitted=False):
+        settings = {"auto.commit.interval.ms": commitIntervalMs} if commitIntervalMs else {}
+        consumer = consumer_in(group, settings, protocol)
         consumer.subscribe(
             [topic],
             on_assign=lambda _, partitions: emit_partitions("assigned", partitions),
@@ -67,22 +72,47 @@ class Adapter:
             raise KafkaException(found.error)
         return found.offset
 
-    def use(self, feature, topic, group):
-        if feature == "transactions":
-            producer = Producer({**BASE, "transactional.id": group})
-            producer.init_transactions()
-            producer.begin_transaction()
-            producer.produce(topic, b"in a transaction")
-            producer.commit_transaction()
-            return
-        if feature == "consumer protocol":
-            consumer = consumer_in(group, {"group.protocol": "consumer"})
-            poll = lambda: consumer.consume(1, 0.2)
+    def initTransactions(self, transactionalId):
+        self.producer = Producer({**BASE, "transactional.id": transactionalId})
+        self.producer.init_transactions()
+
+    def begin(self):
+        self.producer.begin_transaction()
+
+    def end(self, commit):
+        if commit:
+            self.producer.commit_transaction()
         else:
-            consumer = ShareConsumer({**BASE, "group.id": group})
-            poll = lambda: consumer.poll(0.2)
+            self.producer.abort_transaction()
+
+    def copy(self, topic, to, group, protocol=None, stopAt=None):
+        self.initTransactions(group)
+        session = {} if protocol else {"session.timeout.ms": 10_000}
+        # It is kept, since closing it would leave the group.
+        self.consumer = consumer = consumer_in(group, {"enable.auto.commit": False, **session}, protocol)
         consumer.subscribe([topic])
-        while not (messages := poll()):
+        for count in itertools.count(1):
+            while not (messages := consumer.consume(100, 0.05)):
+                pass
+            self.begin()
+            ends = {}
+            for message in messages:
+                if message.error():
+                    raise KafkaException(message.error())
+                self.producer.produce(to, message.value().upper(), message.key(), message.partition())
+                ends[message.partition()] = message.offset() + 1
+            offsets = [TopicPartition(topic, partition, end) for partition, end in ends.items()]
+            # Without a timeout, this can wait for ever for a coordinator that the client has dropped as dead.
+            self.producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata(), 15)
+            if count == stopAt:
+                self.producer.flush()
+                return
+            self.end(commit=True)
+
+    def share(self, topic, group):
+        consumer = ShareConsumer({**BASE, "group.id": group})
+        consumer.subscribe([topic])
+        while not (messages := consumer.poll(0.2)):
             pass
         if messages[0].error():
             raise KafkaException(messages[0].error())

@@ -1,6 +1,8 @@
+import faulthandler
+import itertools
 import logging
 
-from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 
 from serve import Member, bootstrap, emit_partitions, emit_record, encode, headers_of, serve
 
@@ -39,8 +41,10 @@ class Adapter:
         ]
         return max(answer.get().offset for answer in answers)
 
-    def join(self, topic, group, commitIntervalMs=None):
+    def join(self, topic, group, commitIntervalMs=None, readCommitted=False):
         settings = {"auto_commit_interval_ms": commitIntervalMs} if commitIntervalMs else {}
+        if readCommitted:
+            settings["isolation_level"] = "read_committed"
         consumer = KafkaConsumer(**BASE, group_id=group, auto_offset_reset="earliest", **settings)
         consumer.subscribe([topic], listener=Listener())
 
@@ -60,12 +64,45 @@ class Adapter:
         consumer.close()
         return found.offset if found else -1
 
-    def use(self, feature, topic, group):
-        producer = KafkaProducer(**BASE, transactional_id=group)
-        producer.init_transactions()
-        producer.begin_transaction()
-        producer.send(topic, b"in a transaction")
-        producer.commit_transaction()
+    def initTransactions(self, transactionalId):
+        self.producer = KafkaProducer(**BASE, transactional_id=transactionalId)
+        self.producer.init_transactions()
+
+    def begin(self):
+        self.producer.begin_transaction()
+
+    def end(self, commit):
+        if commit:
+            self.producer.commit_transaction()
+        else:
+            self.producer.abort_transaction()
+
+    def copy(self, topic, to, group, stopAt=None):
+        self.initTransactions(group)
+        self.consumer = consumer = KafkaConsumer(
+            topic,
+            **BASE,
+            group_id=group,
+            auto_offset_reset="earliest",
+            enable_auto_commit=False,
+            isolation_level="read_committed",
+            session_timeout_ms=10_000,
+        )
+        for count in itertools.count(1):
+            while not (polled := consumer.poll(timeout_ms=100)):
+                pass
+            # The client drops a request whose coordinator it cannot reach, and then waits for ever for the answer.
+            faulthandler.dump_traceback_later(15, exit=True)
+            self.begin()
+            for each in itertools.chain(*polled.values()):
+                self.producer.send(to, each.value.upper(), each.key, partition=each.partition)
+            offsets = {partition: OffsetAndMetadata(records[-1].offset + 1) for partition, records in polled.items()}
+            self.producer.send_offsets_to_transaction(offsets, consumer.group_metadata())
+            if count == stopAt:
+                self.producer.flush()
+                return
+            self.end(commit=True)
+            faulthandler.cancel_dump_traceback_later()
 
 
 serve(Adapter())

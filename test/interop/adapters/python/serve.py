@@ -70,4 +70,5 @@ def serve(adapter):
         try:
             emit("done", result=getattr(adapter, request.pop("command"))(**request))
         except Exception as error:
-            emit("failed", error=repr(error))
+            # confluent-kafka wraps a fatal error that comes during a delivery report.
+            emit("failed", error=repr(error) + (f" from {error.__cause__!r}" if error.__cause__ else ""))
