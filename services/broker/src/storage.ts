@@ -10,7 +10,7 @@ import {
   LogStore,
   openDataFolder,
 } from '@highwater/log-engine';
-import { type ClusterView, MetadataCopy, OFFSETS_TOPIC, TRANSACTIONS_TOPIC } from '@highwater/metadata';
+import { type ClusterView, isCoordinatorTopic, MetadataCopy } from '@highwater/metadata';
 import { randomUuid } from '@highwater/protocol';
 import { type Logger, OperatorError, Resources } from '@highwater/runtime';
 import type { Clock, Random } from '@highwater/runtime/core';
@@ -19,8 +19,8 @@ import type { BrokerConfig } from './config.ts';
 /** Holds the broker epoch under which every log was synced and closed. It is absent while a broker runs. */
 const CLEAN_SHUTDOWN = 'cleanShutdownEpoch';
 const CLUSTER_ID = 'clusterId';
-/** As `partitionFolder` names them. A topic's id holds no dot, so no other topic's name can match. */
-const COORDINATOR_FOLDER = new RegExp(`^(${OFFSETS_TOPIC}|${TRANSACTIONS_TOPIC})-\\d+\\.[^.]{22}$`);
+/** A topic's name and id, as `partitionFolder` joins them. An id holds no dot. */
+const PARTITION_FOLDER = /^(.+)-\d+\.([^.]{22})$/;
 
 export interface StorageOptions {
   readonly brokerId: number;
@@ -85,7 +85,7 @@ export function openStorage(options: StorageOptions): Promise<Storage> {
     const { space } = folder;
     watchSpace(space, options);
     const logs = new LogStore({
-      disk: space.diskFor((path) => (COORDINATOR_FOLDER.test(basename(path)) ? 'groups' : 'topics')),
+      disk: space.diskFor((path) => (isCoordinatorFolder(path) ? 'groups' : 'topics')),
       maxSegmentBytes: space.maxSegmentBytes,
       clock,
       maxOpenFiles,
@@ -144,4 +144,9 @@ function bind(
   }
   if (boundId === undefined && clusterId !== null && !isBlank)
     folder.set(CLUSTER_ID, clusterId).catch(onFailure);
+}
+
+function isCoordinatorFolder(path: string): boolean {
+  const [, name = '', topicId = ''] = PARTITION_FOLDER.exec(basename(path)) ?? [];
+  return isCoordinatorTopic({ name, topicId });
 }

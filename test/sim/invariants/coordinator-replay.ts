@@ -80,8 +80,8 @@ export class CoordinatorReplay {
     if (this.#tapped.has(log)) return;
     this.#tapped.add(log);
     const append = log.appendAsLeader.bind(log);
-    log.appendAsLeader = (batch, leaderEpoch) => {
-      const result = append(batch, leaderEpoch);
+    log.appendAsLeader = (batch, leaderEpoch, ...rest) => {
+      const result = append(batch, leaderEpoch, ...rest);
       if (result.kind === 'appended')
         this.#batches.set(`${name} ${leaderEpoch} ${baseOffset(batch)}`, Buffer.from(batch));
       return result;

@@ -189,7 +189,7 @@ export class Invariants {
     if (known?.log === log) return known;
     const { topicId, index } = replica.state;
     const key = `${topicId}:${index}`;
-    const topic = replica.name.slice(0, replica.name.lastIndexOf('-'));
+    const topic = { name: replica.name.slice(0, replica.name.lastIndexOf('-')), topicId };
     const ledger = this.#ledgers.get(key) ?? new Ledger(new TransactionLedger(topic, index, this.#decisions));
     const seen = { log, ledger, leadership: undefined, logEndOffset: 0, highWatermark: 0, isDamaged: false };
     this.#ledgers.set(key, ledger);

@@ -8,7 +8,7 @@ import {
   recordCount,
   RecordCursor,
 } from '@highwater/log-engine';
-import { TRANSACTIONS_TOPIC } from '@highwater/metadata';
+import { isCoordinatorTopic, type TopicIdentity, TRANSACTIONS_TOPIC } from '@highwater/metadata';
 import {
   decodeRecord,
   Status,
@@ -29,6 +29,7 @@ export type Decisions = Map<number, Transaction>;
  */
 export class TransactionLedger {
   readonly #topic: string;
+  readonly #holdsDecisions: boolean;
   readonly #index: number;
   readonly #decisions: Decisions;
   /** Both by leader epoch and offset. */
@@ -37,14 +38,15 @@ export class TransactionLedger {
   /** By producer id, the base offsets of the batches that no committed marker has followed. */
   readonly #open = new Map<number, number[]>();
 
-  constructor(topic: string, index: number, decisions: Decisions) {
-    this.#topic = topic;
+  constructor(topic: TopicIdentity, index: number, decisions: Decisions) {
+    this.#topic = topic.name;
+    this.#holdsDecisions = topic.name === TRANSACTIONS_TOPIC && isCoordinatorTopic(topic);
     this.#index = index;
     this.#decisions = decisions;
   }
 
   onAppended(batch: Buffer, leaderEpoch: number): void {
-    if (this.#topic === TRANSACTIONS_TOPIC) this.#noteRecords(batch, leaderEpoch);
+    if (this.#holdsDecisions) this.#noteRecords(batch, leaderEpoch);
     else if (isTransactional(batch))
       this.#appended.set(`${leaderEpoch} ${baseOffset(batch)}`, this.#effectOf(batch));
   }

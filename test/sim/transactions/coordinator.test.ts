@@ -1,4 +1,5 @@
-import { TRANSACTIONS_TOPIC } from '@highwater/metadata';
+import { buildBatch } from '@highwater/log-engine';
+import { SECOND_LEVEL, TRANSACTIONS_TOPIC } from '@highwater/metadata';
 import {
   ApiVersions,
   CreatePartitions,
@@ -15,6 +16,7 @@ import {
   type RequestInit,
 } from '@highwater/protocol';
 import { expect, test } from 'vitest';
+import { loadPatternLibrary } from '../../../services/broker/src/groups/consumer/patterns.ts';
 import {
   addPartitions,
   MAX_TRANSACTION_PARTITIONS,
@@ -22,6 +24,9 @@ import {
 } from '../../../services/broker/src/transactions/decisions.ts';
 import { scenario, series, type Stage } from '../rules/stage.ts';
 import { describeId, RawProducer, TIMEOUT_MS, TRANSACTIONAL_ID, withTransactions } from './raw-producer.ts';
+
+// An import takes real time, which a simulation cannot wait for.
+await loadPatternLibrary();
 
 const SOFTWARE = { clientSoftwareName: 'test', clientSoftwareVersion: '1' };
 
@@ -74,6 +79,81 @@ test(
     ]);
     expect(await producer.add(name)).toBe('TOPIC_AUTHORIZATION_FAILED');
     expect((await sim.client.request(b, Metadata, { topics: [{ name }] })).topics[0]?.isInternal).toBe(true);
+  }),
+);
+
+test.each(['delete', 'compact'])(
+  "a user's topic of that name from the first level stays ordinary, with policy %s, until it is deleted",
+  (policy) => {
+    const settings = {
+      'max.feature.level': '1',
+      'offsets.topic.num.partitions': '1',
+      'offsets.topic.replication.factor': '3',
+    };
+    return scenario({ settings }, async (stage) => {
+      const { sim, cluster, controller, a } = stage;
+      const name = TRANSACTIONS_TOPIC;
+      await cluster.createTopic(name, { settings: { 'cleanup.policy': policy } });
+      const write = async (value: string): Promise<string> => {
+        const records = buildBatch([
+          { key: value, value, timestampMs: sim.client.environment.clock.nowMs() },
+        ]);
+        const topicData = [{ name, partitionData: [{ index: 0, records }] }];
+        const { responses } = await sim.client.request(
+          a,
+          Produce,
+          { acks: -1, timeoutMs: 5_000, topicData },
+          { version: 11 },
+        );
+        return errorName(responses[0]!.partitionResponses[0]!.errorCode);
+      };
+      expect(await write('before')).toBe('NONE');
+      await controller.stop();
+      controller.settings.delete('max.feature.level');
+      controller.start();
+      await sim.until(() => a.service?.metadata.cluster.featureLevel === SECOND_LEVEL);
+
+      expect(await write('after')).toBe('NONE');
+      expect(await sim.client.readAll(a, name)).toEqual(['before', 'after']);
+      expect([...a.service!.transactionShards()]).toEqual([]);
+      expect((await sim.client.request(a, Metadata, { topics: [{ name }] })).topics[0]?.isInternal).toBe(
+        false,
+      );
+      const request = { keyType: 1, coordinatorKeys: [TRANSACTIONAL_ID] };
+      expect((await sim.client.request(a, FindCoordinator, request)).coordinators[0]).toMatchObject({
+        errorCode: ErrorCode.UNSUPPORTED_VERSION,
+        errorMessage: expect.stringMatching(/__transaction_state.* delete it/),
+      });
+
+      const { responses } = await sim.client.request(a, DeleteTopics, {
+        topics: [{ name }],
+        timeoutMs: 5_000,
+      });
+      expect(responses[0]?.errorCode).toBe(ErrorCode.NONE);
+      expect(await find(stage)).toBe('NONE');
+      const producer = await RawProducer.start(stage, 2);
+      await producer.write('t', 'm');
+      expect(await producer.end('commit')).toBe('NONE');
+    })();
+  },
+);
+
+test(
+  'a producer id beyond 2^53, in a batch that waits to be validated, is refused and stops no broker',
+  withTransactions({}, async ({ sim, cluster, a }) => {
+    // Only so many compressed batches of a request are validated at once.
+    const replicas = Array.from({ length: 33 }, () => [1]);
+    await cluster.createTopic('wide', { replicas });
+    const stamp = { producerId: 1, producerEpoch: 0, baseSequence: 0, isTransactional: true };
+    const records = buildBatch([{ value: 'm', timestampMs: 0 }], stamp);
+    const [codecAt, producerIdAt] = [22, 43];
+    records[codecAt]! |= 1;
+    records.writeBigInt64BE(2n ** 62n, producerIdAt);
+    const topicData = [{ name: 'wide', partitionData: replicas.map((_, index) => ({ index, records })) }];
+    const request = { transactionalId: TRANSACTIONAL_ID, acks: -1, timeoutMs: 5_000, topicData };
+    const { responses } = await sim.client.request(a, Produce, request, { version: 11 });
+    expect(responses[0]?.partitionResponses.at(-1)?.errorCode).toBe(ErrorCode.CORRUPT_MESSAGE);
+    expect(a.failure).toBeUndefined();
   }),
 );
 

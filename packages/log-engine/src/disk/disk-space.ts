@@ -7,13 +7,14 @@
  * | producers' records                       | at the margin, when `isFull` turns true           |
  * | followers' copies of those               | at half of the margin                             |
  * | compaction's copies                      | with no room left, at a quarter of the reserve    |
- * | groups' records, and new logs            | at half of the reserve                            |
+ * | coordinators' records, markers, new logs | at half of the reserve                            |
  * | partitions' checkpoints and indexes      | at three quarters of the reserve                  |
  * | the metadata and `highwater.meta`        | when the reserve is gone                          |
  */
 import { basename, dirname, join } from 'node:path';
 import { type Clock, repeat, type Timer } from '@highwater/runtime/core';
 import { errorCode } from '../errors.ts';
+import { BATCH_HEADER_BYTES, batchSizeBytes, isControl } from '../records/batch-header.ts';
 import type { Disk, DiskFile } from './disk.ts';
 import { CLEANED_FILE } from './file-names.ts';
 import { callsOfDisk, callsOfFile } from './forward.ts';
@@ -148,7 +149,7 @@ export class DiskSpace {
         const kind = path.endsWith('.log') ? kindOf(folder) : undefined;
         const write = (bytes: Buffer, position: number): void => {
           if (kind === undefined) this.#write(file, bytes, position, share);
-          else this.#append(file, bytes, position, kind);
+          else this.#append(file, bytes, position, kind === 'topics' && isOneMarker(bytes) ? 'groups' : kind);
         };
         return { ...callsOfFile(file), write };
       },
@@ -232,6 +233,13 @@ export class DiskSpace {
     this.#isFull = isFull;
     queueMicrotask(() => this.#onChange?.());
   }
+}
+
+/** Compaction stops at an open transaction, so a disk that refused its marker could stay full for good. */
+function isOneMarker(batches: Buffer): boolean {
+  return (
+    batches.length >= BATCH_HEADER_BYTES && isControl(batches) && batchSizeBytes(batches) === batches.length
+  );
 }
 
 /** Some file systems, such as those that store in a cloud, give their size as 0. */

@@ -6,6 +6,7 @@ import {
   batchSizeBytes,
   CURRENT_MAGIC,
   hasValidCrc,
+  isControl,
   lastOffset,
   magic,
   maxTimestamp,
@@ -49,7 +50,8 @@ export class LogAppender {
     this.assertMayLead(leaderEpoch);
     if (batchSizeBytes(batch) !== batch.length) throw new RangeError('A leader appends exactly one batch');
     const { segmentBytes } = this.#config();
-    if (batch.length > segmentBytes) {
+    // A marker that was refused would hold back the partition's readers for good.
+    if (batch.length > segmentBytes && !isControl(batch)) {
       const message = `A batch of ${batch.length} bytes is larger than segment.bytes, ${segmentBytes}`;
       return { kind: 'refused', error: 'RECORD_LIST_TOO_LARGE', message };
     }

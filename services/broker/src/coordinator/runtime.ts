@@ -77,8 +77,9 @@ export class CoordinatorRuntime<M extends MachineTypes> {
    * Ends a transaction on a partition, and resolves with NONE once the marker is committed. Try again after
    * NOT_COORDINATOR, COORDINATOR_LOAD_IN_PROGRESS and COORDINATOR_NOT_AVAILABLE. Any other error is the log's refusal.
    */
-  async appendMarker(partition: number, marker: Marker): Promise<number> {
-    return (await this.#servingShard(partition)?.appendMarker(marker)) ?? NOT_COORDINATOR.errorCode;
+  async appendMarker(partition: number, marker: Marker, transactionVersion: number): Promise<number> {
+    const shard = this.#servingShard(partition);
+    return (await shard?.appendMarker(marker, transactionVersion)) ?? NOT_COORDINATOR.errorCode;
   }
 
   /** A leader that is cut off may have been replaced, and the state may have moved on without it. */

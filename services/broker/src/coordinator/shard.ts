@@ -128,12 +128,15 @@ export class Shard<M extends MachineTypes> {
   }
 
   /** Resolves with an error code, which is NONE once the marker is committed. */
-  async appendMarker(marker: Marker): Promise<number> {
+  async appendMarker(marker: Marker, transactionVersion?: number): Promise<number> {
     if (this.#state === undefined) await this.#whenLoaded();
     if (this.#state === undefined) return this.#unloadedError();
     if (!this.#acceptsWrites()) return ErrorCode.COORDINATOR_NOT_AVAILABLE;
     try {
-      const result = this.#append(buildMarker(marker, Math.floor(this.#host.clock.nowMs())));
+      const result = this.#append(
+        buildMarker(marker, Math.floor(this.#host.clock.nowMs())),
+        transactionVersion,
+      );
       if ('errorCode' in result) return result.errorCode;
       if (result.kind === 'appended')
         this.#host.memory.release(this.#replayMarker(marker, result.lastOffset + 1));
@@ -191,10 +194,13 @@ export class Shard<M extends MachineTypes> {
     return undefined;
   }
 
-  #append(batch: Buffer): Exclude<LeaderAppendResult, { kind: 'refused' }> | Refusal {
+  #append(
+    batch: Buffer,
+    transactionVersion?: number,
+  ): Exclude<LeaderAppendResult, { kind: 'refused' }> | Refusal {
     const { clock, logger } = this.#host;
     try {
-      const result = this.leadership.append(batch);
+      const result = this.leadership.append(batch, transactionVersion);
       if (result.kind !== 'refused') return result;
       if (PRODUCER_REFUSALS.has(result.error)) return { errorCode: ErrorCode[result.error] };
       if (result.error === 'KAFKA_STORAGE_ERROR')

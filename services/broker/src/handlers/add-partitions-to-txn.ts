@@ -1,5 +1,5 @@
 /** AddPartitionsToTxn, versions 0 to 5. Producers send it up to version 3, and only brokers may send later ones. */
-import { isCoordinatorTopic, SECOND_LEVEL } from '@highwater/metadata';
+import { OFFSETS_TOPIC, SECOND_LEVEL, TRANSACTIONS_TOPIC } from '@highwater/metadata';
 import { AddPartitionsToTxn, ErrorCode } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { withFencedSince } from '../requests/fenced-error.ts';
@@ -35,7 +35,9 @@ export function addPartitionsToTxnHandler(services: Services): Handler {
         call,
         (name) =>
           (denial ?? access.refusal('WRITE', 'TOPIC', name))?.errorCode ??
-          (isCoordinatorTopic(name) ? ErrorCode.TOPIC_AUTHORIZATION_FAILED : undefined),
+          (name === OFFSETS_TOPIC || name === TRANSACTIONS_TOPIC
+            ? ErrorCode.TOPIC_AUTHORIZATION_FAILED
+            : undefined),
       );
       for (const result of topicResults.flatMap(({ resultsByPartition }) => resultsByPartition))
         result.partitionErrorCode = withFencedSince(MIN_FENCED_VERSION, version, result.partitionErrorCode);

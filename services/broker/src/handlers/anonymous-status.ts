@@ -26,9 +26,9 @@ function statusOf(services: Services): ResponseInit<typeof AnonymousStatus> {
   };
 }
 
-function canBeRead({ name, partitions }: TopicState): boolean {
+function canBeRead({ name, topicId, partitions }: TopicState): boolean {
   return (
-    !isCoordinatorTopic(name) &&
+    !isCoordinatorTopic({ name, topicId }) &&
     name !== CANARY_TOPIC &&
     partitions.some(({ leader }) => leader !== NO_LEADER)
   );

@@ -1,5 +1,4 @@
 /** FindCoordinator, versions 0 to 6. A kind of coordinator that is not served gets whatever makes its client stop and say why. */
-import { SECOND_LEVEL } from '@highwater/metadata';
 import { ErrorCode, FindCoordinator } from '@highwater/protocol';
 import { type Handler, handler } from '@highwater/transport';
 import { liveNodes, type Node, type Services } from '../requests/services.ts';
@@ -18,7 +17,8 @@ export function findCoordinatorHandler(services: Services): Handler {
     const { key, keyType, coordinatorKeys, includeIsrState } = request;
     const keys = version >= MIN_BATCH_VERSION ? coordinatorKeys : [key];
     const access = authorizer.accessOf(peer);
-    const isTransaction = keyType === TRANSACTION && transactions.isServed;
+    const obstacle = keyType === TRANSACTION ? transactions.obstacle : undefined;
+    const isTransaction = keyType === TRANSACTION && obstacle === undefined;
     const [coordinator, kind] = isTransaction
       ? ([transactions, 'TRANSACTIONAL_ID'] as const)
       : ([groups, 'GROUP'] as const);
@@ -29,7 +29,7 @@ export function findCoordinatorHandler(services: Services): Handler {
       `The ${isTransaction ? 'transactional id' : 'group'}'s partition has no leader`;
     const nodes = new Map(liveNodes(services).map((node) => [node.nodeId, node]));
     const find = (each: string): Answer => {
-      if (!isServed) return unserved(keyType, version);
+      if (!isServed) return unserved(keyType, version, obstacle);
       const denial = access.refusal('DESCRIBE', kind, each);
       if (denial !== undefined) return refusal(denial.errorCode, denial.errorMessage);
       const node = nodes.get(coordinator.partitionOf(each)?.leader ?? -1);
@@ -46,15 +46,15 @@ export function findCoordinatorHandler(services: Services): Handler {
   });
 }
 
-function unserved(keyType: number, version: number): Answer {
-  if (keyType !== TRANSACTION)
+function unserved(keyType: number, version: number, obstacle: string | undefined): Answer {
+  if (obstacle === undefined)
     return refusal(ErrorCode.INVALID_REQUEST, `Highwater has no coordinators of type ${keyType}`);
   // librdkafka retries after any other error, and Java hides the message of this one.
   const errorCode =
     version >= MIN_JAVA_VERSION
       ? ErrorCode.UNSUPPORTED_VERSION
       : ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
-  return refusal(errorCode, `Transactions need feature level ${SECOND_LEVEL}`);
+  return refusal(errorCode, obstacle);
 }
 
 function refusal(errorCode: number, errorMessage: string): Answer {

@@ -4,7 +4,7 @@ import { ErrorCode, ListTransactions } from '@highwater/protocol';
 import type { Clock } from '@highwater/runtime/core';
 import { type Handler, handler } from '@highwater/transport';
 import type { Decide } from '../coordinator/state-machine.ts';
-import { compilePattern, patternProblem } from '../groups/consumer/patterns.ts';
+import { compilePattern, loadPatternLibrary, patternProblem } from '../groups/consumer/patterns.ts';
 import { fromLevel, type Services } from '../requests/services.ts';
 import { STATUS_NAMES, statusNameOf, type Transaction } from '../transactions/records.ts';
 import type { Transactions } from '../transactions/state-machine.ts';
@@ -29,6 +29,7 @@ export function listTransactionsHandler(services: Services): Handler {
       );
       const refuse = (errorCode: number) => ({ errorCode, unknownStateFilters, transactionStates: [] });
       const pattern = transactionalIdPattern ?? '';
+      if (pattern !== '') await loadPatternLibrary();
       if (pattern !== '' && !isUsable(pattern)) return refuse(ErrorCode.INVALID_REGULAR_EXPRESSION);
       const outcomes = await Promise.all(
         transactions.ledPartitions.map((index) => transactions.submit(index, list, undefined, 'everything')),

@@ -46,7 +46,7 @@ export function metadataHandler(services: Services): Handler {
     const describe = ({ name, topicId, settings, partitions }: TopicState): Topic => ({
       name,
       topicId,
-      isInternal: isCoordinatorTopic(name) || name === CANARY_TOPIC,
+      isInternal: isCoordinatorTopic({ name, topicId }) || name === CANARY_TOPIC,
       partitions: partitions.map((partition) =>
         describePartition(
           partition,

@@ -98,7 +98,7 @@ function refusalOf(
   if (version < MIN_SERVED_VERSION) return ErrorCode.UNSUPPORTED_VERSION;
   if (topic?.partitions[index] === undefined) return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION;
   if (acks !== 0 && acks !== 1 && acks !== -1) return ErrorCode.INVALID_REQUIRED_ACKS;
-  return isCoordinatorTopic(topic.name) ? ErrorCode.INVALID_TOPIC_EXCEPTION : undefined;
+  return isCoordinatorTopic(topic) ? ErrorCode.INVALID_TOPIC_EXCEPTION : undefined;
 }
 
 function explain(write: PartitionWrite, version: number): void {

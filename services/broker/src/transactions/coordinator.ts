@@ -1,4 +1,9 @@
-import { SECOND_LEVEL, TRANSACTIONS_TOPIC } from '@highwater/metadata';
+import {
+  isCoordinatorTopic,
+  type PartitionState,
+  SECOND_LEVEL,
+  TRANSACTIONS_TOPIC,
+} from '@highwater/metadata';
 import { AddPartitionsToTxn, ErrorCode, WriteTxnMarkers, ZERO_UUID } from '@highwater/protocol';
 import type { BrokerConfig } from '../config.ts';
 import type { BrokerContext } from '../context.ts';
@@ -71,7 +76,7 @@ export class TransactionCoordinator extends CoordinatorRuntime<Transactions> {
       remote: async (connection, markers) =>
         (await connection.request(WriteTxnMarkers, { markers }, options)).markers,
     });
-    this.verifier = new Verifier((id) => this.partitionOf(id)?.leader, this.#additionCalls);
+    this.verifier = new Verifier((id) => this.partitionOf(id), this.#additionCalls);
     this.markers = new MarkerWriter(context, replicas, groups, this.verifier);
   }
 
@@ -80,9 +85,25 @@ export class TransactionCoordinator extends CoordinatorRuntime<Transactions> {
     return this.#context.metadata.cluster.featureLevel >= SECOND_LEVEL;
   }
 
+  /** Why no transaction can begin until an operator has acted. */
+  get obstacle(): string | undefined {
+    if (!this.isServed) return `Transactions need feature level ${SECOND_LEVEL}`;
+    if (!this.#isNameTaken) return undefined;
+    return `Transactions need the name ${TRANSACTIONS_TOPIC}, which an ordinary topic has. Copy its records elsewhere, and delete it`;
+  }
+
+  override get partitions(): readonly PartitionState[] {
+    return this.#isNameTaken ? [] : super.partitions;
+  }
+
+  get #isNameTaken(): boolean {
+    const topic = this.#context.metadata.cluster.topicsByName.get(TRANSACTIONS_TOPIC);
+    return topic !== undefined && !isCoordinatorTopic(topic);
+  }
+
   /** Creates the topic of transactions if it is missing. Returns why it could not. */
   async ensureTopic(): Promise<string | undefined> {
-    return this.isServed ? this.#topic.ensure() : `Transactions need feature level ${SECOND_LEVEL}`;
+    return this.obstacle ?? this.#topic.ensure();
   }
 
   override onLeadership(replica: Replica, leadership: Leadership): void {

@@ -86,7 +86,7 @@ export class MarkerWriter {
       this.#verifier.onMarker(leadership, producerId, endedEpoch);
     const marker = { producerId, producerEpoch, coordinatorEpoch, isCommit };
     return name === OFFSETS_TOPIC
-      ? this.#groups.appendMarker(index, marker)
+      ? this.#groups.appendMarker(index, marker, call.transactionVersion)
       : this.#append(leadership, marker, call.transactionVersion);
   }
 

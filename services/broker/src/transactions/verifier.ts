@@ -1,8 +1,8 @@
-import { NO_LEADER, type TopicState } from '@highwater/metadata';
+import { NO_LEADER, type PartitionState, type TopicState } from '@highwater/metadata';
 import { type AddPartitionsToTxn, ErrorCode, type RequestOf, type ResponseOf } from '@highwater/protocol';
 import type { Leadership } from '../partition/leadership.ts';
 import type { BrokerCalls } from './broker-calls.ts';
-import type { Producer } from './decisions.ts';
+import { MAX_TRANSACTIONAL_ID_BYTES, type Producer } from './decisions.ts';
 
 export type AdditionCall = RequestOf<typeof AddPartitionsToTxn>['transactions'][number];
 export type AdditionResult = ResponseOf<typeof AddPartitionsToTxn>['resultsByTransaction'][number];
@@ -48,7 +48,7 @@ export function isOpenIn({ log }: Leadership, { producerId, producerEpoch }: Pro
  * does not know of would get no marker, and hold back the partition's readers for good.
  */
 export class Verifier {
-  readonly #coordinatorOf: (transactionalId: string) => number | undefined;
+  readonly #partitionOf: (transactionalId: string) => PartitionState | undefined;
   readonly #calls: BrokerCalls<AdditionCall, AdditionResult>;
   /** The writes under way that no marker has overtaken. */
   readonly #valid = new WeakMap<Leadership, Set<TransactionalWrite>>();
@@ -56,19 +56,23 @@ export class Verifier {
   #forming: { readonly call: AdditionCall; readonly result: Promise<AdditionResult | undefined> } | undefined;
 
   constructor(
-    coordinatorOf: (transactionalId: string) => number | undefined,
+    partitionOf: (transactionalId: string) => PartitionState | undefined,
     calls: BrokerCalls<AdditionCall, AdditionResult>,
   ) {
-    this.#coordinatorOf = coordinatorOf;
+    this.#partitionOf = partitionOf;
     this.#calls = calls;
   }
 
   verify(write: TransactionalWrite): Verification {
     const valid = this.#valid.get(write.leadership) ?? new Set();
     this.#valid.set(write.leadership, valid.add(write));
+    const { leadership } = write;
+    const wasOpen = isOpenIn(leadership, write);
     return {
-      errorCode: isOpenIn(write.leadership, write) ? Promise.resolve(ErrorCode.NONE) : this.#ask(write),
-      isStillValid: () => valid.has(write) && !write.leadership.hasEnded,
+      errorCode: wasOpen ? Promise.resolve(ErrorCode.NONE) : this.#ask(write),
+      // A marker that was announced before this write came may have been appended since, once the groups had loaded.
+      isStillValid: () =>
+        valid.has(write) && !leadership.hasEnded && (!wasOpen || isOpenIn(leadership, write)),
       close: () => valid.delete(write),
     };
   }
@@ -82,6 +86,15 @@ export class Verifier {
   }
 
   async #ask(write: TransactionalWrite): Promise<number> {
+    const { transactionalId, producerId, leadership } = write;
+    // A batch may not have been validated yet, and what no coordinator knows might not fit in a request.
+    if (!Number.isSafeInteger(producerId) || Buffer.byteLength(transactionalId) > MAX_TRANSACTIONAL_ID_BYTES)
+      return ErrorCode.INVALID_PRODUCER_ID_MAPPING;
+    // A marker shows that the metadata names a deposed coordinator, for which an ended transaction may still be open.
+    const knownEpoch = this.#partitionOf(transactionalId)?.leaderEpoch ?? Infinity;
+    if ((leadership.log.producer(producerId)?.coordinatorEpoch ?? -1) > knownEpoch)
+      return ErrorCode.COORDINATOR_NOT_AVAILABLE;
+
     const { call, result } = this.#callFor(write);
     const { name, topicId } = write.topic;
     if (call.topics.at(-1)?.name !== name) call.topics.push({ name, topicId, partitions: [] });
@@ -109,7 +122,7 @@ export class Verifier {
     const call = { transactionalId, producerId, producerEpoch, verifyOnly: !adds, topics: [] };
     const result = Promise.resolve().then(() => {
       if (this.#forming?.call === call) this.#forming = undefined;
-      const coordinator = this.#coordinatorOf(transactionalId) ?? NO_LEADER;
+      const coordinator = this.#partitionOf(transactionalId)?.leader ?? NO_LEADER;
       return coordinator === NO_LEADER ? undefined : this.#calls.call(coordinator, call);
     });
     return (this.#forming = { call, result });

@@ -78,7 +78,7 @@ function alter(
     if (isRefusal(topic)) return topic;
     const settings = editSettings(baseOf(topic.settings), edits, { known: ALL_TOPIC_SETTINGS, featureLevel });
     if (isRefusal(settings)) return settings;
-    const problem = coordinatorTopicProblem(name, settings);
+    const problem = coordinatorTopicProblem(topic, settings);
     if (problem === undefined) topics.set(topic.topicId, { ...topic, settings });
     return problem;
   };

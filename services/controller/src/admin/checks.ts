@@ -4,6 +4,7 @@ import {
   type PartitionState,
   quote,
   TOPIC_SETTINGS,
+  type TopicIdentity,
   type TopicState,
 } from '@highwater/metadata';
 import { ErrorCode } from '@highwater/protocol';
@@ -11,12 +12,12 @@ import { type Refusal, refuse } from '../decisions/decision.ts';
 
 /** Retention on a coordinator's topic would delete state that is in use. */
 export function coordinatorTopicProblem(
-  name: string,
+  topic: TopicIdentity,
   settings: ReadonlyMap<string, string>,
 ): Refusal | undefined {
-  if (!isCoordinatorTopic(name) || settings.get(TOPIC_SETTINGS.cleanupPolicy.name) === 'compact')
+  if (!isCoordinatorTopic(topic) || settings.get(TOPIC_SETTINGS.cleanupPolicy.name) === 'compact')
     return undefined;
-  return refuse(ErrorCode.INVALID_CONFIG, `${name} needs cleanup.policy=compact`);
+  return refuse(ErrorCode.INVALID_CONFIG, `${topic.name} needs cleanup.policy=compact`);
 }
 
 export function findTopic(cluster: ClusterView, name: string): TopicState | Refusal {

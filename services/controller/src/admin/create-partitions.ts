@@ -24,7 +24,7 @@ export function createPartitions(
   const grow = ({ name, count: totalCount, assignments }: Request['topics'][number]): Refusal | undefined => {
     const topic = repeatProblem(name) ?? findTopic(cluster, name);
     if (isRefusal(topic)) return topic;
-    if (isCoordinatorTopic(name)) {
+    if (isCoordinatorTopic(topic)) {
       return refuse(
         ErrorCode.INVALID_TOPIC_EXCEPTION,
         `More partitions of ${name} would part its coordinators from their state`,

@@ -1,4 +1,10 @@
-import { ALL_TOPIC_SETTINGS, type Change, topicNameProblem, topicRecord } from '@highwater/metadata';
+import {
+  ALL_TOPIC_SETTINGS,
+  type Change,
+  newTopicId,
+  topicNameProblem,
+  topicRecord,
+} from '@highwater/metadata';
 import {
   type CreateTopics,
   ErrorCode,
@@ -38,15 +44,16 @@ export function createTopics(
     const { name } = topic;
     const nameRefusal = repeatProblem(name) ?? nameProblem(name, takenNames);
     if (nameRefusal !== undefined) return { name, ...nameRefusal };
+    const topicId = newTopicId(name, randomUuid(random), cluster.featureLevel);
     const settings = readSettings(topic.configs, cluster.featureLevel);
     const shape =
-      (isRefusal(settings) ? undefined : coordinatorTopicProblem(name, settings)) ?? shapeOf(topic);
+      (isRefusal(settings) ? undefined : coordinatorTopicProblem({ name, topicId }, settings)) ??
+      shapeOf(topic);
     if (isRefusal(settings)) {
       const shapeMessage = isRefusal(shape) ? `; ${shape.errorMessage}` : '';
       return { name, ...refuse(ErrorCode.INVALID_CONFIG, `${settings.errorMessage}${shapeMessage}`) };
     }
     if (isRefusal(shape)) return { name, ...shape };
-    const topicId = randomUuid(random);
     const problem = partitions.add({ topicId, ...shape, settings });
     if (problem !== undefined) return { name, ...problem };
     takenNames.set(collisionKey(name), name);

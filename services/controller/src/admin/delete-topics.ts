@@ -28,7 +28,7 @@ export function deleteTopics(
   const responses = request.topics.map((wanted) => {
     const topic = repeatProblem(wanted.name ?? wanted.topicId) ?? find(cluster, wanted);
     if (isRefusal(topic)) return { ...wanted, ...topic };
-    if (isCoordinatorTopic(topic.name)) {
+    if (isCoordinatorTopic(topic)) {
       const content =
         topic.name === OFFSETS_TOPIC
           ? "every group's offsets. Delete groups instead"
