@@ -176,7 +176,10 @@ export class HeartbeatMembership implements MemberState {
   /** The heartbeat was refused, or got no answer. */
   heartbeatFailed(report: Report, error: KafkaError): void {
     if (report !== this.#report) return;
-    if (error.code === 'UNKNOWN_MEMBER_ID' || error.code === 'FENCED_MEMBER_EPOCH') this.#lose();
+    // A group that has dropped its last such member may have become a classic one, or be gone. A join revives it.
+    const hasLostGroup = error.code === 'GROUP_ID_NOT_FOUND' && this.#generation !== undefined;
+    if (hasLostGroup || error.code === 'UNKNOWN_MEMBER_ID' || error.code === 'FENCED_MEMBER_EPOCH')
+      this.#lose();
     else if (error.retriable) this.#isReportDue = true;
     else this.fail(error);
   }
