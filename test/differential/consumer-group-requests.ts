@@ -139,10 +139,14 @@ class Story {
     const { pair, dice, topics } = this.#scene;
     const named = [{ ...topics[0], partitionIndexes: [0, 1] }];
     const wanted = {
-      ...(isValid ? { groupId: this.#groupId } : this.#identity(false)),
+      ...(isValid ? { groupId: this.#groupId, memberId: '' } : this.#identity(false)),
       topics: version >= 2 ? dice.pick(named, null) : named,
     };
-    await pair.ask(OffsetFetch, version, { ...wanted, groups: [wanted] });
+    // Here a caller that is no member has a null id. Kafka refuses an empty one, and Highwater takes it for null.
+    await pair.ask(OffsetFetch, version, {
+      ...wanted,
+      groups: [{ ...wanted, memberId: wanted.memberId || null }],
+    });
   }
 
   async OffsetDelete(version: number) {

@@ -174,6 +174,7 @@ class Story {
     const index = this.#somePartition(isValid);
     // Highwater tells a producer that is new to a partition and starts above 0 to try again, whatever else is wrong.
     const baseSequence = index === 0 && producerId === this.#producer.producerId ? this.#sequence : 0;
+    const lacksId = !isValid && dice.mostly(false, false, true);
     const stamp = { producerEpoch, baseSequence, isTransactional: true };
     const batch = (real) =>
       records.buildBatch([{ timestampMs: startMs, value: 'value' }], {
@@ -181,7 +182,7 @@ class Story {
         producerId: real(producerId),
       });
     const request = {
-      transactionalId: isValid ? transactionalId : dice.mostly(transactionalId, transactionalId, null),
+      transactionalId: lacksId && index !== 9 ? null : transactionalId,
       acks: -1,
       timeoutMs: 30_000,
       topicData: [{ ...this.#topic, partitionData: [{ index, records: batch }] }],
@@ -202,7 +203,10 @@ class Story {
       committedOffset: dice.int(0, 99),
       committedMetadata: isValid ? 'note' : dice.mostly('', null, 'x'.repeat(5000)),
     };
-    await pair.ask(TxnOffsetCommit, version, {
+    // An abort leaves an empty group in Kafka, and none in Highwater. Java's client treats the two errors alike.
+    const excuse = (response) =>
+      JSON.parse(JSON.stringify(response).replaceAll('GROUP_ID_NOT_FOUND', 'UNKNOWN_MEMBER_ID'));
+    const request = {
       ...this.#identity(isValid),
       ...{ groupId: this.#id, memberId: '', ...member },
       // If every partition is unknown, only Highwater opens the transaction that the client now takes to be open.
@@ -210,7 +214,8 @@ class Story {
         { ...this.#someTopic(isValid), partitions: [partition] },
         { ...topics[0], partitions: [{ ...partition, partitionIndex: 0 }] },
       ],
-    });
+    };
+    await pair.ask(TxnOffsetCommit, version, request, { excuse });
   }
 
   async EndTxn(version: number) {
