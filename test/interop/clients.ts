@@ -12,7 +12,7 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { oncePerSweep, tempDir } from '../support/janitor.ts';
-import { javaArgs } from '../support/java.ts';
+import { javaArgs, smallJvmOptions } from '../support/java.ts';
 import { kafkaClasspath } from '../support/kafka-jars.ts';
 import { cacheDir } from '../support/paths.ts';
 import type { Program } from '../support/programs.ts';
@@ -45,11 +45,17 @@ const adapters = join(import.meta.dirname, 'adapters');
 const built = join(cacheDir, 'interop');
 const installing = { check: true, timeoutMs: 15 * 60_000 };
 
-const compileJava = oncePerSweep(async () => {
+/** Returns the folder of the classes. */
+async function compile(folder: string, classpath: string): Promise<string> {
   const classes = tempDir('classes');
-  const sources = readdirSync(join(adapters, 'java')).map((name) => join(adapters, 'java', name));
-  const options = ['-J-XX:TieredStopAtLevel=1', '-proc:none', '-cp', kafkaClasspath(), '-d', classes];
-  await run('javac', [...options, ...sources], installing);
+  const sources = readdirSync(folder).filter((name) => name.endsWith('.java'));
+  const options = ['-J-XX:TieredStopAtLevel=1', '-proc:none', '-cp', classpath, '-d', classes];
+  await run('javac', [...options, ...sources], { ...installing, cwd: folder });
+  return classes;
+}
+
+const compileJava = oncePerSweep(async () => {
+  const classes = await compile(join(adapters, 'java'), kafkaClasspath());
   const args = javaArgs('Adapter', []).map((arg) => (arg === kafkaClasspath() ? `${classes}:${arg}` : arg));
   return ['java', ...args];
 });
@@ -68,6 +74,16 @@ const inNode = (file: string) => () =>
   Promise.resolve([process.execPath, '--import', 'tsx', join(adapters, 'node', file)]);
 const inGo = (name: string) => async () => [await buildGo(), name];
 const inPython = (file: string) => async () => [await installPython(), '-B', join(adapters, 'python', file)];
+
+/** The command that starts the Flink job, to which its arguments must be added. */
+export async function prepareFlink(): Promise<string[]> {
+  const [folder, libs] = [join(adapters, 'flink'), join(built, 'flink')];
+  const goal = ['dependency:copy-dependencies', `-DoutputDirectory=${libs}`];
+  await run('mvn', ['--batch-mode', '--quiet', ...goal], { ...installing, cwd: folder });
+  const jars = join(libs, '*');
+  const logging = '-Dorg.slf4j.simpleLogger.defaultLogLevel=warn';
+  return ['java', ...smallJvmOptions, logging, '-cp', `${await compile(folder, jars)}:${jars}`, 'Copy'];
+}
 
 export const java: Client = {
   name: 'java',

@@ -4,9 +4,36 @@ import { uniqueName } from '../support/index.ts';
 import type { Adapter } from './adapter.ts';
 import { chosenClients, java } from './clients.ts';
 import { heal, useCluster } from './cluster.ts';
-import { balanced, caughtUp, endsOf, fill, readBy, scenarioTimeoutMs, stageFor, until } from './stage.ts';
+import type { Handover } from './protocol.ts';
+import {
+  balanced,
+  caughtUp,
+  endsOf,
+  fill,
+  numbered,
+  readBy,
+  scenarioTimeoutMs,
+  stageFor,
+  until,
+} from './stage.ts';
 
 const quickHeartbeats = { 'heartbeat.interval.ms': '500' };
+const CONSUMER_MEMBER_TYPE = 1;
+
+/** Who has each partition after these handovers, and each time that one was given while another member had it. */
+function replay(handovers: readonly Handover[]) {
+  const owners = new Map<number, string | undefined>();
+  const conflicts: string[] = [];
+  for (const { event, member, partitions } of handovers) {
+    for (const partition of partitions) {
+      if (owners.has(partition) && owners.get(partition) !== member)
+        conflicts.push(`${partition} was ${event} for ${member} while ${owners.get(partition)} had it`);
+      if (event === 'assigned') owners.set(partition, member);
+      else owners.delete(partition);
+    }
+  }
+  return { owners, conflicts };
+}
 
 describe('groups', { timeout: 2 * scenarioTimeoutMs }, () => {
   const cluster = useCluster();
@@ -107,6 +134,37 @@ describe('groups', { timeout: 2 * scenarioTimeoutMs }, () => {
     expect(first.revocations.toSorted()).toEqual(moved);
     await stopWriting();
     await caughtUp(observer, topic, [first, second]);
+  });
+
+  test('fifty members roll to the consumer protocol under load, and no partition has two owners', async (context) => {
+    const { observer, start, repeat } = stageFor(cluster(), java, context);
+    const [memberCount, partitionCount, waveSize] = [50, 100, 5];
+    const topic = await observer.createTopic(partitionCount);
+    const group = uniqueName();
+    // The members share a process, so that their reports come in the order in which things happened.
+    const [members, writer] = await Promise.all([start(), start()]);
+    const shareEvenly = (): Promise<void> =>
+      until(() => {
+        const owners = [...replay(members.handovers).owners.values()];
+        expect(owners).toHaveLength(partitionCount);
+        expect(new Set(owners).size).toBe(memberCount);
+      });
+    for (let index = 0; index < memberCount; index++)
+      await members.call('join', { topic, group, member: `old-${index}`, settings: quickHeartbeats });
+    await shareEvenly();
+    await writer.call('openProducer', {});
+    const stopWriting = repeat((round) => writer.call('send', { topic, records: numbered(20, 20 * round) }));
+
+    for (let index = 0; index < memberCount; index++) {
+      await members.call('leave', { member: `old-${index}` });
+      await members.call('join', { topic, group, member: `new-${index}`, protocol: 'consumer' });
+      if ((index + 1) % waveSize === 0) await shareEvenly();
+    }
+    await stopWriting();
+    await caughtUp(observer, topic, [members]);
+    expect(replay(members.handovers).conflicts).toEqual([]);
+    const types = (await observer.consumerGroup(group)).members.map(({ memberType }) => memberType);
+    expect(types).toEqual(Array(memberCount).fill(CONSUMER_MEMBER_TYPE));
   });
 
   test('the clients whose defaults include the range assignor share a group', async (context) => {

@@ -70,7 +70,7 @@ export interface Commands {
   /** Java only. Runs one of Kafka's tools, and answers with its exit code and what it printed. */
   tool: { mainClass: string; args: string[]; input: string };
   /** Java only. Starts a Kafka Streams application. */
-  countWords: { applicationId: string; from: string; to: string; stateDir: string };
+  countWords: { applicationId: string; from: string; to: string; stateDir: string; guarantee: string };
 }
 
 export type Output =

@@ -22,6 +22,7 @@ class WordCount {
         settings.put("bootstrap.servers", bootstrap);
         settings.put("application.id", request.get("applicationId").asText());
         settings.put("state.dir", request.get("stateDir").asText());
+        settings.put("processing.guarantee", request.get("guarantee").asText());
         settings.put("default.key.serde", Serdes.StringSerde.class);
         settings.put("default.value.serde", Serdes.StringSerde.class);
         // By default counts appear every 30 s, and a killed instance holds its tasks for 45 s.
