@@ -152,6 +152,34 @@ describe('compaction', () => {
     expect([log.lastStableOffset, log.openTransactionCount]).toEqual([4, 0]);
   });
 
+  test.each([
+    ['commit', ['0:a=1', '1:b=1', '2:c=1', '3:d=1', '5:e=1']],
+    ['abort', ['1:b=1', '2:c=1', '5:e=1']],
+  ])('lets a follower that holds the start of a transaction take its compacted %s', async (outcome, seen) => {
+    const [rig, followerRig] = [newRig(), newRig()];
+    const log = await rig.open();
+    let follower = await followerRig.open();
+    const catchUp = async (): Promise<void> => {
+      while (follower.logEndOffset < log.logEndOffset)
+        follower.appendAsFollower(await bytesAt(log, follower.logEndOffset), 0);
+      follower.setHighWatermark(log.highWatermark);
+    };
+    play(log, '1:a=1 b=1');
+    await catchUp();
+    play(log, `c=1 1:d=1 1:${outcome} e=1`);
+    expect(await compact(rig, log)).toBe('cleaned');
+    await catchUp();
+    expect(await consume(follower, 0, 1)).toEqual(await consume(log));
+    expect((await consume(follower)).slice(0, seen.length)).toEqual(seen);
+
+    await follower.truncateTo(4);
+    follower = await followerRig.restart();
+    expect(follower.lastStableOffset).toBe(0);
+    await catchUp();
+    expect(follower.lastStableOffset).toBe(log.logEndOffset);
+    expect(await consume(follower)).toEqual(await consume(log));
+  });
+
   test('does not show aborted records to a read that it overtakes', async () => {
     const rig = newRig({}, {}, { maxIndexBytes: 0 });
     const log = await rig.open();
