@@ -7,6 +7,7 @@ import { ISR } from './isr.ts';
 import { PRODUCERS } from './producers.ts';
 import { STABLE_OFFSET } from './stable-offset.ts';
 import { STORAGE } from './storage.ts';
+import { TRANSACTIONS } from './transactions.ts';
 import { TRUNCATION } from './truncation.ts';
 
 export type { Mutation } from './mutation.ts';
@@ -21,5 +22,6 @@ export const MUTATIONS = [
   COMPACTION,
   STABLE_OFFSET,
   GROUPS,
+  TRANSACTIONS,
   CONTROL,
 ].flat();

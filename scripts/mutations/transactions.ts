@@ -1,0 +1,77 @@
+import { fault, rule } from './mutation.ts';
+
+const FENCING = 'test/sim/transactions/fencing.test.ts';
+const OUTCOME = 'test/sim/transactions/outcome.test.ts';
+
+export const TRANSACTIONS = [
+  rule(
+    'One record decides',
+    fault(
+      'sends markers before the outcome is committed',
+      [OUTCOME, 'no marker is sent for an outcome'],
+      ['MarkerDriver.run', "'everything'", '[]'],
+    ),
+    fault(
+      'gives up a marker that was refused',
+      [OUTCOME, 'before any marker'],
+      ['MarkerDriver.finish', 'if (topics.length > 0) continue;', ''],
+    ),
+    fault(
+      "leaves its predecessor's transactions unfinished",
+      [OUTCOME, 'between two markers'],
+      ['transactionStateMachine', 'isEnding(transaction)', 'false'],
+    ),
+  ),
+  rule(
+    'A new producer fences the old',
+    fault(
+      'believes any epoch',
+      [FENCING, 'a new producer aborts what the old one had open'],
+      ['isCurrent', 'producerEpoch === transaction.producerEpoch', 'true'],
+    ),
+    fault(
+      'raises the epoch again for a retry',
+      [FENCING, 'raises its own epoch gets the same answer'],
+      ['initProducer', 'isRetry ? 0 : 1', '1'],
+    ),
+  ),
+  rule(
+    'Verified writes',
+    fault(
+      'never asks the coordinator',
+      [FENCING, 'delayed past its abort'],
+      ['Verifier.verify', 'isOpenIn(write.leadership, write)', 'true'],
+    ),
+    fault(
+      'overlooks a marker that came meanwhile',
+      [FENCING, 'a marker overtakes its verification'],
+      ['Verifier.verify', 'valid.has(write)', 'true'],
+    ),
+  ),
+  rule(
+    'Late ends end nothing',
+    fault(
+      'believes an EndTxn on an old connection',
+      [OUTCOME, 'an abort that was delayed'],
+      ['endKeepingEpoch', 'connectedAtMs < $_', 'false'],
+    ),
+    fault(
+      'takes a marker that its own retry has overtaken',
+      [OUTCOME, 'its coordinator has sent it again'],
+      ['MarkerWriter.isOvertaken', 'order < 0', 'false'],
+    ),
+  ),
+  rule(
+    'No transaction hangs',
+    fault(
+      'starts the timeout again at a failover',
+      [FENCING, 'although its coordinator dies'],
+      ['watchOpen', 'Math.max(0, context.nowMs - startedAtMs)', '0'],
+    ),
+    fault(
+      'keeps the epoch of a producer that timed out',
+      [FENCING, 'when nothing else happens'],
+      ['abortAtTimeout', 'withNextEpoch(transaction)', 'transaction'],
+    ),
+  ),
+].flat();
