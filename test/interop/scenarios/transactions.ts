@@ -1,6 +1,7 @@
 import { expect } from 'vitest';
 import { uniqueName } from '../../support/index.ts';
 import { type Adapter, ClientError } from '../adapter.ts';
+import { isKafka } from '../cluster.ts';
 import type { Delivered } from '../protocol.ts';
 import { caughtUp, endsOf, numbered, readBy, type Scenario, type Stage, until } from '../stage.ts';
 
@@ -61,9 +62,11 @@ export const fence: Scenario = async (stage) => {
   }
 
   const late = { topic, partition: 0, records: [{ key: null, value: 'late' }] };
+  // After the refusal kafka-python asks for a new epoch, which on Kafka costs the current producer its open transaction.
+  if (isKafka) await third.call('end', { commit: true });
   await expect(first.call('send', late)).rejects.toThrow(/fence|epoch/i);
   await expect(second.call('end', { commit: true })).rejects.toThrow(/fence|epoch/i);
-  await third.call('end', { commit: true });
+  if (!isKafka) await third.call('end', { commit: true });
   expect(valuesOf(await readCommitted(stage, topic))).toEqual(inEachPartition('kept'));
   expect(valuesOf(await observer.allRecords(topic))).not.toContain('late');
 };
