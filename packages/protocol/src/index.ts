@@ -1,4 +1,5 @@
 export * from './acl.ts';
+export * from './consumer-protocol.ts';
 export * from './errors/index.ts';
 export * from './extensions/access.ts';
 export * from './extensions/recovery.ts';

@@ -1,38 +1,19 @@
 /** Kafka's ConsumerProtocol: what members tell each other through the coordinator, which only passes it on. */
-import { DecodeError, defineStruct, type Struct, type StructInit, wire } from '@highwater/protocol';
+import {
+  ConsumerAssignment,
+  ConsumerSubscription,
+  DecodeError,
+  type Struct,
+  type StructInit,
+  type wire,
+} from '@highwater/protocol';
 import { byTopic } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
 
-const { array, bytes, int32, string } = wire;
-
 export const PROTOCOL_TYPE = 'consumer';
-const VERSION = 3;
+const VERSION = ConsumerSubscription.maxVersion;
 const VERSION_BYTES = 2;
 const NO_GENERATION = -1;
-
-const partitionList = array({ name: string, partitions: array(int32) });
-
-const SubscriptionStruct = defineStruct({
-  name: 'ConsumerProtocolSubscription',
-  minVersion: 0,
-  maxVersion: VERSION,
-  isExtensible: true,
-  fields: {
-    topics: array(string),
-    userData: bytes.nullable(),
-    ownedPartitions: partitionList.since(1),
-    generationId: int32.since(2).default(NO_GENERATION),
-    rackId: string.since(3).nullable().default(null),
-  },
-});
-
-const AssignmentStruct = defineStruct({
-  name: 'ConsumerProtocolAssignment',
-  minVersion: 0,
-  maxVersion: VERSION,
-  isExtensible: true,
-  fields: { assignedPartitions: partitionList, userData: bytes.nullable() },
-});
 
 export interface Subscription {
   readonly topics: readonly string[];
@@ -47,7 +28,7 @@ export function encodeSubscription(subscription: Subscription, assignor: string)
   // Before version 2 had a field for it, Java's cooperative assignor kept the generation here.
   const userData = assignor === 'cooperative-sticky' ? Buffer.alloc(4) : null;
   userData?.writeInt32BE(generationId);
-  return encode(SubscriptionStruct, { topics, userData, ownedPartitions: toList(owned), generationId });
+  return encode(ConsumerSubscription, { topics, userData, ownedPartitions: toList(owned), generationId });
 }
 
 /** Never throws: a member whose bytes cannot be read subscribes to nothing, and so cannot stop its group. */
@@ -55,7 +36,7 @@ export function decodeSubscription(buffer: Buffer): Subscription {
   // Some clients put their assignor's own version in front of the layout of version 0.
   for (const version of [versionOf(buffer), 0]) {
     try {
-      const decoded = SubscriptionStruct.decode(buffer.subarray(VERSION_BYTES), version);
+      const decoded = ConsumerSubscription.decode(buffer.subarray(VERSION_BYTES), version);
       const { topics, userData, ownedPartitions } = decoded;
       const generationId =
         version < 2 && userData?.length === 4 ? userData.readInt32BE() : decoded.generationId;
@@ -72,13 +53,13 @@ export function decodeSubscription(buffer: Buffer): Subscription {
 }
 
 export function encodeAssignment(partitions: readonly TopicPartition[]): Buffer {
-  return encode(AssignmentStruct, { assignedPartitions: toList(partitions), userData: null });
+  return encode(ConsumerAssignment, { assignedPartitions: toList(partitions), userData: null });
 }
 
 /** A member that the leader left out gets no bytes at all. Throws `DecodeError`. */
 export function decodeAssignment(buffer: Buffer): TopicPartition[] {
   if (buffer.length === 0) return [];
-  const decoded = AssignmentStruct.decode(buffer.subarray(VERSION_BYTES), versionOf(buffer));
+  const decoded = ConsumerAssignment.decode(buffer.subarray(VERSION_BYTES), versionOf(buffer));
   return fromList(decoded.assignedPartitions);
 }
 

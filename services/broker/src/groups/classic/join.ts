@@ -15,6 +15,7 @@ import {
   sameProtocols,
 } from './member.ts';
 import { rebalance, removeMember } from './rebalance.ts';
+import { owesSecondRound } from './withheld.ts';
 
 /** More gets `GROUP_MAX_SIZE_REACHED`. With as much for assignments, a group's record still fits a segment. */
 export const MAX_GROUP_BYTES = 4 * 1024 * 1024;
@@ -132,11 +133,13 @@ function replaceStatic(
   env: Environment,
 ): void {
   const wasLeader = group.leaderId === old.memberId;
+  // The new process would never start that round. Kafka leaves the partition unread until the next rebalance.
+  const mustRebalance = group.state !== 'Stable' || owesSecondRound(group, old);
   removeMember(group, old, ErrorCode.FENCED_INSTANCE_ID, env);
   member.assignment = old.assignment;
   group.members.set(member.memberId, member);
   if (wasLeader) group.leaderId = member.memberId;
-  if (group.state !== 'Stable' || group.chooseProtocol() !== group.protocolName) return rebalance(group, env);
+  if (mustRebalance || group.chooseProtocol() !== group.protocolName) return rebalance(group, env);
 
   group.mustStore = true;
   const reply = group.joinReply(member);
