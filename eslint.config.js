@@ -29,7 +29,8 @@ export default defineConfig(
   tseslint.configs.recommended,
   {
     files: source,
-    ignores: ['**/*.test.ts'],
+    // The last two only script the tests beside them.
+    ignores: ['**/*.test.ts', 'test/sim/groups/scripted-group.ts', 'test/sim/transactions/raw-producer.ts'],
     extends: [tseslint.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {

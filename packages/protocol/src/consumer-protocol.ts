@@ -1,7 +1,9 @@
 /** What consumers put in the bytes of the classic group protocol, after an int16 with its version. */
-import { defineStruct, wire } from './schema/index.ts';
+import { DecodeError, defineStruct, type Struct, type StructOf, wire } from './schema/index.ts';
 
 const { array, bytes, int32, string } = wire;
+
+const VERSION_BYTES = 2;
 
 const partitionList = array({ name: string, partitions: array(int32) });
 
@@ -26,3 +28,21 @@ export const ConsumerAssignment = defineStruct({
   isExtensible: true,
   fields: { assignedPartitions: partitionList, userData: bytes.nullable() },
 });
+
+export function embeddedVersion(bytes: Buffer): number {
+  return bytes.length < VERSION_BYTES ? 0 : bytes.readInt16BE();
+}
+
+/** Undefined if a client's own assignor wrote something else. */
+export function decodeEmbedded<S extends Struct>(
+  struct: S,
+  bytes: Buffer,
+  version = embeddedVersion(bytes),
+): StructOf<S> | undefined {
+  try {
+    return struct.decode(bytes.subarray(VERSION_BYTES), version) as StructOf<S>;
+  } catch (error) {
+    if (error instanceof DecodeError) return undefined;
+    throw error;
+  }
+}

@@ -1,6 +1,5 @@
 import { ErrorCode, ListOffsets, type ResponseOf } from '@highwater/protocol';
 import { asKafkaError, KafkaError, namePartition } from '../errors.ts';
-import { wireIsolation } from '../fetch/isolation.ts';
 import { nonNegative, show } from '../options.ts';
 import { byTopic } from '../partitions.ts';
 import type { IsolationLevel, ListedOffset, OffsetQuery, TopicPartition } from '../types.ts';
@@ -179,4 +178,8 @@ function unknownEnd(topic: string, partition: number): KafkaError {
   return new KafkaError('OFFSET_NOT_AVAILABLE', `${namePartition(topic, partition)}: ${reason}`, {
     retriable: true,
   });
+}
+
+export function wireIsolation(level: IsolationLevel | undefined): number {
+  return level === 'read_committed' ? 1 : 0;
 }

@@ -4,7 +4,6 @@ import { sleep } from '@highwater/runtime/core';
 import type { ClientConnection } from '@highwater/transport';
 import type { Cluster } from '../cluster/cluster.ts';
 import { Lifetime } from '../cluster/lifetime.ts';
-import { listOffsets, listReadableOffsets } from '../cluster/list-offsets.ts';
 import type { Broker } from '../cluster/metadata-cache.ts';
 import {
   asKafkaError,
@@ -18,7 +17,8 @@ import { groupBy } from '../partitions.ts';
 import type { IsolationLevel, Position, TopicPartition } from '../types.ts';
 import { unreadable } from './decode-batch.ts';
 import { FetchPool } from './fetch-pool.ts';
-import { hideUncommitted, wireIsolation } from './isolation.ts';
+import { listOffsets, listReadableOffsets, wireIsolation } from '../cluster/list-offsets.ts';
+import { hideUncommitted } from './isolation.ts';
 import { soundBatches } from './sound-batches.ts';
 
 /** The pace of a fetch that would wait at the broker, but finds that too many wait there already. */

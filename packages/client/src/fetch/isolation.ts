@@ -6,11 +6,6 @@ import {
   committedBatchFilter,
   CONTROL_FLAG,
 } from '@highwater/log-engine/records';
-import type { IsolationLevel } from '../types.ts';
-
-export function wireIsolation(level: IsolationLevel | undefined): number {
-  return level === 'read_committed' ? 1 : 0;
-}
 
 /**
  * Replaces each run of markers and aborted batches by a placeholder: the header of its last batch, flagged as a

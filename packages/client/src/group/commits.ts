@@ -1,7 +1,5 @@
 import { ErrorCode } from '@highwater/protocol';
 import { backoffMs, type Timer } from '@highwater/runtime/core';
-import type { Cluster } from '../cluster/cluster.ts';
-import type { Lifetime } from '../cluster/lifetime.ts';
 import { RETRY_BACKOFF } from '../cluster/settings.ts';
 import {
   asKafkaError,
@@ -16,9 +14,8 @@ import {
 } from '../errors.ts';
 import { type AssignedPartition, NO_POSITION } from '../fetch/assigned-partition.ts';
 import { partitionKey } from '../partitions.ts';
-import type { GroupOffset, IsolationLevel, Position } from '../types.ts';
-import type { Coordinator } from '../cluster/coordinator.ts';
-import type { MemberState } from './member-contracts.ts';
+import type { GroupOffset, Position } from '../types.ts';
+import type { MemberParts } from './member-contracts.ts';
 import { checkOffsets, commitOffsets, type OffsetToCommit } from './offsets.ts';
 import type { PollTracker } from './poll-tracker.ts';
 import type { TransactionalOffsets, Uncommitted } from './transactional.ts';
@@ -118,18 +115,6 @@ interface Call {
   readonly deadline: Timer;
   readonly resolve: () => void;
   readonly reject: (error: KafkaError) => void;
-}
-
-export type ProtocolParts = Omit<MemberParts, 'membership'>;
-
-export interface MemberParts {
-  readonly cluster: Cluster;
-  readonly lifetime: Lifetime;
-  readonly coordinator: Coordinator;
-  readonly membership: MemberState;
-  readonly active: ReadonlyMap<string, AssignedPartition>;
-  readonly isolationLevel: IsolationLevel;
-  readonly onChange: () => void;
 }
 
 /**

@@ -3,6 +3,7 @@ import {
   ConsumerAssignment,
   ConsumerSubscription,
   DecodeError,
+  embeddedVersion,
   type Struct,
   type StructInit,
   type wire,
@@ -34,7 +35,7 @@ export function encodeSubscription(subscription: Subscription, assignor: string)
 /** Never throws: a member whose bytes cannot be read subscribes to nothing, and so cannot stop its group. */
 export function decodeSubscription(buffer: Buffer): Subscription {
   // Some clients put their assignor's own version in front of the layout of version 0.
-  for (const version of [versionOf(buffer), 0]) {
+  for (const version of [embeddedVersion(buffer), 0]) {
     try {
       const decoded = ConsumerSubscription.decode(buffer.subarray(VERSION_BYTES), version);
       const { topics, userData, ownedPartitions } = decoded;
@@ -59,16 +60,12 @@ export function encodeAssignment(partitions: readonly TopicPartition[]): Buffer 
 /** A member that the leader left out gets no bytes at all. Throws `DecodeError`. */
 export function decodeAssignment(buffer: Buffer): TopicPartition[] {
   if (buffer.length === 0) return [];
-  const decoded = ConsumerAssignment.decode(buffer.subarray(VERSION_BYTES), versionOf(buffer));
+  const decoded = ConsumerAssignment.decode(buffer.subarray(VERSION_BYTES), embeddedVersion(buffer));
   return fromList(decoded.assignedPartitions);
 }
 
 function encode<F extends wire.Fields>(struct: Struct<F>, value: StructInit<Struct<F>>): Buffer {
   return Buffer.concat([Buffer.from([0, VERSION]), struct.encode(value, VERSION)]);
-}
-
-function versionOf(buffer: Buffer): number {
-  return buffer.length < VERSION_BYTES ? 0 : buffer.readInt16BE();
 }
 
 function toList(partitions: readonly TopicPartition[]): { name: string; partitions: number[] }[] {

@@ -10,7 +10,6 @@ import {
 import { asKafkaError, KafkaError, nameGroup } from '../errors.ts';
 import type { TopicPartition } from '../types.ts';
 import { assign } from './assignors.ts';
-import type { ProtocolParts } from './commits.ts';
 import {
   decodeAssignment,
   decodeSubscription,
@@ -18,7 +17,13 @@ import {
   encodeSubscription,
   PROTOCOL_TYPE,
 } from './consumer-protocol.ts';
-import type { AssignedTopics, Generation, JoinOutcome, MemberProtocol } from './member-contracts.ts';
+import type {
+  AssignedTopics,
+  Generation,
+  JoinOutcome,
+  MemberProtocol,
+  ProtocolParts,
+} from './member-contracts.ts';
 import { type Attempt, Membership } from './membership.ts';
 import type { GroupSettings } from './settings.ts';
 import { countPartitions } from './topic-watch.ts';

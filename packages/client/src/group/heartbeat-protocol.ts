@@ -1,9 +1,8 @@
 import { ConsumerGroupHeartbeat, randomUuid } from '@highwater/protocol';
 import { Mutex } from '@highwater/runtime/core';
 import { asKafkaError, checkResult, KafkaError, nameGroup } from '../errors.ts';
-import type { ProtocolParts } from './commits.ts';
 import { HeartbeatMembership } from './heartbeat-membership.ts';
-import type { JoinOutcome, MemberProtocol } from './member-contracts.ts';
+import type { JoinOutcome, MemberProtocol, ProtocolParts } from './member-contracts.ts';
 import type { GroupSettings } from './settings.ts';
 
 const LEAVE_EPOCH = -1;

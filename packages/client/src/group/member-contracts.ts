@@ -1,6 +1,10 @@
 /** What `GroupMember` needs of a group protocol, which is the classic one or Kafka 4's consumer protocol. */
+import type { Cluster } from '../cluster/cluster.ts';
+import type { Coordinator } from '../cluster/coordinator.ts';
+import type { Lifetime } from '../cluster/lifetime.ts';
 import type { KafkaError } from '../errors.ts';
-import type { TopicPartition } from '../types.ts';
+import type { AssignedPartition } from '../fetch/assigned-partition.ts';
+import type { IsolationLevel, TopicPartition } from '../types.ts';
 import type { PartitionCounts } from './assignors.ts';
 import type { Committer } from './offsets.ts';
 
@@ -66,4 +70,16 @@ export interface MemberProtocol {
   heartbeat(generation: Generation): Promise<boolean>;
   /** Rejects if the coordinator did not answer. Whatever it answers, the member is out. */
   leave(memberId: string, reason: string): Promise<void>;
+}
+
+export type ProtocolParts = Omit<MemberParts, 'membership'>;
+
+export interface MemberParts {
+  readonly cluster: Cluster;
+  readonly lifetime: Lifetime;
+  readonly coordinator: Coordinator;
+  readonly membership: MemberState;
+  readonly active: ReadonlyMap<string, AssignedPartition>;
+  readonly isolationLevel: IsolationLevel;
+  readonly onChange: () => void;
 }

@@ -5,7 +5,7 @@ import { asKafkaError, brokerError, type KafkaError, nameTopic, rethrow } from '
 import { AssignedPartition, NO_POSITION } from '../fetch/assigned-partition.ts';
 import { byTopic, comparePartitions, groupBy } from '../partitions.ts';
 import type { Position, TopicPartition } from '../types.ts';
-import type { MemberParts } from './commits.ts';
+import type { MemberParts } from './member-contracts.ts';
 import { fetchOffsets } from './offsets.ts';
 import type { GroupSettings } from './settings.ts';
 

@@ -2,7 +2,7 @@
 import { KafkaError, partitionLost } from '../errors.ts';
 import { type AssignedPartition, NO_POSITION } from '../fetch/assigned-partition.ts';
 import type { Position } from '../types.ts';
-import type { MemberParts } from './commits.ts';
+import type { MemberParts } from './member-contracts.ts';
 import { type OffsetToCommit, OUTSIDER } from './offsets.ts';
 
 export interface TransactionalOffsets {

@@ -2,7 +2,7 @@ import { committedBatchFilter, findTimestamp, lastOffset, splitBatches } from '@
 import { DescribeRecordTimes, ErrorCode, Fetch, type ResponseOf, ZERO_UUID } from '@highwater/protocol';
 import type { Ask } from '../cluster/cluster.ts';
 import { KafkaError } from '../errors.ts';
-import { wireIsolation } from '../fetch/isolation.ts';
+import { wireIsolation } from '../cluster/list-offsets.ts';
 import { byTopic, partitionKey } from '../partitions.ts';
 import type { TopicPartition } from '../types.ts';
 

@@ -101,8 +101,8 @@ export class Transactions<Key, Value> {
       throw this.#explain(error);
     }
     run.hasReturned = true;
-    await this.#finish(run).catch((error: KafkaError) => {
-      throw error.outcome === 'failed' ? abortedBy(error) : error;
+    await this.#finish(run).catch((error: unknown) => {
+      throw asKafkaError(error).outcome === 'failed' ? abortedBy(error) : error;
     });
     if (open.failure !== undefined) throw this.#explain(open.failure.error);
     return result;

@@ -1,6 +1,6 @@
 /** ListTransactions, versions 0 to 2. A list that would lack some of this broker's ids is an error instead. */
 import { SECOND_LEVEL } from '@highwater/metadata';
-import { ErrorCode, ListTransactions } from '@highwater/protocol';
+import { ErrorCode, ListTransactions, type ResponseInit } from '@highwater/protocol';
 import type { Clock } from '@highwater/runtime/core';
 import { type Handler, handler } from '@highwater/transport';
 import type { Decide } from '../coordinator/state-machine.ts';
@@ -27,7 +27,11 @@ export function listTransactionsHandler(services: Services): Handler {
       const unknownStateFilters = stateFilters.filter(
         (name) => !STATUS_NAMES.some((known) => known === name),
       );
-      const refuse = (errorCode: number) => ({ errorCode, unknownStateFilters, transactionStates: [] });
+      const refuse = (errorCode: number): ResponseInit<typeof ListTransactions> => ({
+        errorCode,
+        unknownStateFilters,
+        transactionStates: [],
+      });
       const pattern = transactionalIdPattern ?? '';
       if (pattern !== '') await loadPatternLibrary();
       if (pattern !== '' && !isUsable(pattern)) return refuse(ErrorCode.INVALID_REGULAR_EXPRESSION);

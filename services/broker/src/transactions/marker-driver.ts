@@ -71,7 +71,9 @@ export class MarkerDriver {
     const { logger, metadata, onFailure } = this.#context;
     this.#taken.add(transactionalId);
     let { topics } = transaction;
-    for (let failureCount = 0; !this.shard.leadership.hasEnded; await this.#pause(++failureCount)) {
+    for (let failureCount = 0; ; failureCount++) {
+      if (failureCount > 0) await this.#pause(failureCount);
+      if (this.shard.leadership.hasEnded) break;
       const sends = [...byLeader(topics, metadata.cluster)].map(([leader, led]) =>
         this.#send(leader, led, transaction, failureCount > 0),
       );

@@ -40,7 +40,7 @@ interface Attempt {
   readonly name: string;
   readonly tx: Transaction;
   /** Never rejects, since the transaction reports the failure of any of its sends. */
-  send(topic: string, input?: string): Promise<void>;
+  readonly send: (topic: string, input?: string) => Promise<void>;
 }
 
 /** A transactional producer whose transactions now and then dawdle, change their minds or die. */

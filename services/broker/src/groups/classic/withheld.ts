@@ -1,10 +1,4 @@
-import {
-  ConsumerAssignment,
-  ConsumerSubscription,
-  DecodeError,
-  type Struct,
-  type StructOf,
-} from '@highwater/protocol';
+import { ConsumerAssignment, ConsumerSubscription, decodeEmbedded } from '@highwater/protocol';
 import type { ClassicGroup } from './group.ts';
 import { type Member, metadataOf } from './member.ts';
 
@@ -14,11 +8,13 @@ import { type Member, metadataOf } from './member.ts';
  */
 export function owesSecondRound(group: ClassicGroup, member: Member): boolean {
   if (group.protocolType !== 'consumer') return false;
-  const owned = keysOf(decode(ConsumerSubscription, metadataOf(member, group.protocolName))?.ownedPartitions);
+  const owned = keysOf(
+    decodeEmbedded(ConsumerSubscription, metadataOf(member, group.protocolName))?.ownedPartitions,
+  );
   const withheld = new Set(owned);
   for (const { assignment } of [member, ...group.members.values()]) {
     if (withheld.size === 0) return false;
-    for (const key of keysOf(decode(ConsumerAssignment, assignment)?.assignedPartitions))
+    for (const key of keysOf(decodeEmbedded(ConsumerAssignment, assignment)?.assignedPartitions))
       withheld.delete(key);
   }
   return withheld.size > 0;
@@ -26,15 +22,4 @@ export function owesSecondRound(group: ClassicGroup, member: Member): boolean {
 
 function keysOf(topics: readonly { name: string; partitions: number[] }[] = []): string[] {
   return topics.flatMap(({ name, partitions }) => partitions.map((index) => `${name}/${index}`));
-}
-
-/** The bytes start with their version. Undefined if a client's own assignor wrote something else. */
-function decode<S extends Struct>(struct: S, bytes: Buffer): StructOf<S> | undefined {
-  if (bytes.length < 2) return undefined;
-  try {
-    return struct.decode(bytes.subarray(2), Math.min(bytes.readInt16BE(0), struct.maxVersion)) as StructOf<S>;
-  } catch (error) {
-    if (error instanceof DecodeError) return undefined;
-    throw error;
-  }
 }

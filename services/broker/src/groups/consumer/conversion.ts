@@ -40,7 +40,7 @@ export function toConsumerGroup(classic: ClassicGroup, env: Environment): Consum
 
   const memberEpoch = classic.generationId;
   const taken = new PartitionMap<true>();
-  const take = (list: Partitions) => {
+  const take = (list: Partitions): (Partitions[number] & { assignmentEpochs: number[] })[] => {
     const free = filterPartitions(list, (topicId, partition) => !taken.has(topicId, partition));
     for (const [topicId, partition] of eachPartition(free)) taken.set(topicId, partition, true);
     return free.map((topic) => ({ ...topic, assignmentEpochs: topic.partitions.map(() => memberEpoch) }));
