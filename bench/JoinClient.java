@@ -12,7 +12,7 @@ import org.apache.kafka.common.serialization.StringSerializer;
 
 /**
  * Prints, for each of a number of new groups, the milliseconds from its only consumer's subscribe to its
- * first record. The arguments are the bootstrap addresses and that number. join.ts is the other end.
+ * first record. The arguments are the bootstrap addresses, that number and the group protocol. join.ts is the other end.
  */
 public class JoinClient {
     private static final String TOPIC = "join";
@@ -26,13 +26,14 @@ public class JoinClient {
             producer.send(new ProducerRecord<>(TOPIC, "first")).get();
         }
         for (int round = 0; round < Integer.parseInt(args[1]); round++) {
-            System.out.println(timeJoin(args[0], "group-" + round));
+            System.out.println(timeJoin(args[0], "group-" + round, args[2]));
         }
     }
 
-    private static double timeJoin(String bootstrap, String group) {
+    private static double timeJoin(String bootstrap, String group, String protocol) {
         Map<String, Object> settings = Map.of(
-            "bootstrap.servers", bootstrap, "group.id", group, "auto.offset.reset", "earliest");
+            "bootstrap.servers", bootstrap, "group.id", group, "auto.offset.reset", "earliest",
+            "group.protocol", protocol);
         try (var consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer())) {
             long start = System.nanoTime();
             consumer.subscribe(List.of(TOPIC));

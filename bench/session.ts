@@ -22,7 +22,7 @@ async function describeMachine(): Promise<Record<string, string>> {
 /** Checks the machine and prints the heading. Returns the function that saves the results so far. */
 export async function beginSession(
   needs: Program[],
-  { runs, jsonFile }: CommonOptions,
+  { runs, jsonFile }: Pick<CommonOptions, 'runs' | 'jsonFile'>,
 ): Promise<(results: unknown) => void> {
   if (process.platform !== 'linux') throw new Error('The benchmark reads /proc, so it needs Linux.');
   const missing = missingPrograms(needs);
