@@ -104,9 +104,7 @@ export const adminRequests = {
   },
 
   async Metadata(scene: Scene, version: number) {
-    const byId = [
-      { name: null, topicId: scene.dice.pick(scene.topics[0].topicId, UNKNOWN_ID) },
-    ];
+    const byId = [{ name: null, topicId: scene.dice.pick(scene.topics[0].topicId, UNKNOWN_ID) }];
     const byName = [...new Set([scene.topicName(), scene.topicName()])].map((name) => ({ name }));
     await scene.pair.ask(
       Metadata,

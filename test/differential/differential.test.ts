@@ -74,8 +74,7 @@ describeWith(['kafka'], `the same requests get the same answers as from Apache K
   test.each(CASES)('%s: %s', { timeout: ROUNDS * 30_000 }, async (_subject, name, send) => {
     const api = protocol[name];
     for (let round = 0; round < ROUNDS; round++) {
-      for (const version of comparedVersions(api))
-        await send(scene, version);
+      for (const version of comparedVersions(api)) await send(scene, version);
     }
   });
 

@@ -135,8 +135,16 @@ describe('a page', () => {
   });
 
   test.each<[string, PartitionRead, number]>([
-    ['position_expired', { partition: 1, status: 'out-of-range', logStartOffset: 9, highWatermark: 20, readableOffset: 20 }, 9],
-    ['log_truncated', { partition: 1, status: 'out-of-range', logStartOffset: 0, highWatermark: 4, readableOffset: 4 }, 4],
+    [
+      'position_expired',
+      { partition: 1, status: 'out-of-range', logStartOffset: 9, highWatermark: 20, readableOffset: 20 },
+      9,
+    ],
+    [
+      'log_truncated',
+      { partition: 1, status: 'out-of-range', logStartOffset: 0, highWatermark: 4, readableOffset: 4 },
+      4,
+    ],
     ['log_truncated', { partition: 1, status: 'diverged', endOffset: 3, leaderEpoch: 0 }, 3],
   ])('%s offers a cursor that moves only the lost position', (code, lost, resumeOffset) => {
     const refusal = refusalOf(() => toPage('t', cursorAt(5, 6), [ok(0, 8, 3), lost]));
