@@ -45,10 +45,9 @@ function produce(
   const { cluster } = services.metadata;
   const access = services.authorizer.accessOf(context.peer);
   const transactionalId = request.transactionalId ?? undefined;
-  const mayTransact =
-    transactionalId !== undefined &&
-    services.transactions.isServed &&
-    access.refusal('WRITE', 'TRANSACTIONAL_ID', transactionalId) === undefined;
+  const idDenial =
+    transactionalId === undefined ? undefined : access.refusal('WRITE', 'TRANSACTIONAL_ID', transactionalId);
+  const mayTransact = services.transactions.isServed && idDenial === undefined;
   const operation = new ProduceOperation(services, context, {
     acks,
     timeoutMs,
@@ -66,7 +65,7 @@ function produce(
         ? { errorCode: ErrorCode.UNKNOWN_TOPIC_ID }
         : access.refusal('WRITE', 'TOPIC', topic?.name ?? name);
     const partitionResponses = partitionData.map(({ index, records }) => {
-      if (denial !== undefined) return operation.refuse(undefined, index, denial.errorCode);
+      if (denial !== undefined) return operation.refuse(undefined, index, (idDenial ?? denial).errorCode);
       const refusal =
         refusalOf(topic, index, acks, version) ??
         (isFirstMention(topic, index) ? undefined : ErrorCode.INVALID_REQUEST);
