@@ -28,6 +28,8 @@ interface KafkaMessage {
   validVersions: string;
   flexibleVersions: string;
   fields: KafkaField[];
+  /** Structs that several fields share, by the name of their type. */
+  commonStructs?: { name: string; fields: KafkaField[] }[];
 }
 
 /** Both sides are reduced to this, one version at a time. */
@@ -40,18 +42,21 @@ interface Layout {
   fields: Layout[] | undefined;
 }
 
-function kafkaLayout(fields: KafkaField[], version: number): Layout[] {
+function kafkaLayout(message: KafkaMessage, fields: KafkaField[], version: number): Layout[] {
   return fields
     .filter((field) => includesVersion(field.versions, version))
     .map((field) => {
       expect(field.flexibleVersions, 'our definitions cannot express this').toBeUndefined();
+      const inner =
+        field.fields ??
+        message.commonStructs?.find(({ name }) => name === field.type.replace('[]', ''))?.fields;
       return {
         name: field.name[0].toLowerCase() + field.name.slice(1),
         type: field.type.replace(/[A-Z]\w*/, 'struct'),
         nullable: includesVersion(field.nullableVersions, version),
         tag: includesVersion(field.taggedVersions, version) ? Number(field.tag) : undefined,
         default: kafkaDefault(field),
-        fields: field.fields && kafkaLayout(field.fields, version),
+        fields: inner && kafkaLayout(message, inner, version),
       };
     });
 }
@@ -65,9 +70,11 @@ function kafkaDefault({ type, default: given }: KafkaField) {
 }
 
 function ourLayout(fields: Fields, version: number): Layout[] {
+  const tagOf = (spec: FieldSpec) => (version <= (spec.taggedUntil ?? Infinity) ? spec.tag : undefined);
   return Object.entries(fields)
     .filter(
-      ([, { spec }]) => spec.since <= version && version <= spec.until && (spec.tag ?? 0) < FIRST_PRIVATE_TAG,
+      ([, { spec }]) =>
+        spec.since <= version && version <= spec.until && (tagOf(spec) ?? 0) < FIRST_PRIVATE_TAG,
     )
     .map(([name, { spec }]) => {
       const inner = spec.type.kind === 'array' ? spec.type.element.type : spec.type;
@@ -75,7 +82,7 @@ function ourLayout(fields: Fields, version: number): Layout[] {
         name,
         type: typeName(spec.type),
         nullable: spec.nullableSince <= version,
-        tag: spec.tag,
+        tag: tagOf(spec),
         default: ourDefault(spec),
         fields: inner.kind === 'struct' ? ourLayout(inner.fields, version) : undefined,
       };
@@ -116,7 +123,9 @@ describeWith(['kafka'], "our definitions beside Apache Kafka's", () => {
         expect(version >= (api.flexibleSince ?? Infinity), label).toBe(
           includesVersion(theirs.flexibleVersions, version),
         );
-        expect(ourLayout(api[direction].fields, version), label).toEqual(kafkaLayout(theirs.fields, version));
+        expect(ourLayout(api[direction].fields, version), label).toEqual(
+          kafkaLayout(theirs, theirs.fields, version),
+        );
       }
     });
   });
