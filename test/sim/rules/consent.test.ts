@@ -207,6 +207,35 @@ describe('Empty folders never lead', () => {
   );
 });
 
+test(
+  'a damaged leader that no follower can catch up with is replaced by stopping it and accepting the loss',
+  scenario(
+    { replicas: [1, 2], settings: { 'log.flush.offset.checkpoint.interval.ms': '500' } },
+    async (stage) => {
+      const { sim, cluster, a, b, write, stall, untilLeader, partition, expectEverywhere } = stage;
+      for (const value of VALUES.slice(0, 3)) await write(a, [value]);
+      const stalled = stall(b);
+      await write(a, ['uncommitted'], { acks: 1 });
+      await sim.sleep(1_200);
+      const [segment] = await a.segments('t');
+      for (const broker of [a, b]) broker.kill();
+      stalled.release();
+      // The length of the first batch, without which none after it can be found.
+      a.disk.flipBit(segment, 11, 0);
+      await cluster.start();
+      await sim.sleep(10_000);
+      expect([partition().isr, a.replica('t').isDamaged]).toEqual([[a.id], true]);
+
+      await a.stop();
+      await sim.sleep(2_000);
+      await losses(stage, b, await losses(stage, b));
+      await untilLeader(b);
+      a.start();
+      await expectEverywhere(VALUES.slice(0, 3));
+    },
+  ),
+);
+
 describe('Committed records stay', () => {
   /** A and B lose committed records to one power cut. C stopped before it, and has them all. */
   async function loseWithoutC({ cluster, a, b, c, write, untilHighWatermark }: Stage, lost = ['m']) {
