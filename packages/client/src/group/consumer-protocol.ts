@@ -2,7 +2,7 @@
 import {
   ConsumerAssignment,
   ConsumerSubscription,
-  DecodeError,
+  decodeEmbedded,
   embeddedVersion,
   type Struct,
   type StructInit,
@@ -36,19 +36,16 @@ export function encodeSubscription(subscription: Subscription, assignor: string)
 export function decodeSubscription(buffer: Buffer): Subscription {
   // Some clients put their assignor's own version in front of the layout of version 0.
   for (const version of [embeddedVersion(buffer), 0]) {
-    try {
-      const decoded = ConsumerSubscription.decode(buffer.subarray(VERSION_BYTES), version);
-      const { topics, userData, ownedPartitions } = decoded;
-      const generationId =
-        version < 2 && userData?.length === 4 ? userData.readInt32BE() : decoded.generationId;
-      return {
-        topics: [...new Set(topics)],
-        owned: fromList(ownedPartitions),
-        generationId: generationId < 0 ? undefined : generationId,
-      };
-    } catch (error) {
-      if (!(error instanceof DecodeError)) throw error;
-    }
+    const decoded = decodeEmbedded(ConsumerSubscription, buffer, version);
+    if (decoded === undefined) continue;
+    const { topics, userData, ownedPartitions } = decoded;
+    const generationId =
+      version < 2 && userData?.length === 4 ? userData.readInt32BE() : decoded.generationId;
+    return {
+      topics: [...new Set(topics)],
+      owned: fromList(ownedPartitions),
+      generationId: generationId < 0 ? undefined : generationId,
+    };
   }
   return { topics: [], owned: [], generationId: undefined };
 }

@@ -14,7 +14,7 @@ import type { ClusterView } from '@highwater/metadata';
 import { DecodeError, ErrorCode } from '@highwater/protocol';
 import { Notifier, type Timer } from '@highwater/runtime/core';
 import type { BrokerContext } from '../context.ts';
-import type { AckWaiter, Leadership } from '../partition/leadership.ts';
+import type { Leadership } from '../partition/leadership.ts';
 import { ignoreLogError } from '../partition/log-errors.ts';
 import type { MemoryBudget } from './memory-budget.ts';
 import {
@@ -248,7 +248,6 @@ export class Shard<M extends MachineTypes> {
 
   /** A new leader's first replies wait here for what its predecessor wrote, too. */
   #whenCommitted(reads: Reads): Promise<number> | number {
-    const { clock, commitTimeoutMs } = this.#host;
     const { leadership } = this;
     const endOffset = leadership.log.logEndOffset;
     const revealsNothing = reads !== 'everything' && reads.length === 0;
@@ -258,15 +257,10 @@ export class Shard<M extends MachineTypes> {
       return isCommitted ? ErrorCode.NONE : ErrorCode.COORDINATOR_NOT_AVAILABLE;
     }
     return new Promise((resolve) => {
-      const settle = (errorCode: number): void => {
-        timer.cancel();
-        leadership.ackWaiters.delete(waiter);
+      leadership.awaitCommit(endOffset, this.#host.commitTimeoutMs, (errorCode) => {
         if (errorCode === ErrorCode.NONE) resolve(errorCode);
         else resolve(leadership.hasEnded ? ErrorCode.NOT_COORDINATOR : ErrorCode.COORDINATOR_NOT_AVAILABLE);
-      };
-      const waiter: AckWaiter = { endOffset, needsCommit: true, settle };
-      const timer = clock.schedule(commitTimeoutMs, () => settle(ErrorCode.REQUEST_TIMED_OUT));
-      leadership.ackWaiters.add(waiter);
+      });
     });
   }
 

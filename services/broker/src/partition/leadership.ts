@@ -138,6 +138,18 @@ export class Leadership {
     return !awaitsSync || endOffset <= this.log.durableEndOffset;
   }
 
+  /** For a log that is not yet committed up to `endOffset`. `onSettled` gets NONE, REQUEST_TIMED_OUT, or why it may never be. */
+  awaitCommit(endOffset: number, timeoutMs: number, onSettled: (errorCode: number) => void): void {
+    const settle = (errorCode: number): void => {
+      timer.cancel();
+      this.ackWaiters.delete(waiter);
+      onSettled(errorCode);
+    };
+    const waiter: AckWaiter = { endOffset, needsCommit: true, settle };
+    const timer = this.#clock.schedule(timeoutMs, () => settle(ErrorCode.REQUEST_TIMED_OUT));
+    this.ackWaiters.add(waiter);
+  }
+
   recordFetch(fetch: FollowerFetch): void {
     const { logEndOffset, highWatermark } = this.log;
     if (this.tracker.recordFetch(fetch, logEndOffset, highWatermark, this.#clock.monotonicMs()))

@@ -9,7 +9,7 @@ import {
 } from '@highwater/protocol';
 import type { BrokerContext } from '../context.ts';
 import type { GroupCoordinator } from '../groups/coordinator.ts';
-import type { AckWaiter, Leadership } from '../partition/leadership.ts';
+import type { Leadership } from '../partition/leadership.ts';
 import { errorCodeOf } from '../partition/log-errors.ts';
 import type { Replicas } from '../partition/replicas.ts';
 import { COMMIT_TIMEOUT_MS } from './broker-calls.ts';
@@ -119,15 +119,6 @@ export class MarkerWriter {
     if (result.kind === 'refused') return ErrorCode[result.error];
     const endOffset = result.lastOffset + 1;
     if (leadership.isStored(endOffset, true)) return ErrorCode.NONE;
-    return new Promise((resolve) => {
-      const settle = (errorCode: number): void => {
-        timer.cancel();
-        leadership.ackWaiters.delete(waiter);
-        resolve(errorCode);
-      };
-      const waiter: AckWaiter = { endOffset, needsCommit: true, settle };
-      const timer = clock.schedule(COMMIT_TIMEOUT_MS, () => settle(ErrorCode.REQUEST_TIMED_OUT));
-      leadership.ackWaiters.add(waiter);
-    });
+    return new Promise((resolve) => leadership.awaitCommit(endOffset, COMMIT_TIMEOUT_MS, resolve));
   }
 }
