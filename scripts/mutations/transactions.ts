@@ -40,7 +40,7 @@ export const TRANSACTIONS = [
     fault(
       'never asks the coordinator',
       [FENCING, 'delayed past its abort'],
-      ['Verifier.verify', 'isOpenIn(write.leadership, write)', 'true'],
+      ['Verifier.verify', 'this.#ask(write)', 'Promise.resolve(ErrorCode.NONE)'],
     ),
     fault(
       'overlooks a marker that came meanwhile',
